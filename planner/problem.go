@@ -1,0 +1,76 @@
+// Package planner decides when each operation of a step runs, what runs again, and where each
+// result lives. It sees costs and sizes only: nothing of tensors, devices or the language.
+package planner
+
+// A Problem is one step's work. Ops come in a valid order, the program's own.
+type Problem struct {
+	Buffers []Buffer
+	Ops     []Op
+	Align   int // every offset is a multiple of it
+}
+
+// A Buffer holds one value, which at most one operation writes.
+type Buffer struct {
+	Bytes int
+	// External buffers have a place of their own outside the planned region: parameters, inputs,
+	// results. One without a writer is valid from the start. Each version of a parameter is a
+	// buffer, chained to the one before by Overwrites.
+	External bool
+}
+
+// An Op is a launch. Running it needs all its reads, all its writes and its workspace at once.
+type Op struct {
+	Reads, Writes []int // buffers, each listed once
+	Workspace     int
+	Cost          float64
+
+	// Reuses are offers: the write may take the read's place if nothing needs the read afterwards.
+	Reuses []Alias
+	// Overwrites are demands: the write takes the read's place, so the operation waits for every
+	// other reader, replays included.
+	Overwrites []Alias
+
+	Once  bool  // never replayed; so is any operation that writes an external buffer
+	After []int // operations that must have run first, though no buffer says so
+
+	// Checkpoint is not 0 for an operation in a region that the user asked to recompute. Its
+	// writes are dropped after their last forward reader, if only that region and backward
+	// operations read them.
+	Checkpoint int
+	Backward   bool
+}
+
+// An Alias pairs two buffers of one operation; the write is no larger than the read.
+type Alias struct{ Read, Write int }
+
+// A Plan is a schedule with a place for every value.
+type Plan struct {
+	Steps []Step
+	Spans []Span
+	Bytes int     // size of the planned region
+	Live  int     // the most bytes live at once, without padding
+	Peak  int     // the step at which Live is reached
+	Cost  float64 // of all steps
+}
+
+// A Step runs an operation. Reads, Writes and Workspace index Plan.Spans, in the operation's own
+// order; NoSpan stands for an external buffer or an absent workspace.
+type Step struct {
+	Op            int
+	Replay        bool
+	Reads, Writes []int
+	Workspace     int
+}
+
+// NoSpan marks what has no place in the planned region.
+const NoSpan = -1
+
+// A Span is one stay of a buffer in memory, from the step that writes it to the last that reads it.
+type Span struct {
+	Buffer        int // -1 for the workspace of step First
+	Offset, Bytes int
+	First, Last   int
+	// Reused is the span whose place this one takes over at step First, or NoSpan. The two
+	// count once at that step, as the larger.
+	Reused int
+}
