@@ -49,3 +49,34 @@ type Note struct {
 }
 
 func (d *Diagnostic) Error() string { return d.Span.String() + ": " + d.Message }
+
+// Errorf returns an error at a span.
+func Errorf(at Span, format string, args ...any) *Diagnostic {
+	return &Diagnostic{Span: at, Message: fmt.Sprintf(format, args...)}
+}
+
+// WithHelp sets what to write instead, and returns d.
+func (d *Diagnostic) WithHelp(format string, args ...any) *Diagnostic {
+	d.Help = fmt.Sprintf(format, args...)
+	return d
+}
+
+// WithNote adds a note, whose span may be the zero one, and returns d.
+func (d *Diagnostic) WithNote(at Span, format string, args ...any) *Diagnostic {
+	d.Notes = append(d.Notes, Note{at, fmt.Sprintf(format, args...)})
+	return d
+}
+
+// Text is the source that s covers.
+func (s Span) Text() string {
+	if s.File == nil {
+		return ""
+	}
+	return s.File.Text[s.Start:s.End]
+}
+
+// To returns the span from the start of s to the end of last.
+func (s Span) To(last Span) Span {
+	s.End = last.End
+	return s
+}

@@ -1,0 +1,43 @@
+package diag
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Longer names are not compared, since a comparison takes quadratic time.
+const maxCompared = 256
+
+// Nearest returns the candidate that name most likely misspells, or "" if none is close. Case is
+// ignored, and the answer does not depend on the candidates' order.
+func Nearest(name string, candidates []string) string {
+	if len(name) > maxCompared {
+		return ""
+	}
+	best, least := "", max(len(name), 3)/3+1
+	for _, candidate := range candidates {
+		if candidate == name || len(candidate) > maxCompared {
+			continue
+		}
+		d := distance(strings.ToLower(name), strings.ToLower(candidate))
+		if d < least || d == least && best != "" && candidate < best {
+			best, least = candidate, d
+		}
+	}
+	return best
+}
+
+// distance counts edits. Two letters that changed places are one, and so is a suffix, as in
+// `batch_size` for `batch`.
+func distance(a, b string) int {
+	d := levenshtein.ComputeDistance(a, b)
+	switch {
+	case d == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b)))):
+		return 1
+	case min(len(a), len(b)) >= 4 && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)):
+		return min(d, 2)
+	}
+	return d
+}
