@@ -1,0 +1,116 @@
+package check
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"tc/planner"
+)
+
+// checkMemory sweeps over the steps with the live spans ordered by offset. They are disjoint, so a
+// new one can only collide with the last that starts below its end.
+func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
+	starting, ending := make([][]int, len(plan.Steps)), make([][]int, len(plan.Steps))
+	var offsets []int
+	for i, s := range plan.Spans {
+		if s.Bytes > 0 {
+			starting[s.First] = append(starting[s.First], i)
+			ending[s.Last] = append(ending[s.Last], i)
+			offsets = append(offsets, s.Offset)
+		}
+	}
+	slices.Sort(offsets)
+	offsets = slices.Compact(offsets)
+	rank := func(offset int) int {
+		r, _ := slices.BinarySearch(offsets, offset)
+		return r
+	}
+	occupied := newRankSet(len(offsets))
+	tenant := make([]int, len(offsets))
+	heir := slices.Repeat([]int{planner.NoSpan}, len(plan.Spans))
+	live, peak, atPeak := 0, 0, 0
+	for now := range plan.Steps {
+		for _, i := range starting[now] {
+			s := plan.Spans[i]
+			if s.Reused != planner.NoSpan {
+				if heir[s.Reused] != planner.NoSpan {
+					return fmt.Errorf("spans %d and %d overlap at step %d", heir[s.Reused], i, now)
+				}
+				heir[s.Reused] = i
+				continue
+			}
+			if r := occupied.below(rank(s.Offset + s.Bytes)); r >= 0 && offsets[r]+plan.Spans[tenant[r]].Bytes > s.Offset {
+				return fmt.Errorf("spans %d and %d overlap at step %d", tenant[r], i, now)
+			}
+			r := rank(s.Offset)
+			occupied.add(r)
+			tenant[r] = i
+			live += s.Bytes
+		}
+		peak = max(peak, live)
+		if now == plan.Peak {
+			atPeak = live
+		}
+		for _, i := range ending[now] {
+			s := plan.Spans[i]
+			if s.Reused != planner.NoSpan && s.First == now {
+				continue // it never had the place to itself
+			}
+			live -= s.Bytes
+			if h := heir[i]; h != planner.NoSpan && plan.Spans[h].Last > now {
+				tenant[rank(s.Offset)] = h
+				live += plan.Spans[h].Bytes
+			} else {
+				occupied.remove(rank(s.Offset))
+			}
+		}
+	}
+	if peak != plan.Live || atPeak != peak {
+		return fmt.Errorf("it claims a peak of %d bytes at step %d, where %d are live; the peak is %d", plan.Live, plan.Peak, atPeak, peak)
+	}
+	return nil
+}
+
+// A rankSet is a tree of bitmaps: a bit on one level says that a word on the level before has any.
+type rankSet [][]uint64
+
+func newRankSet(n int) rankSet {
+	var s rankSet
+	for ; n > 0; n /= 64 {
+		s = append(s, make([]uint64, n/64+1))
+	}
+	return s
+}
+
+func (s rankSet) add(r int) {
+	for _, level := range s {
+		level[r/64] |= 1 << (r % 64)
+		r /= 64
+	}
+}
+
+func (s rankSet) remove(r int) {
+	for _, level := range s {
+		if level[r/64] &^= 1 << (r % 64); level[r/64] != 0 {
+			return
+		}
+		r /= 64
+	}
+}
+
+// below returns the largest member under r, or -1.
+func (s rankSet) below(r int) int {
+	if len(s) == 0 {
+		return -1
+	}
+	word := r / 64
+	members := s[0][word] & (1<<(r%64) - 1)
+	if members == 0 {
+		if word = s[1:].below(word); word < 0 {
+			return -1
+		}
+		members = s[0][word]
+	}
+	return word*64 + bits.Len64(members) - 1
+}

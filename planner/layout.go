@@ -1,0 +1,109 @@
+package planner
+
+import "tc/planner/internal/pack"
+
+// layout turns a schedule into a plan: it finds the spans and gives each a place.
+func (g *graph) layout(s schedule) *Plan {
+	plan := g.trace(s)
+	g.shareSpans(plan)
+	plan.findPeak()
+	g.place(plan)
+	return plan
+}
+
+// trace makes the steps and their spans.
+func (g *graph) trace(s schedule) *Plan {
+	plan := &Plan{Steps: make([]Step, len(s)), Spans: make([]Span, 0, len(s))}
+	current := filled(len(g.values), NoSpan)
+	ran := make([]bool, len(g.ops))
+	open := func(buffer, bytes, step int) int {
+		plan.Spans = append(plan.Spans, Span{Buffer: buffer, Bytes: bytes, First: step, Last: step, Reused: NoSpan})
+		return len(plan.Spans) - 1
+	}
+	for i, u := range s {
+		op := &g.problem.Ops[u]
+		step := Step{Op: int(u), Replay: ran[u], Reads: make([]int, len(op.Reads)), Writes: make([]int, len(op.Writes)), Workspace: NoSpan}
+		for k, b := range op.Reads {
+			if step.Reads[k] = current[b]; current[b] != NoSpan {
+				plan.Spans[current[b]].Last = i
+			}
+		}
+		for k, b := range op.Writes {
+			if buf := g.problem.Buffers[b]; !buf.External {
+				current[b] = open(b, buf.Bytes, i)
+			}
+			step.Writes[k] = current[b]
+		}
+		if op.Workspace > 0 {
+			step.Workspace = open(-1, op.Workspace, i)
+		}
+		ran[u] = true
+		plan.Steps[i] = step
+		plan.Cost += op.Cost
+	}
+	return plan
+}
+
+// shareSpans decides which writes take the place of a read.
+func (g *graph) shareSpans(plan *Plan) {
+	current := make([]int, len(g.values))
+	for i, step := range plan.Steps {
+		for k, b := range g.problem.Ops[step.Op].Writes {
+			current[b] = step.Writes[k]
+		}
+		g.ops[step.Op].eachInPlace(
+			func(b id) bool { return plan.Spans[current[b]].Last == i },
+			func(a inPlace) { plan.Spans[current[a.write]].Reused = current[a.read] })
+	}
+}
+
+// ownFirst is the first step at which the span has its place to itself.
+func (s *Span) ownFirst() int {
+	if s.Reused != NoSpan {
+		return s.First + 1
+	}
+	return s.First
+}
+
+func (p *Plan) findPeak() {
+	change := make([]int, len(p.Steps)+1)
+	for _, s := range p.Spans {
+		change[s.ownFirst()] += s.Bytes
+		change[s.Last+1] -= s.Bytes
+	}
+	live := 0
+	for i := range p.Steps {
+		if live += change[i]; live > p.Live {
+			p.Live, p.Peak = live, i
+		}
+	}
+}
+
+// place sets the offsets. Spans that take each other's place form one block.
+func (g *graph) place(plan *Plan) {
+	blocks := make([]pack.Block, 0, len(plan.Spans))
+	blockOf := make([]int, len(plan.Spans))
+	for i, s := range plan.Spans {
+		piece := pack.Piece{Start: s.ownFirst(), End: s.Last + 1, Size: g.aligned(s.Bytes)}
+		if s.Reused == NoSpan {
+			blockOf[i] = len(blocks)
+			blocks = append(blocks, pack.Block{piece})
+			continue
+		}
+		blockOf[i] = blockOf[s.Reused]
+		block := &blocks[blockOf[i]]
+		if last := &(*block)[len(*block)-1]; last.Size == piece.Size {
+			last.End = piece.End
+		} else if piece.Start < piece.End {
+			*block = append(*block, piece)
+		}
+	}
+	offsets, height := pack.Place(blocks, packEffort)
+	for i := range plan.Spans {
+		plan.Spans[i].Offset = offsets[blockOf[i]]
+	}
+	plan.Bytes = height
+}
+
+// packEffort is how many blocks one layout may place in all its attempts.
+const packEffort = 20_000
