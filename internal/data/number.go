@@ -1,0 +1,109 @@
+package data
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// A marks is a set of decimal marks.
+type marks uint8
+
+const (
+	point marks = 1 << iota
+	comma
+)
+
+var (
+	errMissing   = errors.New("is a missing value; fill it in, or remove the row")
+	errNotNumber = errors.New("is not a number")
+	errAmbiguous = errors.New("is ambiguous: its mark may be a decimal one or separate thousands; save the file with commas between cells, decimal points and no thousands separators")
+)
+
+// These match a number whose digits are in groups, once other separators have become spaces.
+var (
+	groupedWithPoint = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d*)?$`)
+	groupedWithComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([. ]\d{3})+(,\d*)?$`)
+	typography       = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ")
+)
+
+// A number is what a cell means under each decimal mark that makes sense of it.
+type number struct {
+	marks                marks // none if it is not a number
+	withPoint, withComma float64
+}
+
+func readNumber(cell string) number {
+	if v, ok := parsePlain(cell); ok {
+		whole, fraction, hasPoint := strings.Cut(cell, ".")
+		if !hasPoint {
+			return number{point | comma, v, v}
+		}
+		whole = strings.TrimLeft(whole, "+-")
+		if len(fraction) != 3 || len(whole) > 3 || whole == "" || whole[0] == '0' || strings.ContainsAny(fraction, "eE") {
+			return number{point, v, 0}
+		}
+	}
+	switch {
+	case strings.EqualFold(cell, "true"):
+		return number{point | comma, 1, 1}
+	case strings.EqualFold(cell, "false"):
+		return number{point | comma, 0, 0}
+	}
+	var n number
+	cell = typography.Replace(cell)
+	if v, ok := parsePlain(ungroup(cell, groupedWithPoint, ",")); ok {
+		n.marks, n.withPoint = point, v
+	}
+	if digits := ungroup(cell, groupedWithComma, "."); !strings.Contains(digits, ".") {
+		if v, ok := parsePlain(strings.Replace(digits, ",", ".", 1)); ok {
+			n.marks, n.withComma = n.marks|comma, v
+		}
+	}
+	return n
+}
+
+func ungroup(cell string, grouped *regexp.Regexp, separator string) string {
+	if !strings.ContainsAny(cell, separator+" ") || !grouped.MatchString(cell) {
+		return cell
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(cell, " ", ""), separator, "")
+}
+
+// parsePlain is ParseFloat without infinities, NaN and hexadecimal.
+func parsePlain(cell string) (float64, bool) {
+	for _, c := range []byte(cell) {
+		if (c < '0' || c > '9') && c != '.' && c != '-' && c != '+' && c != 'e' && c != 'E' {
+			return 0, false
+		}
+	}
+	v, err := strconv.ParseFloat(cell, 64)
+	return v, err == nil
+}
+
+func isNumber(cell string) bool { return readNumber(cell).marks != 0 }
+
+// parseNumber reads a cell of a file that is known to use the given marks.
+func parseNumber(cell string, used marks) (float64, error) {
+	n := readNumber(cell)
+	switch {
+	case n.marks == 0 && isMissing(cell):
+		return 0, errMissing
+	case n.marks == 0:
+		return 0, errNotNumber
+	case n.marks == comma || n.marks != point && used == comma:
+		return n.withComma, nil
+	case n.marks == point || used == point || n.withPoint == n.withComma:
+		return n.withPoint, nil
+	}
+	return 0, errAmbiguous
+}
+
+func isMissing(cell string) bool {
+	switch strings.ToLower(cell) {
+	case "", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", `\n`, "#value!", "#div/0!", "#ref!", "#num!", "#name?":
+		return true
+	}
+	return false
+}
