@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"slices"
+
 	"tc/internal/diag"
 	"tc/internal/tensor"
 )
@@ -107,7 +109,8 @@ type Merge struct {
 type Field struct {
 	Name string
 	tensor.Type
-	Span diag.Span
+	Span  diag.Span
+	Limit int // the smallest table or class axis that it indexes, or 0; set by the Builder
 }
 
 // A Result is a value that goes to the host after each batch.
@@ -119,6 +122,8 @@ type Result struct {
 
 	Last      bool   // of an Output: keep the last batch's alone
 	Tokenizer string // of a Text: the path of a tokenizer.json, or "" for bytes
+	Limit     int    // of a BadIndex: the size of the table
+	RowLength int    // of a BadIndex: the indexes in each row of the batch, or 0 if they are not in rows
 }
 
 // A ResultKind says what the host does with a result.
@@ -135,6 +140,9 @@ const (
 	Text
 	// Loss is a minimized value, reported or not. A run stops when one is not finite.
 	Loss
+	// BadIndex is an i32[2]: the position of the first index outside its table, or the largest i32
+	// if there is none, and its value. Name is the input that it comes from, if any.
+	BadIndex
 )
 
 // A Source describes data without opening it.
@@ -172,3 +180,20 @@ const (
 	TrainPart
 	HoldoutPart
 )
+
+// Graphs lists every graph of the program.
+func (p *Program) Graphs() []*Graph {
+	graphs := []*Graph{p.Init, p.InitOptimizers}
+	for _, block := range p.Blocks() {
+		graphs = append(graphs, block.Early, block.Main, block.Short)
+	}
+	return slices.DeleteFunc(graphs, func(g *Graph) bool { return g == nil })
+}
+
+// Blocks lists the train block, if there is one, and then the eval blocks.
+func (p *Program) Blocks() []*Block {
+	if p.Train == nil {
+		return p.Evals
+	}
+	return append([]*Block{p.Train}, p.Evals...)
+}

@@ -1,0 +1,81 @@
+package graph
+
+import "slices"
+
+// A Rewriter copies a graph node by node, in order. On the way it simplifies, merges equal nodes,
+// and drops what only differentiation needed.
+type Rewriter struct {
+	*Builder
+	copies []*Node // by ID in the old graph
+}
+
+// Rewrite copies the live part of g. For each node, rule returns its replacement, or nil for a plain
+// copy. Site is the node's when rule is called. The order of the new nodes is that of their making.
+func Rewrite(g *Graph, rule func(r *Rewriter, n *Node) *Node) *Graph {
+	nodes := g.Nodes()
+	r := NewRewriter(nodes)
+	for _, n := range nodes {
+		r.Site = n.Site
+		replacement := rule(r, n)
+		if replacement == nil {
+			replacement = r.Copy(n)
+		}
+		r.Set(n, replacement)
+	}
+	return r.Graph(g)
+}
+
+// NewRewriter starts a copy of nodes, for a pass that chooses its own order.
+func NewRewriter(nodes []*Node) *Rewriter {
+	r := &Rewriter{Builder: NewBuilder()}
+	r.simplify, r.equal = true, make(map[uint64]*Node, len(nodes))
+	if len(nodes) > 0 {
+		r.copies = make([]*Node, nodes[len(nodes)-1].ID+1)
+	}
+	return r
+}
+
+// Get returns the replacement of an old node, or nil if it has none yet.
+func (r *Rewriter) Get(old *Node) *Node { return r.copies[old.ID] }
+
+// Set records the replacement of an old node.
+func (r *Rewriter) Set(old, replacement *Node) { r.copies[old.ID] = replacement }
+
+// Copy makes an old node again, from its operands' replacements.
+func (r *Rewriter) Copy(old *Node) *Node { return r.Remake(old, r.Get) }
+
+// Remake makes an old node again, from operands of the same shapes that operand chooses.
+func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
+	var few [4]*Node
+	in := few[:0]
+	for _, x := range old.In {
+		in = append(in, operand(x))
+	}
+	switch op := old.Op.(type) {
+	case Detach, composite:
+		return in[0]
+	case Fn:
+		return r.apply(op, old.Type, in)
+	case Reshape:
+		return r.Reshape(in[0], old.Shape)
+	case Permute:
+		return r.Permute(in[0], op.Axes(old.Rank())...)
+	case Expand:
+		return r.Expand(in[0], old.Shape)
+	case Slice:
+		return r.Slice(in[0], op.Axis, op.Start, old.Shape[op.Axis], op.Step)
+	}
+	return r.add(old.Op, old.Type, in...)
+}
+
+// Graph returns the copy of g.
+func (r *Rewriter) Graph(g *Graph) *Graph {
+	out := &Graph{Inputs: g.Inputs, Merged: g.Merged, Results: slices.Clone(g.Results), Assigns: slices.Clone(g.Assigns)}
+	for i := range out.Results {
+		out.Results[i].Node = r.Get(out.Results[i].Node)
+	}
+	for i, n := range out.Assigns {
+		out.Assigns[i] = r.Get(n)
+	}
+	return out
+}

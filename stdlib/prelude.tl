@@ -1,0 +1,1 @@
+# Built-in functions that are compositions of others.
