@@ -2,13 +2,17 @@ package data
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"tc/internal/safetensors"
 	"tc/internal/tensor"
+	"tc/internal/tokenizer"
 )
 
 // useSequence makes windows on one array of tokens feed x and y.
@@ -37,25 +41,45 @@ func (s *fileSource) openText() error {
 	if err != nil {
 		return err
 	}
-	dtype, tokens, err := s.tokenize(file)
+	var by *tokenizer.Tokenizer
+	if s.spec.Tokenizer != "" {
+		if by, err = tokenizer.Open(s.spec.Tokenizer); err != nil {
+			return err
+		}
+	}
+	dtype, tokens, err := s.tokenize(file, by)
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.spec.Path, err)
 	}
 	return s.useSequence(dtype, false, tokens)
 }
 
-func (s *fileSource) tokenize(file *io.SectionReader) (safetensors.DType, *io.SectionReader, error) {
+func (s *fileSource) tokenize(file *io.SectionReader, by *tokenizer.Tokenizer) (safetensors.DType, *io.SectionReader, error) {
 	text, err := readText(file)
 	if err != nil {
 		return "", nil, err
 	}
-	if s.spec.Tokenizer != "" {
-		return "", nil, errors.New("tokenizers are not supported yet")
+	kind, err := surveyText(file)
+	switch {
+	case err != nil:
+		return "", nil, err
+	case by == nil && kind.isVerbatim():
+		return safetensors.U8, file, nil
+	case kind.isWestern():
+		text = charmap.Windows1252.NewDecoder().Reader(text)
+	case by != nil && kind.invalid > 0:
+		return "", nil, fmt.Errorf("line %d is not UTF-8, which the tokenizer needs; save the file as UTF-8", kind.firstInvalidLine)
 	}
-	if !isPlain(file) {
+	if by == nil {
 		file, err = s.spoolFrom(text)
+		return safetensors.U8, file, err
 	}
-	return safetensors.U8, file, err
+	tokens := s.newSpool()
+	err = by.EncodeStream(text, func(ids []int32) error { return binary.Write(tokens, le, ids) })
+	if err == nil {
+		file, err = tokens.finish()
+	}
+	return safetensors.I32, file, err
 }
 
 // llm.c's files start with 256 int32s: a magic number, a version and the count of tokens.

@@ -1,9 +1,12 @@
 package data
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -11,10 +14,12 @@ import (
 	"golang.org/x/text/transform"
 )
 
+const sniffBytes = 512
+
 // readText gives a text as a Unix editor would have saved it: UTF-16 and UTF-32 become UTF-8, the
 // byte-order mark goes, and every line ends in \n. Other bytes stay as they are.
 func readText(file *io.SectionReader) (io.Reader, error) {
-	head := peek(file, 512)
+	head := peek(file, sniffBytes)
 	switch {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		return nil, errors.New("this is a gzip file, not text: unpack it first")
@@ -29,20 +34,51 @@ func readText(file *io.SectionReader) (io.Reader, error) {
 	return transform.NewReader(r, &newlines{}), nil
 }
 
-// isPlain reports whether readText would give the file unchanged.
-func isPlain(file *io.SectionReader) bool {
-	if mark, wide := sniffEncoding(peek(file, 512)); mark > 0 || wide != nil {
-		return false
+// A textKind is what one pass over a file tells of how it was saved.
+type textKind struct {
+	marked           bool // it has a byte-order mark, or wide characters
+	returns, zeros   bool
+	ascii, multibyte int // characters
+	invalid          int // bytes
+	firstInvalidLine int
+}
+
+func surveyText(file *io.SectionReader) (textKind, error) {
+	mark, wide := sniffEncoding(peek(file, sniffBytes))
+	kind := textKind{marked: mark > 0 || wide != nil}
+	if wide != nil {
+		return kind, nil
 	}
-	for r, buffer := rest(file, 0), make([]byte, scratchBytes); ; {
-		n, err := r.Read(buffer)
-		if bytes.IndexByte(buffer[:n], '\r') >= 0 {
-			return false
-		}
-		if err != nil {
-			return err == io.EOF
+	for r, line := bufio.NewReaderSize(rest(file, 0), scratchBytes), 1; ; {
+		c, size, err := r.ReadRune()
+		switch {
+		case err == io.EOF:
+			return kind, nil
+		case err != nil:
+			return kind, err
+		case c < utf8.RuneSelf:
+			kind.ascii++
+			kind.returns, kind.zeros = kind.returns || c == '\r', kind.zeros || c == 0
+			if c == '\n' {
+				line++
+			}
+		case size > 1:
+			kind.multibyte++
+		default:
+			kind.invalid++
+			kind.firstInvalidLine = cmp.Or(kind.firstInvalidLine, line)
 		}
 	}
+}
+
+// isWestern reports a text in Windows-1252: mostly ASCII, with other bytes that are not UTF-8.
+func (k textKind) isWestern() bool {
+	return !k.zeros && k.invalid > 100*k.multibyte && k.invalid < k.ascii/4
+}
+
+// isVerbatim reports that the file's own bytes are its tokens: it is clean, or it is not text.
+func (k textKind) isVerbatim() bool {
+	return !k.marked && !k.isWestern() && (!k.returns || k.zeros)
 }
 
 var (
