@@ -1,5 +1,11 @@
 package planner
 
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
 // Plain returns the plan without a budget: nothing runs twice, except in checkpoint regions.
 func Plain(p *Problem) (*Plan, error) {
 	s, err := start(p)
@@ -9,12 +15,126 @@ func Plain(p *Problem) (*Plan, error) {
 	return s.plain, nil
 }
 
+// A BudgetError says that no plan was found within a budget. Any budget of Least.Bytes or more is met.
+type BudgetError struct{ Least *Plan }
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("the smallest plan found takes %d bytes", e.Least.Bytes)
+}
+
+// slack is the share of the plain cost by which a plan fitted to its very budget may undercut the
+// frontier, and so the most by which a larger budget can cost more.
+const slack = 0.0099
+
+// Fit returns the cheapest plan found that takes at most budget bytes, or a *BudgetError.
+func Fit(p *Problem, budget int) (*Plan, error) {
+	s, err := start(p)
+	if err != nil {
+		return nil, err
+	}
+	if s.plain.Bytes <= budget {
+		return s.plain, nil
+	}
+	s.explore()
+	best := s.cheapest(budget)
+	if best == nil {
+		return nil, &BudgetError{Least: s.least()}
+	}
+	floor := max(s.floor(), best.cost-slack*s.origin.cost)
+	for live, tries := budget, 3; tries > 0 && live >= best.live; tries-- {
+		c := s.improve(*best, live, floor)
+		if c.cost >= best.cost {
+			break
+		}
+		plan := s.layout(c.steps)
+		if plan.Bytes <= budget {
+			return plan, nil
+		}
+		live = c.live - (plan.Bytes - budget)
+	}
+	return best.plan, nil
+}
+
+// Least returns the smallest plan found within four times the cost and the steps of the plain one.
+func Least(p *Problem) (*Plan, error) {
+	s, err := start(p)
+	if err != nil {
+		return nil, err
+	}
+	s.explore()
+	return s.least(), nil
+}
+
+// Tradeoff returns plans from the least to the plain one, each larger and no dearer than the one
+// before. There are 8 to 12, unless the problem has fewer that differ.
+func Tradeoff(p *Problem) ([]*Plan, error) {
+	const fewest, most = 8, 12
+	s, err := start(p)
+	if err != nil {
+		return nil, err
+	}
+	s.explore()
+	least := s.least()
+	if least == s.plain {
+		return []*Plan{least}, nil
+	}
+	ratio := float64(s.plain.Bytes) / float64(max(least.Bytes, 1))
+	var rows []*Plan
+	for budgets := most - 1; len(rows) < fewest && budgets < 500; budgets *= 2 {
+		rows = []*Plan{least}
+		for i := 1; i < budgets; i++ {
+			budget := int(float64(least.Bytes) * math.Pow(ratio, float64(i)/float64(budgets)))
+			if c := s.cheapest(budget); c != nil && c.plan.Bytes > least.Bytes && c.plan.Bytes < s.plain.Bytes {
+				rows = append(rows, c.plan)
+			}
+		}
+		rows = append(slices.Compact(rows), s.plain)
+	}
+	if extra := len(rows) - most; extra > 0 {
+		for i := range most {
+			rows[i] = rows[i+i*extra/(most-1)]
+		}
+		rows = rows[:most]
+	}
+	return rows, nil
+}
+
+// cheapest returns the best candidate that still fits the budget once it is placed, if there is one.
+func (s *search) cheapest(budget int) *candidate {
+	for i := s.frontier.within(budget) - 1; i >= 0; i-- {
+		if c := &s.frontier[i]; s.placed(c).Bytes <= budget {
+			return c
+		}
+	}
+	return nil
+}
+
+func (s *search) least() *Plan {
+	least := s.plain
+	for i := 0; i < len(s.frontier) && s.frontier[i].live <= least.Bytes; i++ {
+		if plan := s.placed(&s.frontier[i]); plan.Bytes < least.Bytes || plan.Bytes == least.Bytes && least != s.plain {
+			least = plan
+		}
+	}
+	return least
+}
+
+func (s *search) placed(c *candidate) *Plan {
+	if c.plan == nil {
+		c.plan = s.layout(c.steps)
+	}
+	return c.plan
+}
+
 // A search holds what is known about one problem.
 type search struct {
 	*graph
 	plain  *Plan
 	origin candidate  // the plain plan's schedule
 	orders []schedule // without replays; the plain plan's comes first
+
+	frontier frontier
+	evictor  *evictor
 }
 
 // start makes the plain plan, from the order that keeps least live.
@@ -46,5 +166,6 @@ func start(p *Problem) (*search, error) {
 			s.plain, s.origin = plan, c
 		}
 	}
+	s.origin.plan = s.plain
 	return s, nil
 }

@@ -11,11 +11,14 @@ type candidate struct {
 	steps schedule
 	live  int // the peak, in aligned bytes
 	cost  float64
+	plan  *Plan // once it has been placed
 }
 
-func (g *graph) measure(s schedule) candidate {
+func (g *graph) measure(s schedule) candidate { return g.summarize(s, g.profile(s)) }
+
+func (g *graph) summarize(s schedule, profile []int) candidate {
 	c := candidate{steps: s}
-	for i, bytes := range g.profile(s) {
+	for i, bytes := range profile {
 		c.live = max(c.live, bytes)
 		c.cost += g.ops[s[i]].cost
 	}

@@ -1,0 +1,306 @@
+package planner
+
+import (
+	"math"
+	"slices"
+)
+
+// A policy ranks values for eviction by cost to restore / (bytes x distance to next use ^ exponent).
+type policy struct {
+	exponent float64
+	noise    float64 // ranks are scaled by up to 1 + noise
+	seed     uint64
+}
+
+// maxRecipe bounds the operations replayed for one value. Longer runs are the business of chains.
+const maxRecipe = 96
+
+// An evictor walks through a schedule. When the next step would pass the budget it drops the values
+// that are cheapest to restore, and replays their writers just before they are read.
+//
+// Dropping a value books a use, at that later step, of everything its recipe reads. So each absent
+// value can be restored on time: its inputs are kept, or are dropped under the same rule.
+type evictor struct {
+	*history
+	policy
+	budget, live int
+	now          int32 // index in the schedule being followed
+
+	position []int32 // per operation, its first run
+	deadline []int32 // per operation, the last step before which it can be replayed
+	later    []int32 // for each operand of each step, last first: the next read of that value
+
+	present  []bool
+	nextRead []int32
+	booked   [][]int32 // per buffer, the steps at which a recipe uses it, latest first
+	due      [][]id    // per step, the buffers booked for it
+	locks    []int32   // reads by the current step and its replays
+
+	victims victimHeap
+	version []int32 // per buffer; a victim of an older version is void
+	visited []int   // per operation, the last walk that reached it
+	walks   int
+	recipe  []id
+	replays []id
+}
+
+func (g *graph) newEvictor() *evictor {
+	ops, values := len(g.ops), len(g.values)
+	return &evictor{
+		history: g.newHistory(), position: make([]int32, ops), deadline: make([]int32, ops), visited: make([]int, ops),
+		present: make([]bool, values), nextRead: make([]int32, values), booked: make([][]int32, values),
+		locks: make([]int32, values), version: make([]int32, values),
+	}
+}
+
+// fit returns base with the replays that bring it within the budget, or as near as it can. It
+// returns nil if it meets a dead end or needs more than maxSteps.
+func (e *evictor) fit(base schedule, budget, maxSteps int, p policy) schedule {
+	e.reset(base)
+	e.budget, e.policy = budget, p
+	for i, u := range base {
+		e.now = int32(i)
+		if !e.step(u) || len(e.steps) > maxSteps {
+			return nil
+		}
+	}
+	return e.prune(slices.Clone(e.steps))
+}
+
+func (e *evictor) reset(base schedule) {
+	e.steps, e.later, e.victims, e.live = e.steps[:0], e.later[:0], e.victims[:0], 0
+	clear(e.ran)
+	clear(e.intact)
+	clear(e.present)
+	clear(e.locks)
+	for b := range e.values {
+		e.nextRead[b], e.booked[b] = never, e.booked[b][:0]
+	}
+	e.due = append(e.due, make([][]id, max(0, len(base)-len(e.due)))...)
+	for i, u := range slices.Backward(base) {
+		e.position[u], e.due[i] = int32(i), e.due[i][:0]
+		for _, b := range e.ops[u].writes {
+			e.later, e.nextRead[b] = append(e.later, e.nextRead[b]), never
+		}
+		for _, b := range e.ops[u].reads {
+			e.later, e.nextRead[b] = append(e.later, e.nextRead[b]), int32(i)
+		}
+	}
+	for u := range e.ops {
+		e.deadline[u] = never
+		if e.ops[u].once {
+			e.deadline[u] = -1
+		}
+		for _, o := range e.ops[u].guards {
+			e.deadline[u] = min(e.deadline[u], e.position[o])
+		}
+	}
+}
+
+// step runs u, after the replays that restore its reads.
+func (e *evictor) step(u id) bool {
+	e.walks++
+	e.replays = e.replays[:0]
+	e.lockReads(u)
+	e.advance(e.ops[u].reads)
+	slices.SortFunc(e.replays, func(a, b id) int { return int(e.position[a] - e.position[b]) })
+	for _, r := range e.replays {
+		if !e.run(r) {
+			return false
+		}
+		e.settle(e.ops[r].writes)
+	}
+	if !e.run(u) {
+		return false
+	}
+	e.advance(e.ops[u].writes)
+	e.settle(e.ops[u].writes)
+	e.settle(e.due[e.now])
+	return true
+}
+
+func (e *evictor) advance(buffers []id) {
+	for _, b := range slices.Backward(buffers) {
+		last := len(e.later) - 1
+		e.nextRead[b], e.later = e.later[last], e.later[:last]
+	}
+}
+
+// lockReads locks what u reads, and lists the replays for what is absent.
+func (e *evictor) lockReads(u id) {
+	for _, b := range e.ops[u].reads {
+		e.locks[b]++
+		if w := e.values[b].writer; !e.present[b] && e.visited[w] != e.walks {
+			e.visited[w] = e.walks
+			e.replays = append(e.replays, w)
+			e.lockReads(w)
+		}
+	}
+}
+
+func (e *evictor) run(u id) bool {
+	n := &e.ops[u]
+	for _, b := range n.writes {
+		e.drop(b)
+	}
+	need := n.workspace + e.bytes(n.writes)
+	n.eachInPlace(
+		func(b id) bool { return e.locks[b] == 1 && e.nextUse(b) == never },
+		func(a inPlace) { need -= e.values[a.write].size })
+	for e.live+need > e.budget {
+		if !e.evictOne() {
+			e.budget = e.live + need // the peak is set; staying under it elsewhere gains nothing
+		}
+	}
+	if !e.try(u) {
+		return false
+	}
+	for _, b := range n.writes {
+		e.present[b] = true
+		e.live += e.values[b].size
+	}
+	for _, b := range n.reads {
+		if e.locks[b]--; !e.intact[b] {
+			e.drop(b)
+		}
+	}
+	e.settle(n.reads)
+	return true
+}
+
+func (e *evictor) drop(b id) {
+	if e.present[b] {
+		e.present[b] = false
+		e.live -= e.values[b].size
+	}
+}
+
+// settle decides what becomes of buffers whose use has just passed.
+func (e *evictor) settle(buffers []id) {
+	for _, b := range buffers {
+		if e.locks[b] > 0 {
+			continue
+		}
+		switch use := e.nextUse(b); {
+		case use == never:
+			e.drop(b)
+		case !e.present[b]:
+			if _, ok := e.findRecipe(b, use); ok {
+				e.book(use)
+			}
+		case e.values[b].size > 0 && e.deadline[e.values[b].writer] >= use:
+			e.version[b]++
+			e.victims.push(victim{e.rank(b, e.ops[e.values[b].writer].cost, use), b, e.version[b]})
+		}
+	}
+}
+
+// nextUse is the first step after this one that needs b.
+func (e *evictor) nextUse(b id) int32 {
+	for steps := e.booked[b]; len(steps) > 0; steps = e.booked[b] {
+		if next := steps[len(steps)-1]; next > e.now {
+			return min(next, e.nextRead[b])
+		}
+		e.booked[b] = steps[:len(steps)-1]
+	}
+	return e.nextRead[b]
+}
+
+func (e *evictor) rank(b id, cost float64, use int32) float64 {
+	rank := cost / (float64(e.values[b].size) * math.Pow(float64(use-e.now), e.exponent))
+	hash := (e.seed + uint64(b)) * 0x9e3779b97f4a7c15
+	hash = (hash ^ hash>>32) * 0x9e3779b97f4a7c15
+	return rank + float64(rank*e.noise*float64(hash>>40)/(1<<24))
+}
+
+// evictOne drops the best victim. Ranks rise as uses come nearer and neighbours are dropped, so the
+// heap holds lower bounds, which are brought up to date only when they reach the top.
+func (e *evictor) evictOne() bool {
+	const tolerance = 1.05
+	for len(e.victims) > 0 {
+		v := e.victims.pop()
+		if v.version != e.version[v.buffer] || !e.present[v.buffer] || e.locks[v.buffer] > 0 {
+			continue
+		}
+		if use := e.nextUse(v.buffer); use != never {
+			cost, ok := e.findRecipe(v.buffer, use)
+			if !ok {
+				continue
+			}
+			if v.rank = e.rank(v.buffer, cost, use); len(e.victims) > 0 && v.rank > tolerance*e.victims[0].rank {
+				e.victims.push(v)
+				continue
+			}
+			e.book(use)
+		}
+		e.drop(v.buffer)
+		return true
+	}
+	return false
+}
+
+// findRecipe sets e.recipe to the operations that would restore b at a later step, and returns their cost.
+func (e *evictor) findRecipe(b id, step int32) (cost float64, ok bool) {
+	e.walks++
+	e.recipe = append(e.recipe[:0], e.values[b].writer)
+	for i := 0; i < len(e.recipe); i++ {
+		u := e.recipe[i]
+		if e.deadline[u] < step || i == maxRecipe {
+			return 0, false
+		}
+		cost += e.ops[u].cost
+		for _, r := range e.ops[u].reads {
+			available := e.present[r] || e.locks[r] > 0 || e.nextUse(r) <= step
+			if w := e.values[r].writer; !available && e.visited[w] != e.walks {
+				e.visited[w] = e.walks
+				e.recipe = append(e.recipe, w)
+			}
+		}
+	}
+	return cost, true
+}
+
+// book records that e.recipe will run before a step.
+func (e *evictor) book(step int32) {
+	for _, u := range e.recipe {
+		for _, b := range e.ops[u].reads {
+			if at, found := slices.BinarySearchFunc(e.booked[b], step, func(a, b int32) int { return int(b - a) }); !found {
+				e.booked[b] = slices.Insert(e.booked[b], at, step)
+				e.due[step] = append(e.due[step], b)
+			}
+		}
+	}
+}
+
+type victim struct {
+	rank    float64
+	buffer  id
+	version int32
+}
+
+// A victimHeap has the lowest rank first. Unlike container/heap, it does not allocate on each push.
+type victimHeap []victim
+
+func (h *victimHeap) push(v victim) {
+	s := append(*h, v)
+	for i := len(s) - 1; i > 0 && s[i].rank < s[(i-1)/2].rank; i = (i - 1) / 2 {
+		s[i], s[(i-1)/2] = s[(i-1)/2], s[i]
+	}
+	*h = s
+}
+
+func (h *victimHeap) pop() victim {
+	top, s := (*h)[0], (*h)[:len(*h)-1]
+	(*h)[0] = (*h)[len(s)]
+	for i, child := 0, 1; child < len(s); i, child = child, 2*child+1 {
+		if child+1 < len(s) && s[child+1].rank < s[child].rank {
+			child++
+		}
+		if s[i].rank <= s[child].rank {
+			break
+		}
+		s[i], s[child] = s[child], s[i]
+	}
+	*h = s
+	return top
+}

@@ -1,0 +1,105 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+)
+
+// maxGrowth bounds a plan's cost and steps, as multiples of the plain plan's.
+const maxGrowth = 4
+
+// largeProblem is the number of operations from which the frontier is sampled coarsely.
+const largeProblem = 3000
+
+// A frontier holds the candidates that no other beats in both live bytes and cost, smallest first.
+type frontier []candidate
+
+// within returns how many candidates keep at most live bytes. The last of them is the cheapest.
+func (f frontier) within(live int) int {
+	n, _ := slices.BinarySearchFunc(f, live+1, func(c candidate, live int) int { return cmp.Compare(c.live, live) })
+	return n
+}
+
+// add reports whether c was kept. It replaces an equal, so that a search can cross a plateau.
+func (f *frontier) add(c candidate) bool {
+	from := f.within(c.live)
+	if from > 0 && (*f)[from-1].cost <= c.cost {
+		if old := (*f)[from-1]; old.cost < c.cost || old.live < c.live {
+			return false
+		}
+	}
+	if from > 0 && (*f)[from-1].live == c.live {
+		from--
+	}
+	to := from
+	for to < len(*f) && (*f)[to].cost >= c.cost {
+		to++
+	}
+	*f = slices.Replace(*f, from, to, c)
+	return true
+}
+
+func (s *search) maxSteps() int { return maxGrowth * len(s.origin.steps) }
+
+// floor is the least that a candidate may cost. Without it, a budget that undid a checkpoint region
+// would cost less than a larger one. The margin is for the rounding of sums in another order.
+func (s *search) floor() float64 { return s.origin.cost * (1 - 1e-12) }
+
+func (s *search) offer(c candidate) bool {
+	if c.steps == nil || c.cost < s.floor() || c.cost > maxGrowth*s.origin.cost || len(c.steps) > s.maxSteps() {
+		return false
+	}
+	c.cost = max(c.cost, s.origin.cost)
+	return s.frontier.add(c)
+}
+
+// explore fills the frontier. Nothing in it knows the budget, so a larger one never costs more.
+func (s *search) explore() {
+	s.evictor = s.newEvictor()
+	s.frontier = frontier{s.origin}
+	if s.origin.live == 0 {
+		return
+	}
+	if len(s.ops) < largeProblem {
+		s.reverseChains(s.orders[0], 0.005)
+		s.descend(0.025, 0, 0.5, 1)
+	} else {
+		s.reverseChains(s.orders[0], 0.03)
+		s.descend(0.1, 0.5)
+	}
+	s.improveFrontier()
+	// The last few bytes are not worth any price.
+	for f := s.frontier; len(f) > 1 && f[1].live-f[0].live < f[1].live/200 && f[0].cost > 1.02*f[1].cost; f = s.frontier {
+		s.frontier = f[1:]
+	}
+}
+
+// descend evicts at ever lower budgets, both afresh and from the best schedule so far.
+func (s *search) descend(stride float64, exponents ...float64) {
+	fresh := 0 // budgets in a row at which starting afresh gained nothing
+	for budget := s.origin.live; budget > 0 && budget >= s.frontier[0].live*3/4; {
+		above := s.frontier[min(s.frontier.within(budget), len(s.frontier)-1)]
+		budget -= max(int(stride*float64(budget)), 1)
+		if n := s.frontier.within(budget); n < len(s.frontier) {
+			above = s.frontier[n]
+		}
+		fresh++
+		for _, exponent := range exponents {
+			p := policy{exponent: exponent}
+			s.offer(s.shrink(above.steps, budget, s.floor(), p))
+			if float64(fresh)*stride < 0.5 && s.offer(s.shrink(s.origin.steps, budget, s.floor(), p)) {
+				fresh = 0
+			}
+		}
+	}
+}
+
+// shrink evicts down to the budget, then takes back the evictions that proved needless. On failure
+// the candidate has no steps.
+func (s *search) shrink(base schedule, budget int, floor float64, p policy) candidate {
+	steps := s.evictor.fit(base, budget, 2*s.maxSteps(), p)
+	if steps == nil {
+		return candidate{}
+	}
+	return s.trim(steps, budget, floor)
+}
