@@ -1,0 +1,200 @@
+package cu
+
+import (
+	_ "embed"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+//go:embed bias.cu
+var convertBias string
+
+// A Gemm is one call of cublasLtMatmul: D = op(A) op(B) + C + bias for each of Batch matrices,
+// where D is M x N. Everything is column-major, and sums are f32.
+type Gemm struct {
+	M, N, K, Batch int
+	A, B, D        Matrix
+	C, Bias        int  // arguments, or None. C lies as D does, and may be D. Bias has D's type and M elements.
+	TF32           bool // f32 operands may be rounded for the tensor cores
+}
+
+// None stands for an argument that a Gemm does without.
+const None = -1
+
+// A Matrix is an argument of a launch, counted as for an Entry, as cuBLAS sees it.
+type Matrix struct {
+	Argument     int
+	DType        tensor.DType
+	Transposed   bool
+	Lead, Stride int // elements from one column to the next, and from one matrix to the next
+	Align        int // bytes that the pointer is known to be a multiple of; for D, those of C and Bias too
+}
+
+// BlasWorkspace is the size of workspace that cuBLAS's manual recommends, in bytes.
+func (a Arch) BlasWorkspace() int {
+	if a >= 90 {
+		return 32 << 20
+	}
+	return 4 << 20
+}
+
+// callBlas describes a matrix product to cuBLAS. It returns false for other kernels, and for
+// strides, types and epilogues that cuBLAS does not take.
+func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, bool) {
+	product, ok := k.Heavy.(*kernel.MatMul)
+	if !ok {
+		return Code{}, false
+	}
+	out, addend, ok := addOnly(k.Loop)
+	if !ok {
+		return Code{}, false
+	}
+	g, ok := gemm(k, product, out)
+	if !ok {
+		return Code{}, false
+	}
+	g.TF32 = precision == kernel.TF32 && g.A.DType == tensor.F32 && arch.TensorCores()
+	code := Code{Gemm: g}
+	if addend == nil {
+		return code, true
+	}
+
+	added := k.Operands[addend.Operand]
+	switch {
+	case added.DType == g.D.DType && slices.Equal(addend.Strides, out.Strides):
+		g.C = addend.Operand
+	case !isBias(addend.Strides, product, out):
+		return Code{}, false
+	case added.DType == g.D.DType:
+		g.Bias = addend.Operand
+	default:
+		return withConvertedBias(k, g, addend.Operand), true
+	}
+	g.D.Align = min(g.D.Align, alignment(added))
+	return code, true
+}
+
+// addOnly finds the views of a loop that stores the product, or its sum with one load.
+func addOnly(loop *kernel.Loop) (out kernel.View, addend *kernel.View, ok bool) {
+	store := loop.Body[len(loop.Body)-1]
+	if store.Op != kernel.Store {
+		return out, nil, false
+	}
+	value := loop.Body[store.Args[0]]
+	if len(loop.Body) == 2 {
+		return store.View, nil, value.Op == kernel.Product
+	}
+	if len(loop.Body) != 4 || value.Op != kernel.Apply || value.Fn != graph.Add {
+		return out, nil, false
+	}
+	product, load := loop.Body[value.Args[0]], loop.Body[value.Args[1]]
+	if product.Op != kernel.Product {
+		product, load = load, product
+	}
+	return store.View, &load.View, product.Op == kernel.Product && load.Op == kernel.Load
+}
+
+// gemm lays out the bare product. A row-major result is the column-major product of the
+// transposes in the other order.
+func gemm(k *kernel.Kernel, p *kernel.MatMul, out kernel.View) (*Gemm, bool) {
+	g := &Gemm{M: p.M, N: p.N, K: p.K, Batch: p.Batch.Elements(), C: None, Bias: None}
+	left, right := p.A, p.B
+	if rowMajor(p, out) {
+		g.M, g.N = p.N, p.M
+		left, right, out = transposed(p.B), transposed(p.A), transposed(out)
+	}
+	var okA, okB, okD bool
+	g.A, okA = matrix(k, left, p.Batch, g.M, g.K)
+	g.B, okB = matrix(k, right, p.Batch, g.K, g.N)
+	g.D, okD = matrix(k, out, p.Batch, g.M, g.N)
+	types := g.A.DType == g.B.DType && (g.A.DType == tensor.BF16 || g.A.DType == tensor.F32 && g.D.DType == tensor.F32)
+	sizes := min(g.M, g.N, g.K, g.Batch) > 0 && max(g.M, g.N, g.K) <= math.MaxInt32 && g.Batch <= math.MaxUint16
+	return g, okA && okB && okD && !g.D.Transposed && types && sizes
+}
+
+func rowMajor(p *kernel.MatMul, out kernel.View) bool {
+	return out.Strides[len(p.Batch)+1] == 1 || p.N == 1 && out.Strides[len(p.Batch)] != 1
+}
+
+func transposed(v kernel.View) kernel.View {
+	v.Strides = slices.Clone(v.Strides)
+	slices.Reverse(v.Strides[len(v.Strides)-2:])
+	return v
+}
+
+// matrix describes a view [batch..., rows, columns]. One of its last two axes must be dense, the
+// other must not overlap it, and one stride must walk the whole batch.
+func matrix(k *kernel.Kernel, v kernel.View, batch tensor.Shape, rows, columns int) (Matrix, bool) {
+	operand := k.Operands[v.Operand]
+	m := Matrix{Argument: v.Operand, DType: operand.DType, Align: alignment(operand)}
+	down, across := v.Strides[len(batch)], v.Strides[len(batch)+1]
+	var ok bool
+	if m.Lead, ok = lead(rows, down, columns, across); !ok {
+		m.Transposed = true
+		m.Lead, ok = lead(columns, across, rows, down)
+	}
+	inner := 1
+	for axis, size := range slices.Backward(batch) {
+		if inner == 1 {
+			m.Stride = v.Strides[axis]
+		}
+		ok = ok && (size == 1 || v.Strides[axis] == m.Stride*inner)
+		inner *= size
+	}
+	return m, ok && m.Stride >= 0
+}
+
+// lead is the leading dimension of a matrix whose first axis is dense.
+func lead(rows, down, columns, across int) (int, bool) {
+	if columns == 1 {
+		across = rows
+	}
+	return across, (down == 1 || rows == 1) && across >= rows && across <= math.MaxInt32
+}
+
+// alignment is a rule of the kernel and not of an address, so that no budget changes which
+// algorithm cuBLAS chooses.
+func alignment(operand kernel.Operand) int {
+	if operand.Aligned {
+		return 16
+	}
+	return operand.DType.Size()
+}
+
+// isBias reports whether a view is a dense vector along the first axis of cuBLAS's result.
+func isBias(strides []int, p *kernel.MatMul, out kernel.View) bool {
+	want := make([]int, len(strides))
+	axis, size := len(p.Batch), p.M
+	if rowMajor(p, out) {
+		axis, size = axis+1, p.N
+	}
+	if size > 1 {
+		want[axis] = 1
+	}
+	return slices.Equal(strides, want)
+}
+
+func withConvertedBias(k *kernel.Kernel, g *Gemm, bias int) Code {
+	const threads = 256
+	from, to := "float", "bf16"
+	if g.D.DType == tensor.F32 {
+		from, to = to, from
+	}
+	g.Bias = len(k.Operands) + k.Scalars
+	parameters := slices.Concat(
+		slices.Repeat([]string{"void*"}, len(k.Operands)), slices.Repeat([]string{"u64"}, k.Scalars), []string{to + "* workspace"})
+	parameters[bias] = "const " + from + "* bias"
+	return Code{
+		Source: fmt.Sprintf("%s\nextern \"C\" __global__ void __launch_bounds__(%d) convert_bias(%s) {\n    convert<%d>(bias, workspace);\n}\n",
+			convertBias, threads, strings.Join(parameters, ", "), g.M),
+		Entries:   []Entry{{Name: "convert_bias", Grid: [3]int{(g.M + threads - 1) / threads, 1, 1}, Block: [3]int{threads, 1, 1}}},
+		Gemm:      g,
+		Workspace: g.M * g.D.DType.Size(),
+	}
+}

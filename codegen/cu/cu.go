@@ -1,0 +1,120 @@
+// Package cu turns a kernel into CUDA source, or into a call of cuBLASLt. It needs no GPU.
+//
+// The source is the small part of CUDA C++ that both NVRTC and the stand-in under tests/standin
+// build, so that the very text that a GPU runs is tested without one:
+//
+//   - C++17 with templates and lambdas, and no #include. Every source starts with intrinsics.cuh.
+//   - An entry point is written `extern "C" __global__ void __launch_bounds__(N) name(...)`, and not
+//     through a macro. Other functions are __device__, and may be __forceinline__.
+//   - threadIdx, blockIdx, blockDim, gridDim, __restrict__, __align__(N) and #pragma unroll.
+//   - __shared__ arrays inside functions, and dynamic_shared() in place of `extern __shared__`.
+//     Both start as garbage. There are no other static or global variables.
+//   - __syncthreads and __syncwarp; __shfl_sync, __shfl_xor_sync, __shfl_up_sync, __shfl_down_sync,
+//     __ballot_sync, __any_sync and __all_sync, always with all 32 lanes. Only the first two order memory.
+//   - float2, float4, int2, int4, uint2, uint4, ushort2, ushort4 and uchar4 with their make_
+//     functions, each at its natural alignment; __ldg.
+//   - The float functions of math.h, rsqrtf, __expf, __logf, __fdividef, __frcp_rn, __fadd_rn,
+//     __fsub_rn, __fmul_rn, __fdiv_rn, __fmaf_rn, min, max, abs, __popc, __ffs, __clz, __umulhi, and
+//     __float_as_uint with its like.
+//   - bf16 is a 16-bit integer. Inline PTX stands in intrinsics.cuh alone. There are no atomics.
+//
+// NVRTC runs with --fmad=false, so that fusing two kernels changes no bit: write fmaf for an FMA.
+package cu
+
+import (
+	_ "embed"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"tc/internal/kernel"
+)
+
+//go:embed intrinsics.cuh
+var intrinsics string
+
+// An Arch is a GPU's compute capability: 90 for sm_90.
+type Arch int
+
+// DefaultArch is planned for where there is neither a GPU nor a choice.
+const DefaultArch Arch = 80
+
+// ParseArch reads a name such as sm_90.
+func ParseArch(name string) (Arch, error) {
+	digits, ok := strings.CutPrefix(name, "sm_")
+	n, err := strconv.Atoi(digits)
+	if !ok || err != nil || n < 70 || n > 999 {
+		return 0, fmt.Errorf("%q is not a GPU architecture from sm_70 on, such as sm_80 (A100), sm_89 (RTX 4090) or sm_90 (H100)", name)
+	}
+	return Arch(n), nil
+}
+
+func (a Arch) String() string { return fmt.Sprintf("sm_%d", int(a)) }
+
+// TensorCores reports whether the mma functions of intrinsics.cuh exist.
+func (a Arch) TensorCores() bool { return a >= 80 }
+
+// SharedLimit is the most shared memory that one block may have, in bytes.
+func (a Arch) SharedLimit() int {
+	switch a {
+	case 70, 72:
+		return 96 << 10
+	case 75:
+		return 64 << 10
+	case 80, 87:
+		return 163 << 10
+	case 90, 100, 103:
+		return 227 << 10
+	}
+	return 99 << 10
+}
+
+// Code is how one kernel runs: its entries in order, and then its Gemm if it has one.
+type Code struct {
+	Source    string // empty if there are no entries
+	Entries   []Entry
+	Gemm      *Gemm
+	Workspace int // bytes
+}
+
+// An Entry is a __global__ function and the shape of its launch. Every entry of a kernel takes the
+// same arguments: a pointer for each operand, an unsigned long long for each scalar, and a pointer
+// to the workspace, which is a multiple of 256 and holds garbage.
+type Entry struct {
+	Name        string
+	Grid, Block [3]int // each at least 1
+	Shared      int    // dynamic shared memory, in bytes
+}
+
+// Generate writes the code of a kernel. It is a function of its arguments alone.
+func Generate(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
+	code, ok := callBlas(k, precision, arch)
+	if !ok {
+		var err error
+		if code, err = write(k, precision, arch); err != nil {
+			return Code{}, fmt.Errorf("kernel %s: %w", k.Name(), err)
+		}
+	}
+	if code.Source != "" {
+		code.Source = extents(k, code.Workspace) + intrinsics + "\n" + code.Source
+	}
+	return code, nil
+}
+
+// extents says which bytes a kernel may touch through each pointer. The stand-in holds it to that.
+func extents(k *kernel.Kernel, workspace int) string {
+	var s strings.Builder
+	line := func(argument int, written bool, low, high int) {
+		verb := "reads"
+		if written {
+			verb = "writes"
+		}
+		fmt.Fprintf(&s, "// Argument %d: %s bytes [%d, %d)\n", argument, verb, low, high)
+	}
+	for i, operand := range k.Operands {
+		size := operand.DType.Size()
+		line(i, operand.Written, operand.Low*size, operand.High*size)
+	}
+	line(len(k.Operands)+k.Scalars, true, 0, workspace)
+	return s.String() + "\n"
+}
