@@ -1,0 +1,203 @@
+package c
+
+import (
+	"fmt"
+	"strings"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// A body prints a loop's instructions, on vectors whose lanes run along one axis. Instruction 3
+// becomes v3; it reads its arguments from the struct c, and its position on axis 2 from i2.
+type body struct {
+	*text
+	*kernel.Kernel
+	lane int // the axis; -1 if the loop has none
+}
+
+// context prints k_context, a copy of a launch's arguments that no store can change, and
+// k_prepare, which fills it.
+func (b body) context() {
+	var fields, values []string
+	for i, operand := range b.Operands {
+		fields = append(fields, fmt.Sprintf("%s *p%d;", elementType(operand.DType), i))
+		values = append(values, fmt.Sprintf("args->operands[%d]", i))
+	}
+	for i := range b.Scalars {
+		fields = append(fields, fmt.Sprintf("int32_t s%d;", i))
+		values = append(values, fmt.Sprintf("(int32_t)args->scalars[%d]", i))
+	}
+	for i, instr := range b.Loop.Body {
+		if instr.Op == kernel.Random {
+			fields = append(fields, fmt.Sprintf("uint64_t key%d;", i))
+			values = append(values, fmt.Sprintf("random_key(args->operands[%d], args->scalars[%d])", instr.Operand, instr.Scalar))
+		}
+	}
+	b.line("typedef struct { %s } k_context;", strings.Join(fields, " "))
+	b.line("INLINE k_context k_prepare(const tc_args *args) {")
+	b.line("return (k_context){%s};", strings.Join(values, ", "))
+	b.line("}")
+}
+
+// epilogue prints the loop of a kernel that has a Heavy, as k_context, k_prepare and
+//
+//	void k_finish(k_context c, i64 i0, ..., vf product, int n)
+//
+// which finishes n neighbours on the loop's last axis, from the given position on each axis.
+func (t *text) epilogue(k *kernel.Kernel) {
+	b := body{t, k, len(k.Loop.Axes) - 1}
+	b.context()
+	positions := ""
+	for axis := range k.Loop.Axes {
+		positions += fmt.Sprintf("i64 i%d, ", axis)
+	}
+	b.line("INLINE void k_finish(k_context c, %svf product, int n) {", positions)
+	for _, i := range k.Loop.Stages()[0].Row {
+		b.instr(i, "n")
+	}
+	b.line("}")
+}
+
+func vectorType(d tensor.DType) string {
+	if d == tensor.F32 || d == tensor.BF16 {
+		return "vf"
+	}
+	return "vi"
+}
+
+// instr prints an instruction other than a Reduce, for n lanes.
+func (b body) instr(i int, n string) {
+	instr := b.Loop.Body[i]
+	if instr.Op != kernel.Store {
+		b.line("%s v%d = %s;", vectorType(instr.DType), i, b.value(i, n))
+		return
+	}
+	if b.laneStride(instr.Strides) == 0 {
+		n = "1"
+	}
+	if stride := b.laneStride(instr.Strides); stride == 0 || stride == 1 {
+		b.line("store_%v(%s, v%d, %s);", b.stored(instr), b.address(instr.View), instr.Args[0], n)
+	} else {
+		b.line("scatter_%v(%s, %d, v%d, %s);", b.stored(instr), b.address(instr.View), stride, instr.Args[0], n)
+	}
+}
+
+func (b body) value(i int, n string) string {
+	instr := b.Loop.Body[i]
+	stride := b.laneStride(instr.Strides)
+	switch instr.Op {
+	case kernel.Load:
+		return b.load(instr, b.address(instr.View), n)
+	case kernel.Gather:
+		if !b.varies(instr.Args[0], b.lane) {
+			return b.load(instr, fmt.Sprintf("%s + clamp(v%d[0], %d) * %d", b.address(instr.View), instr.Args[0], instr.Size, instr.Step), n)
+		}
+		return fmt.Sprintf("gather_%v(%s, %d, vclamp(v%d, %d), %d, %s)", b.stored(instr), b.address(instr.View), stride, instr.Args[0], instr.Size, instr.Step, n)
+	case kernel.Scalar:
+		return fmt.Sprintf("word_%v(c.s%d)", instr.DType, instr.Scalar)
+	case kernel.Index:
+		return fmt.Sprintf("vindex(c.s%d%s, %d)", instr.Scalar, offset(instr.Strides), stride)
+	case kernel.Random:
+		return fmt.Sprintf("vuniform(c.key%d, v%d)", i, instr.Args[0])
+	case kernel.Apply:
+		return b.apply(instr)
+	}
+	return "product"
+}
+
+func (b body) load(instr kernel.Instr, address, n string) string {
+	switch stride := b.laneStride(instr.Strides); stride {
+	case 0:
+		return fmt.Sprintf("splat_%v(%s)", b.stored(instr), address)
+	case 1:
+		return fmt.Sprintf("load_%v(%s, %s)", b.stored(instr), address, n)
+	default:
+		return fmt.Sprintf("strided_%v(%s, %d, %s)", b.stored(instr), address, stride, n)
+	}
+}
+
+// apply calls the function of elementwise.h that is named for the primitive and its operands' type.
+func (b body) apply(instr kernel.Instr) string {
+	args := make([]string, len(instr.Args))
+	for i, arg := range instr.Args {
+		args[i] = fmt.Sprintf("v%d", arg)
+	}
+	from := b.Loop.Body[instr.Args[len(args)-1]].DType
+	if instr.Fn != graph.Cast {
+		return fmt.Sprintf("%s(%s)", function(instr.Fn, from), strings.Join(args, ", "))
+	}
+	if from == instr.DType {
+		return args[0]
+	}
+	return fmt.Sprintf("%v_of_%v(%s)", instr.DType, from, args[0])
+}
+
+// function names a primitive on a type. All types but f32 are 32-bit lanes, and share their functions.
+func function(f graph.Fn, d tensor.DType) string {
+	switch {
+	case vectorType(d) == "vf":
+		return f.Name() + "_f32"
+	case d == tensor.Bool && (f == graph.Less || f == graph.LessEqual): // true is -1
+		return f.Name() + "_bool"
+	}
+	return f.Name() + "_i32"
+}
+
+func (b body) stored(instr kernel.Instr) tensor.DType { return b.Operands[instr.Operand].DType }
+
+func (b body) address(v kernel.View) string {
+	return fmt.Sprintf("c.p%d%s", v.Operand, offset(v.Strides))
+}
+
+func offset(strides []int) (sum string) {
+	for axis, stride := range strides {
+		switch stride {
+		case 0:
+		case 1:
+			sum += fmt.Sprintf(" + i%d", axis)
+		default:
+			sum += fmt.Sprintf(" + i%d * %d", axis, stride)
+		}
+	}
+	return sum
+}
+
+func (b body) laneStride(strides []int) int {
+	if b.lane < 0 || len(strides) == 0 {
+		return 0
+	}
+	return strides[b.lane]
+}
+
+// varies reports whether an instruction's value changes along an axis.
+func (b body) varies(i, axis int) bool { return axis >= 0 && variation(b.Loop)[i].Has(axis) }
+
+// variation lists, for each instruction, the axes along which it changes.
+func variation(l *kernel.Loop) []graph.Axes {
+	var reduced graph.Axes
+	for axis, a := range l.Axes {
+		if a.Reduced {
+			reduced |= graph.AxesOf(axis)
+		}
+	}
+	sets := make([]graph.Axes, len(l.Body))
+	for i, instr := range l.Body {
+		for axis, stride := range instr.Strides {
+			if stride != 0 {
+				sets[i] |= graph.AxesOf(axis)
+			}
+		}
+		for _, arg := range instr.Args {
+			sets[i] |= sets[arg]
+		}
+		switch instr.Op {
+		case kernel.Product:
+			sets[i] = 1<<len(l.Axes) - 1
+		case kernel.Reduce:
+			sets[i] &^= reduced
+		}
+	}
+	return sets
+}

@@ -1,0 +1,110 @@
+package c
+
+import (
+	"embed"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tc/internal/kernel"
+)
+
+//go:embed include
+var include embed.FS
+
+func included(name string) string {
+	data, err := include.ReadFile("include/" + name)
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	return string(data)
+}
+
+// A File is a header, or a .c file that compiles on its own.
+type File struct{ Name, Text string }
+
+// kernelsPerFile weighs the C compiler's start-up against the cores that can share the work.
+const kernelsPerFile = 6
+
+var includeLine = regexp.MustCompile(`(?m)^#include "(.+)"`)
+
+// Files prints kernels, with the headers that they need. Linked together, the files export
+// tc_kernels: a tc_kernel of abi.h for each kernel, in order.
+func Files(kernels []*kernel.Kernel) []File {
+	var files []File
+	// Neighbours are often alike in cost, so they are dealt out in turn.
+	count := ceilDiv(len(kernels), kernelsPerFile)
+	for first := range count {
+		headers := []string{"elementwise.h"}
+		var body, head text
+		for i := first; i < len(kernels); i += count {
+			s := printerOf(kernels[i]).source(kernels[i])
+			for _, header := range s.headers {
+				if !slices.Contains(headers, header) {
+					headers = append(headers, header)
+				}
+			}
+			body.WriteString(s.named(i, kernels[i]))
+		}
+		for _, header := range headers {
+			head.line("#include %q", header)
+		}
+		files = append(files, File{fmt.Sprintf("kernels%d.c", first), head.String() + body.String()})
+	}
+	files = append(files, File{"table.c", table(len(kernels))})
+
+	headers := map[string]bool{}
+	for i := 0; i < len(files); i++ {
+		for _, match := range includeLine.FindAllStringSubmatch(files[i].Text, -1) {
+			if name := match[1]; !headers[name] {
+				headers[name] = true
+				files = append(files, File{name, included(name)})
+			}
+		}
+	}
+	return files
+}
+
+var (
+	ownName    = regexp.MustCompile(`\bk_`)
+	defineLine = regexp.MustCompile(`(?m)^\s*#\s*define (\w+)`)
+)
+
+// named prints a source as kernel number i.
+func (s source) named(i int, k *kernel.Kernel) string {
+	var t text
+	t.line("")
+	t.line("// Kernel %d: %s", i, strings.ReplaceAll(strings.TrimSpace(k.String()), "\n", "\n// "))
+	t.WriteString(s.text)
+	t.line("const tc_phase k_phases[] = {")
+	for _, p := range s.phases {
+		t.line("{%s, %s},", p.run, p.tasks)
+	}
+	t.line("{0, 0},")
+	t.line("};")
+	macros := map[string]bool{}
+	for _, match := range defineLine.FindAllStringSubmatch(s.text, -1) {
+		macros[match[1]] = true
+	}
+	for _, macro := range slices.Sorted(maps.Keys(macros)) {
+		t.line("#undef %s", macro)
+	}
+	return ownName.ReplaceAllLiteralString(t.String(), fmt.Sprintf("k%d_", i))
+}
+
+func table(kernels int) string {
+	var t text
+	t.line(`#include "abi.h"`)
+	for i := range kernels {
+		t.line("extern const tc_phase k%d_phases[];", i)
+	}
+	t.line(`__attribute__((visibility("default"))) const tc_kernel tc_kernels[] = {`)
+	for i := range kernels {
+		t.line("k%d_phases,", i)
+	}
+	t.line("0,")
+	t.line("};")
+	return t.String()
+}

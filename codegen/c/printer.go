@@ -1,0 +1,82 @@
+// Package c prints kernels as C, for the CPU. The text is the same on every host: the vector width
+// is a macro, which the C compiler's flags decide.
+package c
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// A printer is all that the target knows of one kind of kernel. None of it depends on the host.
+type printer struct {
+	source    func(*kernel.Kernel) source
+	workspace func(*kernel.Kernel) int // bytes of the arena; nil for none
+	seconds   func(*kernel.Kernel) float64
+}
+
+// printers has a printer for each type of kernel.Heavy, and under nil the one for plain loops.
+var printers = map[reflect.Type]printer{}
+
+func register(heavy kernel.Heavy, p printer) { printers[reflect.TypeOf(heavy)] = p }
+
+func printerOf(k *kernel.Kernel) printer { return printers[reflect.TypeOf(k.Heavy)] }
+
+// A source is one kernel's C. Several share a file, so each name that text declares at file scope
+// starts with k_, which becomes the kernel's own prefix. Its macros end where it ends.
+type source struct {
+	headers []string // of include/, beyond vector.h and elementwise.h; each is read once per file
+	text    string
+	phases  []phase
+}
+
+// A phase is a tc_phase of abi.h.
+type phase struct {
+	run   string // a function in the text
+	tasks string // a constant expression, at least 1
+}
+
+// text builds indented C.
+type text struct {
+	strings.Builder
+	depth int
+}
+
+// line prints one line, and follows its braces.
+func (t *text) line(format string, args ...any) {
+	s := fmt.Sprintf(format, args...)
+	if strings.HasPrefix(s, "}") {
+		t.depth--
+	}
+	t.WriteString(strings.Repeat("    ", t.depth) + s + "\n")
+	if strings.HasSuffix(s, "{") {
+		t.depth++
+	}
+}
+
+// define prints a macro for each name and value in turn.
+func (t *text) define(pairs ...any) {
+	for i := 0; i < len(pairs); i += 2 {
+		switch value := pairs[i+1].(type) {
+		case int:
+			t.line("#define %s ((i64)%d)", pairs[i], value)
+		case bool:
+			t.line("#define %s %d", pairs[i], map[bool]int{true: 1}[value])
+		default:
+			t.line("#define %s %v", pairs[i], value)
+		}
+	}
+}
+
+// paste prints a file of include/, as part of this kernel: it sees the macros defined so far.
+func (t *text) paste(name string) { t.WriteString(included(name)) }
+
+// elementType is the C type of an operand's elements.
+func elementType(d tensor.DType) string {
+	return [...]string{tensor.Bool: "uint8_t", tensor.U8: "uint8_t", tensor.I32: "int32_t", tensor.F32: "float", tensor.BF16: "bf16"}[d]
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,0 +1,18 @@
+package c
+
+import "tc/internal/kernel"
+
+// Target is the CPU, as the compiler and the planner see it.
+var Target = kernel.Target{
+	Name:     "cpu",
+	Align:    64,
+	Epilogue: func(kernel.Heavy) kernel.Epilogue { return kernel.AnyLoop },
+	Workspace: func(k *kernel.Kernel) int {
+		if workspace := printerOf(k).workspace; workspace != nil {
+			return workspace(k)
+		}
+		return 0
+	},
+	Seconds:  func(k *kernel.Kernel) float64 { return printerOf(k).seconds(k) },
+	Reserved: func(int) int { return 0 },
+}
