@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,7 +40,12 @@ func (t *tally) add(cell string, line int) error {
 	return nil
 }
 
-func className(cell string) string { return norm.NFC.String(cell) }
+// className evens out what the eye does not take for another class: the form of a letter, the
+// width of a space, and a closing full stop.
+func className(cell string) string {
+	name := strings.Join(strings.FieldsFunc(norm.NFKC.String(cell), isPadding), " ")
+	return cmp.Or(strings.TrimSuffix(name, "."), name)
+}
 
 // classes maps names to numbers.
 type classes struct {

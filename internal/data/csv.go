@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 
 	"tc/internal/graph"
@@ -36,15 +37,17 @@ func (s *fileSource) openCSV() error {
 }
 
 func (s *fileSource) readCSV(c *csvFile) (err error) {
-	if c.layout, err = findLayout(c.file, s.spec); err != nil {
+	needsTarget := slices.ContainsFunc(s.fields, func(f graph.Field) bool { return f.Name == "y" })
+	if c.layout, err = findLayout(c.file, s.spec, needsTarget); err != nil {
 		return err
 	}
-	needsTarget := false
 	for _, f := range s.fields {
+		if f.Name == "x" {
+			c.dropRemarks(f.Shape[1:].Elements())
+		}
 		if err := c.check(f); err != nil {
 			return err
 		}
-		needsTarget = needsTarget || f.Name == "y"
 	}
 	if c.features, err = s.Schema.arrange(c.features, c.header); err != nil {
 		return err
@@ -89,14 +92,10 @@ func (c *csvFile) survey(needsTarget bool) (*tally, error) {
 	targets := &tally{firstLine: map[string]int{}}
 	err := c.eachRow(c.file, func(r record) error {
 		for _, cell := range r.cells {
-			// Only a mark that has not been seen yet can be news.
-			if c.marks&point == 0 && strings.Contains(cell, ".") || strings.Contains(cell, ",") && c.marks&comma == 0 {
+			if strings.ContainsAny(cell, ".,") {
 				if m := readNumber(cell).marks; m != point|comma {
 					c.marks |= m
 				}
-			}
-			if c.marks == 0 && c.delimiter != ';' && strings.Contains(cell, ".") {
-				c.marks = point // 1.234 is in doubt only where decimal commas are at home
 			}
 		}
 		if needsTarget {
@@ -163,5 +162,9 @@ func (c *csvFile) value(r record, column int) (float64, error) {
 	if column == c.target && c.classes != nil {
 		return c.classes.number(r.cell(column))
 	}
-	return parseNumber(r.cell(column), c.marks)
+	cell := r.cell(column)
+	if c.marks != comma && c.delimiter != ';' && !strings.Contains(cell, ",") {
+		return parseNumber(cell, point) // 1.234 is in doubt only where decimal commas are at home
+	}
+	return parseNumber(cell, c.marks)
 }

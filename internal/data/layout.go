@@ -27,12 +27,13 @@ type layout struct {
 	header    []string // nil if there is none
 	firstLine int      // of the data
 	width     int
-	target    int
+	target    int // -1 in a file that lacks it, for a block without y
 	features  []int
+	remarks   []int // the features that look like none: an id, or a column without numbers
 	blank     []int // columns without a name or values
 }
 
-func findLayout(file *io.SectionReader, spec *graph.Source) (*layout, error) {
+func findLayout(file *io.SectionReader, spec *graph.Source, needsTarget bool) (*layout, error) {
 	delimiter, sample, err := sniffDelimiter(file)
 	if err != nil {
 		return nil, err
@@ -49,6 +50,9 @@ func findLayout(file *io.SectionReader, spec *graph.Source) (*layout, error) {
 	if len(rows) == 0 {
 		return nil, errors.New("there are no rows of data")
 	}
+	if len(rows[0].cells) > l.width {
+		return nil, l.checkWidth(rows[0])
+	}
 	var columns []int
 	for c := range l.width {
 		switch unnamed := !isHeader || l.header[c] == ""; {
@@ -59,11 +63,27 @@ func findLayout(file *io.SectionReader, spec *graph.Source) (*layout, error) {
 			columns = append(columns, c)
 		}
 	}
-	if l.target, err = l.findTarget(columns, spec); err != nil {
+	if l.target, err = l.findTarget(columns, spec, needsTarget); err != nil {
 		return nil, err
 	}
 	l.features = slices.DeleteFunc(columns, func(c int) bool { return c == l.target })
+	for _, c := range l.features {
+		isID := isHeader && slices.Contains([]string{"id", "index"}, foldName(l.header[c]))
+		if isID || !slices.ContainsFunc(rows, func(r record) bool { return isNumber(r.cell(c)) }) {
+			l.remarks = append(l.remarks, c)
+		}
+	}
 	return l, nil
+}
+
+// dropRemarks leaves the remarks out, if exactly they are too many.
+func (l *layout) dropRemarks(features int) {
+	if len(l.features)-len(l.remarks) == features {
+		l.features = slices.DeleteFunc(l.features, func(c int) bool {
+			_, isRemark := slices.BinarySearch(l.remarks, c)
+			return isRemark
+		})
+	}
 }
 
 // sniffDelimiter chooses the delimiter under which the most cells are numbers.
@@ -190,7 +210,11 @@ func isNumberedHeader(r, next record) bool {
 }
 
 func isComment(r record) bool {
-	return strings.HasPrefix(r.cells[0], "# ") || len(r.cells) == 1 && r.cells[0][0] == '#' && !isMissing(r.cells[0])
+	first := r.cells[0]
+	if len(r.cells) > 1 { // a row's first cell may be a class such as "# 1"
+		return strings.HasPrefix(first, "# ") && count(r.cells, isNumber) < len(r.cells)-1
+	}
+	return first[0] == '#' && !isMissing(first) || strings.HasPrefix(first, "```")
 }
 
 // uncomment removes what numpy.savetxt puts before a header.
@@ -206,7 +230,7 @@ func foldName(name string) string {
 	}, norm.NFC.String(name))
 }
 
-func (l *layout) findTarget(columns []int, spec *graph.Source) (int, error) {
+func (l *layout) findTarget(columns []int, spec *graph.Source, needed bool) (int, error) {
 	if spec.ByNumber {
 		n, err := strconv.Atoi(spec.Target)
 		if err != nil || n < -len(columns) || n >= len(columns) {
@@ -230,6 +254,9 @@ func (l *layout) findTarget(columns []int, spec *graph.Source) (int, error) {
 	}
 	switch len(exact) {
 	case 0:
+		if !needed {
+			return -1, nil
+		}
 		return 0, fmt.Errorf("line %d: no column is called %q; there are %s", l.firstLine-1, spec.Target, listNames(l.header))
 	case 1:
 		return exact[0], nil

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/width"
 )
 
 // A marks is a set of decimal marks.
@@ -52,11 +54,11 @@ func readNumber(cell string) number {
 		return number{point | comma, 0, 0}
 	}
 	var n number
-	cell = typography.Replace(cell)
+	cell = typography.Replace(width.Fold.String(cell))
 	if v, ok := parsePlain(ungroup(cell, groupedWithPoint, ",")); ok {
 		n.marks, n.withPoint = point, v
 	}
-	if digits := ungroup(cell, groupedWithComma, "."); !strings.Contains(digits, ".") {
+	if digits := ungroup(cell, groupedWithComma, "."); !strings.Contains(digits, ".") && !strings.HasSuffix(digits, ",") {
 		if v, ok := parsePlain(strings.Replace(digits, ",", ".", 1)); ok {
 			n.marks, n.withComma = n.marks|comma, v
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -82,14 +83,19 @@ func (r *recordReader) next() (record, error) {
 		for len(r.cells) > 0 && r.cells[len(r.cells)-1] == "" {
 			r.cells = r.cells[:len(r.cells)-1]
 		}
+		if r.delimiter == ' ' && len(r.cells) > 1 && r.cells[0] == "#" { // the mark of a comment is no cell
+			r.cells = slices.Replace(r.cells, 0, 2, "# "+r.cells[1])
+		}
 		if len(r.cells) > 0 {
 			return record{line, r.cells}, nil
 		}
 	}
 }
 
-// isPadding includes the zero-width space, a stray byte-order mark and DOS's end of file.
-func isPadding(c rune) bool { return unicode.IsSpace(c) || c == '\u200b' || c == '\ufeff' || c == 0x1a }
+// isPadding includes the zero-width space, a stray byte-order mark, NUL and DOS's end of file.
+func isPadding(c rune) bool {
+	return unicode.IsSpace(c) || c == '\u200b' || c == '\ufeff' || c == 0 || c == 0x1a
+}
 
 // cut takes the first cell off text, reading on if it is quoted and spans lines.
 func (r *recordReader) cut(text string) (cell, after string, more bool, err error) {

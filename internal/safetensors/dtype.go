@@ -48,9 +48,6 @@ func (d DType) Size() int {
 	return 0
 }
 
-// IsFloat reports whether d is a floating-point type.
-func (d DType) IsFloat() bool { return d == F16 || d == BF16 || d == F32 || d == F64 }
-
 // A RangeError is a stored value that the wanted type cannot hold.
 type RangeError struct {
 	Index int // of the element

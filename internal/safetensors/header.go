@@ -12,9 +12,10 @@ import (
 	"tc/internal/tensor"
 )
 
-// Limits on what a header may claim. A header of 16 MiB describes over 100,000 tensors.
+// Limits on what a header may claim.
 const (
 	maxHeaderBytes = 16 << 20
+	maxNames       = 1 << 17
 	maxAxes        = 32
 	maxElements    = 1 << 48
 )
@@ -74,7 +75,7 @@ func readHeader(r io.ReaderAt, size int64) ([]*Entry, map[string]string, error) 
 	}
 	start := 8 + int64(length)
 	var entries []*Entry
-	var metadata map[string]string
+	var metadata stringMap
 	err = eachMember(json.NewDecoder(io.NewSectionReader(r, 8, int64(length))), func(name string, value *json.Decoder) error {
 		if name == metadataKey {
 			return value.Decode(&metadata)
@@ -96,12 +97,29 @@ func readHeader(r io.ReaderAt, size int64) ([]*Entry, map[string]string, error) 
 	return entries, metadata, checkDisjoint(entries)
 }
 
+// A stringMap decodes a JSON object within the limit on names.
+type stringMap map[string]string
+
+func (m *stringMap) UnmarshalJSON(text []byte) error {
+	if *m = (stringMap{}); string(text) == "null" {
+		return nil
+	}
+	return eachMember(json.NewDecoder(bytes.NewReader(text)), func(name string, value *json.Decoder) error {
+		var s string
+		err := value.Decode(&s)
+		(*m)[name] = s
+		return err
+	})
+}
+
 // eachMember walks a JSON object. Decoding into a map would hide a name that is there twice.
 func eachMember(d *json.Decoder, decode func(name string, value *json.Decoder) error) error {
 	seen := map[string]bool{}
-	_, err := d.Token()
+	token, err := d.Token()
+	if err == nil && token != json.Delim('{') {
+		return errors.New("not a JSON object")
+	}
 	for err == nil {
-		var token json.Token
 		if token, err = d.Token(); token == json.Delim('}') {
 			return nil
 		}
@@ -109,7 +127,9 @@ func eachMember(d *json.Decoder, decode func(name string, value *json.Decoder) e
 			if seen[name] {
 				return fmt.Errorf("%.200q is in the header twice", name)
 			}
-			seen[name] = true
+			if seen[name] = true; len(seen) > maxNames {
+				return fmt.Errorf("there are more than the limit of %d names", maxNames)
+			}
 			if err := decode(name, d); err != nil {
 				return fmt.Errorf("%.200q: %w", name, err)
 			}

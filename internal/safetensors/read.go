@@ -86,7 +86,7 @@ func (f *File) addIndex(path string) error {
 	}
 	defer file.Close()
 	var index struct {
-		Shards map[string]string `json:"weight_map"`
+		Shards stringMap `json:"weight_map"`
 	}
 	if err := json.NewDecoder(io.LimitReader(file, maxHeaderBytes)).Decode(&index); err != nil {
 		return fmt.Errorf("%s: not a safetensors index of at most %d MiB: %w", path, maxHeaderBytes>>20, err)

@@ -71,8 +71,8 @@ func encodeHeader(items []Item, metadata map[string]string) ([]byte, error) {
 	for len(text)%8 != 0 {
 		text = append(text, ' ')
 	}
-	if len(text) > maxHeaderBytes {
-		return nil, fmt.Errorf("the header of %d tensors would be over the limit of %d MiB", len(items), maxHeaderBytes>>20)
+	if len(text) > maxHeaderBytes || len(members) > maxNames {
+		return nil, fmt.Errorf("the header of %d tensors would be over the limit of %d MiB or %d names", len(items), maxHeaderBytes>>20, maxNames)
 	}
 	return append(le.AppendUint64(nil, uint64(len(text))), text...), nil
 }

@@ -11,9 +11,11 @@ import (
 	"strings"
 )
 
-// Limits on a tokenizer.json. Llama 3's has 17 MB and 128,256 tokens.
+// Limits on a tokenizer.json. Commas and braces bound what decoding it can allocate.
 const (
 	maxFileBytes  = 64 << 20
+	maxCommas     = 1 << 21
+	maxBraces     = 1 << 17
 	maxTokens     = 1 << 20
 	maxAddedBytes = 1 << 10
 	maxSplitters  = 16
@@ -108,6 +110,9 @@ func unsupported(format string, args ...any) error {
 }
 
 func parse(text []byte) (*Tokenizer, error) {
+	if bytes.Count(text, []byte(",")) > maxCommas || bytes.Count(text, []byte("{")) > maxBraces {
+		return nil, fmt.Errorf("it has more than the limit of %d values or %d objects", maxCommas, maxBraces)
+	}
 	var f file
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &f); err != nil {
 		return nil, fmt.Errorf("not a tokenizer.json: %w", err)
