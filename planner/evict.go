@@ -3,6 +3,8 @@ package planner
 import (
 	"math"
 	"slices"
+
+	"tc/planner/internal/minheap"
 )
 
 // A policy ranks values for eviction by cost to restore / (bytes x distance to next use ^ exponent).
@@ -36,7 +38,7 @@ type evictor struct {
 	due      [][]id    // per step, the buffers booked for it
 	locks    []int32   // reads by the current step and its replays
 
-	victims victimHeap
+	victims minheap.Heap[float64, victim]
 	version []int32 // per buffer; a victim of an older version is void
 	visited []int   // per operation, the last walk that reached it
 	walks   int
@@ -190,7 +192,7 @@ func (e *evictor) settle(buffers []id) {
 			}
 		case e.values[b].size > 0 && e.deadline[e.values[b].writer] >= use:
 			e.version[b]++
-			e.victims.push(victim{e.rank(b, e.ops[e.values[b].writer].cost, use), b, e.version[b]})
+			e.victims.Push(e.rank(b, e.ops[e.values[b].writer].cost, use), victim{b, e.version[b]})
 		}
 	}
 }
@@ -218,7 +220,7 @@ func (e *evictor) rank(b id, cost float64, use int32) float64 {
 func (e *evictor) evictOne() bool {
 	const tolerance = 1.05
 	for len(e.victims) > 0 {
-		v := e.victims.pop()
+		_, v := e.victims.Pop()
 		if v.version != e.version[v.buffer] || !e.present[v.buffer] || e.locks[v.buffer] > 0 {
 			continue
 		}
@@ -227,8 +229,8 @@ func (e *evictor) evictOne() bool {
 			if !ok {
 				continue
 			}
-			if v.rank = e.rank(v.buffer, cost, use); len(e.victims) > 0 && v.rank > tolerance*e.victims[0].rank {
-				e.victims.push(v)
+			if rank := e.rank(v.buffer, cost, use); len(e.victims) > 0 && rank > tolerance*e.victims[0].Key {
+				e.victims.Push(rank, v)
 				continue
 			}
 			e.book(use)
@@ -273,34 +275,6 @@ func (e *evictor) book(step int32) {
 }
 
 type victim struct {
-	rank    float64
 	buffer  id
 	version int32
-}
-
-// A victimHeap has the lowest rank first. Unlike container/heap, it does not allocate on each push.
-type victimHeap []victim
-
-func (h *victimHeap) push(v victim) {
-	s := append(*h, v)
-	for i := len(s) - 1; i > 0 && s[i].rank < s[(i-1)/2].rank; i = (i - 1) / 2 {
-		s[i], s[(i-1)/2] = s[(i-1)/2], s[i]
-	}
-	*h = s
-}
-
-func (h *victimHeap) pop() victim {
-	top, s := (*h)[0], (*h)[:len(*h)-1]
-	(*h)[0] = (*h)[len(s)]
-	for i, child := 0, 1; child < len(s); i, child = child, 2*child+1 {
-		if child+1 < len(s) && s[child+1].rank < s[child].rank {
-			child++
-		}
-		if s[i].rank <= s[child].rank {
-			break
-		}
-		s[i], s[child] = s[child], s[i]
-	}
-	*h = s
-	return top
 }

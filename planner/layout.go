@@ -2,12 +2,18 @@ package planner
 
 import "tc/planner/internal/pack"
 
+// How many blocks a layout may place in all its trials. A budget may need many layouts.
+const (
+	plainEffort  = 1_500_000
+	budgetEffort = 60_000
+)
+
 // layout turns a schedule into a plan: it finds the spans and gives each a place.
-func (g *graph) layout(s schedule) *Plan {
+func (g *graph) layout(s schedule, effort int) *Plan {
 	plan := g.trace(s)
 	g.shareSpans(plan)
 	plan.findPeak()
-	g.place(plan)
+	g.place(plan, effort)
 	return plan
 }
 
@@ -80,7 +86,7 @@ func (p *Plan) findPeak() {
 }
 
 // place sets the offsets. Spans that take each other's place form one block.
-func (g *graph) place(plan *Plan) {
+func (g *graph) place(plan *Plan, effort int) {
 	blocks := make([]pack.Block, 0, len(plan.Spans))
 	blockOf := make([]int, len(plan.Spans))
 	for i, s := range plan.Spans {
@@ -98,12 +104,9 @@ func (g *graph) place(plan *Plan) {
 			*block = append(*block, piece)
 		}
 	}
-	offsets, height := pack.Place(blocks, packEffort)
+	offsets, height := pack.Place(blocks, effort)
 	for i := range plan.Spans {
 		plan.Spans[i].Offset = offsets[blockOf[i]]
 	}
 	plan.Bytes = height
 }
-
-// packEffort is how many blocks one layout may place in all its attempts.
-const packEffort = 20_000

@@ -46,7 +46,7 @@ func Fit(p *Problem, budget int) (*Plan, error) {
 		if c.cost >= best.cost {
 			break
 		}
-		plan := s.layout(c.steps)
+		plan := s.layout(c.steps, budgetEffort)
 		if plan.Bytes <= budget {
 			return plan, nil
 		}
@@ -121,7 +121,7 @@ func (s *search) least() *Plan {
 
 func (s *search) placed(c *candidate) *Plan {
 	if c.plan == nil {
-		c.plan = s.layout(c.steps)
+		c.plan = s.layout(c.steps, budgetEffort)
 	}
 	return c.plan
 }
@@ -159,10 +159,10 @@ func start(p *Problem) (*search, error) {
 			s.orders[0], s.orders[i] = order, s.orders[0]
 		}
 	}
-	s.plain = g.layout(s.origin.steps)
+	s.plain = g.layout(s.origin.steps, plainEffort)
 	// Padding can undo a small gain over the given order, which was measured last.
 	if s.origin.live < c.live && c.live < s.plain.Bytes {
-		if plan := g.layout(c.steps); plan.Bytes < s.plain.Bytes {
+		if plan := g.layout(c.steps, budgetEffort); plan.Bytes < s.plain.Bytes {
 			s.plain, s.origin = plan, c
 		}
 	}

@@ -1,7 +1,6 @@
 package planner_test
 
 import (
-	"container/heap"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"tc/planner"
+	"tc/planner/internal/minheap"
 	"tc/planner/internal/synth"
 )
 
@@ -283,34 +283,17 @@ func cheapestExhaustively(p *planner.Problem, budget int) float64 {
 
 func shortestPath(from int, goal func(state int) bool, moves func(state int, to func(state int, cost float64))) float64 {
 	known := map[int]float64{from: 0}
-	for queue := (&paths{{from, 0}}); queue.Len() > 0; {
-		at := heap.Pop(queue).(path)
-		if goal(at.state) {
-			return at.cost
+	for queue := (minheap.Heap[float64, int]{{Value: from}}); len(queue) > 0; {
+		paid, at := queue.Pop()
+		if goal(at) {
+			return paid
 		}
-		moves(at.state, func(state int, cost float64) {
-			if old, ok := known[state]; !ok || at.cost+cost < old {
-				known[state] = at.cost + cost
-				heap.Push(queue, path{state, at.cost + cost})
+		moves(at, func(state int, cost float64) {
+			if old, ok := known[state]; !ok || paid+cost < old {
+				known[state] = paid + cost
+				queue.Push(paid+cost, state)
 			}
 		})
 	}
 	return math.Inf(1)
-}
-
-type path struct {
-	state int
-	cost  float64
-}
-
-type paths []path
-
-func (p paths) Len() int           { return len(p) }
-func (p paths) Less(i, j int) bool { return p[i].cost < p[j].cost }
-func (p paths) Swap(i, j int)      { p[i], p[j] = p[j], p[i] }
-func (p *paths) Push(x any)        { *p = append(*p, x.(path)) }
-func (p *paths) Pop() any {
-	last := (*p)[len(*p)-1]
-	*p = (*p)[:len(*p)-1]
-	return last
 }

@@ -4,6 +4,8 @@ package pack
 
 import (
 	"cmp"
+	"math"
+	"math/rand/v2"
 	"slices"
 )
 
@@ -14,21 +16,125 @@ type Piece struct{ Start, End, Size int }
 type Block []Piece
 
 func (b Block) size() int   { return b[0].Size }
-func (b Block) length() int { return b[len(b)-1].End - b[0].Start }
+func (b Block) start() int  { return b[0].Start }
+func (b Block) end() int    { return b[len(b)-1].End }
+func (b Block) length() int { return b.end() - b.start() }
 
-// Place returns each block's offset, which is a sum of sizes, and the height of the whole.
+// priorities are the first orders to try, highest first.
+var priorities = []func(Block) float64{
+	func(b Block) float64 { return float64(b.length()) * float64(b.size()) },
+	func(b Block) float64 { return float64(b.length()) },
+	func(b Block) float64 { return float64(b.size()) },
+}
+
+// Place returns each block's offset, which is a sum of sizes, and the height of the whole. It
+// searches for longer the more is wasted, and places about effort blocks in all its trials at most.
 func Place(blocks []Block, effort int) (offsets []int, height int) {
+	p := newPacker(blocks)
+	for _, priority := range priorities {
+		order := identity(len(blocks))
+		slices.SortFunc(order, func(i, j int) int {
+			a, b := blocks[i], blocks[j]
+			if c := cmp.Compare(priority(b), priority(a)); c != 0 {
+				return c
+			}
+			return cmp.Or(b.size()-a.size(), b.length()-a.length(), i-j)
+		})
+		if p.try(order); p.waste() < 0.001 {
+			return p.best.offsets, p.best.height
+		}
+	}
+	// The two searches get out of different dead ends, so they take turns from the best so far.
+	effort = min(effort, 40*len(blocks)*len(blocks))
+	rng := rand.New(rand.NewPCG(1, 2))
+	var current trial
+	for n := 0; float64((n+1)*len(blocks)) < float64(effort)*min(1, 20*p.waste()); n++ {
+		const turn = 128
+		if n%(2*turn) == 0 {
+			current = p.best
+		}
+		if n/turn%2 == 0 {
+			current = p.try(p.promote(rng, current))
+		} else if next := p.try(p.shift(rng, current)); next.excess <= 1.01*current.excess {
+			current = next
+		}
+	}
+	return p.best.offsets, p.best.height
+}
+
+type packer struct {
+	*skyline
+	bound int // the most bytes live at once
+	best  trial
+}
+
+type trial struct {
+	order, offsets []int
+	height         int
+	excess         float64 // the squares of what each block has above the bound
+}
+
+func newPacker(blocks []Block) *packer {
 	times := 0
 	for _, b := range blocks {
-		times = max(times, b[len(b)-1].End)
+		times = max(times, b.end())
 	}
-	order := make([]int, len(blocks))
+	change := make([]int, times+1)
+	for _, b := range blocks {
+		for _, p := range b {
+			change[p.Start] += p.Size
+			change[p.End] -= p.Size
+		}
+	}
+	p := &packer{skyline: newSkyline(blocks, times), best: trial{height: math.MaxInt}}
+	live := 0
+	for _, c := range change {
+		live += c
+		p.bound = max(p.bound, live)
+	}
+	return p
+}
+
+func (p *packer) waste() float64 { return float64(p.best.height-p.bound) / float64(max(p.bound, 1)) }
+
+func (p *packer) try(order []int) trial {
+	t := trial{order: order, offsets: p.place(order)}
+	for i, b := range p.blocks {
+		top := t.offsets[i] + b.size()
+		over := float64(max(top-p.bound, 0))
+		t.height, t.excess = max(t.height, top), t.excess+float64(over*over)
+	}
+	if t.height <= p.best.height {
+		p.best = t
+	}
+	return t
+}
+
+// promote moves the blocks that ended highest towards the front, and now and then another one.
+func (p *packer) promote(rng *rand.Rand, t trial) []int {
+	high := p.bound + (p.best.height-p.bound)*3/4
+	rank := make([]float64, len(t.order))
+	for r, i := range t.order {
+		if rank[i] = float64(r); t.offsets[i]+p.blocks[i].size() > high || rng.IntN(len(rank)) < 2 {
+			rank[i] *= rng.Float64()
+		}
+	}
+	order := slices.Clone(t.order)
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(rank[i], rank[j]) })
+	return order
+}
+
+// shift moves one block anywhere in the order.
+func (p *packer) shift(rng *rand.Rand, t trial) []int {
+	from := rng.IntN(len(t.order))
+	order := slices.Delete(slices.Clone(t.order), from, from+1)
+	return slices.Insert(order, rng.IntN(len(t.order)), t.order[from])
+}
+
+func identity(n int) []int {
+	order := make([]int, n)
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(i, j int) int {
-		return cmp.Or(cmp.Compare(blocks[j].size(), blocks[i].size()), cmp.Compare(blocks[j].length(), blocks[i].length()))
-	})
-	offsets = make([]int, len(blocks))
-	return offsets, newOccupancy(times).firstFit(blocks, order, offsets)
+	return order
 }
