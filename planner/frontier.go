@@ -64,25 +64,22 @@ func (s *search) explore() {
 		s.reverseChains(s.orders[0], 0.005)
 		s.descend(0.025, 0, 0.5, 1)
 	} else {
-		s.reverseChains(s.orders[0], 0.03)
+		s.reverseChains(s.orders[0], 0.015)
 		s.descend(0.1, 0.5)
 	}
 	s.improveFrontier()
-	// The last few bytes are not worth any price.
-	for f := s.frontier; len(f) > 1 && f[1].live-f[0].live < f[1].live/200 && f[0].cost > 1.02*f[1].cost; f = s.frontier {
-		s.frontier = f[1:]
-	}
+	// The last bytes are not worth any price: half the plain cost must save a hundredth of them.
+	price := func(c candidate) float64 { return float64(c.live) * (50*s.origin.cost + c.cost) }
+	worthIt := slices.MinFunc(s.frontier, func(a, b candidate) int { return cmp.Compare(price(a), price(b)) })
+	s.frontier = s.frontier[s.frontier.within(worthIt.live)-1:]
 }
 
 // descend evicts at ever lower budgets, both afresh and from the best schedule so far.
 func (s *search) descend(stride float64, exponents ...float64) {
 	fresh := 0 // budgets in a row at which starting afresh gained nothing
 	for budget := s.origin.live; budget > 0 && budget >= s.frontier[0].live*3/4; {
-		above := s.frontier[min(s.frontier.within(budget), len(s.frontier)-1)]
 		budget -= max(int(stride*float64(budget)), 1)
-		if n := s.frontier.within(budget); n < len(s.frontier) {
-			above = s.frontier[n]
-		}
+		above := s.frontier[min(s.frontier.within(budget), len(s.frontier)-1)]
 		fresh++
 		for _, exponent := range exponents {
 			p := policy{exponent: exponent}

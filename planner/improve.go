@@ -11,7 +11,7 @@ import (
 func newRandom() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 // effort is how many steps, over all its trials, the search of the frontier may go through.
-func (s *search) effort() int { return min(2000*len(s.ops), 1_500_000) }
+func (s *search) effort() int { return min(100_000+2000*len(s.ops), 1_500_000) }
 
 func (s *search) improveFrontier() {
 	rng := newRandom()
@@ -25,10 +25,19 @@ func (s *search) improveFrontier() {
 			from = s.frontier[near]
 		}
 		budget := s.frontier[at].live - rng.IntN(2)
-		s.offer(s.vary(rng, from.steps, budget, s.floor()))
-		effort -= len(from.steps)
+		// A short walk, which may go through somewhat worse schedules.
+		for range 1 + rng.IntN(s.walk()) {
+			next := s.vary(rng, from.steps, budget, s.floor())
+			effort -= len(from.steps)
+			if s.offer(next) || next.steps != nil && next.cost <= 1.15*from.cost && next.live <= from.live+from.live/16 {
+				from = next
+			}
+		}
 	}
 }
+
+// walk is the longest walk. A large schedule has too many neighbours to need more than one move.
+func (s *search) walk() int { return 1 + 200/len(s.ops) }
 
 // improve looks for a cheaper candidate than c within one budget, down to a cost of floor.
 func (s *search) improve(c candidate, budget int, floor float64) candidate {

@@ -27,7 +27,11 @@ func (g *graph) trim(s schedule, budget int, floor float64) candidate {
 			return c
 		}
 		load, limit, cost := newLoadTree(profile), max(budget, c.live), c.cost
-		for _, sp := range g.spares(s) {
+		spares := slices.DeleteFunc(g.spares(s), func(sp spare) bool {
+			return slices.ContainsFunc(sp.keeps, func(k stretch) bool { return !load.fits(k, limit) })
+		})
+		slices.SortFunc(spares, func(a, b spare) int { return cmp.Or(cmp.Compare(b.saves, a.saves), a.step-b.step) })
+		for _, sp := range spares {
 			if cost-sp.saves >= floor && load.reserve(sp.keeps, limit) {
 				cost -= sp.saves
 				s[sp.step] = none
@@ -78,12 +82,6 @@ func (g *graph) spares(s schedule) []spare {
 		}
 		ran[u] = true
 	}
-	slices.SortFunc(spares, func(a, b spare) int {
-		if a.saves != b.saves {
-			return cmp.Compare(b.saves, a.saves)
-		}
-		return a.step - b.step
-	})
 	return spares
 }
 
@@ -107,7 +105,7 @@ func newLoadTree(profile []int) *loadTree {
 // reserve adds all the stretches if they stay within the limit, and otherwise none.
 func (t *loadTree) reserve(stretches []stretch, limit int) bool {
 	for i, s := range stretches {
-		if t.exceeds(1, 0, t.leaves, s, limit-s.bytes) {
+		if !t.fits(s, limit) {
 			for _, undo := range stretches[:i] {
 				undo.bytes = -undo.bytes
 				t.add(1, 0, t.leaves, undo)
@@ -117,6 +115,10 @@ func (t *loadTree) reserve(stretches []stretch, limit int) bool {
 		t.add(1, 0, t.leaves, s)
 	}
 	return true
+}
+
+func (t *loadTree) fits(s stretch, limit int) bool {
+	return !t.exceeds(1, 0, t.leaves, s, limit-s.bytes)
 }
 
 func (t *loadTree) exceeds(node, lo, hi int, s stretch, limit int) bool {

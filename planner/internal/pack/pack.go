@@ -15,16 +15,15 @@ type Piece struct{ Start, End, Size int }
 // A Block is pieces that share an offset. Each starts where the one before ends, and is no larger.
 type Block []Piece
 
-func (b Block) size() int   { return b[0].Size }
-func (b Block) start() int  { return b[0].Start }
-func (b Block) end() int    { return b[len(b)-1].End }
-func (b Block) length() int { return b.end() - b.start() }
+func (b Block) size() int  { return b[0].Size }
+func (b Block) start() int { return b[0].Start }
+func (b Block) end() int   { return b[len(b)-1].End }
 
-// priorities are the first orders to try, highest first.
-var priorities = []func(Block) float64{
-	func(b Block) float64 { return float64(b.length()) * float64(b.size()) },
-	func(b Block) float64 { return float64(b.length()) },
-	func(b Block) float64 { return float64(b.size()) },
+// priorities give the first orders to try, highest first.
+var priorities = []func(size, length float64) float64{
+	func(size, length float64) float64 { return size * length },
+	func(size, length float64) float64 { return length - 1/(size+2) },
+	func(size, length float64) float64 { return size - 1/(length+2) },
 }
 
 // Place returns each block's offset, which is a sum of sizes, and the height of the whole. It
@@ -32,13 +31,8 @@ var priorities = []func(Block) float64{
 func Place(blocks []Block, effort int) (offsets []int, height int) {
 	p := newPacker(blocks)
 	for _, priority := range priorities {
-		order := identity(len(blocks))
-		slices.SortFunc(order, func(i, j int) int {
-			a, b := blocks[i], blocks[j]
-			if c := cmp.Compare(priority(b), priority(a)); c != 0 {
-				return c
-			}
-			return cmp.Or(b.size()-a.size(), b.length()-a.length(), i-j)
+		order := sortedBy(identity(len(blocks)), func(i int) float64 {
+			return -priority(float64(blocks[i].size()), float64(blocks[i].end()-blocks[i].start()))
 		})
 		if p.try(order); p.waste() < 0.001 {
 			return p.best.offsets, p.best.height
@@ -119,9 +113,7 @@ func (p *packer) promote(rng *rand.Rand, t trial) []int {
 			rank[i] *= rng.Float64()
 		}
 	}
-	order := slices.Clone(t.order)
-	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(rank[i], rank[j]) })
-	return order
+	return sortedBy(slices.Clone(t.order), func(i int) float64 { return rank[i] })
 }
 
 // shift moves one block anywhere in the order.
@@ -129,6 +121,31 @@ func (p *packer) shift(rng *rand.Rand, t trial) []int {
 	from := rng.IntN(len(t.order))
 	order := slices.Delete(slices.Clone(t.order), from, from+1)
 	return slices.Insert(order, rng.IntN(len(t.order)), t.order[from])
+}
+
+// sortedBy sorts in place by a key that it takes once per item, and then by the item.
+func sortedBy[K cmp.Ordered](items []int, key func(item int) K) []int {
+	type keyed struct {
+		key  K
+		item int
+	}
+	pairs := make([]keyed, len(items))
+	for i, item := range items {
+		pairs[i] = keyed{key(item), item}
+	}
+	slices.SortFunc(pairs, func(a, b keyed) int {
+		switch {
+		case a.key < b.key:
+			return -1
+		case a.key > b.key:
+			return 1
+		}
+		return a.item - b.item
+	})
+	for i, pair := range pairs {
+		items[i] = pair.item
+	}
+	return items
 }
 
 func identity(n int) []int {

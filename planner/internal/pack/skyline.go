@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"cmp"
 	"math"
 	"math/bits"
 	"slices"
@@ -15,10 +14,11 @@ type skyline struct {
 	blocks []Block
 	times  int
 
-	byStart []int // blocks
-	from    []int // per time, the index in byStart of the first block that starts then or later
+	// The blocks that have no place yet are the leaves of a tree. They lie along a Z-order curve
+	// over (start, end), so the blocks under a node have like times and most nodes are ruled out whole.
+	blockAt []int
 	leaves  int
-	waiting []waiting // a tree over byStart
+	waiting []waiting
 
 	// Ledges are known by their start time. Neighbours differ in height.
 	height, end []int
@@ -26,25 +26,27 @@ type skyline struct {
 	lowest      minheap.Heap[int, int] // starts by height, outdated ones among them
 }
 
-// waiting summarises the blocks under a node that have no place yet.
-type waiting struct{ rank, end int32 }
+// waiting holds the best rank, the latest start and the earliest end under a node.
+type waiting struct{ rank, start, end int32 }
 
-var nobody = waiting{math.MaxInt32, math.MaxInt32}
+var nobody = waiting{math.MaxInt32, -1, math.MaxInt32}
 
 func newSkyline(blocks []Block, times int) *skyline {
-	s := &skyline{
-		blocks: blocks, times: times, byStart: identity(len(blocks)), from: make([]int, times+1), leaves: 1 << bits.Len(uint(len(blocks))),
-		height: make([]int, times+1), end: make([]int, times+1), startOf: make([]int, times+1),
+	leaves := 1 << bits.Len(uint(len(blocks)))
+	return &skyline{
+		blocks: blocks, times: times, leaves: leaves, waiting: slices.Repeat([]waiting{nobody}, 2*leaves),
+		blockAt: sortedBy(identity(len(blocks)), func(i int) uint64 { return spread(blocks[i].start())<<1 | spread(blocks[i].end()) }),
+		height:  make([]int, times+1), end: make([]int, times+1), startOf: make([]int, times+1),
 	}
-	slices.SortStableFunc(s.byStart, func(i, j int) int { return cmp.Compare(blocks[i].start(), blocks[j].start()) })
-	for _, b := range blocks {
-		s.from[b.start()+1]++
+}
+
+// spread puts a zero bit before each bit of x.
+func spread(x int) uint64 {
+	z := uint64(x)
+	for i, mask := range [...]uint64{0x0000ffff0000ffff, 0x00ff00ff00ff00ff, 0x0f0f0f0f0f0f0f0f, 0x3333333333333333, 0x5555555555555555} {
+		z = (z | z<<(16>>i)) & mask
 	}
-	for t := range times {
-		s.from[t+1] += s.from[t]
-	}
-	s.waiting = slices.Repeat([]waiting{nobody}, 2*s.leaves)
-	return s
+	return z
 }
 
 // place returns the offsets that follow from an order.
@@ -53,8 +55,8 @@ func (s *skyline) place(order []int) []int {
 	for rank, i := range order {
 		ranks[i] = int32(rank)
 	}
-	for at, i := range s.byStart {
-		s.waiting[s.leaves+at] = waiting{ranks[i], int32(s.blocks[i].end())}
+	for at, i := range s.blockAt {
+		s.waiting[s.leaves+at] = waiting{ranks[i], int32(s.blocks[i].start()), int32(s.blocks[i].end())}
 	}
 	for node := s.leaves - 1; node > 0; node-- {
 		s.summarise(node)
@@ -68,12 +70,12 @@ func (s *skyline) place(order []int) []int {
 		if end == 0 || s.height[start] != height {
 			continue
 		}
-		leaf := s.first(1, 0, s.leaves, start, end, 0)
+		leaf := s.first(1, int32(start), int32(end), 0)
 		if leaf == 0 {
 			s.raise(start, end, s.lowerNeighbour(start, end))
 			continue
 		}
-		i := s.byStart[leaf-s.leaves]
+		i := s.blockAt[leaf-s.leaves]
 		offsets[i], s.waiting[leaf] = height, nobody
 		for node := leaf / 2; node > 0; node /= 2 {
 			s.summarise(node)
@@ -90,23 +92,23 @@ func (s *skyline) place(order []int) []int {
 
 func (s *skyline) summarise(node int) {
 	l, r := s.waiting[2*node], s.waiting[2*node+1]
-	s.waiting[node] = waiting{min(l.rank, r.rank), min(l.end, r.end)}
+	s.waiting[node] = waiting{min(l.rank, r.rank), max(l.start, r.start), min(l.end, r.end)}
 }
 
 // first returns the leaf of the first waiting block within a time, looking under one node for a
 // better one than best. Leaf 0 stands for none.
-func (s *skyline) first(node, lo, hi, start, end, best int) int {
-	if w := s.waiting[node]; hi <= s.from[start] || lo >= s.from[end] || int(w.end) > end || w.rank >= s.waiting[best].rank {
+func (s *skyline) first(node int, start, end int32, best int) int {
+	if w := s.waiting[node]; w.start < start || w.end > end || w.rank >= s.waiting[best].rank {
 		return best
 	}
 	if node >= s.leaves {
 		return node
 	}
-	mid := (lo + hi) / 2
-	if s.waiting[2*node].rank < s.waiting[2*node+1].rank {
-		return s.first(2*node+1, mid, hi, start, end, s.first(2*node, lo, mid, start, end, best))
+	child := 2 * node
+	if s.waiting[child+1].rank < s.waiting[child].rank {
+		child++
 	}
-	return s.first(2*node, lo, mid, start, end, s.first(2*node+1, mid, hi, start, end, best))
+	return s.first(child^1, start, end, s.first(child, start, end, best))
 }
 
 func (s *skyline) lowerNeighbour(start, end int) int {
