@@ -11,6 +11,18 @@ const maxGrowth = 4
 // largeProblem is the number of operations from which the frontier is sampled coarsely.
 const largeProblem = 3000
 
+// A grain says how densely the frontier is sampled.
+type grain struct {
+	stride    float64   // the share by which the budget falls from one trial to the next
+	gain      float64   // the least share of the cost that is worth a trial
+	exponents []float64 // of the eviction policies to try
+}
+
+var (
+	fine   = grain{stride: 0.025, gain: 0.0002, exponents: []float64{0, 0.5, 1}}
+	coarse = grain{stride: 0.1, gain: 0.015, exponents: []float64{0.5}}
+)
+
 // A frontier holds the candidates that no other beats in both live bytes and cost, smallest first.
 type frontier []candidate
 
@@ -60,13 +72,12 @@ func (s *search) explore() {
 	if s.origin.live == 0 {
 		return
 	}
-	if len(s.ops) < largeProblem {
-		s.reverseChains(s.orders[0], 0.005)
-		s.descend(0.025, 0, 0.5, 1)
-	} else {
-		s.reverseChains(s.orders[0], 0.015)
-		s.descend(0.1, 0.5)
+	grain := fine
+	if len(s.ops) >= largeProblem {
+		grain = coarse
 	}
+	s.reverseChains(s.orders[0], max(grain.gain, 0.005))
+	s.descend(grain)
 	s.improveFrontier()
 	// The last bytes are not worth any price: half the plain cost must save a hundredth of them.
 	price := func(c candidate) float64 { return float64(c.live) * (50*s.origin.cost + c.cost) }
@@ -75,17 +86,21 @@ func (s *search) explore() {
 }
 
 // descend evicts at ever lower budgets, both afresh and from the best schedule so far.
-func (s *search) descend(stride float64, exponents ...float64) {
-	fresh := 0 // budgets in a row at which starting afresh gained nothing
+func (s *search) descend(g grain) {
+	const patience = 0.5 // how far the budget may fall without a gain from starting afresh
+	lastGain := s.origin.live
 	for budget := s.origin.live; budget > 0 && budget >= s.frontier[0].live*3/4; {
-		budget -= max(int(stride*float64(budget)), 1)
-		above := s.frontier[min(s.frontier.within(budget), len(s.frontier)-1)]
-		fresh++
-		for _, exponent := range exponents {
+		budget -= max(int(g.stride*float64(budget)), 1)
+		n := s.frontier.within(budget)
+		above := s.frontier[min(n, len(s.frontier)-1)]
+		worthFilling := n == 0 || s.frontier[n-1].cost > above.cost*(1+g.gain)
+		for _, exponent := range g.exponents {
 			p := policy{exponent: exponent}
-			s.offer(s.shrink(above.steps, budget, s.floor(), p))
-			if float64(fresh)*stride < 0.5 && s.offer(s.shrink(s.origin.steps, budget, s.floor(), p)) {
-				fresh = 0
+			if float64(budget) > patience*float64(lastGain) && s.offer(s.shrink(s.origin.steps, budget, s.floor(), p)) {
+				lastGain = budget
+			}
+			if worthFilling {
+				s.offer(s.shrink(above.steps, budget, s.floor(), p))
 			}
 		}
 	}

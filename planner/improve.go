@@ -29,7 +29,7 @@ func (s *search) improveFrontier() {
 		for range 1 + rng.IntN(s.walk()) {
 			next := s.vary(rng, from.steps, budget, s.floor())
 			effort -= len(from.steps)
-			if s.offer(next) || next.steps != nil && next.cost <= 1.15*from.cost && next.live <= from.live+from.live/16 {
+			if s.offer(next) || next.steps != nil && next.cost <= 1.3*from.cost && next.live <= from.live+from.live/8 {
 				from = next
 			}
 		}
