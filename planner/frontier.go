@@ -94,13 +94,17 @@ func (s *search) descend(g grain) {
 		n := s.frontier.within(budget)
 		above := s.frontier[min(n, len(s.frontier)-1)]
 		worthFilling := n == 0 || s.frontier[n-1].cost > above.cost*(1+g.gain)
+		maxSteps := 2 * s.maxSteps()
+		if n > 0 { // a schedule far longer than one that fits already is a lost cause
+			maxSteps = 3 * len(s.frontier[n-1].steps) / 2
+		}
 		for _, exponent := range g.exponents {
 			p := policy{exponent: exponent}
-			if float64(budget) > patience*float64(lastGain) && s.offer(s.shrink(s.origin.steps, budget, s.floor(), p)) {
+			if float64(budget) > patience*float64(lastGain) && s.offer(s.shrink(s.origin.steps, budget, maxSteps, s.floor(), p)) {
 				lastGain = budget
 			}
 			if worthFilling {
-				s.offer(s.shrink(above.steps, budget, s.floor(), p))
+				s.offer(s.shrink(above.steps, budget, maxSteps, s.floor(), p))
 			}
 		}
 	}
@@ -108,8 +112,8 @@ func (s *search) descend(g grain) {
 
 // shrink evicts down to the budget, then takes back the evictions that proved needless. On failure
 // the candidate has no steps.
-func (s *search) shrink(base schedule, budget int, floor float64, p policy) candidate {
-	steps := s.evictor.fit(base, budget, 2*s.maxSteps(), p)
+func (s *search) shrink(base schedule, budget, maxSteps int, floor float64, p policy) candidate {
+	steps := s.evictor.fit(base, budget, maxSteps, p)
 	if steps == nil {
 		return candidate{}
 	}

@@ -67,7 +67,7 @@ func (s *search) vary(rng *rand.Rand, steps schedule, budget int, floor float64)
 		}
 	}
 	p := policy{exponent: float64(rng.IntN(3)) / 2, noise: []float64{0.2, 1, 8}[rng.IntN(3)], seed: rng.Uint64()}
-	return s.shrink(s.prune(steps), budget, floor, p)
+	return s.shrink(s.prune(steps), budget, 2*len(steps)+maxRecipe, floor, p)
 }
 
 // forget removes a few neighbouring replays, or all those of some neighbouring operations.
