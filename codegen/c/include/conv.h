@@ -1,0 +1,47 @@
+// What a convolution's kernels share.
+#pragma once
+#include "matmul.h"
+
+// A window along one axis: for result i, its taps read the source from i * stride + first on.
+typedef struct {
+    i64 taps, first;
+    i64 earlier; // taps that belong to earlier phases
+} window;
+
+// The positions of an image that are congruent modulo the stride are one phase. Each tap serves one
+// phase, and the gradient of a phase is a convolution of stride 1 with those taps, last to first.
+INLINE i64 phase_of_tap(i64 tap, i64 stride, i64 dilation, i64 padding) {
+    return ((tap * dilation - padding) % stride + stride) % stride;
+}
+
+INLINE window window_of_phase(i64 phase, i64 taps, i64 stride, i64 dilation, i64 padding) {
+    if (stride == 1) return (window){taps, padding - (taps - 1) * dilation, 0};
+    window w = {0};
+    for (i64 tap = 0; tap < taps; tap++) {
+        i64 own = phase_of_tap(tap, stride, dilation, padding);
+        w.earlier += own < phase;
+        if (own == phase) w.taps++, w.first = (phase + padding - tap * dilation) / stride;
+    }
+    return w;
+}
+
+// Both may overwrite up to VL - 1 floats past the last.
+INLINE void fill_zeros(float *to, i64 count) {
+    for (i64 i = 0; i < count; i += VL) {
+        __asm__("" : : "X"(to)); // or the compiler calls memset for a few vectors
+        vstore(to + i, (vf){0});
+    }
+}
+
+INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int is_bf16) {
+    i64 i = 0;
+    for (; i + VL <= count; i += VL) {
+        __asm__("" : : "X"(to));
+        vstore(to + i, load_either(from, at + i, VL, is_bf16));
+    }
+    if (i < count) vstore(to + i, load_either(from, at + i, count - i, is_bf16));
+}
+
+OUTLINE void transposed_f32(vf x[VL], const void *from, i64 stride, i64 rows, int n) { load_transposed(x, from, 0, stride, rows, n, 0); }
+OUTLINE void transposed_bf16(vf x[VL], const void *from, i64 stride, i64 rows, int n) { load_transposed(x, from, 0, stride, rows, n, 1); }
+#define LOAD_TRANSPOSED(x, from, stride, rows, n) (IS_BF16(from) ? transposed_bf16 : transposed_f32)(x, from, stride, rows, n)

@@ -1,0 +1,29 @@
+// Copies count elements of a pixel's patch, from its element first on. A patch is ordered by tap and
+// then by channel, and is 0 outside the source. The pixels form a grid of GRID_H by GRID_W in each image.
+//
+// Where a row of taps lies in one piece, it is one run. Otherwise each tap is.
+#define ROW_IS_RUN (GROUPS == 1 && PATCH_DILATION_W == 1)
+
+OUTLINE void k_gather(const k_job *job, float *to, uint64_t pixel, i64 first, i64 count) {
+    pixel += job->first_pixel;
+    i64 top = pixel / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first, left = pixel % GRID_W * PATCH_STRIDE_W + job->columns.first;
+    i64 image = pixel / (GRID_W * GRID_H), taps = PHASES > 1 ? job->columns.taps : FILTER_W;
+    if (count == 0) return;
+
+    i64 run = ROW_IS_RUN ? taps * PATCH_CHANNELS : PATCH_CHANNELS;
+    i64 tap = (uint64_t)first / PATCH_CHANNELS, r = tap / taps, s = ROW_IS_RUN ? 0 : tap % taps;
+    to -= first - (r * taps + s) * PATCH_CHANNELS;
+    i64 from = first - (r * taps + s) * PATCH_CHANNELS;
+    for (i64 end = from + count; end > 0; end -= run, to += run, from = 0) {
+        i64 y = top + r * PATCH_DILATION_H, x = left + s * PATCH_DILATION_W, until = MIN(run, end);
+        i64 low = until, high = until; // the part of the run that lies in the source
+        if (y >= 0 && y < SOURCE_H) {
+            low = MIN(MAX(from, -x * PATCH_CHANNELS), until);
+            high = MAX(MIN(until, (SOURCE_W - x) * PATCH_CHANNELS), low);
+        }
+        fill_zeros(to + from, low - from);
+        copy_run(to + low, job->source, ((image * SOURCE_H + y) * SOURCE_W + x) * GROUPS * PATCH_CHANNELS + low, high - low, IS_BF16(job->source));
+        fill_zeros(to + high, until - high);
+        if (ROW_IS_RUN || ++s == taps) r++, s = 0;
+    }
+}

@@ -1,0 +1,89 @@
+// A convolution that makes features, or an image, as a product of patches [pixel, (tap, channel)] and
+// the filter [(tap, channel), result's channel]. There is a job for each group and phase.
+
+#define TAPS (FILTER_H * FILTER_W)
+
+typedef struct {
+    const A_TYPE *a, *source;
+    const B_TYPE *b;
+    i64 depth, first_pixel, group, phase;
+    window rows, columns;
+    k_context context;
+} k_job;
+
+INLINE window k_rows(i64 phase) {
+    return MAKES_IMAGE ? window_of_phase(phase, FILTER_H, STRIDE_H, DILATION_H, PADDING_H) : (window){FILTER_H, -PADDING_H, 0};
+}
+
+INLINE window k_columns(i64 phase) {
+    return MAKES_IMAGE ? window_of_phase(phase, FILTER_W, STRIDE_W, DILATION_W, PADDING_W) : (window){FILTER_W, -PADDING_W, 0};
+}
+
+// Where the taps of a phase start, among all.
+INLINE i64 k_first_tap(window rows, window columns) { return rows.earlier * FILTER_W + rows.taps * columns.earlier; }
+
+INLINE k_job k_job_of(const tc_args *args, i64 job) {
+    i64 group = job / PHASES, phase = job % PHASES;
+    window rows = k_rows(phase / STRIDE_W), columns = k_columns(phase % STRIDE_W);
+    const B_TYPE *filter = TAPS > 1 ? args->workspace : args->operands[FILTER_OPERAND];
+    return (k_job){
+        .source = (const A_TYPE *)args->operands[SOURCE_OPERAND] + group * PATCH_CHANNELS,
+        .b = filter + (group * TAPS + k_first_tap(rows, columns)) * PATCH_CHANNELS * N,
+        .depth = rows.taps * columns.taps * PATCH_CHANNELS,
+        .group = group,
+        .phase = phase,
+        .rows = rows,
+        .columns = columns,
+        .context = k_prepare(args),
+    };
+}
+
+// The result's pixel for a row of the product, or -1 if this phase's grid ends before it.
+INLINE i64 k_pixel(const k_job *job, uint64_t row) {
+    if (PHASES == 1) return row;
+    i64 y = row / GRID_W % GRID_H * STRIDE_H + job->phase / STRIDE_W, x = row % GRID_W * STRIDE_W + job->phase % STRIDE_W;
+    return y < IMAGE_H && x < IMAGE_W ? ((i64)(row / (GRID_W * GRID_H)) * IMAGE_H + y) * IMAGE_W + x : -1;
+}
+
+INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) {
+    i64 pixel = k_pixel(job, row);
+    if (PHASES == 1 || pixel >= 0) k_finish(job->context, pixel, job->group * N + column, sums, n);
+}
+
+INLINE void k_warm(const k_job *job, i64 row, i64 column) { k_prefetch(job->context, k_pixel(job, row), job->group * N + column); }
+
+// An image's gradient takes the taps phase by phase, and each phase's from last to first.
+INLINE i64 k_place_of_tap(i64 tap) {
+    i64 r = tap / FILTER_W, s = tap % FILTER_W;
+    window rows = k_rows(phase_of_tap(r, STRIDE_H, DILATION_H, PADDING_H)), columns = k_columns(phase_of_tap(s, STRIDE_W, DILATION_W, PADDING_W));
+    return k_first_tap(rows, columns) + (FILTER_H - 1 - r) / PERIOD_H * columns.taps + (FILTER_W - 1 - s) / PERIOD_W;
+}
+
+// The first phase lays the filter out as B, in the workspace. A task takes VL channels of the features.
+#define ARRANGE_TASKS (GROUPS * CEIL_DIV(GROUP_FEATURES, VL))
+OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
+    i64 group = task / CEIL_DIV(GROUP_FEATURES, VL), first = task % CEIL_DIV(GROUP_FEATURES, VL) * VL;
+    i64 features = MIN(VL, GROUP_FEATURES - first), row = GROUP_CHANNELS * TAPS;
+    const A_TYPE *filter = (const A_TYPE *)args->operands[FILTER_OPERAND] + (group * GROUP_FEATURES + first) * row;
+    float *to = (float *)args->workspace + group * GROUP_FEATURES * row;
+    vf x[VL];
+    if (!MAKES_IMAGE) {
+        for (i64 at = 0; at < row; at += VL) {
+            i64 n = MIN(VL, row - at);
+            LOAD_TRANSPOSED(x, filter + at, row, features, n);
+            for (i64 i = 0; i < n; i++) vstoren(to + ((at + i) % TAPS * GROUP_CHANNELS + (at + i) / TAPS) * N + first, x[i], features);
+        }
+        return;
+    }
+    for (i64 tap = 0; tap < TAPS; tap += VL) {
+        i64 taps = MIN(VL, TAPS - tap), places[VL];
+        NO_UNROLL for (i64 i = 0; i < taps; i++) places[i] = k_place_of_tap(tap + i) * GROUP_FEATURES + first;
+        for (i64 feature = 0; feature < features; feature++) {
+            for (i64 channel = 0; channel < N; channel += VL) {
+                i64 n = MIN(VL, N - channel);
+                LOAD_TRANSPOSED(x, filter + feature * row + channel * TAPS + tap, TAPS, n, taps);
+                NO_UNROLL for (i64 i = 0; i < taps; i++) vstoren(to + (places[i] + feature) * N + channel, x[i], n);
+            }
+        }
+    }
+}

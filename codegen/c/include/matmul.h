@@ -1,0 +1,101 @@
+// What matrix products and convolutions share: the copies that lay an operand out for a register tile.
+#pragma once
+#include "vector.h"
+
+// Of a value for each of the machines in matmul_plan.go, the host's.
+#if VL == 16
+#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)avx512)
+#elif VL == 8
+#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)avx2)
+#elif VREGS == 32
+#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)neon)
+#else
+#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)sse)
+#endif
+
+#define LINE_BYTES 64
+#define LINE_FLOATS 16
+#define PREFETCH(p) __builtin_prefetch(p, 0, 2)
+
+// A matrix of f32 or bf16 to copy. In the copy, its lanes are neighbours.
+typedef struct {
+    const void *from;
+    i64 lanes, steps;
+    i64 lane_stride, step_stride;
+} pack_source;
+
+// Where a copy goes: panels of width lanes, a multiple of VL, each with one row for each step.
+// Lanes past the source's last are left as they were, or made 0.
+typedef struct {
+    float *to;
+    i64 width, panel_floats;
+} pack_panels;
+
+INLINE vf load_either(const void *from, i64 at, int n, int is_bf16) {
+    return is_bf16 ? vloadn_bf16((const bf16 *)from + at, n) : vloadn((const float *)from + at, n);
+}
+
+// The source's lanes are neighbours already.
+INLINE void pack_along(pack_panels p, pack_source s, int is_bf16) {
+    for (i64 step = 0; step < s.steps; step++) {
+        float *to = p.to + step * p.width;
+        i64 at = step * s.step_stride;
+        for (i64 first = 0; first < s.lanes; first += p.width, to += p.panel_floats) {
+            i64 lanes = MIN(p.width, s.lanes - first), lane = 0;
+            for (; lane + VL <= lanes; lane += VL) {
+                vf x = load_either(s.from, at + first + lane, VL, is_bf16);
+                __asm__("" : : "X"(to)); // or the compiler calls memcpy for a few vectors
+                vstore(to + lane, x);
+            }
+            if (lane < lanes) vstore(to + lane, load_either(s.from, at + first + lane, lanes - lane, is_bf16));
+        }
+    }
+}
+
+// Loads n neighbours from each of a few rows, and leaves the first of each in x[0], and so on.
+INLINE void load_transposed(vf x[VL], const void *from, i64 at, i64 stride, i64 rows, int n, int is_bf16) {
+    vf block[VL];
+    UNROLL for (int i = 0; i < VL; i++) {
+        block[i] = load_either(from, at, n, is_bf16);
+        at += i + 1 < rows ? stride : 0;
+    }
+    vtranspose(block);
+    UNROLL for (int i = 0; i < VL; i++) x[i] = block[i];
+}
+
+// The source's steps are neighbours. Up to VL - 1 rows past each panel's last step are overwritten.
+INLINE void pack_across(pack_panels p, pack_source s, int is_bf16) {
+    for (i64 lane = 0; lane < s.lanes; lane += VL) {
+        float *to = p.to + lane / p.width * p.panel_floats + lane % p.width;
+        for (i64 step = 0; step < s.steps; step += VL) {
+            vf x[VL];
+            load_transposed(x, s.from, lane * s.lane_stride + step, s.lane_stride, s.lanes - lane, MIN(VL, s.steps - step), is_bf16);
+            UNROLL for (int i = 0; i < VL; i++, to += p.width) vstore(to, x[i]);
+        }
+    }
+}
+
+INLINE void pack_strided(pack_panels p, pack_source s, int is_bf16) {
+    for (i64 lane = 0; lane < s.lanes; lane++) {
+        float *to = p.to + lane / p.width * p.panel_floats + lane % p.width;
+        for (i64 step = 0; step < s.steps; step++) {
+            i64 at = lane * s.lane_stride + step * s.step_stride;
+            to[step * p.width] = is_bf16 ? widen(((const bf16 *)s.from)[at]) : ((const float *)s.from)[at];
+        }
+    }
+}
+
+// Each is compiled once for all the kernels of a file, if any of them uses it.
+OUTLINE void pack_along_f32(pack_panels p, pack_source s) { pack_along(p, s, 0); }
+OUTLINE void pack_along_bf16(pack_panels p, pack_source s) { pack_along(p, s, 1); }
+OUTLINE void pack_across_f32(pack_panels p, pack_source s) { pack_across(p, s, 0); }
+OUTLINE void pack_across_bf16(pack_panels p, pack_source s) { pack_across(p, s, 1); }
+
+#define IS_BF16(p) (sizeof *(p) == sizeof(bf16))
+#define PACK(panels, from, lanes, lane_stride, steps, step_stride)                             \
+    do {                                                                                       \
+        pack_source source = {from, lanes, steps, lane_stride, step_stride};                   \
+        if ((lane_stride) == 1) (IS_BF16(from) ? pack_along_bf16 : pack_along_f32)(panels, source); \
+        else if ((step_stride) == 1) (IS_BF16(from) ? pack_across_bf16 : pack_across_f32)(panels, source); \
+        else pack_strided(panels, source, IS_BF16(from));                                      \
+    } while (0)

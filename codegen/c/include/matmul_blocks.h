@@ -1,0 +1,88 @@
+// A blocked product: JOBS products of A [M, K] and B [K, N].
+//
+// A task makes MC rows of a strip of NC columns, in passes of KC steps. A pass keeps its block of B
+// in the second-level cache, and takes A's rows past it, one tile's worth at a time. Between passes
+// the sums wait in scratch. If there is only one pass, the next task finds B's block ready.
+// A tile at an edge moves back to overlap its neighbour, so that there is one shape of tile.
+//
+// The kernel supplies
+//
+//   k_job k_job_of(args, i64 job)   with the fields a, b and depth, which is at most K
+//   k_put(job, row, column, vf, n)  which takes n finished sums
+//   k_warm(job, row, column)        which prefetches what k_put will touch
+//   k_gather(job, to, pixel, first, count), if GATHERS_A or GATHERS_B: a part of one row of that operand
+
+INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i64 depth) {
+#if GATHERS_A
+    for (i64 i = 0; i < rows; i++) k_gather(job, to + i * A_WIDTH, row + i, step, depth);
+#else
+    const A_TYPE *from = job->a + row * A_ROW + step * A_STEP;
+    pack_panels panels = {to, A_WIDTH, 0};
+    if (A_BY_STEPS) PACK(panels, from, rows, 1, depth, A_STEP);
+    else if (A_STEP == 1) PACK(panels, from, depth, 1, rows, A_ROW);
+    else pack_strided(panels, (pack_source){from, depth, rows, A_STEP, A_ROW}, IS_BF16(from));
+#endif
+}
+
+INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 step, i64 depth) {
+#if GATHERS_B
+    for (i64 i = 0; i < depth; i++) k_gather(job, to + i * TILE_B_STEP, step + i, column, columns);
+#else
+    pack_panels panels = {to, NR, PANEL_FLOATS};
+    PACK(panels, job->b + step * B_STEP + column * B_COLUMN, columns, B_COLUMN, depth, B_STEP);
+#endif
+}
+
+OUTLINE void k_finish_tile(const k_job *shared, const float *sums, i64 row, i64 column) {
+    const k_job job = *shared;
+    i64 end = MIN(row + MR, M), columns = N % NR ? MIN(NR, N - column) : NR;
+    NO_UNROLL for (; row < end; row++, sums += NR) {
+        if (N % NR == 0 && LIGHT_EPILOGUE) {
+            UNROLL for (i64 j = 0; j < NR; j += VL) k_put(&job, row, column + j, vload(sums + j), VL);
+        } else {
+            NO_UNROLL for (i64 j = 0; j < columns; j += VL) k_put(&job, row, column + j, vload(sums + j), N % VL ? MIN(VL, columns - j) : VL);
+        }
+    }
+}
+
+static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
+    i64 strip = task / ROW_BLOCKS;
+    const k_job job = k_job_of(args, strip / STRIPS);
+    i64 top = task % ROW_BLOCKS * MC, bottom = MIN(top + MC, M);
+    i64 left = strip % STRIPS * NC, right = MIN(left + NC, N);
+    float *b_copy = thread->scratch, *a_copy = b_copy + B_FLOATS, *all_sums = a_copy + A_FLOATS;
+
+    i64 step = 0;
+    do {
+        i64 depth = MIN(KC, job.depth - step);
+        int finishes = ONE_PASS || step + KC >= job.depth;
+        if (PACKS_B && !(ONE_PASS && thread->held == strip)) k_pack_b(&job, b_copy, left, right - left, step, depth);
+        thread->held = strip;
+
+        k_ahead ahead = {.job = &job, .finishes = finishes, .b_line = ONE_PASS ? top * PANELS * B_LINES_A_ROUND : 0};
+        if (!finishes) ahead.b = job.b + (step + KC) * B_STEP + left * B_COLUMN;
+        else if (right < N && (ONE_PASS || bottom == M)) ahead.b = job.b + right * B_COLUMN;
+
+        float *sums = all_sums;
+        i64 copied = 0; // the first row of A's copy
+        for (i64 row = top; row < bottom; row += MR) {
+            i64 tile_row = M % MR ? MIN(row, M - MR) : row;
+            if (PACKS_A && (row - top) % AC == 0) {
+                copied = tile_row;
+                k_pack_a(&job, a_copy, copied, MIN(row + AC, bottom) - copied, step, depth);
+            }
+            const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW : (const float *)job.a + tile_row * A_ROW + step * A_STEP;
+            ahead.a = a + MR * TILE_A_ROW, ahead.row = row + MR;
+            for (i64 column = left; column < right; column += NR) {
+                i64 tile_column = !PACKS_B && N % NR ? MIN(column, N - NR) : column;
+                const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS : (const float *)job.b + step * B_STEP + tile_column;
+                ahead.column = column;
+                k_tile(a, b, depth, sums, !ONE_PASS && step > 0, &ahead);
+                if (finishes) k_finish_tile(&job, sums + (row - tile_row) * NR + column - tile_column, row, column);
+                ahead.b_line += MR * B_LINES_A_ROUND;
+                if (!ONE_PASS) sums += MR * NR;
+            }
+        }
+        step += KC;
+    } while (!ONE_PASS && step < job.depth);
+}

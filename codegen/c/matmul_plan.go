@@ -1,0 +1,245 @@
+package c
+
+import (
+	"math"
+
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// A machine is a kind of host, as far as a product's tiles and blocks care.
+type machine struct {
+	lanes, registers int
+	block            int // floats of B that stay in the second-level cache while A streams past
+}
+
+// machines is in the order of BY_MACHINE's arguments: AVX-512, AVX2, NEON, SSE.
+var machines = [...]machine{{16, 32, 128 << 10}, {8, 16, 64 << 10}, {4, 32, 64 << 10}, {4, 16, 32 << 10}}
+
+const (
+	lineFloats    = 16
+	scratchFloats = 1 << 18
+	// cachedBytes is the most that a kernel may touch and still expect to find in its own cache.
+	cachedBytes = 512 << 10
+)
+
+// A product is the jobs of matmul_blocks.h: each multiplies A [m, k] by B [k, n].
+type product struct {
+	jobs, m, n, k int
+	a, b          factor
+	bytes         int  // that the kernel touches
+	light         bool // see isLight
+}
+
+// A factor is A or B.
+type factor struct {
+	dtype       tensor.DType
+	step, outer int  // its strides along the depth, and along its other axis
+	gathered    bool // it has no strides: its rows are a convolution's patches
+}
+
+// A tile is the sums that stay in registers.
+type tile struct{ rows, vectors int }
+
+// A blocking is how one machine does a product. The names are those of matmul_blocks.h.
+type blocking struct {
+	tile
+	mc, nc, kc     int
+	ac             int // rows of A that are copied at once
+	packsA, packsB bool
+}
+
+// cycles is what a step takes, on a core that does two multiply-adds and two loads in a cycle, and
+// needs four cycles from one multiply-add to the next on the same sum. No load is entirely free.
+func (t tile) cycles() float64 {
+	loads := float64(t.rows + t.vectors)
+	return max(float64(t.rows*t.vectors)/2, 0.55*loads, 4) + 0.04*loads + 0.05*float64(t.vectors)
+}
+
+// tile picks the tile that covers rows by columns soonest. None has more rows than the first-level
+// cache has ways, because rows that lie a page apart share one set.
+func (m machine) tile(rows, columns int) (best tile) {
+	const ways = 8
+	least := math.Inf(1)
+	for vectors := 1; vectors <= 5; vectors++ {
+		for height := 1; height <= min(rows, ways, (m.registers-1)/vectors-1); height++ {
+			t := tile{height, vectors}
+			if cycles := float64(ceilDiv(rows, height)*ceilDiv(columns, vectors*m.lanes)) * t.cycles(); cycles < least {
+				best, least = t, cycles
+			}
+		}
+	}
+	return best
+}
+
+// plan picks the blocking that a model of the machine finds fastest.
+func (p product) plan(m machine) (best blocking) {
+	t := m.tile(p.m, p.n)
+	width := t.vectors * m.lanes
+	least := math.Inf(1)
+	for _, b := range p.copies(t, width) {
+		for _, depth := range []int{p.k, 1024, 512, 256, 128, 64} {
+			b.kc = min(p.k, roundUp(ceilDiv(p.k, ceilDiv(p.k, depth)), lineFloats))
+			for _, b.nc = range evenSizes(p.n, width) {
+				for _, b.mc = range evenSizes(p.m, b.ac) {
+					if !p.fits(m, b) {
+						continue
+					}
+					if cost := p.cost(m, b); cost < least {
+						best, least = b, cost
+					}
+				}
+			}
+		}
+	}
+	return best
+}
+
+// copies lists the ways to copy the operands, or to leave them where they lie.
+func (p product) copies(t tile, width int) (ways []blocking) {
+	ofA := []blocking{{tile: t, ac: t.rows, packsA: true}}
+	if p.transposesA() {
+		ofA[0].ac = t.rows * lineFloats / gcd(t.rows, lineFloats) // whole cache lines
+	}
+	if p.a.dtype == tensor.F32 && !p.a.gathered {
+		ofA = append(ofA, blocking{tile: t, ac: t.rows})
+	}
+	for _, b := range ofA {
+		if p.b.dtype == tensor.F32 && !p.b.gathered && p.b.outer == 1 && p.n >= width {
+			ways = append(ways, b)
+		}
+		b.packsB = true
+		ways = append(ways, b)
+	}
+	return ways
+}
+
+func (p product) transposesA() bool { return !p.a.gathered && p.a.outer == 1 && p.a.step != 1 }
+
+// evenSizes lists the multiples of unit that cut a length into a few nearly equal parts, or into many.
+func evenSizes(length, unit int) (sizes []int) {
+	units := ceilDiv(length, unit)
+	for parts := 1; len(sizes) == 0 || sizes[len(sizes)-1] > unit; {
+		if size := ceilDiv(units, parts) * unit; len(sizes) == 0 || size < sizes[len(sizes)-1] {
+			sizes = append(sizes, size)
+		}
+		if parts&(parts-1) == 0 { // 1, 2, 3, 4, 6, 8, 12, ...
+			parts += max(1, parts/2)
+		} else {
+			parts += parts / 3
+		}
+	}
+	return sizes
+}
+
+// fits reports whether the blocks fit the cache and the scratch.
+func (p product) fits(m machine, b blocking) bool {
+	const padding = 3 * lineFloats // no less than matmul_layout.h adds
+	blockOfB, sums := b.kc*b.nc, b.rows*b.nc
+	if b.kc < p.k {
+		sums = b.mc * b.nc
+	}
+	if !b.packsB {
+		blockOfB = b.kc * max(b.nc, setSpan(p.b.step))
+	}
+	blockOfA := b.kc * b.ac
+	return blockOfB+blockOfA+sums <= m.block*5/4 && blockOfB <= m.block &&
+		(b.kc+padding)*(b.nc+b.ac+2*padding)+sums <= scratchFloats
+}
+
+// setSpan is how much of a cache each row of a matrix uses up, however little of it is read: rows
+// whose stride is a multiple of a large power of two crowd into a few sets.
+func setSpan(stride int) int { return stride & -stride }
+
+// cost adds up a product's cycles on a few numbers of cores. The few weigh most, as they take longest.
+func (p product) cost(m machine, b blocking) (cycles float64) {
+	const (
+		taskCycles = 150 // to claim one and to start it
+		passCycles = 1.5 // for a vector of sums to be stored and loaded again
+	)
+	width := b.vectors * m.lanes
+	strips, rowBlocks := ceilDiv(p.n, b.nc), ceilDiv(p.m, b.mc)
+	rows, columns := float64(roundUp(p.m, b.rows))/float64(rowBlocks), float64(roundUp(p.n, width))/float64(strips)
+	depth, passes := float64(p.k), float64(ceilDiv(p.k, b.kc))
+
+	step := b.cycles() * (1 + p.delayOfA(m, b) + p.delayOfB(m, b))
+	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*(depth*step+passes*passCycles*float64(b.rows*b.vectors))
+	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.transposesA(), false)
+	block := columns * depth / lineFloats * p.b.lineCycles(b.packsB, false, p.b.outer != 1)
+
+	tasks := p.jobs * strips * rowBlocks
+	for _, cores := range []int{2, 4, 8, 32} {
+		// The last to finish is about half a task behind the others.
+		own := float64(ceilDiv(tasks, cores))
+		blocks := own
+		if passes == 1 {
+			blocks = math.Ceil(own / float64(rowBlocks))
+		}
+		cycles += (own+0.25)*task + blocks*block
+	}
+	return cycles
+}
+
+// lineCycles is what it takes to bring a cache line's worth of a factor to the tile.
+func (f factor) lineCycles(packed, shortRuns, transposed bool) float64 {
+	switch {
+	case !packed:
+		return 1.5
+	case f.gathered, shortRuns, transposed:
+		return 5
+	}
+	return 3.5
+}
+
+// delayOfA is the share of time that the tile waits for an A that lies across its steps.
+func (p product) delayOfA(m machine, b blocking) float64 {
+	switch {
+	case b.packsA || p.a.step == 1:
+		return 0
+	case b.kc*setSpan(p.a.step) > m.block:
+		return 0.2
+	case p.a.step > 512:
+		return 0.05
+	}
+	return 0.01
+}
+
+// delayOfB is the same for a B that is not copied.
+func (p product) delayOfB(m machine, b blocking) (share float64) {
+	if b.packsB {
+		return 0
+	}
+	if p.b.step%m.lanes != 0 {
+		share += 0.08
+	}
+	if p.b.step > 512 {
+		return share + 0.08
+	}
+	return share + 0.01
+}
+
+// seconds estimates a product's time, with that of its kernel's epilogue and memory.
+func (p product) seconds(k *kernel.Kernel) float64 {
+	flops := 2 * float64(p.jobs) * float64(p.m) * float64(roundUp(p.n, lineFloats)) * float64(p.k)
+	return heavySeconds(k, flops)
+}
+
+// heavySeconds estimates the time of a kernel whose tiles do so many FLOPs.
+func heavySeconds(k *kernel.Kernel, flops float64) float64 {
+	const (
+		launchSeconds = 0.5e-6
+		tileFLOPs     = 400e9
+		epilogueOps   = 100e9
+		bytesASecond  = 150e9 // of those that the arithmetic does not hide
+	)
+	return launchSeconds + flops/tileFLOPs + float64(len(k.Loop.Body)*k.Loop.Points())/epilogueOps + float64(k.Bytes())/bytesASecond
+}
+
+func roundUp(a, b int) int { return ceilDiv(a, b) * b }
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
