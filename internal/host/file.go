@@ -1,0 +1,57 @@
+package host
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Replace writes a file beside the old one, syncs it, then renames it. Whatever fails, and whenever
+// the machine stops, the path holds all of the old content or all of the new.
+func Replace(path string, write func(io.Writer) error) error {
+	draft := path + ".part"
+	err := create(draft, write)
+	if err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
+		_ = os.Remove(draft)
+		return WriteError(path, err)
+	}
+	// Not every file system can sync a folder, and the file is whole either way.
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = errors.Join(folder.Sync(), folder.Close())
+	}
+	return nil
+}
+
+func create(path string, write func(io.Writer) error) error {
+	_ = os.Remove(path) // what a killed process left
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	buffer := bufio.NewWriterSize(file, 64<<10)
+	if err = write(buffer); err == nil {
+		err = buffer.Flush()
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// WriteError words a failure to write a file, without the name of the system call. It keeps nil.
+func WriteError(path string, err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write %s: %w", path, err)
+}
