@@ -1,0 +1,114 @@
+package builtin
+
+import (
+	"math"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// The layouts of an input and a weight, by the number of axes that the filter moves along.
+var (
+	imageLayouts  = [...][]string{1: {"[N, C, L]", "[C, L]"}, 2: {"[N, C, H, W]", "[C, H, W]"}}
+	filterLayouts = [...]string{1: "[out, in / groups, k]", 2: "[out, in / groups, kh, kw]"}
+)
+
+// pair is an option for height and width. A convolution along one axis has a height of 1.
+func (c *call) pair(name string, axes, least int) [2]int {
+	both := [2]int{least, least}
+	copy(both[2-axes:], c.perAxis(name, axes, least))
+	return both
+}
+
+func (c *call) window(axes int) graph.Window {
+	w := graph.Window{Stride: c.pair("stride", axes, 1), Dilation: c.pair("dilation", axes, 1), Groups: c.intFrom("groups", 1)}
+	if _, named := c.arg("padding").(string); !named || c.name == "conv_transpose2d" {
+		w.Padding = c.pair("padding", axes, 0)
+	}
+	return w
+}
+
+// channelsLast takes x, with or without a batch axis, to [N, H, W, C].
+func (c *call) channelsLast(x node, axes int) node {
+	if x.Rank() == axes+1 {
+		x = c.unsqueeze(x, 0)
+	}
+	if axes == 1 {
+		return c.unsqueeze(c.Transpose(x, 1, 2), 1)
+	}
+	return c.Permute(x, 0, 2, 3, 1)
+}
+
+// channelsFirst adds the bias to [N, H, W, C], and gives it the layout of the input x.
+func (c *call) channelsFirst(y, x, weight node, axes int) node {
+	if bias := c.floatsOf("bias", y.Shape[3:], weight); bias != nil {
+		y = c.add(y, bias)
+	}
+	if axes == 1 {
+		y = c.Transpose(c.unflatten(y, 1), 1, 2)
+	} else {
+		y = c.Permute(y, 0, 3, 1, 2)
+	}
+	return c.Reshape(y, y.Shape[y.Rank()-x.Rank():])
+}
+
+// checkFilter checks a weight against an input, of which it must take the given number of channels.
+func (c *call) checkFilter(x, weight node, channels, takes, groups int) {
+	for _, size := range weight.Shape[2:] {
+		if size < 1 || size > math.MaxInt32 {
+			panic(c.wrong("weight", "a filter of at least 1 and less than 2^31 positions on each axis", weight))
+		}
+	}
+	if weight.Shape[0]%groups != 0 {
+		panic(mistake("%s: the first axis of the weight, %v, does not divide into %d groups", c.name, weight.Type, groups))
+	}
+	if channels != takes {
+		panic(mistake("%s: the input, %v, has %s, but the weight, %v, takes %d", c.name, x.Type, count(channels, "channel"), weight.Type, takes).
+			try("channels come right after the batch axis: move them there with permute, or make the layer take %d", channels))
+	}
+}
+
+func conv(axes int) func(*call) Value {
+	return func(c *call) Value {
+		x, weight := c.ranked("x", c.floats("x"), imageLayouts[axes]...), c.ranked("weight", c.floats("weight"), filterLayouts[axes])
+		w, image, filter := c.window(axes), c.channelsLast(x, axes), weight
+		c.checkFilter(x, weight, image.Shape[3], elements([]int{weight.Shape[1], w.Groups}), w.Groups)
+		if axes == 1 {
+			filter = c.unsqueeze(weight, 2)
+		}
+		_, named := c.arg("padding").(string)
+		same := named && c.choice("padding", "same", "valid") == "same"
+		for i := range 2 {
+			if reach := w.Dilation[i] * (filter.Shape[2+i] - 1); same {
+				if w.Stride[i] != 1 {
+					panic(mistake(`%s: padding = "same" needs a stride of 1`, c.name).try("give the padding as a number, such as %d", reach/2))
+				}
+				w.Padding[i] = reach / 2
+				image = c.padAxis(image, 1+i, 0, reach%2, "constant", c.f32(0))
+			}
+			if w.Positions(i, image.Shape[1+i], filter.Shape[2+i]) == 0 {
+				panic(mistake("%s: the filter, %v, is larger than the padded input, %v", c.name, weight.Type, x.Type).try("add padding, or use a smaller kernel"))
+			}
+		}
+		return c.channelsFirst(c.Conv(w, image, filter), x, weight, axes)
+	}
+}
+
+func convTranspose(c *call) Value {
+	x, weight := c.ranked("x", c.floats("x"), imageLayouts[2]...), c.ranked("weight", c.floats("weight"), "[in, out / groups, kh, kw]")
+	w, features, extra := c.window(2), c.channelsLast(x, 2), c.pair("output_padding", 2, 0)
+	c.checkFilter(x, weight, features.Shape[3], weight.Shape[0], w.Groups)
+	var size [2]int
+	for i := range size {
+		if extra[i] >= max(w.Stride[i], w.Dilation[i]) {
+			panic(c.wrong("output_padding", "less than the stride or the dilation", int64(extra[i])))
+		}
+		size[i] = elements([]int{features.Shape[1+i], w.Stride[i]}) - w.Stride[i] - 2*w.Padding[i] + w.Dilation[i]*(weight.Shape[2+i]-1) + extra[i] + 1
+		if size[i] < 1 || features.Shape[1+i] == 0 {
+			panic(mistake("conv_transpose2d: a padding of %v leaves nothing of %v under the filter %v", tensor.Shape(w.Padding[:]), x.Type, weight.Type))
+		}
+		// An output padding of a stride or more makes room for further positions of the filter.
+		features = c.padAxis(features, 1+i, 0, extra[i]/w.Stride[i], "constant", c.f32(0))
+	}
+	return c.channelsFirst(c.ConvTranspose(w, features, weight, size[0], size[1]), x, weight, 2)
+}

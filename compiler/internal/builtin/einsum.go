@@ -1,0 +1,164 @@
+package builtin
+
+import (
+	"slices"
+	"strings"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// A term is a tensor with a label for each axis. The axes of `...` have labels below 'A', counted
+// from the last.
+type term struct {
+	x      node
+	labels []byte
+}
+
+func einsum(c *call) Value {
+	equation := strings.ReplaceAll(c.string("equation"), " ", "")
+	left, right, explicit := strings.Cut(equation, "->")
+	c.values[1] = c.list("operands")
+	operands, inputs := c.tensors("operands"), strings.Split(left, ",")
+	if len(inputs) != len(operands) {
+		panic(mistake("einsum: %q has %s, but there are %s", equation, count(len(inputs), "term"), count(len(operands), "tensor")))
+	}
+	terms, unnamed := make([]term, len(operands)), 0
+	for i, x := range operands {
+		spare := max(x.Rank()-len(strings.ReplaceAll(inputs[i], "...", "")), 0)
+		terms[i], unnamed = term{c.as(x, arithmetic(x)), parseLabels(inputs[i], spare)}, max(unnamed, spare)
+		if len(terms[i].labels) != x.Rank() {
+			panic(mistake("einsum: %q names %s, but its tensor is %v", inputs[i], count(len(terms[i].labels), "axis"), x.Type))
+		}
+	}
+	if !explicit {
+		right = implicitOutput(left)
+	}
+	output, sizes := parseLabels(right, unnamed), labelSizes(terms)
+	for i, label := range output {
+		if _, ok := sizes[label]; !ok || slices.Contains(output[:i], label) {
+			panic(mistake("einsum: the result of %q has `%c`, which must be in a term, and only once in the result", equation, label))
+		}
+	}
+	for i, t := range terms {
+		terms[i] = c.distinct(t, sizes)
+	}
+	result := terms[0]
+	for i, t := range terms[1:] {
+		needed := slices.Clone(output)
+		for _, later := range terms[i+2:] {
+			needed = append(needed, later.labels...)
+		}
+		result = c.contract(result, t, needed)
+	}
+	return c.Reshape(c.arranged(c.summedTo(result, output), output), sizesOf(output, sizes))
+}
+
+func parseLabels(text string, unnamed int) []byte {
+	before, after, ellipsis := strings.Cut(text, "...")
+	if strings.ContainsFunc(before+after, func(r rune) bool { return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }) {
+		panic(mistake("einsum: the term %q may hold only letters and one `...`", text).try(`write an equation such as "bij,bjk->bik"`))
+	}
+	labels := []byte(before)
+	for ; ellipsis && unnamed > 0; unnamed-- {
+		labels = append(labels, byte(unnamed))
+	}
+	return append(labels, after...)
+}
+
+// implicitOutput is `...` and the letters that appear once, in alphabetical order.
+func implicitOutput(inputs string) string {
+	once := slices.DeleteFunc([]byte(inputs), func(b byte) bool { return b < 'A' || strings.Count(inputs, string(b)) > 1 })
+	slices.Sort(once)
+	return "..." + string(once)
+}
+
+func labelSizes(terms []term) map[byte]int {
+	sizes, from := map[byte]int{}, map[byte]node{}
+	for _, t := range terms {
+		for axis, label := range t.labels {
+			size, known := t.x.Shape[axis], from[label]
+			repeated := slices.Index(t.labels, label)
+			if known != nil && size != sizes[label] && size != 1 && sizes[label] != 1 || t.x.Shape[repeated] != size {
+				name := "..."
+				if label >= 'A' {
+					name = string(label)
+				}
+				panic(mistake("einsum: `%s` is %d in %v, but %d in %v", name, sizes[label], known.Type, size, t.x.Type))
+			}
+			if known == nil || size != 1 {
+				sizes[label], from[label] = size, t.x
+			}
+		}
+	}
+	return sizes
+}
+
+func sizesOf(labels []byte, sizes map[byte]int) tensor.Shape {
+	shape := make(tensor.Shape, len(labels))
+	for i, label := range labels {
+		shape[i] = sizes[label]
+	}
+	return shape
+}
+
+// distinct drops the axes that broadcast, and takes the diagonal of those that share a label.
+func (c *call) distinct(t term, sizes map[byte]int) term {
+	all, strides := t.labels, t.x.Shape.Strides()
+	var labels []byte
+	for axis, label := range all {
+		if t.x.Shape[axis] == sizes[label] && !slices.Contains(labels, label) {
+			labels = append(labels, label)
+		}
+	}
+	shape := sizesOf(labels, sizes)
+	if shape.Elements() == t.x.Shape.Elements() {
+		return term{c.Reshape(t.x, shape), labels}
+	}
+	index := c.i32(0)
+	for axis, label := range all {
+		if i := slices.Index(labels, label); i >= 0 {
+			index = c.add(index, c.mul(c.Positions(shape, i), c.i32(strides[axis])))
+		}
+	}
+	return term{c.take(c.flat(t.x), 0, index), labels}
+}
+
+func (t term) filter(others []byte, shared bool) []byte {
+	return slices.DeleteFunc(slices.Clone(t.labels), func(label byte) bool { return slices.Contains(others, label) != shared })
+}
+
+// summedTo adds up the axes whose labels are not needed.
+func (c *call) summedTo(t term, needed []byte) term {
+	var axes graph.Axes
+	for axis, label := range t.labels {
+		if !slices.Contains(needed, label) {
+			axes |= graph.AxesOf(axis)
+		}
+	}
+	return term{c.without(c.Reduce(graph.Add, t.x, axes), axes), t.filter(needed, true)}
+}
+
+func (c *call) arranged(t term, labels []byte) node {
+	order := make([]int, len(labels))
+	for i, label := range labels {
+		order[i] = slices.Index(t.labels, label)
+	}
+	return c.Permute(t.x, order...)
+}
+
+// contract multiplies two terms, and adds up the axes that are not needed, in one matrix product.
+func (c *call) contract(a, b term, needed []byte) term {
+	a = c.summedTo(a, slices.Concat(needed, b.labels))
+	b = c.summedTo(b, slices.Concat(needed, a.labels))
+	shared := term{labels: a.filter(b.labels, true)}
+	batch, inner := shared.filter(needed, true), shared.filter(needed, false)
+	rows, columns := a.filter(b.labels, false), b.filter(a.labels, false)
+	sizes := labelSizes([]term{a, b})
+	matrices := func(t term, rows, columns []byte) node {
+		shape := append(sizesOf(batch, sizes), sizesOf(rows, sizes).Elements(), sizesOf(columns, sizes).Elements())
+		return c.Reshape(c.arranged(t, slices.Concat(batch, rows, columns)), shape)
+	}
+	labels := slices.Concat(batch, rows, columns)
+	return term{c.Reshape(c.matrixProduct(matrices(a, rows, inner), matrices(b, inner, columns)), sizesOf(labels, sizes)), labels}
+}

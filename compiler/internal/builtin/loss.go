@@ -1,0 +1,103 @@
+package builtin
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// reduced applies `reduction` to the losses. A mean divides by total, or if that is nil by their number.
+func (c *call) reduced(losses, total node) node {
+	reduction := c.choice("reduction", "mean", "sum", "none")
+	if reduction == "none" {
+		return losses
+	}
+	all := c.Reshape(c.sum(losses, upTo(losses.Rank())...), nil)
+	switch {
+	case reduction == "sum":
+		return all
+	case total == nil:
+		return c.div(all, c.f32(float64(losses.Shape.Elements())))
+	}
+	total = c.Reshape(total, nil)
+	return c.div(all, c.where(c.equal(total, c.f32(0)), c.f32(1), total))
+}
+
+func crossEntropy(c *call) Value {
+	logits, target := c.atLeast("logits", c.floats("logits"), 1), c.tensor("target")
+	last := logits.Rank() - 1
+	leading, classes := logits.Shape[:last], logits.Shape[last]
+	c.needElements(logits, graph.AxesOf(last))
+	weight, smoothing := c.floatsOf("weight", tensor.Shape{classes}, logits), c.fraction("label_smoothing")
+	if target.DType == tensor.F32 && slices.Equal(target.Shape, logits.Shape) {
+		return c.reduced(c.softLosses(logits, target, weight, smoothing), nil)
+	}
+	if !slices.Equal(target.Shape, leading) {
+		e := mistake("cross_entropy: the logits are %v, so the target must be i32%v, but it is %v", logits.Type, leading, target.Type).
+			try("give one class for each row, or f32 probabilities in the logits' shape")
+		if last > 1 && slices.Equal(target.Shape, replaced(logits.Shape, 1)) {
+			e = e.try("classes are on the last axis: move them there with permute")
+		}
+		panic(e)
+	}
+	ignored := c.int("ignore_index")
+	ids := c.flat(c.checked(c.indexes("target"), classes, min(max(ignored, math.MinInt32), math.MaxInt32)))
+	rows, real := c.Reshape(logits, tensor.Shape{leading.Elements(), classes}), c.Apply(graph.NotEqual, ids, c.i32(ignored))
+	var losses, shares node
+	if weight == nil {
+		losses, shares = c.CrossEntropy(rows, ids, smoothing), c.Cast(real, tensor.F32)
+	} else {
+		shares = c.only(real, c.take(weight, 0, c.only(real, ids)))
+		losses = c.mul(c.CrossEntropy(rows, ids, 0), shares)
+		if smoothing > 0 {
+			losses = c.add(c.times(losses, 1-smoothing), c.softLosses(rows, c.f32(smoothing/float64(classes)), weight, 0))
+		}
+	}
+	return c.reduced(c.Reshape(c.only(real, losses), leading), c.sum(shares, 0))
+}
+
+// softLosses is each row's cross-entropy against probabilities.
+func (c *call) softLosses(logits, target, weight node, smoothing float64) node {
+	last := logits.Rank() - 1
+	if smoothing > 0 {
+		target = c.add(c.times(target, 1-smoothing), c.f32(smoothing/float64(logits.Shape[last])))
+	}
+	if weight != nil {
+		target = c.mul(target, weight)
+	}
+	return c.unflatten(c.Apply(graph.Neg, c.sum(c.mul(target, c.LogSoftmax(logits, last)), last)), last)
+}
+
+// paired returns the named argument and the target, which do not broadcast: that is rarely meant.
+func (c *call) paired(name string) (x, target node) {
+	x, target = c.floats(name), c.floats("target")
+	if !slices.Equal(x.Shape, target.Shape) {
+		panic(mistake("%s needs equal shapes, but the prediction is %v and the target is %v", c.name, x.Shape, target.Shape).
+			try("make them equal with squeeze, reshape or expand"))
+	}
+	return x, target
+}
+
+func mseLoss(c *call) Value {
+	d := c.sub(c.paired("x"))
+	return c.reduced(c.mul(d, d), nil)
+}
+
+func l1Loss(c *call) Value { return c.reduced(c.Apply(graph.Abs, c.sub(c.paired("x"))), nil) }
+
+func binaryCrossEntropy(c *call) Value {
+	x, y := c.paired("logits")
+	// -log(sigmoid(x)) is tail - min(x, 0), and -log(sigmoid(-x)) is tail + max(x, 0). Neither overflows.
+	tail := c.Apply(graph.Log1p, c.Apply(graph.Exp, c.Apply(graph.Neg, c.Apply(graph.Abs, x))))
+	losses := c.add(c.sub(c.Apply(graph.Max, x, c.f32(0)), c.mul(x, y)), tail)
+	if c.has("pos_weight") {
+		more := c.mul(c.sub(c.fits("pos_weight", c.floats("pos_weight"), x.Shape), c.f32(1)), y)
+		losses = c.add(losses, c.mul(more, c.sub(tail, c.Apply(graph.Min, x, c.f32(0)))))
+	}
+	if c.has("weight") {
+		losses = c.mul(losses, c.fits("weight", c.floats("weight"), x.Shape))
+	}
+	return c.reduced(losses, nil)
+}

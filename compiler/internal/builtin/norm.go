@@ -1,0 +1,54 @@
+package builtin
+
+import (
+	"tc/internal/graph"
+)
+
+func (c *call) eps() float64 {
+	eps := c.number("eps")
+	if !(eps >= 0) {
+		panic(c.wrong("eps", "at least 0", c.arg("eps")))
+	}
+	return eps
+}
+
+// alongAxis combines y with an optional argument that has one value for each position of an axis.
+func (c *call) alongAxis(f graph.Fn, y node, name string, axis int) node {
+	if v := c.floatsOf(name, y.Shape[axis:axis+1], y); v != nil {
+		return c.Apply(f, y, c.placed(v, axis, y.Rank()))
+	}
+	return y
+}
+
+func (c *call) normLast(centered bool) node {
+	x := c.atLeast("x", c.floats("x"), 1)
+	if _, ok := c.arg("weight").([]Value); ok {
+		panic(c.wrong("weight", "a tensor", c.arg("weight")).try("%s acts on the last axis, and takes no normalized_shape", c.name))
+	}
+	y, _, _ := c.Standardize(x, graph.AxesOf(x.Rank()-1), c.eps(), centered)
+	return c.alongAxis(graph.Mul, y, "weight", x.Rank()-1)
+}
+
+func rmsNorm(c *call) Value { return c.normLast(false) }
+
+func layerNorm(c *call) Value {
+	y := c.normLast(true)
+	return c.alongAxis(graph.Add, y, "bias", y.Rank()-1)
+}
+
+func groupNorm(c *call) Value {
+	x, groups := c.atLeast("x", c.floats("x"), 2), c.intFrom("num_groups", 1)
+	if x.Shape[1]%groups != 0 {
+		panic(mistake("group_norm: the %d channels of %v do not divide into %d groups", x.Shape[1], x.Type, groups))
+	}
+	grouped := c.unflatten(x, 1, groups, x.Shape[1]/groups)
+	y, _, _ := c.Standardize(grouped, graph.AxesOf(upTo(grouped.Rank())[2:]...), c.eps(), true)
+	return c.alongAxis(graph.Add, c.alongAxis(graph.Mul, c.Reshape(y, x.Shape), "weight", 1), "bias", 1)
+}
+
+func standardize(c *call) Value {
+	x := c.floats("x")
+	axes := c.reducedAxes(x)
+	y, mean, variance := c.Standardize(x, axes, c.eps(), true)
+	return []Value{y, c.without(mean, axes), c.without(variance, axes)}
+}

@@ -1,0 +1,159 @@
+package builtin
+
+import (
+	"fmt"
+	"math"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+var operators = map[string]func(c *call, x, y Value) node{
+	"+":  applyIn(arithmetic, graph.Add),
+	"-":  applyIn(arithmetic, graph.Sub),
+	"*":  applyIn(arithmetic, graph.Mul),
+	"/":  applyIn(func(...Value) tensor.DType { return tensor.F32 }, graph.Div),
+	"//": divideDown(graph.FloorDiv),
+	"%":  divideDown(graph.Mod),
+	"**": (*call).power,
+	"==": applyIn(promote, graph.Equal),
+	"!=": applyIn(promote, graph.NotEqual),
+	"<":  applyIn(promote, graph.Less),
+	"<=": applyIn(promote, graph.LessEqual),
+	">":  swapped(applyIn(promote, graph.Less)),
+	">=": swapped(applyIn(promote, graph.LessEqual)),
+	"&":  bitwise(graph.And),
+	"|":  bitwise(graph.Or),
+}
+
+// Binary applies + - * / // % ** @ == != < <= > >= & or |, where at least one operand is a tensor.
+func Binary(context *Context, op string, x, y Value) (_ Value, err error) {
+	defer catch(&err)
+	c := &call{Context: context, name: "`" + op + "`"}
+	for _, v := range []Value{x, y} {
+		if _, ok := dtypeOf(v); !ok {
+			return nil, mistake("%s cannot take %s and %s", c.name, describe(x), describe(y)).try("%s", makeTensorHelp(v))
+		}
+	}
+	if op == "@" {
+		return c.product(x, y), nil
+	}
+	c.broadcast(x, y)
+	c.warnOfOuter(x, y)
+	c.warnOfOuter(y, x)
+	return operators[op](c, x, y), nil
+}
+
+// Unary applies - + or ~ to a tensor.
+func Unary(context *Context, op string, x *graph.Node) (Value, error) {
+	c := &call{Context: context}
+	switch {
+	case op == "+":
+		return c.as(x, arithmetic(x)), nil
+	case op == "-":
+		return c.Apply(graph.Neg, c.as(x, arithmetic(x))), nil
+	case x.DType == tensor.F32:
+		return nil, mistake("`~` takes bools or integers, not %v", x.Type).try("compare first, as in ~(x > 0)")
+	}
+	return c.Apply(graph.Xor, x, c.Scalar(x.DType, -1)), nil
+}
+
+func (c *call) warnOfOuter(column, row Value) {
+	x, _ := column.(node)
+	y, _ := row.(node)
+	if x == nil || y == nil || x.Rank() != 2 || y.Rank() != 1 {
+		return
+	}
+	if n := y.Shape[0]; n > 1 && x.Shape[0] == n && x.Shape[1] == 1 {
+		c.Warn(fmt.Sprintf("%s broadcasts %v against %v: the result is [%d, %d]", c.name, x.Shape, y.Shape, n, n),
+			"to pair the elements, write squeeze(x, -1); if every pair is meant, write y[none]")
+	}
+}
+
+func applyIn(joint func(...Value) tensor.DType, f graph.Fn) func(c *call, x, y Value) node {
+	return func(c *call, x, y Value) node {
+		d := joint(x, y)
+		return c.Apply(f, c.as(x, d), c.as(y, d))
+	}
+}
+
+func swapped(f func(c *call, x, y Value) node) func(c *call, x, y Value) node {
+	return func(c *call, x, y Value) node { return f(c, y, x) }
+}
+
+func bitwise(f graph.Fn) func(c *call, x, y Value) node {
+	return func(c *call, x, y Value) node {
+		if promote(x, y) == tensor.F32 {
+			panic(mistake("%s takes bools or integers, not %s and %s", c.name, describe(x), describe(y)).
+				try("compare first, in parentheses, as in (x > 0) & (y > 0)"))
+		}
+		return applyIn(promote, f)(c, x, y)
+	}
+}
+
+// divideDown is Python's quotient or remainder.
+func divideDown(f graph.Fn) func(c *call, x, y Value) node {
+	return func(c *call, dividend, divisor Value) node {
+		d := arithmetic(dividend, divisor)
+		x, y := c.as(dividend, d), c.as(divisor, d)
+		if d == tensor.I32 {
+			if v, ok := number(divisor); ok && v == 0 {
+				panic(mistake("%s divides %v by zero", c.name, x.Type))
+			}
+			return c.Apply(f, x, y)
+		}
+		quotient := c.Apply(graph.Floor, c.div(x, y))
+		if f == graph.FloorDiv {
+			return quotient
+		}
+		// The division may round up to a whole number, which leaves a remainder of the wrong sign.
+		rest := c.sub(x, c.mul(quotient, y))
+		return c.where(c.less(c.mul(rest, y), c.f32(0)), c.add(rest, y), rest)
+	}
+}
+
+func (c *call) power(base, exponent Value) node {
+	const mostProducts = 8 // beyond it, the products' rounding errors exceed Pow's
+	d := arithmetic(base, exponent)
+	e, known := number(exponent)
+	if known && e < 0 {
+		d = tensor.F32
+	}
+	x := c.as(base, d)
+	switch {
+	case !known && d == tensor.I32:
+		return c.integerPower(x, c.as(exponent, d))
+	case !known:
+	case d == tensor.I32 || e == math.Trunc(e) && e > 0 && e <= mostProducts:
+		return c.repeatedProduct(x, int(fitted(exponent, tensor.I32)))
+	case e == 0.5:
+		return c.Apply(graph.Sqrt, x)
+	case e == -0.5 || e == -1 || e == -2:
+		return c.div(c.f32(1), c.power(x, -e))
+	}
+	return c.Apply(graph.Pow, x, c.as(exponent, d))
+}
+
+func (c *call) repeatedProduct(x node, n int) node {
+	switch {
+	case n == 0:
+		return c.Full(x.Type, 1)
+	case n == 1:
+		return x
+	case n%2 == 1:
+		return c.mul(c.repeatedProduct(x, n-1), x)
+	}
+	return c.repeatedProduct(c.mul(x, x), n/2)
+}
+
+// integerPower squares and multiplies, since Pow would round. As in PyTorch, the fraction that a
+// negative exponent leaves is dropped.
+func (c *call) integerPower(x, exponent node) node {
+	whole := c.Apply(graph.Or, c.less(c.i32(-1), exponent), c.equal(c.Apply(graph.Abs, x), c.i32(1)))
+	result := c.Cast(whole, tensor.I32)
+	for bit := range 31 {
+		set := c.Cast(c.Apply(graph.And, exponent, c.i32(1<<bit)), tensor.Bool)
+		result, x = c.where(set, c.mul(result, x), result), c.mul(x, x)
+	}
+	return result
+}

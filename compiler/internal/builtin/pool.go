@@ -1,0 +1,128 @@
+package builtin
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// maxTaps is the longest window that is written out as one slice for each of its positions.
+const maxTaps = 8
+
+// A pooling is how a window moves along one axis. Pooling in two dimensions is two of these.
+type pooling struct {
+	axis, size, positions             int
+	kernel, stride, padding, dilation int
+}
+
+// poolings has the width first, so that of equal values the first in row-major order is chosen.
+func (c *call) poolings(x node, dilation []int) []pooling {
+	kernel, padding := c.perAxis("kernel_size", 2, 1), c.perAxis("padding", 2, 0)
+	stride := kernel
+	if len(c.list("stride")) > 0 {
+		stride = c.perAxis("stride", 2, 1)
+	}
+	var both []pooling
+	for _, i := range []int{1, 0} {
+		axis := x.Rank() - 2 + i
+		p := pooling{axis: axis, size: x.Shape[axis], kernel: kernel[i], stride: stride[i], padding: padding[i], dilation: dilation[i]}
+		if 2*p.padding > p.kernel {
+			panic(mistake("%s: a padding of %d is more than half the kernel's size, %d", c.name, p.padding, p.kernel))
+		}
+		room := p.size + 2*p.padding - p.span()
+		if c.bool("ceil_mode") { // one more window may hang over the end, if it starts before the padding there
+			room = min(room+p.stride-1, p.size+p.padding-1)
+		}
+		if room < 0 || p.size == 0 {
+			panic(mistake("%s: the window, %v, is larger than the padded input, %v", c.name, tensor.Shape(kernel), x.Type).try("use a smaller kernel, or pool fewer times"))
+		}
+		p.positions = room/p.stride + 1
+		both = append(both, p)
+	}
+	return both
+}
+
+func (p pooling) span() int { return p.dilation*(p.kernel-1) + 1 }
+
+func (p pooling) tiles() bool { return p.stride == p.kernel && p.dilation == 1 }
+
+// covered pads or cuts the axis to just what the windows cover.
+func (c *call) covered(x node, p pooling, fill float64) node {
+	return c.padAxis(x, p.axis, p.padding, (p.positions-1)*p.stride+p.span()-p.padding-p.size, "constant", c.Scalar(x.DType, fill))
+}
+
+// windows splits a covered axis in two: the window, and the position within it.
+func (c *call) windows(x node, p pooling) node {
+	if p.tiles() {
+		return c.unflatten(x, p.axis, p.positions, p.kernel)
+	}
+	shape := tensor.Shape{p.positions, p.kernel}
+	return c.take(x, p.axis, c.add(c.mul(c.Positions(shape, 0), c.i32(p.stride)), c.mul(c.Positions(shape, 1), c.i32(p.dilation))))
+}
+
+// foldTaps combines the positions of each window of a covered axis, in order.
+func (c *call) foldTaps(x node, p pooling, combine func(sofar, next node) node) node {
+	tap := func(i int) node {
+		if p.tiles() { // these slices' gradients are joined, not added into zeros
+			return c.unflatten(c.narrow(c.windows(x, p), p.axis+1, i, 1), p.axis+1)
+		}
+		return c.Slice(x, p.axis, i*p.dilation, p.positions, p.stride)
+	}
+	y := tap(0)
+	for i := 1; i < p.kernel; i++ {
+		y = combine(y, tap(i))
+	}
+	return y
+}
+
+// maxPool selects, so that the first of equal values gets all the gradient, and a NaN wins.
+func maxPool(c *call) Value {
+	x := c.ranked("x", c.summable(), imageLayouts[2]...)
+	for _, p := range c.poolings(x, c.perAxis("dilation", 2, 1)) {
+		x = c.covered(x, p, graph.Max.Identity(x.DType))
+		if p.kernel <= maxTaps {
+			x = c.foldTaps(x, p, func(best, next node) node {
+				return c.where(c.Apply(graph.Or, c.less(best, next), c.Apply(graph.NotEqual, next, next)), next, best)
+			})
+			continue
+		}
+		x = c.windows(x, p)
+		chosen := c.equal(c.Positions(x.Shape, p.axis+1), c.ArgMax(x, p.axis+1))
+		x = c.unflatten(c.sum(c.only(chosen, x), p.axis+1), p.axis+1)
+	}
+	return c.Cast(x, promote(c.arg("x")))
+}
+
+func avgPool(c *call) Value {
+	x := c.ranked("x", c.floats("x"), imageLayouts[2]...)
+	both := c.poolings(x, []int{1, 1})
+	for _, p := range both {
+		if x = c.covered(x, p, 0); p.kernel <= maxTaps && !p.tiles() {
+			x = c.foldTaps(x, p, c.add)
+		} else {
+			x = c.unflatten(c.sum(c.windows(x, p), p.axis+1), p.axis+1)
+		}
+	}
+	if c.has("divisor_override") {
+		return c.times(x, 1/float64(c.intFrom("divisor_override", 1)))
+	}
+	return c.mul(x, c.div(c.f32(1), c.mul(c.counted(x, both[0]), c.counted(x, both[1]))))
+}
+
+// counted is how many positions of each window of the result y count towards its average.
+func (c *call) counted(y node, p pooling) node {
+	low, high := 0, p.size
+	if c.bool("count_include_pad") {
+		low, high = -p.padding, p.size+p.padding
+	}
+	if low == -p.padding && (p.positions-1)*p.stride-p.padding+p.kernel <= high {
+		return c.f32(float64(p.kernel))
+	}
+	shape := slices.Concat(tensor.Shape{p.positions}, unitShape(y.Rank()-1-p.axis))
+	return c.constants(tensor.F32, shape, func(i int) float64 {
+		start := i*p.stride - p.padding
+		return math.Max(float64(min(start+p.kernel, high)-max(start, low)), 1)
+	})
+}

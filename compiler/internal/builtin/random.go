@@ -1,0 +1,118 @@
+package builtin
+
+import (
+	"math"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+func (c *call) uniform(shape tensor.Shape) node { return c.Random(c.Draw(), shape) }
+
+// normal is Box and Muller's transform.
+func (c *call) normal(shape tensor.Shape) node {
+	radius := c.Apply(graph.Sqrt, c.times(c.Apply(graph.Log, c.sub(c.f32(1), c.uniform(shape))), -2))
+	return c.mul(radius, c.Apply(graph.Cos, c.times(c.uniform(shape), 2*math.Pi)))
+}
+
+// perturbed adds Gumbel noise, after which the largest logit is a draw from their softmax.
+func (c *call) perturbed(logits node) node {
+	u := c.Apply(graph.Max, c.uniform(logits.Shape), c.f32(0x1p-25)) // a draw of 0 would give -inf
+	return c.sub(logits, c.Apply(graph.Log, c.Apply(graph.Neg, c.Apply(graph.Log, u))))
+}
+
+func (c *call) needFloats() {
+	if c.dtype(tensor.F32) != tensor.F32 {
+		panic(c.wrong("dtype", "f32", c.arg("dtype")).try("draw integers with randint(low, high, size)"))
+	}
+}
+
+func random(draw func(*call, tensor.Shape) node) func(*call) Value {
+	return func(c *call) Value {
+		c.needFloats()
+		return draw(c, c.shape("size"))
+	}
+}
+
+func randomLike(draw func(*call, tensor.Shape) node) func(*call) Value {
+	return func(c *call) Value {
+		c.needFloats()
+		return draw(c, c.tensor("x").Shape)
+	}
+}
+
+func randint(c *call) Value {
+	if _, ok := c.arg("high").([]Value); ok && !c.has("size") { // randint(high, size)
+		c.values[0], c.values[1], c.values[2] = nil, c.values[0], c.values[1]
+	} else if !c.has("high") { // randint(high, size = ...)
+		c.values[0], c.values[1] = nil, c.values[0]
+	}
+	if !c.has("size") || !c.has("high") {
+		panic(mistake("randint needs a bound and a shape").try("write randint(high, [n]) or randint(low, high, [n])"))
+	}
+	low, high, shape := 0, c.int("high"), c.shape("size")
+	if c.has("low") {
+		low = c.int("low")
+	}
+	d := c.dtype(tensor.I32)
+	if high <= low || high-low > math.MaxInt32 {
+		panic(mistake("randint draws from `low` up to but not including `high`, which are %d and %d", low, high).try("the range must hold from 1 to 2^31 - 1 values"))
+	}
+	fitted(int64(low), d)
+	fitted(int64(high-1), min(d, tensor.I32))
+	return c.Cast(c.add(c.below(high-low, shape), c.i32(low)), d)
+}
+
+// below draws integers from 0 to n-1. A draw has 24 bits, which a wide range would share out unevenly.
+func (c *call) below(n int, shape tensor.Shape) node {
+	scaled := func(n int) node { return c.Cast(c.times(c.uniform(shape), float64(n)), tensor.I32) }
+	if n <= 1<<12 {
+		return scaled(n)
+	}
+	// The 31 bits favour low remainders; a coarse, even shift around the range hides that.
+	fine := c.Apply(graph.Mod, c.add(c.mul(scaled(1<<24), c.i32(1<<7)), scaled(1<<7)), c.i32(n))
+	return c.Apply(graph.Mod, c.sub(fine, scaled(n)), c.i32(n))
+}
+
+func dropout(c *call) Value {
+	x, training := c.tensor("x"), c.Training
+	if c.has("training") {
+		training = c.bool("training")
+	}
+	var p, scale node
+	if schedule, ok := c.arg("p").(node); ok {
+		p = c.Cast(c.fits("p", schedule, x.Shape), tensor.F32)
+		scale = c.only(c.less(p, c.f32(1)), c.div(c.f32(1), c.sub(c.f32(1), p)))
+	} else if rate := c.fraction("p"); rate == 1 {
+		p, scale = c.f32(1), c.f32(0)
+	} else if rate > 0 {
+		p, scale = c.f32(rate), c.f32(1/(1-rate))
+	}
+	if !training || p == nil {
+		return x
+	}
+	return c.only(c.Apply(graph.LessEqual, p, c.uniform(x.Shape)), c.mul(c.Cast(x, tensor.F32), scale))
+}
+
+func gumbelSoftmax(c *call) Value {
+	logits := c.floats("logits")
+	axis, x := c.axis("dim", logits), c.perturbed(logits)
+	if tau, ok := number(c.arg("tau")); !ok {
+		x = c.div(x, c.fits("tau", c.floats("tau"), x.Shape))
+	} else if x = c.times(x, 1/tau); !(tau > 0) {
+		panic(c.wrong("tau", "above 0", c.arg("tau")))
+	}
+	soft := c.Softmax(x, axis)
+	if !c.bool("hard") {
+		return soft
+	}
+	hard := c.Cast(c.equal(c.Positions(x.Shape, axis), c.ArgMax(x, axis)), tensor.F32)
+	return c.add(hard, c.sub(soft, c.Detach(soft, "detach")))
+}
+
+func categorical(c *call) Value {
+	logits := c.atLeast("logits", c.floats("logits"), 1)
+	last := logits.Rank() - 1
+	c.needElements(logits, graph.AxesOf(last))
+	return c.unflatten(c.ArgMax(c.perturbed(logits), last), last)
+}

@@ -1,0 +1,282 @@
+# Layers, with PyTorch's field names, layouts, defaults and initial distributions.
+
+model Linear(in_features: int, out_features: int, bias = true, std = none) {
+    shape = [out_features, in_features]
+    param weight = uniform(shape, in_features) if std == none else std * randn(shape)
+    if bias {
+        param bias = uniform([out_features], in_features) if std == none else zeros(out_features)
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return linear(x, weight, bias)
+    }
+}
+
+model Embedding(num_embeddings: int, embedding_dim: int, padding_idx = none, std = none) {
+    if padding_idx != none {
+        assert(padding_idx >= -num_embeddings and padding_idx < num_embeddings, "Embedding: `padding_idx` is outside the table")
+        padding_idx = padding_idx % num_embeddings
+    }
+    param weight = embeddings(num_embeddings, embedding_dim, padding_idx, std)
+
+    fn forward(ids) {
+        rows = weight[ids]
+        return rows if padding_idx == none else where((ids == padding_idx)[..., none], detach(rows), rows)
+    }
+}
+
+model LayerNorm(normalized_shape, eps = 1e-5, elementwise_affine = true, bias = true) {
+    normalized_shape = as_list(normalized_shape)
+    if elementwise_affine {
+        param weight = ones(normalized_shape)
+    } else {
+        weight = none
+    }
+    if elementwise_affine and bias {
+        param bias = zeros(normalized_shape)
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return reshape(layer_norm(features("LayerNorm", x, normalized_shape), flat(weight), flat(bias), eps), x.shape)
+    }
+}
+
+model RMSNorm(normalized_shape, eps = 1e-6, elementwise_affine = true) {
+    normalized_shape = as_list(normalized_shape)
+    if elementwise_affine {
+        param weight = ones(normalized_shape)
+    } else {
+        weight = none
+    }
+
+    fn forward(x) {
+        return reshape(rms_norm(features("RMSNorm", x, normalized_shape), flat(weight), eps), x.shape)
+    }
+}
+
+model GroupNorm(num_groups: int, num_channels: int, eps = 1e-5, affine = true) {
+    check_groups("GroupNorm", num_groups, [num_channels])
+    if affine {
+        param weight = ones(num_channels)
+        param bias = zeros(num_channels)
+    } else {
+        weight, bias = none, none
+    }
+
+    fn forward(x: f32[_, num_channels, ...]) {
+        return group_norm(x, num_groups, weight, bias, eps)
+    }
+}
+
+model BatchNorm1d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, track_running_stats = true) {
+    if affine {
+        param weight = ones(num_features)
+        param bias = zeros(num_features)
+    } else {
+        weight, bias = none, none
+    }
+    if track_running_stats {
+        state running_mean = zeros(num_features)
+        state running_var = ones(num_features)
+    } else {
+        running_mean, running_var = none, none
+    }
+
+    fn forward(x: f32[_, num_features, ...]) {
+        assert(x.ndim <= 3, "BatchNorm1d takes [N, C] or [N, C, L], not " + str(x.shape) + ": for images, use BatchNorm2d")
+        return batch_norm(x, running_mean, running_var, weight, bias, momentum, eps)
+    }
+}
+
+model BatchNorm2d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, track_running_stats = true) {
+    if affine {
+        param weight = ones(num_features)
+        param bias = zeros(num_features)
+    } else {
+        weight, bias = none, none
+    }
+    if track_running_stats {
+        state running_mean = zeros(num_features)
+        state running_var = ones(num_features)
+    } else {
+        running_mean, running_var = none, none
+    }
+
+    fn forward(x: f32[_, num_features, _, _]) {
+        return batch_norm(x, running_mean, running_var, weight, bias, momentum, eps)
+    }
+}
+
+model Conv1d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1, groups = 1, bias = true) {
+    check_groups("Conv1d", groups, [in_channels, out_channels])
+    shape = [out_channels, in_channels // groups] + per_axis(kernel_size, 1)
+    param weight = uniform(shape, shape[1] * shape[2])
+    if bias {
+        param bias = uniform([out_channels], shape[1] * shape[2])
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return conv1d(x, weight, bias, stride, padding, dilation, groups)
+    }
+}
+
+model Conv2d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1, groups = 1, bias = true) {
+    check_groups("Conv2d", groups, [in_channels, out_channels])
+    shape = [out_channels, in_channels // groups] + per_axis(kernel_size, 2)
+    param weight = uniform(shape, shape[1] * shape[2] * shape[3])
+    if bias {
+        param bias = uniform([out_channels], shape[1] * shape[2] * shape[3])
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return conv2d(x, weight, bias, stride, padding, dilation, groups)
+    }
+}
+
+model ConvTranspose2d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, output_padding = 0,
+                      groups = 1, bias = true, dilation = 1) {
+    check_groups("ConvTranspose2d", groups, [in_channels, out_channels])
+    shape = [in_channels, out_channels // groups] + per_axis(kernel_size, 2)
+    param weight = uniform(shape, shape[1] * shape[2] * shape[3])
+    if bias {
+        param bias = uniform([out_channels], shape[1] * shape[2] * shape[3])
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return conv_transpose2d(x, weight, bias, stride, padding, output_padding, groups, dilation)
+    }
+}
+
+model GRUCell(input_size: int, hidden_size: int, bias = true) {
+    param weight_ih = uniform([3 * hidden_size, input_size], hidden_size)
+    param weight_hh = uniform([3 * hidden_size, hidden_size], hidden_size)
+    if bias {
+        param bias_ih = uniform([3 * hidden_size], hidden_size)
+        param bias_hh = uniform([3 * hidden_size], hidden_size)
+    } else {
+        bias_ih, bias_hh = none, none
+    }
+
+    fn forward(x, hx = none) {
+        h = hidden("GRUCell", hx, x, hidden_size)
+        x_reset, x_keep, x_new = chunk(linear(x, weight_ih, bias_ih), 3, dim = -1)
+        h_reset, h_keep, h_new = chunk(linear(h, weight_hh, bias_hh), 3, dim = -1)
+        new = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
+        return new + sigmoid(x_keep + h_keep) * (h - new)
+    }
+}
+
+model LSTMCell(input_size: int, hidden_size: int, bias = true) {
+    param weight_ih = uniform([4 * hidden_size, input_size], hidden_size)
+    param weight_hh = uniform([4 * hidden_size, hidden_size], hidden_size)
+    if bias {
+        param bias_ih = uniform([4 * hidden_size], hidden_size)
+        param bias_hh = uniform([4 * hidden_size], hidden_size)
+    } else {
+        bias_ih, bias_hh = none, none
+    }
+
+    fn forward(x, hx = none) {
+        assert(hx == none or (not is_tensor(hx) and len(hx) == 2), "LSTMCell takes its state as a list: write cell(x, [h, c])")
+        h, c = [hidden("LSTMCell", part, x, hidden_size) for part in ([none, none] if hx == none else hx)]
+        i, f, g, o = chunk(linear(x, weight_ih, bias_ih) + linear(h, weight_hh, bias_hh), 4, dim = -1)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        return sigmoid(o) * tanh(c), c
+    }
+}
+
+# Pads images, then cuts a window out of each at a random place of its own; at the centre, unless `training`.
+model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
+    height, width = per_axis(size, 2)
+    margins = [padding, padding, padding, padding]
+
+    fn forward(x) {
+        assert(x.ndim == 4, "RandomCrop takes [N, C, H, W], not " + str(x.shape))
+        x = pad(x, margins, padding_mode, fill if padding_mode == "constant" else none)
+        assert(height <= x.shape[2] and width <= x.shape[3], "RandomCrop: `size` is larger than the padded images, " + str(x.shape))
+        n, channels, rows, columns = x.shape
+        if not training {
+            top, left = (rows - height) // 2, (columns - width) // 2
+            return x[:, :, top:top + height, left:left + width]
+        }
+        top = randint(rows - height + 1, [n, 1, 1, 1])
+        left = randint(columns - width + 1, [n, 1, 1, 1])
+        x = gather(x, 2, expand(top + arange(height)[:, none], [n, channels, height, columns]))
+        return gather(x, 3, expand(left + arange(width), [n, channels, height, width]))
+    }
+}
+
+# What the layers share.
+
+fn uniform(shape, fan_in) {
+    bound = rsqrt(max(fan_in, 1))
+    return rand(shape) * (2 * bound) - bound
+}
+
+fn embeddings(rows, width, padding_idx, std) {
+    table = randn(rows, width) if std == none else std * randn(rows, width)
+    return table if padding_idx == none else where((arange(rows) == padding_idx)[:, none], 0, table)
+}
+
+fn batch_norm(x, running_mean, running_var, weight, bias, momentum, eps) {
+    channels = [-1] + [1 for size in x.shape[2:]]
+    if training or running_mean == none {
+        n = flatten(x).shape[0] // x.shape[1]
+        assert(n > 1, "a batch norm needs more than one value for each channel, but its input is " + str(x.shape))
+        y, batch_mean, batch_var = standardize(x, [axis for axis in range(x.ndim) if axis != 1], eps)
+        if running_mean != none {
+            set running_mean = (1 - momentum) * running_mean + momentum * batch_mean
+            set running_var = (1 - momentum) * running_var + momentum * n / (n - 1) * batch_var
+        }
+    } else {
+        y = (x - reshape(running_mean, channels)) * reshape(rsqrt(running_var + eps), channels)
+    }
+    return y if weight == none else y * reshape(weight, channels) + reshape(bias, channels)
+}
+
+# x with the last axes, which must have the given shape, as one.
+fn features(layer, x, shape) {
+    assert(x.shape[-len(shape):] == shape, layer + " takes an input that ends in " + str(shape) + ", not " + str(x.shape))
+    return flatten(x, -len(shape))
+}
+
+fn flat(x) {
+    return none if x == none else flatten(x)
+}
+
+# A cell's state for the input x, or zeros.
+fn hidden(layer, h, x, size) {
+    shape = x.shape[:-1] + [size]
+    if h == none {
+        return zeros(shape)
+    }
+    assert(h.shape == shape, layer + ": for the input " + str(x.shape) + " the state must be " + str(shape) + ", not " + str(h.shape))
+    return h
+}
+
+# A shape is an int or a list.
+fn as_list(sizes) {
+    return zeros(sizes).shape
+}
+
+fn per_axis(sizes, axes) {
+    given = as_list(sizes)
+    assert(len(given) == 1 or len(given) == axes, "a size must be an int or a list of " + str(axes) + ", not " + str(sizes))
+    return [given[axis % len(given)] for axis in range(axes)]
+}
+
+fn check_groups(layer, groups: int, channels) {
+    for n in channels {
+        assert(groups > 0 and n % groups == 0, layer + ": " + str(n) + " channels do not divide into " + str(groups) + " groups")
+    }
+}
