@@ -1,0 +1,76 @@
+package eval
+
+import (
+	"strconv"
+
+	"tc/internal/diag"
+	"tc/internal/graph"
+	"tc/lang"
+)
+
+// A source is a value of the `data` module. Nothing is opened here.
+type source struct{ graph.Source }
+
+// TypeName words it for messages.
+func (*source) TypeName() string { return "a data source" }
+
+func (s *source) part(name *lang.Name) (Value, bool) {
+	part, ok := map[string]graph.Part{"train": graph.TrainPart, "holdout": graph.HoldoutPart}[name.Text]
+	if !ok {
+		return nil, false
+	}
+	if s.Part != graph.Whole {
+		panic(diag.Errorf(name.Span(), "this is already one part of a source"))
+	}
+	if part == graph.HoldoutPart && s.Holdout == 0 {
+		panic(diag.Errorf(name.Span(), "this source holds nothing out").
+			WithNote(s.Span, "it is made here").WithHelp("give it a fraction, as in `holdout = 0.1`"))
+	}
+	narrowed := *s
+	narrowed.Part = part
+	return &narrowed, true
+}
+
+// sourceFormats gives each function of the `data` module its own parameters.
+var sourceFormats = []struct {
+	format graph.SourceFormat
+	params []string
+}{
+	{graph.Arrays, []string{"path"}},
+	{graph.CSV, []string{"path", "target"}},
+	{graph.PlainText, []string{"path", "tokenizer = none"}},
+	{graph.Tokens, []string{"path"}},
+	{graph.IDX, []string{"images", "labels"}},
+}
+
+func defineSources(s *scope) {
+	for _, f := range sourceFormats {
+		params := append(f.params[:len(f.params):len(f.params)], "holdout = 0", "shuffle = true")
+		run := func(e *evaluator, c *call) Value { return e.newSource(f.format, c, c.match(params...)) }
+		s.put(string(f.format), &native{"data." + string(f.format), run}, definition, diag.Span{})
+	}
+}
+
+func (e *evaluator) newSource(format graph.SourceFormat, c *call, args []*argument) *source {
+	holdout, shuffle := args[len(args)-2], args[len(args)-1]
+	s := graph.Source{Format: format, Path: e.path(args[0]), Shuffle: shuffle.flag(true), Span: c.at}
+	if holdout.value != nil {
+		var ok bool
+		if s.Holdout, ok = floatOf(holdout.value); !ok || !(0 <= s.Holdout && s.Holdout < 1) {
+			panic(holdout.mustBe("a fraction from 0 up to, but not including, 1"))
+		}
+	}
+	switch format {
+	case graph.CSV:
+		if column, ok := args[1].value.(int64); ok {
+			s.Target, s.ByNumber = strconv.FormatInt(column, 10), true
+		} else {
+			s.Target = args[1].text()
+		}
+	case graph.PlainText:
+		s.Tokenizer = e.optionalPath(args[1])
+	case graph.IDX:
+		s.Labels = e.path(args[1])
+	}
+	return &source{s}
+}

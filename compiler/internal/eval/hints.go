@@ -1,0 +1,188 @@
+package eval
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"tc/compiler/internal/builtin"
+	"tc/internal/diag"
+	"tc/lang"
+)
+
+// hints maps each of the space-separated names to what to write instead.
+func hints(table map[string]string) map[string]string {
+	byName := map[string]string{}
+	for names, help := range table {
+		for name := range strings.FieldsSeq(names) {
+			byName[name] = help
+		}
+	}
+	return byName
+}
+
+const (
+	minimizeHelp = "`minimize(loss, opt)` clears the gradients, differentiates and updates, all in one"
+	deviceHelp   = "remove it: `--target` chooses the device for the whole program"
+)
+
+// What a PyTorch user would write, and its spelling here.
+var (
+	nameHints = hints(map[string]string{
+		"torch F np numpy math jnp": "built-in functions have no prefix: write `relu(x)`, `zeros(2, 3)`, `sqrt(2)`",
+		"self super":                "a model's body is its constructor, and its fields are plain names",
+		"print":                     "log a number with `report(name = value)`; check a shape with `assert` or an annotation",
+		"device":                    deviceHelp,
+		"DataLoader":                "give the block a source, as in `train fit(data = data.csv(path, target))`, and declare each `input`",
+		"float32 float64 double":    "write `f32`",
+		"int32 int64 long":          "write `i32`",
+		"uint8":                     "write `u8`",
+		"Tensor":                    "annotate with an element type and a shape, as in `f32[B, 64]` or `f32[...]`",
+		"list tuple":                "`range`, `zip` and the like already give lists",
+		"null nil":                  "write `none`",
+		"epoch":                     "`step` counts the finished training steps",
+		"concat concatenate":        "write `cat`",
+		"no_grad eval_mode":         "this starts a region: follow it with `{ ... }`, without parentheses",
+		"train eval":                "a block needs a name, as in `train fit { ... }`",
+	})
+
+	tensorHints = hints(map[string]string{
+		"backward":             minimizeHelp,
+		"grad":                 "write `grad(loss, x)`",
+		"view view_as":         "write `reshape`",
+		"size":                 "write `x.shape`, or `x.shape[0]` for one axis",
+		"dim":                  "write `x.ndim`",
+		"numel":                "write `x.reshape(-1).shape[0]`",
+		"item numpy tolist":    "a tensor has no value until the program runs; log it with `report(name = x)`, or save it with `output`",
+		"to cuda cpu device":   deviceHelp + "; cast with `f32(x)` or `i32(x)`",
+		"float double half":    "write `f32(x)`",
+		"long int":             "write `i32(x)`",
+		"contiguous clone":     "remove it: values never change, and the compiler chooses layouts",
+		"data":                 "write `detach(x)` to stop a gradient, or `set x = ...` to change a state",
+		"requires_grad":        "a parameter is frozen by leaving it out of the optimizer",
+		"t mT":                 "write `x.T`",
+		"mm bmm dot":           "write `a @ b`",
+		"pow square":           "write `x ** n`",
+		"eq ne lt le gt ge":    "write the operator, as in `a == b`",
+		"add sub mul div":      "write the operator, as in `a + b`",
+		"repeat tile":          "write `expand`, `repeat_interleave` or `cat`",
+		"clip":                 "write `clamp`",
+		"norm":                 "write `sqrt(sum(x * x))`, or `normalize(x, dim = -1)`",
+		"max min":              "write `amax(x, dim = ...)` or `amin` along axes, `argmax` for positions, `maximum(a, b)` or `minimum` for two tensors",
+		"astype type type_as ": "cast with `f32(x)`, `i32(x)`, `u8(x)` or `bool(x)`",
+	})
+
+	instanceHints = hints(map[string]string{
+		"parameters named_parameters": "write `parameters(net)`; an optimizer also takes the model itself",
+		"step zero_grad":              minimizeHelp,
+		"train eval":                  "`training` is true in a `train` block and false in an `eval` block or inside `eval_mode { ... }`",
+		"to cuda cpu":                 deviceHelp,
+		"load_state_dict":             "write `load(net, \"weights.safetensors\")`",
+		"state_dict":                  "`tc run` saves every parameter and state to weights.safetensors",
+	})
+
+	listHints = hints(map[string]string{"append extend insert": "lists never change: write `xs += [x]`"})
+
+	moduleHints = hints(map[string]string{
+		"nn.ReLU nn.GELU nn.SiLU nn.Tanh nn.Sigmoid nn.LeakyReLU nn.Softplus": "activations are functions: call `relu(x)`, or list `relu` itself in a Sequential",
+		"nn.Dropout nn.Flatten nn.Softmax nn.LogSoftmax nn.MaxPool2d nn.AvgPool2d nn.Identity": "a layer without parameters is a function, such as " +
+			"`dropout(x, 0.1)`, `flatten(x, 1)` or `max_pool2d(x, 2)`; for a Sequential, wrap it in a `fn`",
+		"nn.AdaptiveAvgPool2d": "write `mean(x, dim = [2, 3])`",
+		"nn.CrossEntropyLoss nn.NLLLoss nn.MSELoss nn.L1Loss nn.BCEWithLogitsLoss nn.BCELoss": "losses are functions: " +
+			"`cross_entropy(logits, y)`, `mse_loss`, `l1_loss`, `binary_cross_entropy_with_logits`",
+		"nn.Module":              "write `model Name(arguments) { ... }`",
+		"nn.ModuleList":          "use a plain list: `blocks = [Block() for i in range(n)]`",
+		"nn.Parameter":           "write `param name = initial_value`",
+		"nn.functional":          "built-in functions have no prefix: write `relu(x)`",
+		"nn.init":                "give the value where it is declared, `param w = 0.02 * randn(n, m)`, or `set` it at top level",
+		"nn.utils":               "to clip gradients, write `minimize(loss, opt, clip_norm = 1.0)`",
+		"nn.LSTM nn.GRU nn.RNN":  "call an `nn.LSTMCell` or `nn.GRUCell` in a `for` loop",
+		"nn.MultiheadAttention":  "project with `nn.Linear`, and call `attention(q, k, v)`",
+		"optim.lr_scheduler":     "give `lr` an expression of `step`, such as `optim.cosine(step, peak, warmup, total)`",
+		"data.DataLoader":        "give the source to a block, `train fit(data = source)`; the first axis of its inputs is the batch",
+		"data.TensorDataset":     "save the arrays, and write `data.arrays(path)`",
+		"nn.TransformerEncoder ": "build the block from `nn.Linear`, `nn.LayerNorm` and `attention`",
+	})
+
+	argumentHints = hints(map[string]string{
+		"epochs":        "training is counted in `steps`",
+		"batch_size":    "the batch is the first axis of the block's inputs: `input x: f32[64, ...]`",
+		"device":        deviceHelp,
+		"requires_grad": "declare a trainable tensor with `param`",
+		"inplace":       "remove it: the compiler reuses memory by itself",
+	})
+)
+
+func (e *evaluator) errUnknownName(name *lang.Name) *diag.Diagnostic {
+	d := diag.Errorf(name.Span(), "unknown name `%s`", name.Text)
+	if slices.Contains(standardModules(), name.Text) {
+		return d.WithHelp("add `import %s` at the top of the file", name.Text)
+	}
+	if later := e.frame.scope.module.laterBinding(name); later != nil {
+		return d.WithNote(later.Span(), "it is bound here, later").WithHelp("top-level statements run top to bottom: move that one up")
+	}
+	if d.Help = nameHints[name.Text]; d.Help != "" {
+		return d
+	}
+	for _, m := range standardModules() {
+		if b, _ := e.frame.scope.find(m); b != nil {
+			if m, ok := b.value.(*module); ok && m.scope.own(name.Text) != nil {
+				return d.WithHelp("write `%s.%s`", m.name, name.Text)
+			}
+		}
+	}
+	visible := e.functionNames()
+	visible = append(visible, "step", "training", "iteration", "pi", "inf")
+	for s := e.frame.scope; s != nil; s = s.parent {
+		visible = append(visible, s.members()...)
+	}
+	if suggest(d, name.Text, visible, "").Help == "" && tensorHints[name.Text] != "" {
+		d.Help = tensorHints[name.Text]
+	}
+	return d
+}
+
+func (e *evaluator) functionNames() []string {
+	return slices.Concat(builtin.Names(), slices.Collect(maps.Keys(natives)), e.prelude.scope.members())
+}
+
+// errNoField explains why x has no such field.
+func (e *evaluator) errNoField(x Value, field *lang.Field) *diag.Diagnostic {
+	name := field.Name.Text
+	d := diag.Errorf(field.Name.Span(), "%s has no field `%s`", describe(x), name)
+	switch x := x.(type) {
+	case *module:
+		if d.Help = moduleHints[x.name+"."+name]; d.Help == "" {
+			suggest(d, name, x.scope.members(), "it has")
+		}
+	case *instance:
+		if d.Help = instanceHints[name]; d.Help == "" && x.isSequential() {
+			d.WithHelp("its %s have positions for names, as in `net[0]`", plural(len(x.items), "item"))
+		} else if d.Help == "" {
+			suggest(d, name, x.scope.members(), "it has")
+		}
+	case *function:
+		if x.decl.Keyword == "model" {
+			d.WithHelp("make an instance first: `net = %s(...)`", x.decl.Name.Text)
+		}
+	case *source:
+		d.Help = "a source has `.train` and `.holdout`; a block reads its fields with `input`"
+	case []Value:
+		d.Help = listHints[name]
+	default:
+		if !isTensor(x) {
+			break
+		}
+		if d.Help = tensorHints[name]; d.Help != "" {
+			break
+		}
+		if _, ok := e.method(name); ok {
+			d.WithHelp("it is a function: write `.%s()`", name)
+		} else if strings.HasSuffix(name, "_") {
+			d.Help = "values never change in place: bind the result again, `x = f(x)`, or change a state with `set`"
+		} else {
+			suggest(d, name, append(e.functionNames(), "shape", "ndim", "dtype"), "")
+		}
+	}
+	return d
+}

@@ -1,0 +1,235 @@
+package eval
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tc/internal/diag"
+	"tc/internal/graph"
+)
+
+// A label is the last part of the path of a variable, an instance or a random formula.
+type label struct {
+	parent *instance // nil at top level
+	key    string    // such as "weight" or "blocks.0"
+	firm   firmness
+}
+
+// firmness says which names may still replace a label: those of a higher one.
+type firmness uint8
+
+const (
+	unnamed firmness = iota // the key is only a last resort
+	// passing is a name bound directly inside a loop. The next iteration takes it, so a list that
+	// collects the values names them better.
+	passing
+	settled
+)
+
+func (l *label) isNamed() bool { return l.firm != unnamed }
+
+// isWithin reports whether m is on the label's path.
+func (l *label) isWithin(m *instance) bool {
+	for p := l.parent; p != nil; p = p.parent {
+		if p == m {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *label) path() string { return l.pathFrom(nil) }
+
+func (l *label) pathFrom(root *instance) string {
+	keys := []string{l.key}
+	for p := l.parent; p != root; p = p.parent {
+		keys = append(keys, p.key)
+	}
+	slices.Reverse(keys)
+	return strings.Join(keys, ".")
+}
+
+// pathOf is m.path, remembered until a name changes.
+func (e *evaluator) pathOf(m *instance) string {
+	if m.cachedPath == "" || m.cachedAt != e.naming {
+		m.cachedPath, m.cachedAt = m.path(), e.naming
+		e.spend(len(m.cachedPath) / 4)
+	}
+	return m.cachedPath
+}
+
+// nameAfter names all in v that has no name yet after a top-level name or a field just bound.
+func (e *evaluator) nameAfter(name string, v Value) {
+	s := e.frame.scope
+	if s.kind != moduleScope && s.kind != instanceScope {
+		return
+	}
+	if s.kind == moduleScope && s.module.name != "" {
+		name = s.module.name + "." + name
+	}
+	firm := settled
+	if e.frame.loops > 0 && !is[[]Value](v) {
+		firm = passing
+	}
+	e.claim(v, label{s.instance, name, firm})
+}
+
+func (e *evaluator) claim(v Value, l label) {
+	if list, ok := v.([]Value); ok {
+		e.descend()
+		e.spend(len(list) / 32)
+		for i, item := range list {
+			if is[[]Value](item) || e.claimable(item, l) != nil {
+				e.claim(item, label{l.parent, l.key + "." + strconv.Itoa(i), l.firm})
+			}
+		}
+		e.spend(len(l.key) / 16)
+		e.depth--
+		return
+	}
+	old := e.claimable(v, l)
+	if old == nil {
+		return
+	}
+	if m, ok := v.(*instance); ok && l.isWithin(m) {
+		return
+	}
+	*old = l
+	e.naming++
+	if f, ok := v.(*formula); ok {
+		e.sketches.known[f.sketch] = 0
+	}
+}
+
+// claimable returns v's label, if l may replace it.
+func (e *evaluator) claimable(v Value, l label) *label {
+	var old *label
+	switch v := v.(type) {
+	case *instance:
+		old = &v.label
+	case *variable:
+		old = &v.label
+	case *formula:
+		if e.sketches.traits(v.sketch) == usesDraws {
+			old = &v.label
+		}
+	}
+	if old == nil || old.firm >= l.firm {
+		return nil
+	}
+	return old
+}
+
+// A holding is a variable, with its path inside what holds it.
+type holding struct {
+	*variable
+	inside string
+}
+
+// holdings lists the variables in v, which may be a model, a variable or a list of those, in the
+// order of their creation, and the instances on the way.
+func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]bool) {
+	root, _ := v.(*instance)
+	instances = map[*instance]bool{}
+	seen := map[*variable]bool{}
+	var visit func(v Value, path string)
+	visit = func(v Value, path string) {
+		e.descend()
+		e.spend(len(path) / 16)
+		switch v := v.(type) {
+		case []Value:
+			for i, item := range v {
+				visit(item, path+"."+strconv.Itoa(i))
+			}
+		case *variable:
+			if !seen[v] {
+				seen[v] = true
+				if root != nil && v.isWithin(root) {
+					path = v.pathFrom(root)
+				}
+				held = append(held, holding{v, strings.TrimPrefix(path, ".")})
+			}
+		case *instance:
+			if !instances[v] && !v.isOptimizer() {
+				instances[v] = true
+				for key, member := range v.members {
+					visit(member, path+"."+key)
+				}
+			}
+		}
+		e.depth--
+	}
+	visit(v, "")
+	slices.SortFunc(held, func(a, b holding) int { return a.number - b.number })
+	return held, instances
+}
+
+// nameVariables gives each variable a name of its own, from the labels as they now are.
+func (e *evaluator) nameVariables() {
+	taken := map[string]int{}
+	for _, v := range e.variables {
+		name := v.path()
+		if v.of != nil {
+			name = v.parent.path() + "." + v.of.Name + "." + v.key
+		}
+		e.spend(1 + len(name)/16)
+		for base := name; taken[name] > 0; name = fmt.Sprintf("%s_%d", base, taken[base]) {
+			taken[base]++
+		}
+		taken[name]++
+		v.Name = name
+		if v.parent != nil {
+			v.Origin = &graph.Origin{Span: v.Origin.Span, Path: v.parent.path(), Caller: v.Origin.Caller}
+		} else if v.Origin.Path == "" && v.Kind != graph.Accumulator {
+			v.Origin = &graph.Origin{Span: v.Origin.Span, Path: name, Caller: v.Origin.Caller}
+		}
+	}
+}
+
+// matchGlob reports whether name fits a pattern, in which `*` is any text and `?` any one byte.
+func matchGlob(pattern, name string) bool {
+	p, n, star, resume := 0, 0, -1, 0
+	for n < len(name) {
+		switch {
+		case p < len(pattern) && pattern[p] == '*':
+			star, resume = p, n
+			p++
+		case p < len(pattern) && (pattern[p] == '?' || pattern[p] == name[n]):
+			p, n = p+1, n+1
+		case star >= 0:
+			resume++
+			p, n = star+1, resume
+		default:
+			return false
+		}
+	}
+	return strings.Trim(pattern[p:], "*") == ""
+}
+
+// selected returns the variables that one of an argument's globs matches, by any of the names that
+// namesOf gives. A glob that matches nothing is an error.
+func (e *evaluator) selected(globs *argument, held []holding, namesOf func(holding) []string) map[*variable]bool {
+	chosen := map[*variable]bool{}
+	for _, glob := range e.texts(globs) {
+		var all []string
+		matches := false
+		for _, h := range held {
+			names := namesOf(h)
+			all = append(all, names[0])
+			e.spend(1 + len(glob)*len(names[0])/256)
+			if slices.ContainsFunc(names, func(name string) bool { return matchGlob(glob, name) }) {
+				chosen[h.variable], matches = true, true
+			}
+		}
+		if !matches {
+			d := diag.Errorf(globs.at, "%q matches no name", glob).WithNote(diag.Span{}, "the names are: %s", some(all))
+			if slices.ContainsFunc(all, func(name string) bool { return matchGlob("*"+glob+"*", name) }) {
+				panic(d.WithHelp("a glob must match the whole name: write \"*%s*\"", strings.Trim(glob, "*")))
+			}
+			panic(suggest(d, glob, all, ""))
+		}
+	}
+	return chosen
+}

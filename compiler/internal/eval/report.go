@@ -1,0 +1,126 @@
+package eval
+
+import (
+	"tc/compiler/internal/builtin"
+	"tc/internal/diag"
+	"tc/internal/graph"
+	"tc/internal/tensor"
+	"tc/internal/tokenizer"
+)
+
+// A reduction is `weighted(x, w)` or, with no weight, `summed(x)`.
+type reduction struct{ value, weight *graph.Node }
+
+// TypeName words it for messages.
+func (*reduction) TypeName() string {
+	return "a `weighted` or `summed` value, which is only for `report`"
+}
+
+func weighted(e *evaluator, c *call) Value {
+	args, b := c.match("x", "w"), e.currentBlock(c)
+	return &reduction{e.scalar(args[0], "a report"), b.Cast(e.scalar(args[1], "a weight"), tensor.F32)}
+}
+
+func summed(e *evaluator, c *call) Value {
+	e.currentBlock(c)
+	return &reduction{value: e.scalar(c.match("x")[0], "a report")}
+}
+
+// scalar converts a number or a tensor of one element to an f32 or i32 with no axes.
+func (e *evaluator) scalar(arg *argument, what string) *graph.Node {
+	n := e.node(arg, what)
+	if n.Shape.Elements() != 1 {
+		panic(diag.Errorf(arg.at, "%s must be a scalar, not %v", what, n.Type).WithHelp("reduce it with `mean` or `sum`"))
+	}
+	return e.block.Cast(e.block.Reshape(n, nil), max(n.DType, tensor.I32))
+}
+
+// claimName checks that an argument of `report` or `output` has a name, which is new in the block.
+func (e *evaluator) claimName(c *call, arg *argument, taken map[string]diag.Span) diag.Span {
+	if arg.name == "" {
+		panic(diag.Errorf(arg.at, "each argument of `%s` needs a name", c.name).WithHelp("write `%s(name = value)`", c.name))
+	}
+	if first, ok := taken[arg.name]; ok {
+		d := diag.Errorf(arg.at, "`%s` is given the name `%s` twice", c.name, arg.name)
+		if first == arg.at {
+			panic(d.WithHelp("this line runs more than once in a step: collect the values, and call `%s` once", c.name))
+		}
+		panic(d.WithNote(first, "the first is here").WithHelp("choose another name"))
+	}
+	taken[arg.name] = arg.at
+	return e.originAt(arg.at).Span
+}
+
+func report(e *evaluator, c *call) Value {
+	b := e.currentBlock(c)
+	for i := range c.args {
+		arg := &c.args[i]
+		result := graph.Result{Kind: graph.Mean, Name: arg.name, Span: e.claimName(c, arg, b.reported)}
+		switch r, ok := arg.value.(*reduction); {
+		case !ok:
+			result.Node = e.scalar(arg, "the report `"+arg.name+"`")
+		case r.weight == nil:
+			result.Kind, result.Node = graph.Total, r.value
+		default:
+			result.Node = r.value
+			b.results = append(b.results, graph.Result{Kind: graph.Weight, Name: arg.name, Node: r.weight, Span: result.Span})
+		}
+		b.results = append(b.results, result)
+	}
+	return nil
+}
+
+func output(e *evaluator, c *call) Value {
+	b, last := e.currentBlock(c), false
+	if b.isTrain {
+		panic(diag.Errorf(c.at, "`output` is only allowed in an eval block").WithHelp("log a number with `report`, or keep a tensor in a `state`"))
+	}
+	for _, arg := range c.args {
+		if arg.name == "last" {
+			last = arg.flag(false)
+		}
+	}
+	for i := range c.args {
+		if arg := &c.args[i]; arg.name != "last" {
+			at := e.claimName(c, arg, b.saved)
+			n := e.node(arg, "the output `"+arg.name+"`")
+			if n.Rank() == 0 && !last {
+				n = b.Reshape(n, tensor.Shape{1}) // an axis to join the batches along
+			}
+			b.results = append(b.results, graph.Result{Kind: graph.Output, Name: arg.name, Node: n, Span: at, Last: last})
+		}
+	}
+	return nil
+}
+
+func printText(e *evaluator, c *call) Value {
+	args, b := c.match("ids", "tokenizer = none"), e.currentBlock(c)
+	ids := e.node(args[0], "`ids`")
+	if ids.DType != tensor.I32 && ids.DType != tensor.U8 {
+		panic(diag.Errorf(args[0].at, "`print_text` takes i32 tokens, not %v", ids.Type).WithHelp("choose tokens with `argmax` or `categorical`"))
+	}
+	b.results = append(b.results, graph.Result{
+		Kind: graph.Text, Node: b.Cast(ids, tensor.I32), Span: e.originAt(c.at).Span, Tokenizer: e.optionalPath(args[1]),
+	})
+	return nil
+}
+
+func encode(e *evaluator, c *call) Value {
+	args := c.match("text", "tokenizer = none")
+	text, coder := args[0].text(), tokenizer.Bytes()
+	if path := e.optionalPath(args[1]); path != "" {
+		if e.tokenizers[path] == nil {
+			opened, err := tokenizer.Open(path)
+			if err != nil {
+				panic(diag.Errorf(args[1].at, "cannot read the tokenizer: %v", err))
+			}
+			e.tokenizers[path] = opened
+		}
+		coder = e.tokenizers[path]
+	}
+	e.spend(len(text))
+	ids := coder.Encode(text)
+	t := tensor.New(tensor.Type{DType: tensor.I32, Shape: tensor.Shape{len(ids)}})
+	copy(tensor.As[int32](t.Data), ids)
+	return e.apply(c.at, nil, func(c *builtin.Context, _ []Value) (Value, error) { return c.Literal(t), nil })
+}

@@ -1,0 +1,243 @@
+package eval
+
+import (
+	"slices"
+	"strings"
+
+	"tc/internal/diag"
+	"tc/lang"
+)
+
+// regions says which of `no_grad`, `eval_mode` and `checkpoint` are open, here or in a caller.
+type regions struct {
+	noGrad, evalMode bool
+	checkpoint       int
+}
+
+// run executes statements, and reports whether one of them returned.
+func (e *evaluator) run(stmts []lang.Stmt) (returned bool) {
+	e.descend()
+	e.declareFunctions(stmts)
+	for _, s := range stmts {
+		if returned = e.exec(s); returned {
+			break
+		}
+	}
+	e.depth--
+	return returned
+}
+
+// declareFunctions binds functions, models and optimizers first, so that they can be used before
+// they are declared.
+func (e *evaluator) declareFunctions(stmts []lang.Stmt) {
+	s := e.frame.scope
+	for _, stmt := range stmts {
+		decl, ok := stmt.(*lang.Func)
+		if !ok {
+			continue
+		}
+		if old := s.own(decl.Name.Text); old != nil && old.kind == definition && old.span != decl.Name.Span() {
+			panic(diag.Errorf(decl.Name.Span(), "`%s` is declared twice", decl.Name.Text).WithNote(old.span, "the other one is here"))
+		}
+		if decl.Name.Text == "__init__" {
+			panic(diag.Errorf(decl.Name.Span(), "a model has no `__init__`").
+				WithHelp("its body is the constructor: `model Name(arguments) { up = nn.Linear(...) ... }`"))
+		}
+		e.bind(decl.Name, &function{decl, s}, definition)
+	}
+}
+
+func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
+	e.at = stmt.Span()
+	e.spend(1)
+	switch s := stmt.(type) {
+	case *lang.Assign:
+		if s.Set {
+			e.set(s)
+		} else {
+			e.assign(s)
+		}
+	case *lang.ExprStmt:
+		e.effect(s.X)
+	case *lang.Return:
+		if !e.frame.canReturn {
+			panic(diag.Errorf(s.Span(), "`return` is only allowed in a function").
+				WithHelp("a model computes in `fn forward(x) { ... }`; a block gives results with `report` or `output`"))
+		}
+		if e.frame.returnedAt = s.Span(); s.Value != nil {
+			e.frame.result = e.eval(s.Value)
+		}
+		return true
+	case *lang.If:
+		for _, branch := range s.Branches {
+			if e.condition(branch.Cond) {
+				return e.run(branch.Body.Stmts)
+			}
+		}
+		return s.Else != nil && e.run(s.Else.Stmts)
+	case *lang.For:
+		return e.loop(s.Target, s.X, func() bool { return e.run(s.Body.Stmts) })
+	case *lang.Region:
+		return e.region(s)
+	case *lang.Define:
+		if s.Keyword == "const" {
+			e.defineConst(s)
+		} else {
+			e.defineVariable(s)
+		}
+	case *lang.Import:
+		e.importModule(s)
+	case *lang.Block:
+		e.defineBlock(s)
+	case *lang.Input:
+		e.defineInput(s)
+	}
+	return false
+}
+
+// effect evaluates an expression whose value is dropped.
+func (e *evaluator) effect(x lang.Expr) {
+	v := e.eval(x)
+	call, isCall := x.(*lang.Call)
+	if isCall {
+		// A function of the user's may be called for the states that it sets.
+		_, isMethod := call.Func.(*lang.Field)
+		name, isName := call.Func.(*lang.Name)
+		if isMethod {
+			name = call.Func.(*lang.Field).Name
+		}
+		if !isMethod && !isName || !isTensor(v) || !e.isBuiltIn(name.Text) {
+			return
+		}
+	}
+	e.warn(diag.Errorf(x.Span(), "this value is not used").WithHelp("values never change in place: bind it to a name, or `return` it"))
+}
+
+func (e *evaluator) region(s *lang.Region) bool {
+	outer := e.regions
+	switch s.Keyword {
+	case "no_grad":
+		e.regions.noGrad = true
+	case "eval_mode":
+		e.regions.evalMode = true
+	default:
+		e.checkpoints++
+		e.regions.checkpoint = e.checkpoints
+	}
+	returned := e.run(s.Body.Stmts)
+	e.regions = outer
+	return returned
+}
+
+// loop runs body for each item of a list, until it returns true.
+func (e *evaluator) loop(target, list lang.Expr, body func() bool) (stopped bool) {
+	items := e.items(e.eval(list), list.Span())
+	f, id := e.frame, e.frame.id
+	f.loops++
+	var bound []*binding
+	for i, item := range items {
+		e.spend(1)
+		bound = bound[:0]
+		e.unpack(target, item, func(name *lang.Name, v Value) { bound = append(bound, e.bind(name, v, loopName)) })
+		f.id = mix(id, uint64(i))
+		if stopped = body(); stopped {
+			break
+		}
+	}
+	for _, b := range bound {
+		if b.kind == loopName {
+			b.kind = spentLoop
+		}
+	}
+	f.loops--
+	f.id = id
+	return stopped
+}
+
+// items is what a loop over v visits.
+func (e *evaluator) items(v Value, at diag.Span) []Value {
+	items, ok := itemsOf(v)
+	if ok {
+		return items
+	}
+	d := diag.Errorf(at, "expected a list, not %s", describe(v))
+	switch _, isSource := v.(*source); {
+	case isSource:
+		d.Help = "a block is one step, and the run repeats it: write `train fit(data = source) { input x: ... }`"
+	case isTensor(v):
+		d.Help = "`unbind(x, dim)` gives the list of a tensor's slices"
+	case isNumber(v):
+		d.Help = "`range(n)` gives the list 0 to n - 1"
+	}
+	panic(d)
+}
+
+// unpack matches a value with a name, or with a list of targets.
+func (e *evaluator) unpack(target lang.Expr, v Value, bind func(*lang.Name, Value)) {
+	list, ok := target.(*lang.List)
+	if !ok {
+		bind(target.(*lang.Name), v)
+		return
+	}
+	for i, item := range e.unpacked(list, v) {
+		e.unpack(list.Items[i], item, bind)
+	}
+}
+
+func (e *evaluator) unpacked(targets *lang.List, v Value) []Value {
+	items, ok := itemsOf(v)
+	if !ok || len(items) != len(targets.Items) {
+		d := diag.Errorf(targets.Span(), "cannot unpack %s into %s", describe(v), plural(len(targets.Items), "name"))
+		if isTensor(v) {
+			d.Help = "`unbind`, `chunk` and `split` make a list of a tensor, and `x.shape` is its sizes"
+		}
+		panic(d)
+	}
+	return items
+}
+
+func (e *evaluator) assign(s *lang.Assign) {
+	var v Value
+	if s.Op == "=" {
+		v = e.eval(s.Value)
+	} else {
+		e.checkNotVariable(s.Target.(*lang.Name), s.Op)
+		old := e.snapshot(e.eval(s.Target))
+		v = e.operate(s.Span(), strings.TrimSuffix(s.Op, "="), old, e.eval(s.Value))
+	}
+	e.at = s.Span()
+	e.unpack(s.Target, v, func(name *lang.Name, v Value) {
+		shadowsArgument := e.checkNotVariable(name, s.Op)
+		v = e.snapshot(v)
+		e.bind(name, v, assigned).unread = shadowsArgument
+		e.nameAfter(name.Text, v)
+	})
+}
+
+// checkNotVariable refuses an assignment that looks as if it changed a parameter or a state. An
+// argument that stands for one may be bound again, as any argument may, and gives true.
+func (e *evaluator) checkNotVariable(name *lang.Name, op string) (isArgument bool) {
+	s := e.frame.scope
+	b, home := s.find(name.Text)
+	if b == nil {
+		return false
+	}
+	v, ok := b.value.(*variable)
+	switch {
+	case !ok, s.kind == instanceScope && home != s && op == "=":
+		return false
+	case b.kind == declared, b.kind == loopName && home == s, b.kind == assigned && home != s && home.kind != localScope:
+		panic(diag.Errorf(name.Span(), "`%s` is a %s, which `%s` does not change", name.Text, v.kindName(), op).
+			WithHelp("use `set %s %s ...` to change it, or choose another name for a new value", name.Text, op))
+	}
+	return b.kind == argumentName && home == s && s.kind == localScope
+}
+
+// warnUnread reports arguments that stood for variables, and were given values that nothing read.
+func (e *evaluator) warnUnread(s *scope) {
+	if i := slices.IndexFunc(s.ordered, func(b *binding) bool { return b.unread }); i >= 0 {
+		b := s.ordered[i]
+		e.warn(diag.Errorf(b.span, "this binds the name `%s` again, and leaves the parameter or state as it was", b.name).
+			WithHelp("use `set %s = ...` to change it", b.name))
+	}
+}

@@ -1,0 +1,193 @@
+package eval
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"tc/compiler/internal/builtin"
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// A Value is one of:
+//
+//   - nil, bool, int64, float64, string, givenText, tensor.DType or []Value;
+//   - a tensor: a *graph.Node of the current block, a *formula or a *variable;
+//   - a *function, *native, *instance, *module, *source or *reduction.
+type Value = builtin.Value
+
+// givenText is a string that starts with the value of a --set. As a path, it is relative to the
+// working directory.
+type givenText string
+
+func textOf(v Value) (string, bool) {
+	if given, ok := v.(givenText); ok {
+		return string(given), true
+	}
+	s, ok := v.(string)
+	return s, ok
+}
+
+// typeOf returns a tensor's type.
+func typeOf(v Value) (tensor.Type, bool) {
+	switch v := v.(type) {
+	case *graph.Node:
+		return v.Type, true
+	case *formula:
+		return v.sketch.Type, true
+	case *variable:
+		return v.Type, true
+	}
+	return tensor.Type{}, false
+}
+
+func isTensor(v Value) bool {
+	_, ok := typeOf(v)
+	return ok
+}
+
+// intOf converts an int or, as Python does, a bool.
+func intOf(v Value) (int64, bool) {
+	if b, ok := v.(bool); ok && b {
+		return 1, true
+	} else if ok {
+		return 0, true
+	}
+	i, ok := v.(int64)
+	return i, ok
+}
+
+func floatOf(v Value) (float64, bool) {
+	if i, ok := intOf(v); ok {
+		return float64(i), true
+	}
+	f, ok := v.(float64)
+	return f, ok
+}
+
+func isNumber(v Value) bool {
+	_, ok := floatOf(v)
+	return ok
+}
+
+// itemsOf returns the items of a list or a Sequential.
+func itemsOf(v Value) ([]Value, bool) {
+	if m, ok := v.(*instance); ok && m.isSequential() {
+		return m.items, true
+	}
+	items, ok := v.([]Value)
+	return items, ok
+}
+
+// describe words a value for a sentence: "the int 3", "a tensor f32[2]".
+func describe(v Value) string {
+	switch v := v.(type) {
+	case nil, bool:
+		return "`" + show(v) + "`"
+	case int64:
+		return "the int " + show(v)
+	case float64:
+		return "the float " + show(v)
+	case string, givenText:
+		return "the string " + show(v)
+	case tensor.DType:
+		return "the dtype " + show(v)
+	case []Value:
+		return "the list " + show(v)
+	case *graph.Node, *formula:
+		return "a tensor " + show(v)
+	case *variable:
+		return "a " + v.kindName() + " " + show(v)
+	}
+	return show(v)
+}
+
+// show spells a value briefly: a literal, a tensor's type, or what kind of thing it is.
+func show(v Value) string { return spell(v, 60) }
+
+// spell cuts lists and strings short after about room characters.
+func spell(v Value, room int) string {
+	if t, ok := typeOf(v); ok {
+		return t.String()
+	}
+	switch v := v.(type) {
+	case nil:
+		return "none"
+	case float64:
+		return spellFloat(v)
+	case string, givenText:
+		text, _ := textOf(v)
+		if len(text) > room {
+			text = strings.ToValidUTF8(text[:room], "") + "..."
+		}
+		return strconv.Quote(text)
+	case []Value:
+		var parts []string
+		for _, item := range v {
+			if room -= 2; room <= 0 {
+				parts = append(parts, "...")
+				break
+			}
+			parts = append(parts, spell(item, room))
+			room -= len(parts[len(parts)-1])
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case interface{ TypeName() string }:
+		return v.TypeName()
+	}
+	return fmt.Sprint(v)
+}
+
+func spellFloat(f float64) string {
+	if math.IsInf(f, 0) || math.IsNaN(f) {
+		return strings.ToLower(strings.TrimPrefix(fmt.Sprint(f), "+"))
+	}
+	s := strconv.FormatFloat(f, 'g', -1, 64)
+	if !strings.ContainsAny(s, ".e") {
+		s += ".0"
+	}
+	return s
+}
+
+// mapLeaves replaces all in v that is not a list, keeping the lists' structure.
+func (e *evaluator) mapLeaves(v Value, replace func(Value) Value) Value {
+	list, ok := v.([]Value)
+	if !ok {
+		return replace(v)
+	}
+	e.descend()
+	e.spend(len(list))
+	mapped := make([]Value, len(list))
+	for i, item := range list {
+		mapped[i] = e.mapLeaves(item, replace)
+	}
+	e.depth--
+	return mapped
+}
+
+// leaves lists all in v that is not a list.
+func (e *evaluator) leaves(v Value) (all []Value) {
+	e.mapLeaves(v, func(leaf Value) Value {
+		all = append(all, leaf)
+		return nil
+	})
+	return all
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	const few = 12
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}
