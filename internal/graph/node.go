@@ -46,7 +46,8 @@ type Computer interface {
 type Site struct {
 	Origin *Origin
 	Phase
-	Checkpoint int // not 0 inside a `checkpoint` region, and different for each time one is entered
+	Checkpoint int  // not 0 inside a `checkpoint` region, and different for each time one is entered
+	Clone      bool // a forward value that the backward pass makes again, rather than keep
 }
 
 // An Origin is a place in the user's own files, never in the standard library.

@@ -8,6 +8,8 @@ type Target struct {
 
 	// Epilogue says what may follow a *MatMul or a *Conv in its kernel.
 	Epilogue func(Heavy) Epilogue
+	// RowMajorWeights asks that a matrix which many products take as B is copied once to [K, N].
+	RowMajorWeights bool
 	// Workspace is the bytes of the arena that a kernel needs while it runs.
 	Workspace func(*Kernel) int
 	// Seconds estimates a launch's time.

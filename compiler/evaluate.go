@@ -1,0 +1,16 @@
+package compiler
+
+import (
+	"tc/compiler/internal/eval"
+	"tc/internal/diag"
+	"tc/internal/graph"
+)
+
+// Source is how a program is read: its --set values, its files and its short batches.
+type Source = eval.Options
+
+// Evaluate runs the compile-time part of the program at path, and returns what remains with the
+// warnings. A mistake in the program is a *diag.Diagnostic.
+func Evaluate(path string, source Source) (*graph.Program, []*diag.Diagnostic, error) {
+	return eval.Program(path, source)
+}

@@ -1,0 +1,172 @@
+package fuse
+
+import (
+	"math"
+	"slices"
+
+	"tc/compiler/internal/lower"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// operands collects a kernel's arguments.
+type operands struct {
+	operands []kernel.Operand
+	refs     []lower.Ref
+	scalars  []uint64
+}
+
+func (o *operands) Read(r lower.Ref, shape tensor.Shape) kernel.View  { return o.bind(r, shape, false) }
+func (o *operands) Write(r lower.Ref, shape tensor.Shape) kernel.View { return o.bind(r, shape, true) }
+
+func (o *operands) Scalar(word uint64) int {
+	o.scalars = append(o.scalars, word)
+	return len(o.scalars) - 1
+}
+
+func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.View {
+	d := r.Value.DType
+	operand := kernel.Operand{DType: d, Written: written, High: 1}
+	for axis, stride := range r.Strides {
+		operand.Low += min(0, stride*(shape[axis]-1))
+		operand.High += max(0, stride*(shape[axis]-1))
+	}
+	// Alignment is promised only where a vector could use it, so that more kernels are equal.
+	operand.Aligned = r.Offset*d.Size()%16 == 0 && slices.Contains(r.Strides, 1) && operand.High*d.Size() >= 16
+	o.operands, o.refs = append(o.operands, operand), append(o.refs, r)
+	return kernel.View{Operand: len(o.operands) - 1, Strides: r.Strides}
+}
+
+// A loopWriter turns a group's operations into a loop's body.
+type loopWriter struct {
+	*group
+	operands
+	counters *lower.Value
+	shape    tensor.Shape
+	body     []kernel.Instr
+	leaves   []leaf
+	made     []*lower.Value // with their instructions in at
+	at       []int
+}
+
+// A leaf is a value or a generator that the body has already read.
+type leaf struct {
+	ref   lower.Ref
+	instr int
+}
+
+// add appends an instruction, unless it repeats an earlier computation.
+func (w *loopWriter) add(instr kernel.Instr) int {
+	if instr.Op == kernel.Apply || instr.Op == kernel.Reduce {
+		for i := range w.body {
+			if old := &w.body[i]; old.Op == instr.Op && old.Fn == instr.Fn && old.DType == instr.DType && slices.Equal(old.Args, instr.Args) {
+				return i
+			}
+		}
+	}
+	w.body = append(w.body, instr)
+	return len(w.body) - 1
+}
+
+func (w *loopWriter) spread(r lower.Ref, op *lower.Op) lower.Ref {
+	r.Strides = w.axes.spread(r.Strides, op.Axes)
+	return r
+}
+
+func computed(d tensor.DType) tensor.DType {
+	if d == tensor.BF16 {
+		return tensor.F32
+	}
+	return d
+}
+
+// operand returns the instruction that has an operand of op.
+func (w *loopWriter) operand(op *lower.Op, i int) int {
+	if made := slices.Index(w.made, op.In[i].Value); made >= 0 {
+		return w.at[made]
+	}
+	r := w.spread(op.In[i], op)
+	for _, l := range w.leaves {
+		if l.ref.Value == r.Value && l.ref.Generator == r.Generator && l.ref.Offset == r.Offset && slices.Equal(l.ref.Strides, r.Strides) {
+			return l.instr
+		}
+	}
+	var instr int
+	if r.Value != nil {
+		instr = w.add(kernel.Instr{Op: kernel.Load, DType: computed(r.Value.DType), View: w.Read(r, w.shape)})
+	} else {
+		instr = w.generate(r)
+	}
+	w.leaves = append(w.leaves, leaf{r, instr})
+	return instr
+}
+
+func (w *loopWriter) generate(r lower.Ref) int {
+	d := r.Generator.DType
+	if c, ok := r.Generator.Op.(graph.Const); ok {
+		bits := uint32(int32(c.Value()))
+		if d == tensor.F32 {
+			bits = math.Float32bits(float32(c.Value()))
+		}
+		return w.add(kernel.Instr{Op: kernel.Scalar, DType: d, Scalar: w.Scalar(uint64(bits))})
+	}
+	index := w.add(kernel.Instr{Op: kernel.Index, DType: tensor.I32, Scalar: w.Scalar(uint64(r.Offset)), View: kernel.View{Strides: r.Strides}})
+	random, ok := r.Generator.Op.(graph.Random)
+	if !ok {
+		return index
+	}
+	counters := w.Read(lower.Ref{Value: w.counters, Strides: []int{1}}, w.counters.Shape).Operand
+	return w.add(kernel.Instr{Op: kernel.Random, DType: d, Args: []int{index}, Scalar: w.Scalar(random.Call), View: kernel.View{Operand: counters}})
+}
+
+func (w *loopWriter) compute(op *lower.Op) int {
+	instr := kernel.Instr{DType: op.DType, Fn: op.Fn}
+	switch op.Kind {
+	case lower.Copy:
+		return w.operand(op, 0)
+	case lower.Product:
+		instr.Op = kernel.Product
+		return w.add(instr)
+	case lower.Gather:
+		instr.Op, instr.Args, instr.Step, instr.Size = kernel.Gather, []int{w.operand(op, 1)}, op.Step, op.Size
+		instr.View = w.Read(w.spread(op.In[0], op), w.shape)
+		table, reach := &w.operands.operands[instr.Operand], op.Step*(op.Size-1)
+		table.Low, table.High = table.Low+min(0, reach), table.High+max(0, reach)
+		return w.add(instr)
+	case lower.Reduce:
+		instr.Op = kernel.Reduce
+	default:
+		instr.Op = kernel.Apply
+	}
+	instr.Args = make([]int, len(op.In))
+	for i := range op.In {
+		instr.Args[i] = w.operand(op, i)
+	}
+	return w.add(instr)
+}
+
+// kernelOf writes a group's kernel, which stores the given values.
+func kernelOf(g *group, outputs []*lower.Value, counters *lower.Value) (*kernel.Kernel, *operands) {
+	w := &loopWriter{group: g, counters: counters, body: make([]kernel.Instr, 0, 3*len(g.ops))}
+	k := &kernel.Kernel{}
+	if g.heavy != nil {
+		k.Heavy = g.heavy.Heavy(&w.operands)
+	}
+	if g.heavy == nil || g.heavy.Kind == lower.Product {
+		for _, axis := range g.axes {
+			w.shape = append(w.shape, axis.Size)
+		}
+		for _, op := range g.ops {
+			w.at = append(w.at, w.compute(op))
+			w.made = append(w.made, op.Out[0])
+		}
+		for _, v := range outputs {
+			value := w.at[slices.Index(w.made, v)]
+			w.add(kernel.Instr{Op: kernel.Store, DType: v.Def.DType, Args: []int{value}, View: w.Write(w.spread(v.Def.Dest, v.Def), w.shape)})
+		}
+		k.Loop = &kernel.Loop{Axes: g.axes, Body: w.body}
+	}
+	k.Operands, k.Scalars = w.operands.operands, len(w.scalars)
+	return k, &w.operands
+}

@@ -1,0 +1,63 @@
+package fuse
+
+import (
+	"cmp"
+	"slices"
+
+	"tc/compiler/internal/lower"
+	"tc/internal/kernel"
+)
+
+// sequence writes each group as a call, and numbers the values that need memory.
+func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Sequence {
+	s := &kernel.Sequence{Calls: make([]kernel.Call, 0, len(f.groups))}
+	numbers := make(map[*lower.Value]int, 2*len(f.groups))
+	buffer := func(v *lower.Value) int {
+		number, ok := numbers[v]
+		if !ok {
+			number = len(s.Buffers)
+			numbers[v], s.Buffers = number, append(s.Buffers, v.Buffer)
+		}
+		return number
+	}
+	for _, g := range f.groups {
+		outputs := f.outputs(g)
+		k, args := kernelOf(g, outputs, counters)
+		call := kernel.Call{Kernel: kernels.Intern(k), Scalars: args.scalars, Site: cmp.Or(g.heavy, outputs[0].Def).Site}
+		call.Args = make([]kernel.Arg, len(args.refs))
+		for i, r := range args.refs {
+			call.Args[i] = kernel.Arg{Buffer: buffer(r.Value), Offset: r.Offset * r.Value.DType.Size()}
+		}
+		for _, v := range outputs {
+			call.Once = call.Once || !isTemporary(v) || !isForward(v.Def)
+			if v.Def.Over != nil {
+				call.Overwrites = append(call.Overwrites, kernel.Alias{Read: buffer(v.Def.Over), Write: buffer(v)})
+				continue
+			}
+			for i, r := range args.refs {
+				offer := kernel.Alias{Read: call.Args[i].Buffer, Write: buffer(v)}
+				if !k.Operands[i].Written && g.mayReplace(r.Value, v) && !slices.Contains(call.Reuses, offer) {
+					call.Reuses = append(call.Reuses, offer)
+				}
+			}
+		}
+		s.Calls = append(s.Calls, call)
+	}
+	return s
+}
+
+// mayReplace reports whether the group can store a result over an operand as it reads it.
+func (g *group) mayReplace(operand, result *lower.Value) bool {
+	if !isTemporary(operand) || !isTemporary(result) || operand.Next != nil || result.Def.Scattered || result.Def.Kind == lower.Opaque ||
+		operand.Elements() != result.Elements() || operand.DType.Size() != result.DType.Size() {
+		return false
+	}
+	for _, op := range g.ops {
+		for i, r := range op.In {
+			if r.Value == operand && !g.sameElements(op, i, result.Def) {
+				return false
+			}
+		}
+	}
+	return true
+}

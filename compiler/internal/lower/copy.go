@@ -1,0 +1,151 @@
+package lower
+
+import (
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// copyInto copies from one ref to another. It walks in the source's order if the innermost axis is
+// the same either way, since it can then join the kernel that makes the source.
+func (l *lowering) copyInto(to, from Ref, shape tensor.Shape, over *Value) {
+	l.store(&Op{Kind: Copy, In: []Ref{from}, Dest: to, Over: over}, shape)
+}
+
+func (l *lowering) store(op *Op, shape tensor.Shape) {
+	order := op.Dest.order()
+	if from := op.In[len(op.In)-1]; from.covers(shape) {
+		if axis := slices.Index(from.Strides, 1); axis >= 0 && op.Dest.Strides[axis] == 1 {
+			order = from.order()
+		}
+	}
+	op.arrange(shape, 0, order)
+	l.emit(op)
+}
+
+func (l *lowering) copyOf(from Ref, t tensor.Type, order []int) Ref {
+	to := l.newValue(t, order)
+	to.Value.Op = "copy"
+	l.copyInto(to, from, t.Shape, nil)
+	return to
+}
+
+// dense returns a ref to n in row-major order, in memory.
+func (l *lowering) dense(n *graph.Node) Ref {
+	r := l.ref(n)
+	if r.Value != nil && slices.Equal(r.Strides, stridesIn(n.Shape, rowMajor(n.Rank()))) {
+		return r
+	}
+	key := copyKey{n, l.node.Stage == graph.Backward}
+	if _, ok := l.copies[key]; !ok {
+		l.copies[key] = l.copyOf(r, l.stored(n, []Ref{r}), rowMajor(n.Rank()))
+	}
+	return l.copies[key]
+}
+
+// inMemory returns a ref to n that is not a generator's. What repeats is stored once.
+func (l *lowering) inMemory(n *graph.Node) Ref {
+	r := l.ref(n)
+	if r.Value != nil {
+		return r
+	}
+	t := tensor.Type{DType: n.DType, Shape: slices.Clone(n.Shape)}
+	for axis, stride := range r.Strides {
+		if stride == 0 {
+			t.Shape[axis] = 1
+		}
+	}
+	return l.copyOf(r, t, rowMajor(n.Rank()))
+}
+
+// owned returns a ref to all of a value that equals n, and that only the caller will ever read.
+func (l *lowering) owned(n *graph.Node, order []int) Ref {
+	r := l.ref(n)
+	sole := r.covers(n.Shape) && r.Value.Home.Kind == kernel.Temporary && r.Value.DType == n.DType && len(r.Value.Readers) == 0
+	x := n
+	for ; graph.IsView(x); x = x.In[0] {
+		sole = sole && l.users[x.ID] == 1
+	}
+	if sole && l.users[x.ID] == 1 && l.refs[x.ID].Value == r.Value && r.Value.Def.Out[0] == r.Value && len(r.Value.Def.Out) == 1 {
+		return r
+	}
+	return l.copyOf(r, n.Type, order)
+}
+
+// nextVersion returns r for a new value that takes the place of r's.
+func (l *lowering) nextVersion(r Ref) Ref {
+	r.Value = &Value{Buffer: r.Value.Buffer}
+	return r
+}
+
+// concat writes each part into its place, so each can join the kernel that makes it.
+func (l *lowering) concat(n *graph.Node, c graph.Concat) Ref {
+	parts := l.operands(n)
+	order := rowMajor(n.Rank())
+	for i, part := range parts {
+		if part.Value != nil && !part.repeats(n.In[i].Shape) {
+			order = part.order()
+			break
+		}
+	}
+	whole := l.newValue(l.stored(n, parts), order)
+	var before *Value
+	start := 0
+	for i, part := range parts {
+		if before != nil {
+			whole = l.nextVersion(whole)
+		}
+		shape := n.In[i].Shape
+		l.copyInto(whole.sliced(graph.Slice{Axis: c.Axis, Start: start, Step: 1}, shape[c.Axis]), part, shape, before)
+		before, start = whole.Value, start+shape[c.Axis]
+	}
+	return whole
+}
+
+func (l *lowering) addAt(n *graph.Node, at graph.AddAt) Ref {
+	shape, part := n.In[1].Shape, l.ref(n.In[1])
+	base := l.owned(n.In[0], part.order())
+	result := l.nextVersion(base)
+	region := func(r Ref) Ref { return r.sliced(graph.Slice(at), shape[at.Axis]) }
+	l.store(&Op{Kind: Apply, Fn: graph.Add, In: []Ref{region(base), part}, Dest: region(result), Over: base.Value}, shape)
+	return result
+}
+
+func (l *lowering) assign(n *graph.Node, a graph.Assign) Ref {
+	before, value := l.refs[n.In[0].ID], l.ref(n.In[1])
+	if value.Value == before.Value { // a view of the variable itself would be overwritten as it is read
+		value = l.copyOf(value, n.Type, rowMajor(n.Rank()))
+	}
+	after := l.home(kernel.Home{Kind: kernel.InVar, Var: a.Var})
+	l.copyInto(after, value, n.Shape, before.Value)
+	return after
+}
+
+// snapshot returns a copy of a version of a variable, for those that read it after it has changed.
+func (l *lowering) snapshot(old *Value) *Value {
+	if l.snapshots[old.Next] == nil {
+		kept := &Value{Buffer: kernel.Buffer{Type: old.Type, Op: "snapshot", Site: old.Next.Site}}
+		op := &Op{Kind: Copy, DType: old.DType, Site: kept.Site, Out: []*Value{kept}, Index: old.Next.Index,
+			In: []Ref{{Value: old, Strides: []int{1}}}, Dest: Ref{Value: kept, Strides: []int{1}}}
+		op.arrange(tensor.Shape{old.Elements()}, 0, []int{0})
+		op.link()
+		l.snapshots[old.Next] = op
+	}
+	return l.snapshots[old.Next].Out[0]
+}
+
+func (l *lowering) placeSnapshots() {
+	ops := make([]*Op, 0, len(l.Ops)+len(l.snapshots))
+	for _, op := range l.Ops {
+		if snapshot := l.snapshots[op]; snapshot != nil {
+			ops = append(ops, snapshot)
+		}
+		ops = append(ops, op)
+	}
+	for i, op := range ops {
+		op.Index = i
+	}
+	l.Ops = ops
+}

@@ -1,0 +1,166 @@
+package lower
+
+import (
+	"fmt"
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+func (l *lowering) heavy(n *graph.Node) Ref {
+	switch op := n.Op.(type) {
+	case graph.MatMul:
+		return l.matMul(n)
+	case graph.Conv:
+		return l.conv(n, op)
+	case graph.Attention:
+		return l.attention(n, op, false)
+	case graph.AttentionGrad:
+		return l.attention(n, op.Attention, true)
+	case graph.Pick:
+		return Ref{Value: l.refs[n.In[0].ID].Value.Def.Out[op.Output], Strides: stridesIn(n.Shape, rowMajor(n.Rank()))}
+	case graph.Scan:
+		return l.scan(n)
+	case graph.TopK:
+		return l.topK(n)
+	case graph.ScatterAdd:
+		return l.scatterAdd(n, op)
+	}
+	panic(fmt.Sprintf("no lowering for %v", n))
+}
+
+// product emits an operation with a dense result, which an epilogue sees with the given axes.
+func (l *lowering) product(n *graph.Node, axes tensor.Shape, in []Ref, heavy func(Binder) kernel.Heavy) Ref {
+	result := l.newValue(l.stored(n, in), rowMajor(n.Rank()))
+	op := &Op{Kind: Product, In: in, Heavy: heavy, Dest: Ref{Value: result.Value, Strides: stridesIn(axes, rowMajor(len(axes)))}}
+	for _, size := range axes {
+		op.Axes = append(op.Axes, kernel.Axis{Size: size})
+	}
+	l.emit(op)
+	return result
+}
+
+func (l *lowering) matMul(n *graph.Node) Ref {
+	const (
+		manyUses    = 4
+		smallWeight = 4 << 20
+	)
+	in := make([]Ref, 2)
+	for i, x := range n.In {
+		r := l.ref(x)
+		rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
+		inLoop := i == 1 && l.target.RowMajorWeights && l.users[x.ID] >= manyUses && x.Bytes() <= smallWeight
+		if r.Value == nil || min(rows, columns) != 1 || inLoop && columns != 1 {
+			r = l.dense(x)
+		}
+		in[i] = l.multiplied(r)
+	}
+	a, b := n.In[0].Shape, n.In[1].Shape
+	rank := n.Rank()
+	return l.product(n, n.Shape, in, func(k Binder) kernel.Heavy {
+		return &kernel.MatMul{Batch: a[:rank-2], M: a[rank-2], N: b[rank-1], K: a[rank-1], A: k.Read(in[0], a), B: k.Read(in[1], b)}
+	})
+}
+
+func (l *lowering) conv(n *graph.Node, c graph.Conv) Ref {
+	in := []Ref{l.multiplied(l.dense(n.In[0])), l.multiplied(l.dense(n.In[1]))}
+	axes := tensor.Shape{n.Shape[:3].Elements(), n.Shape[3]}
+	if c.Makes == graph.Filter {
+		axes = tensor.Shape{n.Shape[0], n.Shape[1:].Elements()}
+	}
+	return l.product(n, axes, in, func(k Binder) kernel.Heavy {
+		conv := &kernel.Conv{Conv: c, First: k.Read(in[0], n.In[0].Shape).Operand, Second: k.Read(in[1], n.In[1].Shape).Operand}
+		conv.Image, conv.Filter, conv.Features = graph.ConvParts(c.Makes, n.Shape, n.In[0].Shape, n.In[1].Shape)
+		return conv
+	})
+}
+
+// opaque emits an operation whose results are dense.
+func (l *lowering) opaque(types []tensor.Type, in []Ref, heavy func(k Binder, out []Ref) kernel.Heavy) Ref {
+	out := make([]Ref, len(types))
+	op := &Op{Kind: Opaque, In: in, Heavy: func(k Binder) kernel.Heavy { return heavy(k, out) }}
+	for i, t := range types {
+		out[i] = l.newValue(t, rowMajor(len(t.Shape)))
+		op.Out = append(op.Out, out[i].Value)
+	}
+	l.emit(op)
+	return out[0]
+}
+
+func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Ref {
+	const q, k, v, counters, mask = 0, 1, 2, 3, 4
+	last := len(n.In) - 1 // with a gradient, the result, its log sums and its gradient come last
+	in := make([]Ref, len(n.In))
+	for i, x := range n.In {
+		switch {
+		case i == counters || a.Masked && i == mask:
+			in[i] = l.wide(l.inMemory(x))
+		case gradient && i == last-1:
+			in[i] = l.dense(x)
+		default:
+			if in[i] = l.ref(x); in[i].Value == nil || in[i].Strides[3] != min(1, x.Shape[3]-1) {
+				in[i] = l.dense(x)
+			}
+			in[i] = l.multiplied(in[i])
+		}
+	}
+	types := slices.Clone(n.Outputs())
+	for i := range types {
+		if len(types[i].Shape) == 4 {
+			types[i].DType = in[q].Value.DType
+		}
+	}
+	return l.opaque(types, in, func(bind Binder, out []Ref) kernel.Heavy {
+		read := func(i int) kernel.View { return bind.Read(in[i], n.In[i].Shape) }
+		write := func(i int) kernel.View { return bind.Write(out[i], types[i].Shape) }
+		byHead := func(view kernel.View) kernel.View {
+			return kernel.View{Operand: view.Operand, Strides: pick(view.Strides, []int{0, 2, 1, 3})}
+		}
+		queries, values := n.In[q].Shape, n.In[v].Shape
+		h := &kernel.Attention{
+			Batch: queries[0], Heads: queries[1], KeyHeads: values[1], Queries: queries[2], Keys: values[2], Depth: queries[3], Width: values[3],
+			Scale: a.Scale, Dropout: a.Dropout, Causal: a.Causal, Gradient: gradient, Q: read(q), K: read(k), V: read(v),
+		}
+		if a.Masked {
+			h.Mask = new(read(mask))
+		}
+		if a.Dropout > 0 {
+			h.Counters, h.Call = read(counters).Operand, bind.Scalar(a.Call)
+		}
+		if gradient {
+			h.Out, h.LogSums, h.DOut = byHead(read(last-2)), read(last-1).Operand, byHead(read(last))
+			h.DQ, h.DK, h.DV = byHead(write(0)), byHead(write(1)), byHead(write(2))
+		} else {
+			h.Out, h.LogSums = byHead(write(0)), write(1).Operand
+		}
+		return h
+	})
+}
+
+func (l *lowering) scan(n *graph.Node) Ref {
+	in := []Ref{l.wide(l.inMemory(n.In[0])), l.wide(l.inMemory(n.In[1]))}
+	return l.opaque(n.Outputs(), in, func(k Binder, out []Ref) kernel.Heavy {
+		return &kernel.Scan{Shape: n.Shape, Factors: k.Read(in[0], n.Shape), Terms: k.Read(in[1], n.Shape), Out: k.Write(out[0], n.Shape)}
+	})
+}
+
+func (l *lowering) topK(n *graph.Node) Ref {
+	in, shape, last := l.wide(l.dense(n.In[0])), n.In[0].Shape, n.Rank()-1
+	return l.opaque(n.Outputs(), []Ref{in}, func(k Binder, out []Ref) kernel.Heavy {
+		return &kernel.TopK{Rows: shape[:last].Elements(), Size: shape[last], K: n.Shape[last],
+			In: k.Read(in, shape).Operand, Out: k.Write(out[0], n.Shape).Operand}
+	})
+}
+
+func (l *lowering) scatterAdd(n *graph.Node, s graph.ScatterAdd) Ref {
+	index, values, shape := l.inMemory(n.In[1]), l.wide(l.inMemory(n.In[2])), n.In[2].Shape
+	base := l.owned(n.In[0], rowMajor(n.Rank()))
+	result := l.nextVersion(base)
+	l.emit(&Op{Kind: Opaque, In: []Ref{base, index, values}, Out: []*Value{result.Value}, Over: base.Value, Heavy: func(k Binder) kernel.Heavy {
+		return &kernel.ScatterAdd{Shape: shape, Axis: s.Axis, Size: n.Shape[s.Axis],
+			Index: k.Read(index, shape), Values: k.Read(values, shape), Out: k.Write(result, n.Shape)}
+	}})
+	return result
+}

@@ -1,0 +1,139 @@
+package lower
+
+import (
+	"cmp"
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// rowMajor is the order of axes as written.
+func rowMajor(rank int) []int {
+	order := make([]int, rank)
+	for axis := range order {
+		order[axis] = axis
+	}
+	return order
+}
+
+// stridesIn lays a shape out densely with its axes in the given order, outermost first.
+func stridesIn(shape tensor.Shape, order []int) []int {
+	strides, n := make([]int, len(shape)), 1
+	for _, axis := range slices.Backward(order) {
+		if shape[axis] > 1 {
+			strides[axis] = n
+			n *= shape[axis]
+		}
+	}
+	return strides
+}
+
+// order is that of the ref's axes in memory. Those that it does not move along stay where they are.
+func (r Ref) order() []int {
+	order := rowMajor(len(r.Strides))
+	moving := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return r.Strides[axis] == 0 })
+	slices.SortStableFunc(moving, func(a, b int) int { return cmp.Compare(abs(r.Strides[b]), abs(r.Strides[a])) })
+	for axis := range order {
+		if r.Strides[axis] != 0 {
+			order[axis], moving = moving[0], moving[1:]
+		}
+	}
+	return order
+}
+
+func abs(x int) int { return max(x, -x) }
+
+// repeats reports whether the ref gives one element to several points.
+func (r Ref) repeats(shape tensor.Shape) bool {
+	for axis, stride := range r.Strides {
+		if stride == 0 && shape[axis] > 1 {
+			return true
+		}
+	}
+	return false
+}
+
+// covers reports whether the ref is all of a value, each element once, with axes in any order.
+func (r Ref) covers(shape tensor.Shape) bool {
+	return r.Value != nil && r.Offset == 0 && r.Value.Elements() == shape.Elements() && slices.Equal(r.Strides, stridesIn(shape, r.order()))
+}
+
+// followLayout chooses the order of a result's axes: that of most of its full-sized operands, or
+// at a tie of the newest. So what follows a convolution stays channels-last, with no copy.
+func followLayout(shape tensor.Shape, operands []Ref) []int {
+	var orders [][]int
+	var ages []int
+	for _, r := range operands {
+		if r.Value != nil && !r.repeats(shape) {
+			orders, ages = append(orders, r.order()), append(ages, -1)
+			if r.Value.Def != nil {
+				ages[len(ages)-1] = r.Value.Def.Index
+			}
+		}
+	}
+	best, bestVotes := -1, 0
+	for i, order := range orders {
+		votes := 0
+		for _, other := range orders {
+			if slices.Equal(order, other) {
+				votes++
+			}
+		}
+		if votes > bestVotes || votes == bestVotes && ages[i] > ages[best] {
+			best, bestVotes = i, votes
+		}
+	}
+	if best < 0 {
+		return rowMajor(len(shape))
+	}
+	return orders[best]
+}
+
+// through returns the ref of a view, given its operand's. It fails for a reshape that joins axes
+// which do not follow each other in memory.
+func (r Ref) through(view *graph.Node) (Ref, bool) {
+	switch op := view.Op.(type) {
+	case graph.Permute:
+		r.Strides = pick(r.Strides, op.Axes(view.Rank()))
+	case graph.Slice:
+		r = r.sliced(op, view.Shape[op.Axis])
+	case graph.Reshape:
+		return r.reshaped(view.In[0].Shape, view.Shape)
+	}
+	return r, true // an axis of size 1 has stride 0, so expanding it changes nothing
+}
+
+func (r Ref) sliced(s graph.Slice, count int) Ref {
+	r.Offset += s.Start * r.Strides[s.Axis]
+	r.Strides = slices.Clone(r.Strides)
+	if r.Strides[s.Axis] *= s.Step; count == 1 {
+		r.Strides[s.Axis] = 0
+	}
+	return r
+}
+
+func (r Ref) reshaped(from, to tensor.Shape) (Ref, bool) {
+	strides := make([]int, len(to))
+	source, left, stride := len(from), 1, 0 // left positions, stride apart, are not yet given out
+	for axis, size := range slices.Backward(to) {
+		if size == 1 {
+			continue
+		}
+		for left%size != 0 {
+			if source--; from[source] == 1 {
+				continue
+			}
+			if left == 1 {
+				stride = r.Strides[source]
+			} else if r.Strides[source] != stride*left {
+				return r, false
+			}
+			left *= from[source]
+		}
+		strides[axis] = stride
+		left, stride = left/size, stride*size
+	}
+	r.Strides = strides
+	return r, true
+}

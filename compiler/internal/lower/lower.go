@@ -1,0 +1,180 @@
+package lower
+
+import (
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// A Program is a graph's operations, in order.
+type Program struct {
+	Ops      []*Op
+	Counters *Value
+}
+
+type lowering struct {
+	Program
+	target kernel.Target
+	narrow *narrowing // nil but under bf16
+
+	node  *graph.Node // the one being lowered
+	refs  []Ref       // by node ID
+	users []int       // likewise
+
+	copies    map[copyKey]Ref
+	snapshots map[*Op]*Op // by the operation that they must precede
+}
+
+// A copyKey names a node's row-major copy. The backward pass makes its own, so as not to keep one.
+type copyKey struct {
+	node     *graph.Node
+	backward bool
+}
+
+// Graph lowers a graph that graph.Rewrite has cleaned.
+func Graph(g *graph.Graph, target kernel.Target, precision kernel.Precision) *Program {
+	nodes := g.Nodes()
+	l := &lowering{target: target, copies: map[copyKey]Ref{}, snapshots: map[*Op]*Op{}}
+	l.Counters = &Value{Buffer: kernel.Buffer{Type: graph.CountType, Home: kernel.Home{Kind: kernel.InCounters}}}
+	if len(nodes) == 0 {
+		return &l.Program
+	}
+	count := nodes[len(nodes)-1].ID + 1
+	l.refs, l.users = make([]Ref, count), make([]int, count)
+	for _, n := range nodes {
+		for _, in := range n.In {
+			l.users[in.ID]++
+		}
+	}
+	results := map[*graph.Node][]int{}
+	for i, r := range g.Results {
+		l.users[r.Node.ID]++
+		results[r.Node] = append(results[r.Node], i)
+	}
+	if precision == kernel.BF16 {
+		l.narrow = newNarrowing(nodes)
+	}
+	for _, n := range nodes {
+		l.node = n
+		l.refs[n.ID] = l.lower(n)
+		for _, i := range results[n] {
+			if n.Bytes() > 0 {
+				l.copyInto(l.home(kernel.Home{Kind: kernel.InResult, Index: i}), l.ref(n), n.Shape, nil)
+			}
+		}
+	}
+	l.placeSnapshots()
+	return &l.Program
+}
+
+func (l *lowering) lower(n *graph.Node) Ref {
+	switch op := n.Op.(type) {
+	case graph.Const:
+		return Ref{Generator: n, Strides: make([]int, n.Rank())}
+	case graph.Iota, graph.Random:
+		return Ref{Generator: n, Strides: stridesIn(n.Shape, rowMajor(n.Rank()))}
+	case graph.Counters:
+		return Ref{Value: l.Counters, Strides: []int{1}}
+	case graph.Literal:
+		return l.home(kernel.Home{Kind: kernel.InConstant, Data: op.Data})
+	case graph.Input:
+		return l.home(kernel.Home{Kind: kernel.InInput, Index: op.Field})
+	case graph.Read:
+		return l.home(kernel.Home{Kind: kernel.InVar, Var: op.Var})
+	case graph.Assign:
+		return l.assign(n, op)
+	case graph.Reshape, graph.Permute, graph.Expand, graph.Slice:
+		r, ok := l.refs[n.In[0].ID].through(n)
+		if !ok {
+			r, _ = l.dense(n.In[0]).through(n)
+		}
+		return r
+	case graph.Fn:
+		return l.elementwise(&Op{Kind: Apply, Fn: op, In: l.operands(n)})
+	case graph.Gather:
+		return l.gather(n, op)
+	case graph.Reduce:
+		return l.reduce(n, op)
+	case graph.Concat:
+		return l.concat(n, op)
+	case graph.AddAt:
+		return l.addAt(n, op)
+	}
+	return l.heavy(n)
+}
+
+// ref is how the operation being made reads a node.
+func (l *lowering) ref(n *graph.Node) Ref {
+	r := l.refs[n.ID]
+	if r.Value != nil && r.Value.Next != nil {
+		r.Value = l.snapshot(r.Value)
+	}
+	return r
+}
+
+func (l *lowering) operands(n *graph.Node) []Ref {
+	refs := make([]Ref, len(n.In))
+	for i, in := range n.In {
+		refs[i] = l.ref(in)
+	}
+	return refs
+}
+
+// newValue returns a ref to all of a new value, laid out in the given order.
+func (l *lowering) newValue(t tensor.Type, order []int) Ref {
+	v := &Value{Buffer: kernel.Buffer{Type: t, Op: l.node.Op.Name(), Site: l.node.Site}}
+	return Ref{Value: v, Strides: stridesIn(t.Shape, order)}
+}
+
+func (l *lowering) home(home kernel.Home) Ref {
+	r := l.newValue(l.node.Type, rowMajor(l.node.Rank()))
+	r.Value.Home = home
+	return r
+}
+
+// emit appends an operation whose operands and results are set.
+func (l *lowering) emit(op *Op) {
+	if op.Out == nil {
+		op.Out = []*Value{op.Dest.Value}
+	}
+	if op.DType = op.Out[0].DType; op.DType == tensor.BF16 {
+		op.DType = tensor.F32
+	}
+	op.Site, op.Index = l.node.Site, len(l.Ops)
+	op.link()
+	l.Ops = append(l.Ops, op)
+}
+
+func (op *Op) link() {
+	for _, r := range op.In {
+		if r.Value != nil {
+			r.Value.Readers = append(r.Value.Readers, op)
+		}
+	}
+	for _, v := range op.Out {
+		v.Def = op
+	}
+	if op.Over != nil {
+		op.Over.Next = op
+	}
+}
+
+func (l *lowering) elementwise(op *Op) Ref {
+	n := l.node
+	order := followLayout(n.Shape, op.In)
+	result := l.newValue(l.stored(n, op.In), order)
+	op.Dest = result
+	op.arrange(n.Shape, 0, order)
+	l.emit(op)
+	return result
+}
+
+func (l *lowering) gather(n *graph.Node, g graph.Gather) Ref {
+	table := l.inMemory(n.In[0])
+	step := table.Strides[g.Axis]
+	table.Strides = slices.Clone(table.Strides)
+	table.Strides[g.Axis] = 0
+	return l.elementwise(&Op{Kind: Gather, Step: step, Size: n.In[0].Shape[g.Axis], In: []Ref{table, l.ref(n.In[1])}})
+}

@@ -1,0 +1,159 @@
+// Package lower gives each value of a graph a layout in memory, and each use of it an index map.
+// Views disappear into those maps, and a copy is made only where a map cannot say what is wanted.
+package lower
+
+import (
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// A Value is a dense run of elements. It gets memory unless fusion keeps it inside one kernel.
+type Value struct {
+	kernel.Buffer
+	Def     *Op // nil if it is there from the start
+	Readers []*Op
+	Next    *Op // the operation that overwrites it
+}
+
+// A Ref maps the points of some axes to the elements of a value, or of a generator: a constant, a
+// count or random numbers, which kernels compute where they need them.
+type Ref struct {
+	Value     *Value
+	Generator *graph.Node
+	Offset    int
+	Strides   []int
+}
+
+// A Kind is a form of operation.
+type Kind uint8
+
+// The kinds.
+const (
+	Copy   Kind = iota
+	Apply       // Fn of the operands
+	Gather      // In[0], Step further for each of In[1], which is below Size
+	Reduce      // In[0] with Fn
+	// Product is a heavy operation whose results a loop over Axes can take one by one.
+	Product
+	// Opaque is a heavy operation that has its kernel to itself.
+	Opaque
+)
+
+// An Op is a primitive over laid-out values.
+type Op struct {
+	Kind       Kind
+	Fn         graph.Fn
+	Step, Size int
+	DType      tensor.DType // of the result, before it is stored
+	graph.Site
+
+	// Axes are outermost first. The operands of all but heavy operations map their points.
+	Axes []kernel.Axis
+	In   []Ref
+
+	// Dest is where a loop's result goes. Unless Scattered, that is all of its value, in the order
+	// of the axes that are not reduced.
+	Dest      Ref
+	Scattered bool
+	Out       []*Value
+	Over      *Value // the version whose place Out[0] takes
+
+	// Heavy describes a heavy operation, given how to make its refs into a kernel's operands.
+	Heavy func(Binder) kernel.Heavy
+
+	Index int // its place in the order
+}
+
+// A Binder adds operands and scalars to a kernel.
+type Binder interface {
+	Read(r Ref, shape tensor.Shape) kernel.View
+	Write(r Ref, shape tensor.Shape) kernel.View
+	Scalar(word uint64) int
+}
+
+// IsHeavy reports whether each target has code of its own for the operation.
+func (op *Op) IsHeavy() bool { return op.Kind >= Product }
+
+// Points is the product of the axes' sizes.
+func (op *Op) Points() int {
+	points := 1
+	for _, axis := range op.Axes {
+		points *= axis.Size
+	}
+	return points
+}
+
+// Elements is the length of the value.
+func (v *Value) Elements() int { return v.Shape.Elements() }
+
+// refs visits the operands and the destination of a loop.
+func (op *Op) refs(visit func(*Ref)) {
+	for i := range op.In {
+		visit(&op.In[i])
+	}
+	visit(&op.Dest)
+}
+
+// arrange puts a loop's axes, and its refs' strides, in the given order. It drops axes of size 1,
+// and joins neighbours that every ref walks as one.
+func (op *Op) arrange(shape tensor.Shape, reduced graph.Axes, order []int) {
+	kept := make([]int, 0, len(order)) // the innermost of each run of joined axes
+	for _, axis := range order {
+		if shape[axis] == 1 {
+			continue
+		}
+		last := len(kept) - 1
+		joins := last >= 0 && op.Axes[last].Reduced == reduced.Has(axis)
+		op.refs(func(r *Ref) { joins = joins && r.Strides[kept[last]] == r.Strides[axis]*shape[axis] })
+		if joins {
+			op.Axes[last].Size *= shape[axis]
+			kept[last] = axis
+		} else {
+			op.Axes = append(op.Axes, kernel.Axis{Size: shape[axis], Reduced: reduced.Has(axis)})
+			kept = append(kept, axis)
+		}
+	}
+	op.refs(func(r *Ref) { r.Strides = pick(r.Strides, kept) })
+	op.Scattered = op.Dest.Offset != 0 || !slices.Equal(op.Dest.Strides, DenseStrides(op.Axes, true)) ||
+		op.Kind != Reduce && op.Points() != op.Dest.Value.Elements()
+}
+
+// DenseStrides lays points out in order: all of them, or only the rows, which reduced axes leave.
+func DenseStrides(axes []kernel.Axis, rows bool) []int {
+	strides, n := make([]int, len(axes)), 1
+	for i, axis := range slices.Backward(axes) {
+		if axis.Size > 1 && (!rows || !axis.Reduced) {
+			strides[i] = n
+			n *= axis.Size
+		}
+	}
+	return strides
+}
+
+func pick(values, positions []int) []int {
+	picked := make([]int, len(positions))
+	for i, position := range positions {
+		picked[i] = values[position]
+	}
+	return picked
+}
+
+// Twin returns a copy of a loop operation, whose result the given operations read in place of op's.
+func (op *Op) Twin(readers []*Op) *Op {
+	twin, old := *op, op.Out[0]
+	value := &Value{Buffer: old.Buffer}
+	twin.In, twin.Out, twin.Dest.Value = slices.Clone(op.In), []*Value{value}, value
+	twin.link()
+	for _, reader := range readers {
+		for i := range reader.In {
+			if reader.In[i].Value == old {
+				reader.In[i].Value, value.Readers = value, append(value.Readers, reader)
+			}
+		}
+	}
+	old.Readers = slices.DeleteFunc(old.Readers, func(reader *Op) bool { return slices.Contains(readers, reader) })
+	return &twin
+}

@@ -1,0 +1,46 @@
+package compiler_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"tc/compiler"
+	"tc/internal/build"
+	"tc/internal/devicetest"
+	"tc/internal/kernel"
+)
+
+func simulated(epilogue kernel.Epilogue) devicetest.Backend {
+	target := kernel.Target{
+		Align: 64, RowMajorWeights: true,
+		Epilogue:  func(kernel.Heavy) kernel.Epilogue { return epilogue },
+		Workspace: func(*kernel.Kernel) int { return 0 },
+		Seconds:   func(k *kernel.Kernel) float64 { return 1e-6 + k.FLOPs()/1e11 + float64(k.Bytes())/1e10 },
+		Reserved:  func(int) int { return 0 },
+	}
+	return devicetest.Backend{Options: build.Options{Target: target, Precision: kernel.F32}, Open: devicetest.Simulate}
+}
+
+func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
+	programs := uint64(120)
+	if os.Getenv("TC_LONG_TESTS") != "" {
+		programs = 3000
+	}
+	for seed := range programs {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			backend := simulated(kernel.AnyLoop)
+			switch seed % 6 {
+			case 1:
+				backend = simulated(kernel.AddOnly)
+			case 2:
+				backend.Budget = build.Least
+			case 3:
+				backend.Disable = []string{compiler.Optimizations[int(seed/6)%len(compiler.Optimizations)]}
+			case 4:
+				backend.Precision, backend.Tolerance = kernel.BF16, 0.1
+			}
+			devicetest.RandomCase(seed, 8+int(seed%23), backend.Precision == kernel.BF16).Compare(t, backend)
+		})
+	}
+}

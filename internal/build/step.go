@@ -1,0 +1,64 @@
+package build
+
+import (
+	"iter"
+
+	"tc/planner"
+)
+
+// Step yields the routines of one training step, each with how often it runs. Without a train
+// block, they are the eval blocks' for one batch each.
+func (p *Plan) Step() iter.Seq2[*Routine, int] {
+	return func(yield func(*Routine, int) bool) {
+		for _, r := range p.Routines {
+			if r.Block == nil || r.isShort() || p.Program.Train != nil && r.Block != p.Program.Train {
+				continue
+			}
+			runs := 1
+			if r.Graph == r.Block.Early {
+				runs = r.Block.Accumulate - 1
+			}
+			if !yield(r, runs) {
+				return
+			}
+		}
+	}
+}
+
+// Largest is the routine that sets the arena's size; at a tie, a block's before an initialisation.
+func (p *Plan) Largest() *Routine {
+	var largest *Routine
+	for _, r := range p.Routines {
+		if !r.isShort() && (largest == nil || r.Bytes() > largest.Bytes() || r.Bytes() == largest.Bytes() && largest.Block == nil) {
+			largest = r
+		}
+	}
+	return largest
+}
+
+// Tradeoff returns plans from the smallest arena to the one without a budget. Recompute never rises along them.
+func (p *Plan) Tradeoff() ([]*Plan, error) {
+	lead := p.fork().Largest()
+	schedules, err := planner.Tradeoff(lead.Problem)
+	if err != nil {
+		return nil, err
+	}
+	var rows []*Plan
+	for _, schedule := range schedules {
+		plan := p.fork()
+		plan.Largest().Schedule = schedule
+		if err := plan.shrink(lead.Base + schedule.Bytes); err != nil {
+			return nil, err
+		}
+		if err := plan.finish(); err != nil {
+			return nil, err
+		}
+		for len(rows) > 0 && rows[len(rows)-1].Arena >= plan.Arena {
+			rows = rows[:len(rows)-1]
+		}
+		if len(rows) == 0 || plan.Recompute <= rows[len(rows)-1].Recompute {
+			rows = append(rows, plan)
+		}
+	}
+	return rows, nil
+}

@@ -1,0 +1,321 @@
+package devicetest
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// RandomCase is a random training step of about the given number of operations: odd sizes, axes of
+// size 1, broadcasts, views of views, values used twice, gradients, and two rounds of updates.
+// A smooth one has no comparisons of computed values, which a low precision could turn the other way.
+func RandomCase(seed uint64, operations int, smooth bool) *Case {
+	g := &generator{Case: NewCase(seed), smooth: smooth}
+	for round := range 2 {
+		g.Site.Phase = graph.Phase{Round: round}
+		g.pool = []*graph.Node{g.leaf(g.shape())}
+		for range operations / 2 {
+			if y := moves[g.Rand.IntN(len(moves))](g, g.recent()); y.Shape.Elements() <= maxElements {
+				g.pool = append(g.pool, y)
+			}
+		}
+		g.train()
+	}
+	return g.Case
+}
+
+const maxElements = 6000
+
+type generator struct {
+	*Case
+	smooth bool
+	pool   []*graph.Node
+	calls  uint64
+}
+
+func oneOf[T any](g *generator, choices ...T) T { return choices[g.Rand.IntN(len(choices))] }
+
+func (g *generator) chance(percent int) bool { return g.Rand.IntN(100) < percent }
+func (g *generator) size() int               { return oneOf(g, 1, 2, 3, 4, 5, 6, 7, 8, 12, 17, 35) }
+func (g *generator) axis(x *graph.Node) int  { return g.Rand.IntN(x.Rank()) }
+func (g *generator) number(v float64) *graph.Node {
+	return g.Scalar(tensor.F32, v)
+}
+
+func (g *generator) shape() tensor.Shape {
+	shape := tensor.Shape{g.size()}
+	for g.chance(70) && len(shape) < 4 && shape.Elements() < 100 {
+		shape = append(shape, g.size())
+	}
+	return shape
+}
+
+func (g *generator) recent() *graph.Node {
+	if g.chance(25) {
+		return oneOf(g, g.pool...)
+	}
+	return g.pool[len(g.pool)-1]
+}
+
+// leaf is an input or a variable, which may be tied to an earlier one.
+func (g *generator) leaf(shape tensor.Shape) *graph.Node {
+	for _, v := range g.vars {
+		if slices.Equal(v.Shape, shape) && g.chance(60) {
+			return g.Read(v)
+		}
+	}
+	if g.chance(50) {
+		return g.Read(g.Var(shape...))
+	}
+	return g.Floats(shape...)
+}
+
+// partner is a value that broadcasts to x.
+func (g *generator) partner(x *graph.Node) *graph.Node {
+	for _, y := range g.pool {
+		if shape, ok := graph.Broadcast(x.Shape, y.Shape); ok && slices.Equal(shape, x.Shape) && g.chance(40) {
+			return y
+		}
+	}
+	shape := slices.Clone(x.Shape[g.Rand.IntN(2)*g.axis(x):])
+	for axis := range shape {
+		if g.chance(25) {
+			shape[axis] = 1
+		}
+	}
+	return g.leaf(shape)
+}
+
+// distinct adds noise to x, so that no comparison of its elements rests on rounding.
+func (g *generator) distinct(x *graph.Node) *graph.Node {
+	if g.smooth {
+		return g.Floats(x.Shape...)
+	}
+	return g.Apply(graph.Add, x, g.Floats(x.Shape...))
+}
+
+func (g *generator) tame(x *graph.Node) *graph.Node { return g.Apply(graph.Tanh, x) }
+
+func (g *generator) scaled(x *graph.Node, terms int) *graph.Node {
+	return g.Apply(graph.Mul, x, g.number(1/math.Sqrt(float64(terms))))
+}
+
+func (g *generator) axes(x *graph.Node) graph.Axes {
+	return graph.AxesOf(g.axis(x), oneOf(g, g.axis(x), x.Rank()-1)) & oneOf(g, ^graph.Axes(0), graph.AxesOf(0, x.Rank()-1))
+}
+
+// withRank reshapes x to a rank, by joining its leading axes or adding some.
+func (g *generator) withRank(x *graph.Node, rank int) *graph.Node {
+	if extra := x.Rank() - rank; extra > 0 {
+		return g.Reshape(x, append(tensor.Shape{x.Shape[:extra+1].Elements()}, x.Shape[extra+1:]...))
+	}
+	return g.Reshape(x, append(slices.Repeat(tensor.Shape{1}, rank-x.Rank()), x.Shape...))
+}
+
+func (g *generator) train() {
+	last := g.pool[len(g.pool)-1]
+	g.Output(last, oneOf(g, g.pool...))
+	loss := g.Apply(graph.Add, g.scaled(g.Probe(last), last.Shape.Elements()), g.Apply(graph.Mul, g.Probe(g.tame(g.recent())), g.number(0.05)))
+	if len(g.vars) > 0 && g.chance(30) {
+		v := oneOf(g, g.vars...)
+		g.Assign(v, g.Slice(g.Read(v), 0, v.Shape[0]-1, v.Shape[0], -1))
+	}
+	values := make([]*graph.Node, len(g.vars))
+	for i, v := range g.vars {
+		values[i] = g.Read(v)
+	}
+	gradients := g.Gradients(loss, append(values, oneOf(g, g.pool...)))
+	g.Output(gradients[len(values)])
+	g.Site.Stage = graph.Update
+	for i, v := range g.vars {
+		if gradients[i] != nil {
+			g.Assign(v, g.Apply(graph.Sub, values[i], g.Apply(graph.Mul, g.tame(gradients[i]), g.number(0.05))))
+		}
+	}
+	if g.Site.Stage = graph.Forward; len(values) > 0 && g.chance(50) {
+		g.Output(g.Apply(graph.Sub, g.Read(g.vars[0]), values[0]))
+	}
+}
+
+// A move makes a new value, of moderate size, from x.
+var moves = []func(g *generator, x *graph.Node) *graph.Node{
+	unary, unary, binary, binary, binary, selection, dropout, permute, slice, reshape, expand,
+	concat, reduce, normalize, product, product, convolution, attention, lookup, scan, integers,
+}
+
+func unary(g *generator, x *graph.Node) *graph.Node {
+	switch g.Rand.IntN(4) {
+	case 0:
+		return g.Apply(oneOf(g, graph.Log, graph.Log1p, graph.Sqrt), g.Apply(graph.Add, g.Apply(graph.Mul, x, x), g.number(1)))
+	case 1:
+		return g.Apply(oneOf(g, graph.Relu, graph.Abs, graph.Floor), g.distinct(x))
+	case 2:
+		return g.Apply(graph.Mul, x, g.Apply(graph.Sigmoid, x))
+	}
+	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp), g.tame(x))
+}
+
+func binary(g *generator, x *graph.Node) *graph.Node {
+	y := g.partner(x)
+	switch g.Rand.IntN(5) {
+	case 0:
+		return g.Apply(graph.Mul, x, g.tame(y))
+	case 1:
+		return g.Apply(oneOf(g, graph.Div, graph.Pow), g.Apply(graph.Add, g.tame(x), g.number(2)), g.Apply(graph.Exp, g.tame(y)))
+	}
+	return g.Apply(oneOf(g, graph.Add, graph.Sub), y, x)
+}
+
+func selection(g *generator, x *graph.Node) *graph.Node {
+	if !g.smooth && g.chance(50) {
+		return g.Apply(oneOf(g, graph.Max, graph.Min), g.distinct(x), g.partner(x))
+	}
+	return g.Apply(graph.Where, g.Apply(graph.Less, g.distinct(x), g.number(0.2)), x, g.partner(x))
+}
+
+func dropout(g *generator, x *graph.Node) *graph.Node {
+	g.calls++
+	return g.Apply(graph.Where, g.Apply(graph.Less, g.Random(g.calls, x.Shape), g.number(0.7)), x, g.number(0))
+}
+
+func permute(g *generator, x *graph.Node) *graph.Node { return g.Permute(x, g.Rand.Perm(x.Rank())...) }
+
+func slice(g *generator, x *graph.Node) *graph.Node {
+	axis, step := g.axis(x), oneOf(g, 1, 1, 2, 3)
+	start := g.Rand.IntN((x.Shape[axis] + 1) / 2)
+	count := (x.Shape[axis]-start-1)/step + 1
+	if g.chance(25) {
+		start, step = start+(count-1)*step, -step
+	}
+	return g.Slice(x, axis, start, count, step)
+}
+
+func reshape(g *generator, x *graph.Node) *graph.Node {
+	var shape tensor.Shape
+	left := x.Shape.Elements()
+	for range 6 {
+		if size := g.size(); left%size == 0 && len(shape) < 3 {
+			shape, left = append(shape, size), left/size
+		}
+	}
+	return g.Reshape(x, slices.Insert(shape, g.Rand.IntN(len(shape)+1), left))
+}
+
+func expand(g *generator, x *graph.Node) *graph.Node {
+	x = g.withRank(x, min(x.Rank(), 3))
+	axis := g.Rand.IntN(x.Rank() + 1)
+	with := func(size int) tensor.Shape { return slices.Insert(slices.Clone(x.Shape), axis, size) }
+	return g.Expand(g.Reshape(x, with(1)), with(oneOf(g, 2, 3, 5)))
+}
+
+func concat(g *generator, x *graph.Node) *graph.Node {
+	axis := g.axis(x)
+	other := slices.Clone(x.Shape)
+	other[axis] = oneOf(g, 1, 2, 5)
+	parts := []*graph.Node{x, oneOf(g, g.leaf(other), g.Full(tensor.Type{DType: tensor.F32, Shape: other}, 0.5)), g.tame(x)}
+	g.Rand.Shuffle(len(parts), func(i, j int) { parts[i], parts[j] = parts[j], parts[i] })
+	return g.Concat(axis, parts[:2+g.Rand.IntN(2)]...)
+}
+
+func reduce(g *generator, x *graph.Node) *graph.Node {
+	axes := g.axes(x)
+	y := oneOf(g, g.Mean(x, axes), g.LogSumExp(x, axes), g.Reduce(oneOf(g, graph.Max, graph.Min), g.distinct(x), axes))
+	if g.chance(50) {
+		return g.Apply(graph.Sub, x, y)
+	}
+	return y
+}
+
+func normalize(g *generator, x *graph.Node) *graph.Node {
+	standard, _, _ := g.Standardize(x, g.axes(x), 0.3, g.chance(70))
+	matrix := g.withRank(x, 2)
+	losses := g.CrossEntropy(matrix, g.Ints(tensor.I32, matrix.Shape[1], matrix.Shape[0]), oneOf(g, 0, 0.1))
+	return oneOf(g, standard, standard, g.Softmax(x, g.axis(x)), g.LogSoftmax(x, g.axis(x)), losses)
+}
+
+func product(g *generator, x *graph.Node) *graph.Node {
+	x = g.withRank(x, max(x.Rank(), 2))
+	last := x.Rank() - 1
+	k, n := x.Shape[last], g.size()
+	if k > 200 {
+		return x
+	}
+	var y *graph.Node
+	switch g.Rand.IntN(4) {
+	case 0:
+		y = g.Transpose(g.tame(x), last-1, last)
+	case 1:
+		y = g.leaf(append(slices.Clone(x.Shape[:last-1]), k, n))
+	case 2:
+		y = g.leaf(tensor.Shape{k, n})
+	default:
+		y = g.Transpose(g.leaf(tensor.Shape{n, k}), 0, 1)
+	}
+	return g.scaled(g.MatMul(x, y), k)
+}
+
+func convolution(g *generator, x *graph.Node) *graph.Node {
+	x = g.withRank(x, 4)
+	w := graph.Window{Groups: oneOf(g, 1, 1, 2, x.Shape[3])}
+	if x.Shape[3]%w.Groups != 0 {
+		w.Groups = 1
+	}
+	filter := tensor.Shape{w.Groups * oneOf(g, 1, 2, 5), x.Shape[3] / w.Groups, 0, 0}
+	for axis := range 2 {
+		filter[2+axis], w.Stride[axis], w.Dilation[axis] = oneOf(g, 1, 2, 3, 3), oneOf(g, 1, 1, 2, 3), oneOf(g, 1, 1, 2)
+		for w.Padding[axis] = g.Rand.IntN(2); w.Positions(axis, x.Shape[1+axis], filter[2+axis]) == 0; {
+			w.Padding[axis]++
+		}
+	}
+	if filter.Elements() > maxElements {
+		return x
+	}
+	weights := g.leaf(filter)
+	y := g.scaled(g.Conv(w, x, weights), filter[1:].Elements())
+	if g.chance(25) {
+		return g.scaled(g.ConvTranspose(w, y, weights, x.Shape[1], x.Shape[2]), filter[0]*filter[2]*filter[3])
+	}
+	return y
+}
+
+func attention(g *generator, x *graph.Node) *graph.Node {
+	q := g.tame(g.withRank(x, 4))
+	if q.Shape[3] > 80 || q.Shape[2] > 80 {
+		return x
+	}
+	g.calls++
+	op := graph.Attention{Scale: float32(1 / math.Sqrt(float64(q.Shape[3]))), Causal: g.chance(40), Dropout: oneOf[float32](g, 0, 0, 0.25), Call: g.calls}
+	keys := tensor.Shape{q.Shape[0], oneOf(g, 1, q.Shape[1]), q.Shape[2], q.Shape[3]}
+	if !op.Causal {
+		keys[2] = g.size()
+	}
+	k, v := g.leaf(keys), g.leaf(append(slices.Clone(keys[:3]), g.size()))
+	mask := oneOf(g, nil, nil, g.leaf(tensor.Shape{q.Shape[2], keys[2]}), g.Ints(tensor.Bool, 2, q.Shape[0], 1, q.Shape[2], keys[2]))
+	if g.chance(25) && op.Causal {
+		k, v = q, q
+	}
+	return g.Attention(op, q, k, v, mask)
+}
+
+func lookup(g *generator, x *graph.Node) *graph.Node {
+	axis := g.axis(x)
+	if last := x.Rank() - 1; g.chance(25) {
+		return g.Gather(x, g.TopK(g.distinct(x), 1+g.Rand.IntN(min(4, x.Shape[last]))), last)
+	}
+	shape := oneOf(g, slices.Clone(x.Shape), slices.Repeat(tensor.Shape{1}, x.Rank()))
+	shape[axis] = g.size()
+	return g.Gather(x, g.Ints(tensor.I32, x.Shape[axis], shape...), axis)
+}
+
+func scan(g *generator, x *graph.Node) *graph.Node {
+	return g.scaled(g.Scan(oneOf(g, g.number(1), g.Apply(graph.Sigmoid, g.partner(x))), g.tame(x)), x.Shape[x.Rank()-1])
+}
+
+func integers(g *generator, x *graph.Node) *graph.Node {
+	i32 := func(v float64) *graph.Node { return g.Scalar(tensor.I32, v) }
+	n := oneOf(g, g.ArgMax(g.distinct(x), g.axis(x)), g.Positions(x.Shape, g.axis(x)), g.Cast(g.Ints(tensor.U8, 256, x.Shape...), tensor.I32))
+	n = g.Apply(oneOf(g, graph.Mod, graph.And, graph.Min), g.Apply(graph.FloorDiv, g.Apply(graph.Sub, n, g.Step()), i32(2)), i32(3))
+	return g.Apply(graph.Add, x, g.Cast(oneOf(g, n, g.Apply(graph.Equal, n, i32(1))), tensor.F32))
+}

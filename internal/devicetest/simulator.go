@@ -1,0 +1,259 @@
+package devicetest
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+
+	"tc/internal/device"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/launch"
+	"tc/internal/tensor"
+)
+
+// Simulate runs a launch list in plain Go, straight from the kernel form. It needs no compiler, so
+// the passes and the planner can be tested on many programs; and it is the form's reference.
+// It panics if a kernel leaves an operand's stated range.
+func Simulate(p *launch.Program) (device.Device, error) {
+	s := &simulator{program: p, arena: make([]byte, p.Arena)}
+	for _, c := range p.Constants {
+		copy(s.arena[c.Offset:], c.Data)
+	}
+	return s, nil
+}
+
+type simulator struct {
+	program *launch.Program
+	arena   []byte
+	waiting [][][]byte
+
+	kernel *kernel.Kernel // being run
+	launch *launch.Launch
+}
+
+func (s *simulator) Write(v *graph.Var, offset int, data []byte) error {
+	copy(s.arena[s.program.Vars[v].Offset+offset:], data)
+	return nil
+}
+
+func (s *simulator) Read(v *graph.Var, offset int, into []byte) error {
+	copy(into, s.arena[s.program.Vars[v].Offset+offset:])
+	return nil
+}
+
+func (s *simulator) Close() error { return nil }
+
+func (s *simulator) Collect() (results [][]byte, _ error) {
+	results, s.waiting = s.waiting[0], s.waiting[1:]
+	return results, nil
+}
+
+func (s *simulator) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
+	r := s.program.Routines[g]
+	for i := r.In.Offset; i < len(s.arena); i++ {
+		s.arena[i] = 0xff // a NaN, for whatever reads before it writes
+	}
+	count.Put(s.arena[r.Counters.Offset:])
+	for i, slot := range r.Inputs {
+		copy(s.arena[slot.Offset:][:slot.Bytes], inputs[i])
+	}
+	for i := range r.Launches {
+		s.launch, s.kernel = &r.Launches[i], s.program.Kernels[r.Launches[i].Kernel]
+		if product := s.heavy(); s.kernel.Loop != nil {
+			s.loop(product)
+		}
+	}
+	var results [][]byte
+	for _, slot := range r.Results {
+		results = append(results, bytes.Clone(s.arena[slot.Offset:][:slot.Bytes]))
+	}
+	s.waiting = append(s.waiting, results)
+	return nil
+}
+
+// element returns one element of an operand, as a tensor.
+func (s *simulator) element(operand, at int) tensor.Tensor {
+	o, pointer := s.kernel.Operands[operand], s.launch.Operands[operand]
+	if at < o.Low || at >= o.High || o.Aligned && pointer%16 != 0 {
+		panic(fmt.Sprintf("element %d of operand %d at byte %d is not as stated in %v", at, operand, pointer, s.kernel))
+	}
+	return tensor.Tensor{Type: tensor.Type{DType: o.DType}, Data: s.arena[pointer+at*o.DType.Size():][:o.DType.Size()]}
+}
+
+func (s *simulator) counters(operand int) []byte { return s.arena[s.launch.Operands[operand]:][:16] }
+
+func dot(strides, index []int) (at int) {
+	for axis, stride := range strides {
+		at += stride * index[axis]
+	}
+	return at
+}
+
+// each sets the given axes of index to each of their positions in turn.
+func each(index []int, shape tensor.Shape, axes []int, visit func()) {
+	if len(axes) == 0 {
+		visit()
+		return
+	}
+	for i := range shape[axes[0]] {
+		index[axes[0]] = i
+		each(index, shape, axes[1:], visit)
+	}
+	index[axes[0]] = 0
+}
+
+func (s *simulator) loop(product tensor.Tensor) {
+	l := s.kernel.Loop
+	var shape tensor.Shape
+	var rows, reduced []int
+	for i, axis := range l.Axes {
+		if shape = append(shape, axis.Size); axis.Reduced {
+			reduced = append(reduced, i)
+		} else {
+			rows = append(rows, i)
+		}
+	}
+	index, dense, values, stages := make([]int, len(shape)), shape.Strides(), make([]float64, len(l.Body)), l.Stages()
+	run := func(instrs []int) {
+		for _, i := range instrs {
+			if l.Body[i].Op == kernel.Product {
+				values[i] = product.At(dot(dense, index))
+			} else {
+				values[i] = s.execute(&l.Body[i], values[i], values, index)
+			}
+		}
+	}
+	each(index, shape, rows, func() {
+		for i, instr := range l.Body {
+			values[i] = instr.Fn.Identity(instr.DType)
+		}
+		for _, stage := range stages {
+			run(stage.Row)
+			each(index, shape, reduced, func() { run(stage.Sweep) })
+		}
+	})
+}
+
+func (s *simulator) execute(instr *kernel.Instr, sofar float64, values []float64, index []int) float64 {
+	var x [3]float64
+	for i, arg := range instr.Args {
+		x[i] = values[arg]
+	}
+	at := dot(instr.Strides, index)
+	switch instr.Op {
+	case kernel.Load:
+		return s.element(instr.Operand, at).At(0)
+	case kernel.Gather:
+		return s.element(instr.Operand, at+instr.Step*min(max(int(x[0]), 0), instr.Size-1)).At(0)
+	case kernel.Scalar:
+		if word := s.launch.Scalars[instr.Scalar]; instr.DType == tensor.F32 {
+			return float64(math.Float32frombits(uint32(word)))
+		}
+		fallthrough
+	case kernel.Index:
+		return float64(int32(s.launch.Scalars[instr.Scalar]) + int32(at))
+	case kernel.Random:
+		key := graph.RandomKey(tensor.As[uint32](s.counters(instr.Operand)), s.launch.Scalars[instr.Scalar])
+		return float64(graph.Uniform(key, uint32(int32(x[0]))))
+	case kernel.Apply:
+		return instr.Fn.Value(instr.DType, x[0], x[1], x[2])
+	case kernel.Reduce:
+		return instr.Fn.Value(instr.DType, sofar, x[0], 0)
+	}
+	s.element(instr.Operand, at).Set(0, x[0])
+	return 0
+}
+
+func (s *simulator) walk(view kernel.View, shape tensor.Shape, visit func(i int, element tensor.Tensor)) {
+	if view.Strides == nil {
+		view.Strides = shape.Strides()
+	}
+	index, axes, i := make([]int, len(shape)), make([]int, len(shape)), 0
+	for axis := range axes {
+		axes[axis] = axis
+	}
+	each(index, shape, axes, func() {
+		visit(i, s.element(view.Operand, dot(view.Strides, index)))
+		i++
+	})
+}
+
+// blank is a dense tensor for what a view computes with.
+func (s *simulator) blank(view kernel.View, shape ...int) tensor.Tensor {
+	return tensor.New(tensor.Type{DType: min(s.kernel.Operands[view.Operand].DType, tensor.F32), Shape: shape})
+}
+
+func (s *simulator) read(view kernel.View, shape ...int) tensor.Tensor {
+	t := s.blank(view, shape...)
+	s.walk(view, shape, func(i int, element tensor.Tensor) { t.Set(i, element.At(0)) })
+	return t
+}
+
+// compute runs a primitive's reference, and stores each result through its view.
+func (s *simulator) compute(op graph.Computer, in []tensor.Tensor, views []kernel.View, shapes ...tensor.Shape) {
+	out := make([]tensor.Tensor, len(views))
+	for i, view := range views {
+		out[i] = s.blank(view, shapes[i]...)
+	}
+	op.Compute(in, out)
+	for k, view := range views {
+		s.walk(view, shapes[k], func(i int, element tensor.Tensor) { element.Set(0, out[k].At(i)) })
+	}
+}
+
+// heavy runs the kernel's heavy operation, and returns the product if a loop takes it.
+func (s *simulator) heavy() (product tensor.Tensor) {
+	type tensors = []tensor.Tensor
+	dense := func(operand int) kernel.View { return kernel.View{Operand: operand} }
+	switch h := s.kernel.Heavy.(type) {
+	case *kernel.MatMul:
+		with := func(sizes ...int) tensor.Shape { return slices.Concat(h.Batch, sizes) }
+		product = s.blank(h.A, with(h.M, h.N)...)
+		graph.MatMul{}.Compute(tensors{s.read(h.A, with(h.M, h.K)...), s.read(h.B, with(h.K, h.N)...)}, tensors{product})
+	case *kernel.Conv:
+		parts := []tensor.Shape{h.Image, h.Filter, h.Features}
+		product = s.blank(dense(h.First), parts[h.Makes]...)
+		parts = slices.Delete(parts, int(h.Makes), int(h.Makes)+1)
+		h.Compute(tensors{s.read(dense(h.First), parts[0]...), s.read(dense(h.Second), parts[1]...)}, tensors{product})
+	case *kernel.Attention:
+		s.attention(h)
+	case *kernel.Scan:
+		s.compute(graph.Scan{}, tensors{s.read(h.Factors, h.Shape...), s.read(h.Terms, h.Shape...)}, []kernel.View{h.Out}, h.Shape)
+	case *kernel.TopK:
+		s.compute(graph.TopK{}, tensors{s.read(dense(h.In), h.Rows, h.Size)}, []kernel.View{dense(h.Out)}, tensor.Shape{h.Rows, h.K})
+	case *kernel.ScatterAdd:
+		table := slices.Clone(h.Shape)
+		table[h.Axis] = h.Size
+		in := tensors{s.read(h.Out, table...), s.read(h.Index, h.Shape...), s.read(h.Values, h.Shape...)}
+		s.compute(graph.ScatterAdd{Axis: h.Axis}, in, []kernel.View{h.Out}, table)
+	}
+	return product
+}
+
+func (s *simulator) attention(h *kernel.Attention) {
+	op := graph.Attention{Scale: h.Scale, Dropout: h.Dropout, Causal: h.Causal, Masked: h.Mask != nil}
+	counters := tensor.New(graph.CountType)
+	if h.Dropout > 0 {
+		counters.Data, op.Call = s.counters(h.Counters), s.launch.Scalars[h.Call]
+	}
+	in := []tensor.Tensor{
+		s.read(h.Q, h.Batch, h.Heads, h.Queries, h.Depth), s.read(h.K, h.Batch, h.KeyHeads, h.Keys, h.Depth),
+		s.read(h.V, h.Batch, h.KeyHeads, h.Keys, h.Width), counters,
+	}
+	if op.Masked {
+		in = append(in, s.read(*h.Mask, h.Batch, h.Heads, h.Queries, h.Keys))
+	}
+	byRow := func(v kernel.View) kernel.View {
+		return kernel.View{Operand: v.Operand, Strides: []int{v.Strides[0], v.Strides[2], v.Strides[1], v.Strides[3]}}
+	}
+	result, logSums := tensor.Shape{h.Batch, h.Queries, h.Heads, h.Width}, tensor.Shape{h.Batch, h.Heads, h.Queries}
+	if !h.Gradient {
+		s.compute(op, in, []kernel.View{byRow(h.Out), {Operand: h.LogSums}}, result, logSums)
+		return
+	}
+	in = append(in, s.read(byRow(h.Out), result...), s.read(kernel.View{Operand: h.LogSums}, logSums...), s.read(byRow(h.DOut), result...))
+	s.compute(graph.AttentionGrad{Attention: op}, in, []kernel.View{byRow(h.DQ), byRow(h.DK), byRow(h.DV)},
+		tensor.Shape{h.Batch, h.Queries, h.Heads, h.Depth}, tensor.Shape{h.Batch, h.Keys, h.KeyHeads, h.Depth}, tensor.Shape{h.Batch, h.Keys, h.KeyHeads, h.Width})
+}
