@@ -26,6 +26,9 @@ type convMethod interface {
 
 func convMethodOf(k *kernel.Kernel) convMethod {
 	c := conv{k.Heavy.(*kernel.Conv), k}
+	if w, ok := c.winograd(); ok {
+		return w
+	}
 	switch {
 	case c.taps() == 1 && c.Groups == 1 && c.Stride == [2]int{1, 1} && c.Padding == [2]int{}:
 		return matMulOf(c.asMatMul())
@@ -195,12 +198,13 @@ func (c filterConv) product() product {
 func (c filterConv) source() source {
 	t, p := c.start(), c.product()
 	c.patches().define(t)
-	t.define("SPLITS", p.jobs/c.Groups)
-	multiply := p.print(t, "conv_filter.h", "conv_patch.h")
-	return convSource(t, multiply, c.total(t))
+	total := c.total(t, p.jobs/c.Groups, 0)
+	return convSource(t, p.print(t, "conv_filter.h", "conv_patch.h"), total)
 }
 
-func (c conv) total(t *text) phase {
+// total prints the phase that adds up partial sums, which lie so many floats into the workspace.
+func (c conv) total(t *text, splits, offset int) phase {
+	t.define("SPLITS", splits, "STORED_FLOATS", offset)
 	t.paste("conv_total.h")
 	return phase{"k_total", fmt.Sprint(c.Filter[0])}
 }
@@ -221,12 +225,12 @@ func (c depthwiseConv) parts() int {
 
 func (c depthwiseConv) source() source {
 	t := c.start()
-	t.define("SPLITS", c.parts())
-	t.paste("conv_depthwise.h")
+	phases := []phase{{"k_arrange", "1"}, {"k_depthwise", "IMAGES * RESULT_H"}}
 	if c.Makes == graph.Filter {
-		return convSource(t, phase{"k_depthwise", "SPLITS * TAPS"}, c.total(t))
+		phases = []phase{{"k_depthwise", "SPLITS * TAPS"}, c.total(t, c.parts(), 0)}
 	}
-	return convSource(t, phase{"k_arrange", "1"}, phase{"k_depthwise", "IMAGES * RESULT_H"})
+	t.paste("conv_depthwise.h")
+	return convSource(t, phases...)
 }
 
 func (c depthwiseConv) workspace() int { return c.parts() * c.filterBytes() }

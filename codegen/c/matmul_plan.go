@@ -38,12 +38,12 @@ type factor struct {
 	gathered    bool // it has no strides: its rows are a convolution's patches
 }
 
-// A tile is the sums that stay in registers.
-type tile struct{ rows, vectors int }
+// A registerTile is the sums that stay in registers.
+type registerTile struct{ rows, vectors int }
 
 // A blocking is how one machine does a product. The names are those of matmul_blocks.h.
 type blocking struct {
-	tile
+	registerTile
 	mc, nc, kc     int
 	ac             int // rows of A that are copied at once
 	packsA, packsB bool
@@ -51,19 +51,23 @@ type blocking struct {
 
 // cycles is what a step takes, on a core that does two multiply-adds and two loads in a cycle, and
 // needs four cycles from one multiply-add to the next on the same sum. No load is entirely free.
-func (t tile) cycles() float64 {
+func (t registerTile) cycles() float64 {
 	loads := float64(t.rows + t.vectors)
 	return max(float64(t.rows*t.vectors)/2, 0.55*loads, 4) + 0.04*loads + 0.05*float64(t.vectors)
 }
 
-// tile picks the tile that covers rows by columns soonest. None has more rows than the first-level
-// cache has ways, because rows that lie a page apart share one set.
-func (m machine) tile(rows, columns int) (best tile) {
-	const ways = 8
+// mostRows of a tile is the ways of a first-level cache, because rows that lie a page apart share one set.
+const mostRows = 8
+
+// registerTile picks the tile that covers rows by columns soonest. If exact, its width divides the columns.
+func (m machine) registerTile(rows, columns int, exact bool) (best registerTile) {
 	least := math.Inf(1)
 	for vectors := 1; vectors <= 5; vectors++ {
-		for height := 1; height <= min(rows, ways, (m.registers-1)/vectors-1); height++ {
-			t := tile{height, vectors}
+		if exact && columns%(vectors*m.lanes) != 0 {
+			continue
+		}
+		for height := 1; height <= min(rows, mostRows, (m.registers-1)/vectors-1); height++ {
+			t := registerTile{height, vectors}
 			if cycles := float64(ceilDiv(rows, height)*ceilDiv(columns, vectors*m.lanes)) * t.cycles(); cycles < least {
 				best, least = t, cycles
 			}
@@ -74,7 +78,7 @@ func (m machine) tile(rows, columns int) (best tile) {
 
 // plan picks the blocking that a model of the machine finds fastest.
 func (p product) plan(m machine) (best blocking) {
-	t := m.tile(p.m, p.n)
+	t := m.registerTile(p.m, p.n, false)
 	width := t.vectors * m.lanes
 	least := math.Inf(1)
 	for _, b := range p.copies(t, width) {
@@ -96,13 +100,13 @@ func (p product) plan(m machine) (best blocking) {
 }
 
 // copies lists the ways to copy the operands, or to leave them where they lie.
-func (p product) copies(t tile, width int) (ways []blocking) {
-	ofA := []blocking{{tile: t, ac: t.rows, packsA: true}}
+func (p product) copies(t registerTile, width int) (ways []blocking) {
+	ofA := []blocking{{registerTile: t, ac: t.rows, packsA: true}}
 	if p.transposesA() {
 		ofA[0].ac = t.rows * lineFloats / gcd(t.rows, lineFloats) // whole cache lines
 	}
 	if p.a.dtype == tensor.F32 && !p.a.gathered {
-		ofA = append(ofA, blocking{tile: t, ac: t.rows})
+		ofA = append(ofA, blocking{registerTile: t, ac: t.rows})
 	}
 	for _, b := range ofA {
 		if p.b.dtype == tensor.F32 && !p.b.gathered && p.b.outer == 1 && p.n >= width {

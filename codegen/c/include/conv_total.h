@@ -1,14 +1,27 @@
-// Finishes a filter's gradient from partial sums [SPLITS, feature, tap, channel] in the workspace.
-// A task is one feature, which it turns to the filter's order [channel, tap] a piece at a time.
+// A filter's gradient is summed in the order [feature, tap, channel], and finished in the filter's own.
+
+// Finishes some taps of up to VL channels, which are neighbours in the filter from its column first on.
+// The piece has room for them and a vector more.
+INLINE void k_finish_piece(k_context context, i64 feature, i64 first, float *piece, const float *sums, i64 tap_stride, i64 taps, i64 channels) {
+    // A store may spill into the next channel's first taps, so those come last.
+    NO_UNROLL for (i64 tap = (taps - 1) / VL * VL; tap >= 0; tap -= VL) {
+        vf x[VL];
+        transposed_f32(x, sums + tap * tap_stride, tap_stride, taps - tap, channels);
+        for (i64 i = 0; i < channels; i++) vstore(piece + i * taps + tap, x[i]);
+    }
+    i64 count = channels * taps;
+    NO_UNROLL for (i64 i = 0; i < count; i += VL) k_finish(context, feature, first + i, vload(piece + i), MIN(VL, count - i));
+}
 
 #define FILTER_TAPS (FILTER_H * FILTER_W)
 #define PIECE_TAPS MIN(FILTER_TAPS, 1024)
 #define PIECE_CHANNELS (PIECE_TAPS < FILTER_TAPS ? 1 : VL)
 
-static void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
+// A task adds up one feature's SPLITS partial sums, which follow STORED_FLOATS in the workspace.
+OUTLINE void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
     k_context context = k_prepare(args);
     const i64 row = FILTER_TAPS * GROUP_CHANNELS;
-    float *sums = (float *)args->workspace + feature * row, *piece = thread->scratch;
+    float *sums = (float *)args->workspace + STORED_FLOATS + feature * row;
     for (i64 split = 1; split < SPLITS; split++) {
         for (i64 i = 0; i < row; i += VL) {
             int n = row % VL ? MIN(VL, row - i) : VL;
@@ -16,17 +29,9 @@ static void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
         }
     }
     for (i64 channel = 0; channel < GROUP_CHANNELS; channel += PIECE_CHANNELS) {
-        for (i64 first = 0; first < FILTER_TAPS; first += PIECE_TAPS) {
-            i64 channels = MIN(PIECE_CHANNELS, GROUP_CHANNELS - channel), taps = MIN(PIECE_TAPS, FILTER_TAPS - first);
-            // A store may spill into the next channel's first taps, so those come last.
-            for (i64 tap = (taps - 1) / VL * VL; tap >= 0; tap -= VL) {
-                vf x[VL];
-                transposed_f32(x, sums + (first + tap) * GROUP_CHANNELS + channel, GROUP_CHANNELS, taps - tap, channels);
-                for (i64 i = 0; i < channels; i++) vstore(piece + i * taps + tap, x[i]);
-            }
-            for (i64 i = 0; i < channels * taps; i += VL) {
-                k_finish(context, feature, channel * FILTER_TAPS + first + i, vload(piece + i), MIN(VL, channels * taps - i));
-            }
+        for (i64 tap = 0; tap < FILTER_TAPS; tap += PIECE_TAPS) {
+            k_finish_piece(context, feature, channel * FILTER_TAPS + tap, thread->scratch, sums + tap * GROUP_CHANNELS + channel, GROUP_CHANNELS,
+                           MIN(PIECE_TAPS, FILTER_TAPS - tap), MIN(PIECE_CHANNELS, GROUP_CHANNELS - channel));
         }
     }
 }

@@ -1,0 +1,146 @@
+// A 3 x 3 convolution of stride 1, as one product [M, K] x [K, N] for each point of conv_winograd.h.
+//
+//                       A                          B                           sums
+//   features, image     patches [tile, channel]    filter [channel, channel]   [tile, channel]
+//   filter              tiles [feature, tile]      patches [tile, channel]     [feature, channel]
+//
+// A task keeps a block of MC x NC sums for all the points in scratch, over passes of KC steps, and
+// then takes it back from the points. A pass takes its blocks of A and B to the points as it needs
+// them, unless a first phase has left all of that operand in the workspace.
+
+#define NR (NV * VL)
+#define ROW_BLOCKS CEIL_DIV(M, MC)
+#define STRIPS (N / NC)
+#define PASSES CEIL_DIV(K, KC)
+#define TILES_H CEIL_DIV(RESULT_H, 4)
+#define TILES_W CEIL_DIV(RESULT_W, 4)
+#define SOURCE_CHANNELS (MAKES_IMAGE ? GROUP_FEATURES : GROUP_CHANNELS)
+
+// A block is a plane for each point. A line between planes keeps them in different sets of the cache.
+#define A_PLANE (MC * KC + LINE_FLOATS)
+#define B_PLANE (KC * NC + LINE_FLOATS)
+#define SUMS_PLANE (ROUND_UP(MC, MR) * NC + LINE_FLOATS)
+#define A_FLOATS (STORES_A ? 0 : POINTS * A_PLANE)
+#define B_FLOATS (STORES_B ? 0 : POINTS * B_PLANE)
+_Static_assert((A_FLOATS + B_FLOATS + POINTS * SUMS_PLANE) * sizeof(float) <= SCRATCH_BYTES, "the blocks fit a thread's scratch");
+
+#define TILE_A_ROW (MAKES_FILTER ? 1 : KC)
+#define TILE_A_STEP (MAKES_FILTER ? MC : 1)
+#define TILE_B_STEP NC
+#define TILE_SUMS_ROW NC
+#define ROUNDS 1
+#define TILES_A_PLANE (CEIL_DIV(MC, MR) * (NC / NR))
+// The tiles of one plane fetch the next plane of the workspace.
+#define TILE_STREAMS (STORES_A ? CEIL_DIV(MC, TILES_A_PLANE) : STORES_B ? CEIL_DIV(NC, TILES_A_PLANE) : 0)
+
+typedef struct { const float *stored; } k_ahead;
+INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) { return ahead->stored; }
+
+typedef struct { i64 image, y, x; } k_corner;
+INLINE k_corner k_corner_of(uint64_t tile) {
+    return (k_corner){tile / (TILES_H * TILES_W), tile / TILES_W % TILES_H * 4, tile % TILES_W * 4};
+}
+
+// Points at each pixel of a square, or at zeros where it lies outside its image.
+INLINE void k_locate(const ELEMENT **square, int size, const ELEMENT *from, k_corner corner, i64 height, i64 width, i64 channels) {
+    static const ELEMENT zeros[MAX(MAX(MC, NC), KC)];
+    NO_UNROLL for (int i = 0; i < size; i++) {
+        uint64_t y = corner.y + i;
+        UNROLL for (int j = 0; j < size; j++) {
+            uint64_t x = corner.x + j;
+            *square++ = y < (uint64_t)height && x < (uint64_t)width ? from + ((corner.image * height + y) * width + x) * channels : zeros;
+        }
+    }
+}
+
+// Some channels of the patches of some tiles, to planes [tile, channel].
+INLINE void k_patches(const tc_args *args, float *to, i64 plane, i64 tile, i64 tiles, i64 channel, i64 channels) {
+    for (i64 end = tile + tiles; tile < end; tile++) {
+        k_corner corner = k_corner_of(tile);
+        corner.y -= MAKES_IMAGE ? 2 - PADDING_H : PADDING_H, corner.x -= MAKES_IMAGE ? 2 - PADDING_W : PADDING_W;
+        const ELEMENT *square[6 * 6];
+        k_locate(square, 6, (const ELEMENT *)args->operands[SOURCE_OPERAND] + channel, corner, SOURCE_H, SOURCE_W, SOURCE_CHANNELS);
+        NO_UNROLL for (i64 c = 0; c < channels; c += VL, to += VL) {
+            TRANSFORM(patch_to_points, 6, VLOADN(square[6 * i + j] + c, VL), 6, vstore(to + (6 * i + j) * plane, y));
+        }
+    }
+}
+
+#if MAKES_FILTER
+
+OUTLINE void k_block_of_a(const tc_args *args, float *to, i64 feature, i64 tile) {
+    for (i64 end = MIN(tile + KC, K); tile < end; tile++) {
+        const ELEMENT *square[4 * 4];
+        k_locate(square, 4, (const ELEMENT *)args->operands[FEATURES_OPERAND] + feature, k_corner_of(tile), FEATURES_H, FEATURES_W, M);
+        NO_UNROLL for (i64 c = 0; c < MC; c += VL, to += VL) {
+            TRANSFORM(tile_to_points, 4, VLOADN(square[4 * i + j] + c, VL), 6, vstore(to + (6 * i + j) * A_PLANE, y));
+        }
+    }
+}
+
+OUTLINE void k_block_of_b(const tc_args *args, float *to, i64 channel, i64 tile) {
+    k_patches(args, to, B_PLANE, tile, MIN(KC, K - tile), channel, NC);
+}
+
+// With several splits of the tiles, each leaves partial sums for conv_total.h.
+OUTLINE void k_finish_block(const tc_args *args, const float *sums, i64 split, i64 top, i64 left) {
+    k_context context = k_prepare(args);
+    for (i64 feature = top; feature < top + MC; feature++) {
+        NO_UNROLL for (i64 channel = left; channel < left + NC; channel += VL, sums += VL) {
+            float taps[9 * VL], piece[10 * VL];
+            float *to = SPLITS > 1 ? (float *)args->workspace + STORED_FLOATS + (split * M + feature) * 9 * N + channel : taps;
+            TRANSFORM(points_to_filter, 6, vload(sums + (6 * i + j) * SUMS_PLANE), 3, vstore(to + (3 * i + j) * (SPLITS > 1 ? N : VL), y));
+            if (SPLITS == 1) k_finish_piece(context, feature, channel * 9, piece, taps, VL, 9, VL);
+        }
+    }
+}
+
+#else
+
+OUTLINE void k_block_of_a(const tc_args *args, float *to, i64 tile, i64 channel) {
+    k_patches(args, to, A_PLANE, tile, MIN(MC, M - tile), channel, KC);
+}
+
+// An image's gradient takes the filter turned about, with its two kinds of channel exchanged.
+OUTLINE void k_block_of_b(const tc_args *args, float *block, i64 left, i64 step) {
+    const ELEMENT *filter = args->operands[FILTER_OPERAND];
+    enum { AT_ONCE = MAKES_IMAGE ? 1 : VL }; // steps whose taps are whole vectors in a row of the filter
+    for (i64 outer = 0; outer < (MAKES_IMAGE ? KC : NC); outer += MAKES_IMAGE ? 1 : VL) {
+        for (i64 inner = 0; inner < (MAKES_IMAGE ? NC : KC); inner += VL) {
+            i64 row = MAKES_IMAGE ? outer : inner, column = MAKES_IMAGE ? inner : outer;
+            vf taps[ROUND_UP(9 * AT_ONCE, VL)];
+            NO_UNROLL for (i64 i = 0; i < 9 * AT_ONCE; i += VL) {
+                if (MAKES_IMAGE) LOAD_TRANSPOSED(taps + i, filter + ((step + row) * N + left + column) * 9 + i, 9, VL, MIN(VL, 9 - i));
+                else LOAD_TRANSPOSED(taps + i, filter + ((left + column) * K + step + row) * 9 + i, 9 * K, VL, VL);
+            }
+            NO_UNROLL for (i64 c = 0; c < AT_ONCE; c++) {
+                float *to = block + (row + c) * NC + column;
+                TRANSFORM(filter_to_points, 3, taps[MAKES_IMAGE ? 8 - 3 * i - j : 9 * c + 3 * i + j], 6, vstore(to + (6 * i + j) * B_PLANE, y));
+            }
+        }
+    }
+}
+
+OUTLINE void k_finish_block(const tc_args *args, const float *sums, i64 split, i64 tile, i64 left) {
+    k_context context = k_prepare(args);
+    for (i64 end = MIN(tile + MC, M); tile < end; tile++) {
+        vf results[4 * 4][NC / VL];
+        NO_UNROLL for (i64 c = 0; c < NC / VL; c++, sums += VL) {
+            TRANSFORM(points_to_tile, 6, vload(sums + (6 * i + j) * SUMS_PLANE), 4, results[4 * i + j][c] = y);
+        }
+        k_corner corner = k_corner_of(tile);
+        NO_UNROLL for (i64 at = 0; at < 4 * 4; at++) {
+            i64 y = corner.y + at / 4, x = corner.x + at % 4;
+            if ((RESULT_H % 4 && y >= RESULT_H) || (RESULT_W % 4 && x >= RESULT_W)) continue;
+            for (i64 c = 0; c < NC / VL; c++) k_finish(context, (corner.image * RESULT_H + y) * RESULT_W + x, left + c * VL, results[at][c], VL);
+        }
+    }
+}
+
+#endif
+
+#define STORE_TASKS ((STORES_A ? ROW_BLOCKS : STRIPS) * PASSES)
+OUTLINE void k_store(const tc_args *args, i64 task, tc_thread *thread) {
+    if (STORES_A) k_block_of_a(args, (float *)args->workspace + task * POINTS * A_PLANE, task / PASSES * MC, task % PASSES * KC);
+    else k_block_of_b(args, (float *)args->workspace + task * POINTS * B_PLANE, task / PASSES * NC, task % PASSES * KC);
+}
