@@ -74,13 +74,17 @@ func (b body) instr(i int, n string) {
 		b.line("%s v%d = %s;", vectorType(instr.DType), i, b.value(i, n))
 		return
 	}
-	if b.laneStride(instr.Strides) == 0 {
-		n = "1"
-	}
-	if stride := b.laneStride(instr.Strides); stride == 0 || stride == 1 {
-		b.line("store_%v(%s, v%d, %s);", b.stored(instr), b.address(instr.View), instr.Args[0], n)
-	} else {
-		b.line("scatter_%v(%s, %d, v%d, %s);", b.stored(instr), b.address(instr.View), stride, instr.Args[0], n)
+	b.store(instr.View, b.address(instr.View), fmt.Sprintf("v%d", instr.Args[0]), n)
+}
+
+func (b body) store(v kernel.View, address, value, n string) {
+	switch stride := b.laneStride(v.Strides); stride {
+	case 0:
+		b.line("store_%v(%s, %s, 1);", b.stored(v), address, value)
+	case 1:
+		b.line("store_%v(%s, %s, %s);", b.stored(v), address, value, n)
+	default:
+		b.line("scatter_%v(%s, %d, %s, %s);", b.stored(v), address, stride, value, n)
 	}
 }
 
@@ -89,12 +93,12 @@ func (b body) value(i int, n string) string {
 	stride := b.laneStride(instr.Strides)
 	switch instr.Op {
 	case kernel.Load:
-		return b.load(instr, b.address(instr.View), n)
+		return b.load(instr.View, b.address(instr.View), n)
 	case kernel.Gather:
 		if !b.varies(instr.Args[0], b.lane) {
-			return b.load(instr, fmt.Sprintf("%s + clamp(v%d[0], %d) * %d", b.address(instr.View), instr.Args[0], instr.Size, instr.Step), n)
+			return b.load(instr.View, fmt.Sprintf("%s + clamp(v%d[0], %d) * %d", b.address(instr.View), instr.Args[0], instr.Size, instr.Step), n)
 		}
-		return fmt.Sprintf("gather_%v(%s, %d, vclamp(v%d, %d), %d, %s)", b.stored(instr), b.address(instr.View), stride, instr.Args[0], instr.Size, instr.Step, n)
+		return fmt.Sprintf("gather_%v(%s, %d, vclamp(v%d, %d), %d, %s)", b.stored(instr.View), b.address(instr.View), stride, instr.Args[0], instr.Size, instr.Step, n)
 	case kernel.Scalar:
 		return fmt.Sprintf("word_%v(c.s%d)", instr.DType, instr.Scalar)
 	case kernel.Index:
@@ -107,14 +111,14 @@ func (b body) value(i int, n string) string {
 	return "product"
 }
 
-func (b body) load(instr kernel.Instr, address, n string) string {
-	switch stride := b.laneStride(instr.Strides); stride {
+func (b body) load(v kernel.View, address, n string) string {
+	switch stride := b.laneStride(v.Strides); stride {
 	case 0:
-		return fmt.Sprintf("splat_%v(%s)", b.stored(instr), address)
+		return fmt.Sprintf("splat_%v(%s)", b.stored(v), address)
 	case 1:
-		return fmt.Sprintf("load_%v(%s, %s)", b.stored(instr), address, n)
+		return fmt.Sprintf("load_%v(%s, %s)", b.stored(v), address, n)
 	default:
-		return fmt.Sprintf("strided_%v(%s, %d, %s)", b.stored(instr), address, stride, n)
+		return fmt.Sprintf("strided_%v(%s, %d, %s)", b.stored(v), address, stride, n)
 	}
 }
 
@@ -145,7 +149,7 @@ func function(f graph.Fn, d tensor.DType) string {
 	return f.Name() + "_i32"
 }
 
-func (b body) stored(instr kernel.Instr) tensor.DType { return b.Operands[instr.Operand].DType }
+func (b body) stored(v kernel.View) tensor.DType { return b.Operands[v.Operand].DType }
 
 func (b body) address(v kernel.View) string {
 	return fmt.Sprintf("c.p%d%s", v.Operand, offset(v.Strides))

@@ -2,6 +2,9 @@ package c
 
 import "tc/internal/kernel"
 
+// ScratchBytes is what each thread has outside the arena: SCRATCH_BYTES of abi.h.
+const ScratchBytes = 1 << 20
+
 // Target is the CPU, as the compiler and the planner see it.
 var Target = kernel.Target{
 	Name:     "cpu",
@@ -15,4 +18,6 @@ var Target = kernel.Target{
 	},
 	Seconds:  func(k *kernel.Kernel) float64 { return printerOf(k).seconds(k) },
 	Reserved: func(int) int { return 0 },
+
+	RowMajorWeights: true,
 }

@@ -55,8 +55,20 @@ INLINE vi vclamp(vi index, i64 size) {
     }
 #define LANE_STRIDED(i) ((i) < n ? p[(i)*stride] : 0)
 
-ONE_BY_ONE(f32, float, vf)
-ONE_BY_ONE(bf16, bf16, vf)
-ONE_BY_ONE(i32, int32_t, vi)
-ONE_BY_ONE(u8, uint8_t, vi)
-ONE_BY_ONE(bool, uint8_t, vi)
+// A tile has the given rows of n lanes. In memory a row is dense the other way: its lanes are a stride apart.
+#define TILES(name, element, vector)                                                                     \
+    OUTLINE void load_tile_##name(vf tile[VL], const element *p, i64 stride, int n, int rows) {          \
+        vf x[VL];                                                                                        \
+        UNROLL for (int i = 0; i < VL; i++) x[i] = (vf)load_##name(p + MIN(i, n - 1) * stride, rows);    \
+        vtranspose(x);                                                                                   \
+        UNROLL for (int i = 0; i < VL; i++) tile[i] = x[i];                                              \
+    }                                                                                                    \
+    OUTLINE void store_tile_##name(vf tile[VL], element *p, i64 stride, int n, int rows) {               \
+        vtranspose(tile);                                                                                \
+        for (int i = 0; i < n; i++) store_##name(p + i * stride, (vector)tile[i], rows);                 \
+    }
+
+#define EACH_TYPE(define) \
+    define(f32, float, vf) define(bf16, bf16, vf) define(i32, int32_t, vi) define(u8, uint8_t, vi) define(bool, uint8_t, vi)
+EACH_TYPE(ONE_BY_ONE)
+EACH_TYPE(TILES)

@@ -10,8 +10,8 @@ INLINE vf add_f32(vf a, vf b) { return a + b; }
 INLINE vf sub_f32(vf a, vf b) { return a - b; }
 INLINE vf mul_f32(vf a, vf b) { return a * b; }
 INLINE vf div_f32(vf a, vf b) { return a / b; }
-INLINE vf maximum_f32(vf a, vf b) { return vselect(a != a, a, vgreater(a, b)); }
-INLINE vf minimum_f32(vf a, vf b) { return vselect(a != a, a, vlesser(a, b)); }
+INLINE vf maximum_f32(vf a, vf b) { return (vf)((vi)vgreater(b, a) | (b != b)); } // a mask is a NaN
+INLINE vf minimum_f32(vf a, vf b) { return (vf)((vi)vlesser(b, a) | (b != b)); }
 INLINE vi less_f32(vf a, vf b) { return a < b; }
 INLINE vi less_equal_f32(vf a, vf b) { return a <= b; }
 INLINE vi equal_f32(vf a, vf b) { return a == b; }

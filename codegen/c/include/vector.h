@@ -22,11 +22,12 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline, unused))
-#define OUTLINE static __attribute__((noinline, unused))
 #ifdef __clang__
+#define OUTLINE static __attribute__((noinline, unused))
 #define UNROLL _Pragma("clang loop unroll(full)")
 #define NO_UNROLL _Pragma("clang loop unroll(disable)")
 #else
+#define OUTLINE static __attribute__((noinline, noclone, unused))
 #define UNROLL _Pragma("GCC unroll 64")
 #define NO_UNROLL _Pragma("GCC unroll 1")
 #endif
@@ -239,7 +240,7 @@ INLINE void vtranspose(vf x[VL]) {
         x[i] = SHUFFLE(a, b, LANE_PAIRS_LOW), x[i + 1] = SHUFFLE(a, b, LANE_PAIRS_HIGH);
         x[i + 2] = SHUFFLE(c, d, LANE_PAIRS_LOW), x[i + 3] = SHUFFLE(c, d, LANE_PAIRS_HIGH);
     }
-    UNROLL for (int step = 4; step < VL; step *= 2) {
+    UNROLL for (int step = 4; step <= VL / 2; step += 4) {
         UNROLL for (int i = 0; i < VL; i++) {
             if (i & step) continue;
             vf a = x[i], b = x[i + step];

@@ -1,0 +1,39 @@
+package c
+
+// The machine that estimates are for: two cores with 512-bit vectors. Only their ratios matter to a plan.
+const (
+	cores           = 2
+	cyclesPerSecond = 3.5e9
+	launchSeconds   = 0.05e-6
+	handOverSeconds = 0.3e-6
+	// minTaskSeconds is the least work that is worth another core's fetching its data.
+	minTaskSeconds = 1.5e-6
+)
+
+// memorySeconds is the time for one core to move a kernel's bytes, from the nearest level that holds them.
+func memorySeconds(bytes int) float64 {
+	switch {
+	case bytes <= 512<<10:
+		return float64(bytes) / 120e9
+	case bytes <= 16<<20:
+		return float64(bytes) / 60e9
+	}
+	return float64(bytes) / 25e9
+}
+
+// taskCount is a power of two, so that common numbers of threads share the tasks evenly.
+func taskCount(seconds float64) int {
+	tasks := 1
+	for tasks < maxTasks && seconds >= float64(2*tasks)*minTaskSeconds {
+		tasks *= 2
+	}
+	return tasks
+}
+
+// sharedSeconds is a launch's time, given one core's.
+func sharedSeconds(seconds float64, tasks int) float64 {
+	if tasks == 1 {
+		return launchSeconds + seconds
+	}
+	return handOverSeconds + seconds/cores
+}

@@ -1,0 +1,123 @@
+// Attention's gradient, which makes the weights again from the scores and the logs of their sums.
+//
+// A job has one head of keys, and every PARTS-th of the blocks of queries that read it. It adds what
+// each block gives the keys and values to KEY_SUMS and VALUE_SUMS. Those are the gradients themselves
+// or, if STAGED, f32 arrays in the workspace, one for each part, that a second phase adds up.
+
+#define SHARING (HEADS / KEY_HEADS)
+
+typedef struct {
+    vf queries[VECTORS][D], by_out[VECTORS][E], by_queries[VECTORS][D];
+    vf query_rows[GROUP][D / VL], by_out_rows[GROUP][E / VL];
+    vf log_sum[VECTORS], mean[VECTORS];
+} k_group;
+
+typedef struct {
+    k_scores weights, by_scores;
+    k_block block, by_block;
+    k_group groups[GROUPS];
+} k_state;
+_Static_assert(sizeof(k_state) <= MEMORY_BYTES, "attention's memory");
+
+INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query) {
+    i64 rows = MIN(GROUP, QUERIES - query);
+    COPY_ROWS(group->query_rows, Q, b, h, query, rows, DEPTH, 1.0f)
+    COPY_ROWS(group->by_out_rows, DOUT, b, h, query, rows, WIDTH, 1.0f)
+    MOVE_GROUP(LOAD_TILE, group->queries, Q, b, h, query, DEPTH)
+    MOVE_GROUP(LOAD_TILE, group->by_out, DOUT, b, h, query, WIDTH)
+    const float *log_sums = (const float *)args->operands[LOG_SUMS] + (b * HEADS + h) * QUERIES + query;
+    for (i64 row = 0; row < GROUP; row++) {
+        i64 t = MIN(row, rows - 1);
+        const OUT_TYPE *out = AT(OUT, b, h, query + t);
+        vf sum = WIDTH % VL ? VLOADN(out + WIDTH / VL * VL, WIDTH % VL) * group->by_out_rows[t][WIDTH / VL] : vsplat(0);
+        for (i64 i = 0; i < WIDTH / VL; i++) sum = vfma(VLOADN(out + i * VL, VL), group->by_out_rows[t][i], sum);
+        ((float *)group->mean)[row] = vsum(sum);
+        ((float *)group->log_sum)[row] = log_sums[t];
+    }
+}
+
+INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
+    k_score(args, state->weights, &state->block, BY_COLUMN(group->queries), at);
+    k_product(BY_KEY(state->by_scores), 1, 0, state->block.values, E, 1, BY_COLUMN(group->by_out), at.keys, WIDTH);
+    for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) {
+        vf weight = k_exp(state->weights[s][j] - group->log_sum[j]);
+        vf keep = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), vsplat(KEEP), vsplat(0)) : vsplat(1);
+        state->weights[s][j] = weight * keep;
+        state->by_scores[s][j] = weight * (state->by_scores[s][j] * keep - group->mean[j]);
+    }
+    k_product(BY_COLUMN(group->by_queries), at.key == 0, 0, state->block.keys, 1, D, BY_KEY(state->by_scores), DEPTH, at.keys);
+    i64 rows = MIN(GROUP, QUERIES - at.query);
+    NO_UNROLL for (i64 i = 0; i * VL < DEPTH; i += VECTORS) {
+        k_vectors sums = {&state->by_block.keys[0][i], D / VL, 1}, queries = {&group->query_rows[0][i], D / VL, 1};
+        k_product(sums, 0, 0, state->by_scores, GROUP, 1, queries, at.keys, rows);
+    }
+    NO_UNROLL for (i64 i = 0; i * VL < WIDTH; i += VECTORS) {
+        k_vectors sums = {&state->by_block.values[0][i], E / VL, 1}, by_out = {&group->by_out_rows[0][i], E / VL, 1};
+        k_product(sums, 0, 0, state->weights, GROUP, 1, by_out, at.keys, rows);
+    }
+}
+
+#if STAGED
+#define KEY_SUMS(job, s) ((float *)((char *)args->workspace + SLOTS_BYTES) + ((job)*KEYS + (s)) * (DEPTH + WIDTH))
+#define VALUE_SUMS(job, s) (KEY_SUMS(job, s) + DEPTH)
+#else
+#define KEY_SUMS(job, s) AT(DK, (job) / KEY_HEADS, (job) % KEY_HEADS, s)
+#define VALUE_SUMS(job, s) AT(DV, (job) / KEY_HEADS, (job) % KEY_HEADS, s)
+#endif
+
+// Runs a statement for each vector of a row, which starts at element i and has n lanes.
+#define ALONG(width, statement)                                          \
+    for (i64 i = 0, n = VL; i + VL <= (width); i += VL) statement;       \
+    if ((width) % VL) {                                                  \
+        const i64 i = (width) / VL * VL, n = (width) % VL;               \
+        statement;                                                       \
+    }
+#define ADD_ROW(sums, fresh, row, width, factor) \
+    ALONG(width, VSTOREN(sums + i, row[i / VL] * (factor) + (fresh ? vsplat(0) : VLOADN(sums + i, n)), n))
+
+static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
+    k_state *state = k_memory(args, task, thread);
+    uint64_t random = k_random(args);
+    for (i64 job = JOBS * task / TASKS; job < JOBS * (task + 1) / TASKS; job++) {
+        i64 b = job / PARTS / KEY_HEADS, head = job / PARTS % KEY_HEADS;
+        for (i64 block = job % PARTS; block < SHARING * BLOCKS; block += PARTS) {
+            i64 h = head * SHARING + block / BLOCKS, first = block % BLOCKS * BLOCK, end = MIN(first + BLOCK, QUERIES);
+            k_group *group = state->groups;
+            for (i64 query = first; query < end; query += GROUP) k_start(args, group++, b, h, query);
+
+            int fresh = block < PARTS; // then every key's sums are written, seen or not
+            for (i64 key = 0, keys; (keys = k_visible(key, fresh ? KEYS : end)) > 0; key += KEY_BLOCK) {
+                k_load_block(args, &state->block, b, head, key, keys);
+                __builtin_memset(&state->by_block, 0, sizeof state->by_block);
+                group = state->groups;
+                for (i64 query = first; query < end; query += GROUP, group++) {
+                    k_place at = {b, h, query, key, k_visible(key, query + GROUP)};
+                    if (at.keys > 0) k_attend(args, state, group, at, random);
+                }
+                for (i64 s = 0; s < keys; s++) {
+                    ADD_ROW(KEY_SUMS(job, key + s), fresh, state->by_block.keys[s], DEPTH, SCALE)
+                    ADD_ROW(VALUE_SUMS(job, key + s), fresh, state->by_block.values[s], WIDTH, 1.0f)
+                }
+            }
+            group = state->groups;
+            for (i64 query = first; query < end; query += GROUP, group++) MOVE_GROUP(STORE_TILE, group->by_queries, DQ, b, h, query, DEPTH)
+        }
+    }
+}
+
+#if STAGED
+INLINE vf k_total(const float *first, int n) {
+    vf sum = vloadn(first, n);
+    for (i64 part = 1; part < PARTS; part++) sum += vloadn(first + part * KEYS * (DEPTH + WIDTH), n);
+    return sum;
+}
+
+static void k_gather(const tc_args *args, i64 task, tc_thread *thread) {
+    const i64 rows = JOBS / PARTS * KEYS;
+    for (i64 row = rows * task / TASKS; row < rows * (task + 1) / TASKS; row++) {
+        i64 head = row / KEYS, s = row % KEYS;
+        ALONG(DEPTH, VSTOREN(AT(DK, head / KEY_HEADS, head % KEY_HEADS, s) + i, k_total(KEY_SUMS(head * PARTS, s) + i, n), n))
+        ALONG(WIDTH, VSTOREN(AT(DV, head / KEY_HEADS, head % KEY_HEADS, s) + i, k_total(VALUE_SUMS(head * PARTS, s) + i, n), n))
+    }
+}
+#endif

@@ -1,0 +1,67 @@
+// Attention with a running softmax: each query keeps its largest score so far, and its sums are
+// scaled down when that grows.
+
+typedef struct {
+    vf queries[VECTORS][D], out[VECTORS][E], top[VECTORS], sum[VECTORS];
+} k_group;
+
+typedef struct {
+    k_scores scores;
+    k_block block;
+    k_group groups[GROUPS];
+} k_state;
+_Static_assert(sizeof(k_state) <= MEMORY_BYTES, "attention's memory");
+
+INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
+    k_score(args, state->scores, &state->block, BY_COLUMN(group->queries), at);
+    vf top[VECTORS], shift[VECTORS], factor[VECTORS], sum[VECTORS];
+    UNROLL for (int j = 0; j < VECTORS; j++) top[j] = group->top[j];
+    for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) top[j] = vgreater(state->scores[s][j], top[j]);
+    UNROLL for (int j = 0; j < VECTORS; j++) {
+        shift[j] = vselect(top[j] == -INF, vsplat(0), top[j]);
+        factor[j] = k_exp(group->top[j] - shift[j]);
+        sum[j] = group->sum[j] * factor[j];
+    }
+    for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) {
+        vf weight = k_exp(state->scores[s][j] - shift[j]);
+        sum[j] += weight;
+        state->scores[s][j] = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), weight, vsplat(0)) : weight;
+    }
+    UNROLL for (int j = 0; j < VECTORS; j++) group->top[j] = top[j], group->sum[j] = sum[j];
+    k_product(BY_COLUMN(group->out), at.key == 0, factor, state->block.values, 1, E, BY_KEY(state->scores), WIDTH, at.keys);
+}
+
+INLINE void k_finish(const tc_args *args, k_group *group, i64 b, i64 h, i64 query) {
+    float *log_sums = (float *)args->operands[LOG_SUMS] + (b * HEADS + h) * QUERIES;
+    for (i64 j = 0, t = query; j < VECTORS && t < QUERIES; j++, t += VL) {
+        vi empty = group->sum[j] == 0;
+        vf factor = vselect(empty, vsplat(0), KEEP / group->sum[j]);
+        for (i64 e = 0; e < WIDTH; e++) group->out[j][e] *= factor;
+        vstoren(log_sums + t, vselect(empty, vsplat(INF), group->top[j] + log_f32(group->sum[j])), MIN(VL, QUERIES - t));
+    }
+    MOVE_GROUP(STORE_TILE, group->out, OUT, b, h, query, WIDTH)
+}
+
+static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
+    k_state *state = k_memory(args, task, thread);
+    uint64_t random = k_random(args);
+    for (i64 job = JOBS * task / TASKS; job < JOBS * (task + 1) / TASKS; job++) {
+        i64 b = job / BLOCKS / HEADS, h = job / BLOCKS % HEADS;
+        i64 first = job % BLOCKS * BLOCK, end = MIN(first + BLOCK, QUERIES);
+        k_group *group = state->groups;
+        for (i64 query = first; query < end; query += GROUP, group++) {
+            MOVE_GROUP(LOAD_TILE, group->queries, Q, b, h, query, DEPTH)
+            for (int j = 0; j < VECTORS; j++) group->top[j] = vsplat(-INF), group->sum[j] = vsplat(0);
+        }
+        for (i64 key = 0; k_visible(key, end) > 0; key += KEY_BLOCK) {
+            k_load_block(args, &state->block, b, h / (HEADS / KEY_HEADS), key, k_visible(key, end));
+            group = state->groups;
+            for (i64 query = first; query < end; query += GROUP, group++) {
+                k_place at = {b, h, query, key, k_visible(key, query + GROUP)};
+                if (at.keys > 0) k_attend(args, state, group, at, random);
+            }
+        }
+        group = state->groups;
+        for (i64 query = first; query < end; query += GROUP, group++) k_finish(args, group, b, h, query);
+    }
+}

@@ -1,0 +1,174 @@
+// Functions of f32 vectors, within 3 units in the last place. Denormals count as 0. The polynomials
+// are minimax fits of the relative error, each coefficient rounded before the rest were fitted.
+#pragma once
+#include "vector.h"
+
+#define INF __builtin_inff()
+#define LOG2_E 1.44269504f
+#define LN_2 0.693147181f
+
+typedef double vd __attribute__((vector_size(8 * VL)));
+
+INLINE vf vabs(vf x) { return (vf)((vi)x & INT32_MAX); }
+INLINE vi vsign(vf x) { return (vi)x & INT32_MIN; }
+INLINE vi vor(vi a, vi b) { return a | b; }
+
+// The greater and the lesser of two, and b if either is a NaN.
+#if AVX512 || AVX2
+#define INSTRUCTION(name, mnemonic)                                \
+    INLINE vf name(vf a, vf b) {                                   \
+        vf result;                                                 \
+        __asm__(mnemonic " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); \
+        return result;                                             \
+    }
+INSTRUCTION(vgreater, "vmaxps")
+INSTRUCTION(vlesser, "vminps")
+#else
+INLINE vf vgreater(vf a, vf b) { return vselect(a > b, a, b); }
+INLINE vf vlesser(vf a, vf b) { return vselect(a < b, a, b); }
+#endif
+
+INLINE vf vbetween(vf x, float low, float high) { return vgreater(vsplat(low), vlesser(vsplat(high), x)); }
+
+// x * 2^n, for a whole n from -250 to 250.
+#if AVX512
+INSTRUCTION(vscale, "vscalefps")
+#else
+INLINE vf vscale(vf x, vf n) {
+    vu biased = (vu)(n + (0x1.8p23f + 254)), half = biased >> 1;
+    return x * (vf)(half << 23) * (vf)((biased - half) << 23);
+}
+#endif
+
+INLINE vf sqrt_f32(vf x) {
+#if AVX512 || AVX2
+    __asm__("vsqrtps %1, %0" : "=v"(x) : "v"(x));
+#elif NEON
+    __asm__("fsqrt %0.4s, %1.4s" : "=w"(x) : "w"(x));
+#else
+    __asm__("sqrtps %1, %0" : "=x"(x) : "x"(x));
+#endif
+    return x;
+}
+
+// The nearest whole number to an x below 2^22 in size.
+INLINE vf vnearest(vf x) { return x + 0x1.8p23f - 0x1.8p23f; }
+
+INLINE vf floor_f32(vf x) {
+    vf whole = (vf)((vi)vfloat(vtruncate(x)) | vsign(x));
+    return vselect(vabs(x) < 0x1p23f, vselect(whole > x, whole - 1, whole), x);
+}
+
+// Polynomials, with their coefficients from the lowest power up.
+INLINE vf poly2(vf x, float a, float b, vf c) { return vfma(vfma(c, x, vsplat(b)), x, vsplat(a)); }
+#define POLY2(x, a, b, c) poly2(x, a, b, vsplat(c))
+#define POLY3(x, a, ...) vfma(POLY2(x, __VA_ARGS__), x, vsplat(a))
+#define POLY4(x, a, b, ...) poly2(x, a, b, POLY2(x, __VA_ARGS__))
+#define POLY5(x, a, b, ...) poly2(x, a, b, POLY3(x, __VA_ARGS__))
+#define POLY6(x, a, b, ...) poly2(x, a, b, POLY4(x, __VA_ARGS__))
+#define POLY7(x, a, b, ...) poly2(x, a, b, POLY5(x, __VA_ARGS__))
+
+// In these two parts of ln 2, the first has so few bits that its multiples are exact.
+#define LN_2_HIGH 0x1.62ep-1f
+#define LN_2_LOW 0x1.0bfbe8p-15f
+
+INLINE vf exp_f32(vf x) {
+    x = vbetween(x, -104, 89);
+    vf n = vfma(x, vsplat(LOG2_E), vsplat(0x1.8p23f)) - 0x1.8p23f;
+    vf r = vfma(n, vsplat(-LN_2_LOW), vfma(n, vsplat(-LN_2_HIGH), x));
+    return vscale(POLY6(r, 1, 1, 0.49999994f, 0.166665211f, 0.0416682586f, 0.00836866908f, 0.00138213625f), n);
+}
+
+// 2^r, for r from -1/2 to 1/2.
+INLINE vf exp2_reduced(vf r) { return POLY5(r, 1, 0.693147004f, 0.240222469f, 0.0555071123f, 0.00967129413f, 0.0013269406f); }
+
+// 2^x, for x up to 200.
+INLINE vf vexp2(vf x) {
+    x = vgreater(vsplat(-200), x);
+    vf n = vnearest(x);
+    return vscale(exp2_reduced(x - n), n);
+}
+
+// 2^x - 1, for x from -126 to 126.
+INLINE vf vexp2m1(vf x) {
+    vf shifted = x + (0x1.8p23f + 127), power = (vf)((vu)shifted << 23), r = x - (shifted - (0x1.8p23f + 127));
+    return vfma(POLY5(r, 0.693147182f, 0.240226492f, 0.0555036739f, 0.00961830746f, 0.00133873895f, 0.000153836547f), r * power, power - 1);
+}
+
+INLINE vf sigmoid_f32(vf x) { return 1 / (1 + exp_f32(-x)); }
+
+INLINE vf tanh_f32(vf x) {
+    vf t = vexp2m1(vlesser(vsplat(10), vabs(x)) * (2 * LOG2_E));
+    return (vf)((vi)(t / (t + 2)) | vsign(x));
+}
+
+// The polynomial is log2(erfc(a)) / a.
+INLINE vf erf_f32(vf x) {
+    vf a = vlesser(vsplat(4), vabs(x));
+    vf p = POLY7(a, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f, -0.000265111186f, -0.00182816724f, 0.000557353836f, -5.97538456e-05f);
+    return (vf)((vi)vabs(vexp2m1(a * p)) | vsign(x));
+}
+
+// A positive x is its mantissa, from sqrt(1/2) to sqrt(2), times 2 to its exponent.
+INLINE vi vexponent(vf x) { return (vi)((vu)x - 0x3f3504f3) >> 23; }
+INLINE vf vmantissa(vf x) { return (vf)((vu)x - ((vu)vexponent(x) << 23)); }
+
+// Corrects a logarithm of x where x is not positive and finite.
+INLINE vf log_special(vf x, vf result) {
+    return vselect(x == 0, vsplat(-INF), (vf)((vi)vselect(x < INF, result, x) | (x < 0)));
+}
+
+// log(x) + small.
+INLINE vf log_plus(vf x, vf small) {
+    vf n = vfloat(vexponent(x)), f = vmantissa(x) - 1;
+    vf p = POLY7(f, 0.333333313f, -0.250008196f, 0.200012431f, -0.166234106f, 0.142015398f, -0.131595507f, 0.127624854f, -0.0763694048f);
+    vf rest = vfma(vfma(p, f, vsplat(-0.5f)), f * f, vfma(n, vsplat(LN_2_LOW), small));
+    return log_special(x, vfma(n, vsplat(LN_2_HIGH), f + rest));
+}
+
+INLINE vf log_f32(vf x) { return log_plus(x, vsplat(0)); }
+
+INLINE vf log1p_f32(vf x) {
+    vf sum = 1 + x;
+    return (vf)((vi)log_plus(sum, (x - (sum - 1)) / sum) | vsign(x));
+}
+
+// sin(x + quarters * pi / 2). The rare huge x goes to the C library.
+OUTLINE vf sin_turned(vf x, int quarters) {
+    vf k = vnearest(x * 0.636619772f);
+    vd turns = __builtin_convertvector(k, vd);
+    vf r = __builtin_convertvector(__builtin_convertvector(x, vd) - turns * 0x1.921fb544p+0 - turns * 6.077100506506192e-11, vf);
+    vi quadrant = vtruncate(k) + quarters;
+    vf s = r * r;
+    vf sine = vfma(POLY2(s, -0.166666552f, 0.00833218824f, -0.000195180852f), s * r, r);
+    vf cosine = POLY4(s, 1, -0.5f, 0.0416666456f, -0.00138873106f, 2.44325438e-05f);
+    vf result = (vf)((vu)vselect((quadrant & 1) == 0, vselect(r == 0, r, sine), cosine) ^ (vu)(quadrant & 2) << 30);
+    vi huge = vabs(x) > 0x1p17f, any = huge;
+    FOLD(any, vor);
+    if (any[0]) {
+        for (int i = 0; i < VL; i++) {
+            if (huge[i]) result[i] = quarters ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
+        }
+    }
+    return result;
+}
+
+INLINE vf sin_f32(vf x) { return sin_turned(x, 0); }
+INLINE vf cos_f32(vf x) { return sin_turned(x, 1); }
+
+// 2^(y log2 |x|), with the exponent in doubles.
+OUTLINE vf pow_f32(vf x, vf y) {
+    vf size = vabs(x);
+    vd m = __builtin_convertvector(vmantissa(size), vd), s = (m - 1) / (m + 1), z = s * s;
+    vd atanh = s * (1 + z * (1. / 3 + z * (1. / 5 + z * (1. / 7 + z * (1. / 9 + z * (1. / 11))))));
+    vd whole = __builtin_convertvector(log_special(size, vfloat(vexponent(size))), vd);
+    vd exponent = (whole + atanh * 2.8853900817779268) * __builtin_convertvector(y, vd);
+    vf n = vnearest(vbetween(__builtin_convertvector(exponent, vf), -200, 200));
+    vf r = __builtin_convertvector(exponent - __builtin_convertvector(n, vd), vf);
+    vf result = vscale(exp2_reduced(vbetween(r, -0.51f, 0.51f)), n);
+
+    vi integer = floor_f32(y) == y, odd = integer & (floor_f32(y * 0.5f) * 2 != y);
+    result = vselect((size == 1) & (vabs(y) == INF), size, result);
+    result = (vf)((vi)result | (vsign(x) & odd) | ((x < 0) & (size < INF) & ~integer));
+    return vselect((y == 0) | (x == 1), vsplat(1), result);
+}

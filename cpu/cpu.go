@@ -1,0 +1,219 @@
+// Package cpu runs a launch list on the host: it builds the kernels with the system's C compiler,
+// loads them, and owns the arena and the threads.
+package cpu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+
+	"tc/internal/device"
+	"tc/internal/graph"
+	"tc/internal/launch"
+)
+
+// Options change no result.
+type Options struct {
+	Threads int // 0 for DefaultThreads
+	// Objects, from Build, spare the compiler. Those that are damaged, or for other kernels or
+	// another processor, are ignored.
+	Objects []byte
+}
+
+const hugePage = 2 << 20
+
+type machine struct {
+	program  *launch.Program
+	library  *library
+	pool     uintptr
+	routines map[*graph.Graph]uintptr
+	mapping  []byte
+	arena    []byte
+
+	// Runs end within Submit. The results of the last stay in the arena, and move to spare only if
+	// another run starts before they are collected.
+	waiting []finished
+	spare   []byte
+	results [][]byte
+	call    [4]uintptr // tc_run's arguments, kept here so that a run allocates nothing
+}
+
+type finished struct {
+	routine *launch.Routine
+	out     []byte
+}
+
+// Open builds and loads a program. If it needs a C compiler and there is none, the error is a *NoCompilerError.
+func Open(p *launch.Program, options Options) (device.Stepper, error) {
+	threads := cmp.Or(options.Threads, DefaultThreads())
+	if threads < 1 || threads > maxThreads {
+		return nil, fmt.Errorf("the number of threads must be from 1 to %d, not %d", maxThreads, threads)
+	}
+	library, err := load(p, options.Objects)
+	if err != nil {
+		return nil, err
+	}
+	m := &machine{program: p, library: library, routines: map[*graph.Graph]uintptr{}}
+	if err := m.start(threads); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *machine) start(threads int) (err error) {
+	// The arena starts on a huge page. The rest of the mapping is never touched, so takes no memory.
+	size := m.program.Arena
+	if m.mapping, err = unix.Mmap(-1, 0, size+hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
+		return fmt.Errorf("the system refused an arena of %d bytes: %w", size, err)
+	}
+	skip := int(-uintptr(unsafe.Pointer(&m.mapping[0])) % hugePage)
+	m.arena = m.mapping[skip : skip+size : skip+size]
+	preferHugePages(m.arena)
+	for _, constant := range m.program.Constants {
+		copy(m.arena[constant.Offset:], constant.Data)
+	}
+
+	if m.pool, _, _ = purego.SyscallN(m.library.open, uintptr(threads)); m.pool == 0 {
+		return fmt.Errorf("the system refused to start %d threads", threads)
+	}
+	for g, routine := range m.program.Routines {
+		words := encode(routine.Launches)
+		m.routines[g], _, _ = purego.SyscallN(m.library.prepare, m.pool, uintptr(unsafe.Pointer(&m.mapping[skip])),
+			uintptr(unsafe.Pointer(unsafe.SliceData(words))), uintptr(len(routine.Launches)), uintptr(len(words)))
+		if m.routines[g] == 0 {
+			return fmt.Errorf("no memory for the %d launches of %s", len(routine.Launches), routine.Name)
+		}
+	}
+	return nil
+}
+
+// encode writes launches as runtime.c reads them.
+func encode(launches []launch.Launch) (words []uint64) {
+	for _, l := range launches {
+		words = append(words, uint64(l.Kernel), uint64(l.Workspace.Offset), uint64(len(l.Operands)), uint64(len(l.Scalars)))
+		for _, offset := range l.Operands {
+			words = append(words, uint64(offset))
+		}
+		words = append(words, l.Scalars...)
+	}
+	return words
+}
+
+func (m *machine) slot(s launch.Slot) []byte { return m.arena[s.Offset:][:s.Bytes] }
+
+func (m *machine) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
+	return m.Step(g, count, inputs, nil)
+}
+
+func (m *machine) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
+	routine := m.program.Routines[g]
+	if err := m.admit(routine, inputs); err != nil {
+		return err
+	}
+	if len(m.waiting) > 0 {
+		m.spare = append(m.spare[:0], m.waiting[0].out...)
+		m.waiting[0].out = m.spare
+	}
+	count.Put(m.slot(routine.Counters))
+	for i, input := range inputs {
+		copy(m.slot(routine.Inputs[i]), input)
+	}
+	if visit == nil {
+		m.run(g, 0, len(routine.Launches))
+	} else {
+		for i := range routine.Launches {
+			visit(i, m.run(g, i, i+1))
+		}
+	}
+	m.waiting = append(m.waiting, finished{routine, m.slot(routine.Out)})
+	return nil
+}
+
+func (m *machine) admit(routine *launch.Routine, inputs [][]byte) error {
+	switch {
+	case m.pool == 0:
+		return errors.New("the device is closed")
+	case routine == nil:
+		return errors.New("the graph is not one of this program's")
+	case len(m.waiting) == 2:
+		return errors.New("two runs already wait to be collected")
+	case !slices.EqualFunc(inputs, routine.Inputs, func(input []byte, s launch.Slot) bool { return len(input) == s.Bytes }):
+		return fmt.Errorf("the inputs are not of the sizes that %s takes", routine.Name)
+	}
+	return nil
+}
+
+func (m *machine) run(g *graph.Graph, begin, end int) time.Duration {
+	m.call = [...]uintptr{m.pool, m.routines[g], uintptr(begin), uintptr(end)}
+	took, _, _ := purego.SyscallN(m.library.run, m.call[:]...)
+	return time.Duration(took)
+}
+
+func (m *machine) Collect() ([][]byte, error) {
+	if len(m.waiting) == 0 {
+		return nil, errors.New("no run waits to be collected")
+	}
+	run := m.waiting[0]
+	m.waiting = slices.Delete(m.waiting, 0, 1)
+	m.results = m.results[:0]
+	for _, s := range run.routine.Results {
+		var result []byte
+		if s.Bytes > 0 {
+			result = run.out[s.Offset-run.routine.Out.Offset:][:s.Bytes]
+		}
+		m.results = append(m.results, result)
+	}
+	return m.results, nil
+}
+
+// within returns a part of the arena.
+func (m *machine) within(what string, s launch.Slot, offset, bytes int) ([]byte, error) {
+	if offset < 0 || offset+bytes > s.Bytes || s.Offset+s.Bytes > len(m.arena) {
+		return nil, fmt.Errorf("bytes %d to %d are outside %s", offset, offset+bytes, what)
+	}
+	return m.slot(s)[offset:][:bytes], nil
+}
+
+func (m *machine) Write(v *graph.Var, offset int, data []byte) error {
+	part, err := m.within(v.Name, m.program.Vars[v], offset, len(data))
+	copy(part, data)
+	return err
+}
+
+func (m *machine) Read(v *graph.Var, offset int, into []byte) error {
+	part, err := m.within(v.Name, m.program.Vars[v], offset, len(into))
+	copy(into, part)
+	return err
+}
+
+func (m *machine) Poke(offset int, data []byte) error {
+	part, err := m.within("the arena", launch.Slot{Bytes: len(m.arena)}, offset, len(data))
+	copy(part, data)
+	return err
+}
+
+func (m *machine) Peek(offset int, into []byte) error {
+	part, err := m.within("the arena", launch.Slot{Bytes: len(m.arena)}, offset, len(into))
+	copy(into, part)
+	return err
+}
+
+func (m *machine) Close() (err error) {
+	if m.pool != 0 {
+		purego.SyscallN(m.library.close, m.pool)
+	}
+	if m.mapping != nil {
+		err = unix.Munmap(m.mapping)
+	}
+	if m.library != nil {
+		err = errors.Join(err, m.library.unload())
+	}
+	*m = machine{program: m.program}
+	return err
+}

@@ -1,0 +1,286 @@
+// Runs a launch list on a pool of threads.
+//
+// No thread hands work to another. Each walks the whole list, and all that they share is a count of
+// the tasks done since the pool began. Tasks are numbered in that same order, so a phase may start
+// when the count reaches its first task. A thread does its own share of each phase, and takes what
+// others have not begun if the phase is slow to end. So nobody ever waits for a thread that is
+// asleep or has no core, unless it is in the middle of a task.
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "abi.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define OWN_LINE _Alignas(128)
+
+enum {
+    SPINS_BEFORE_STEALING = 48, // about a microsecond: a look at another's share costs it a cache miss
+    SPINS_BEFORE_YIELDING = 128,
+    NANOSECONDS_BEFORE_SLEEP = 1000 * 1000,
+};
+
+extern const tc_kernel tc_kernels[];
+
+// A step is one phase of one launch.
+typedef struct {
+    tc_phase phase;
+    tc_args args;
+    i64 first; // the tasks of the steps before it
+} step;
+
+typedef struct routine {
+    struct routine *next;
+    i64 *starts; // each launch's first step, and then the end
+    step steps[];
+} routine;
+
+// A job is a range of steps. Task number i of a step is number base + step->first + i of the pool.
+typedef struct {
+    const step *begin, *end;
+    i64 base;
+} job;
+
+typedef struct {
+    OWN_LINE _Atomic i64 unclaimed; // the tasks of its shares below this are taken
+    OWN_LINE tc_thread own;
+    struct pool *pool;
+    pthread_t id;
+    bool impatient; // it last found a share that nobody had begun
+} thread;
+
+typedef struct pool {
+    OWN_LINE _Atomic i64 done;
+    _Atomic int sleepers;
+    OWN_LINE _Atomic i64 jobs; // how many were posted
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    job job; // guarded by lock; one without steps ends the threads
+    routine *routines;
+    OWN_LINE int size;
+    int started;
+    thread threads[];
+} pool;
+
+#if defined(__x86_64__)
+typedef uint32_t float_mode;
+enum { FLUSH_DENORMALS = 0x9fc0 };
+static float_mode swap_float_mode(float_mode mode) {
+    float_mode old = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode);
+    return old;
+}
+static void relax(void) { __builtin_ia32_pause(); }
+#elif defined(__aarch64__)
+typedef uint64_t float_mode;
+enum { FLUSH_DENORMALS = 1 << 24 };
+static float_mode swap_float_mode(float_mode mode) {
+    float_mode old;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(old) : "r"(mode) : "memory");
+    return old;
+}
+static void relax(void) { __asm__ volatile("isb"); }
+#else
+#error "the CPU back end needs x86-64 or AArch64"
+#endif
+
+static i64 nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * (i64)1000000000 + now.tv_nsec;
+}
+
+static bool spin_until(_Atomic i64 *count, i64 goal, int spins) {
+    for (; *count < goal; relax()) {
+        if (spins-- == 0) return false;
+    }
+    return true;
+}
+
+// Yielding gives the core to a thread that was stopped in the middle of a task, if there is one.
+static void wait_until(pool *p, _Atomic i64 *count, i64 goal) {
+    if (spin_until(count, goal, SPINS_BEFORE_YIELDING)) return;
+    for (i64 end = nanoseconds() + NANOSECONDS_BEFORE_SLEEP; nanoseconds() < end;) {
+        sched_yield();
+        if (spin_until(count, goal, SPINS_BEFORE_STEALING)) return;
+    }
+    pthread_mutex_lock(&p->lock);
+    p->sleepers++;
+    while (*count < goal) pthread_cond_wait(&p->changed, &p->lock);
+    p->sleepers--;
+    pthread_mutex_unlock(&p->lock);
+}
+
+static void wake(pool *p) {
+    if (p->sleepers == 0) return;
+    pthread_mutex_lock(&p->lock); // a sleeper holds it from its last look at the count until it waits
+    pthread_mutex_unlock(&p->lock);
+    pthread_cond_broadcast(&p->changed);
+}
+
+// Counts tasks as done, in a phase that ends at goal.
+static void report(pool *p, i64 tasks, i64 goal) {
+    if (tasks > 0 && atomic_fetch_add(&p->done, tasks) + tasks == goal) wake(p);
+}
+
+// Takes the next task of a share, or returns -1. Numbers only grow, so a thread that has fallen
+// behind can take nothing twice.
+static i64 claim(thread *owner, i64 low, i64 high) {
+    i64 seen = owner->unclaimed, task;
+    do {
+        task = seen > low ? seen : low;
+        if (task >= high) return -1;
+    } while (!atomic_compare_exchange_weak(&owner->unclaimed, &seen, task + 1));
+    return task;
+}
+
+// Does what is left of one thread's share of the steps from s to end: one step of several tasks,
+// or several steps of one task, which go together. Returns how many tasks that was.
+static i64 work(thread *self, int owner, const step *s, const step *end, i64 first) {
+    pool *p = self->pool;
+    i64 tasks = s->phase.tasks, did = 0;
+    i64 low = first + (tasks * owner + p->size - 1) / p->size, high = first + (tasks * (owner + 1) + p->size - 1) / p->size;
+    if (low == high) return 0;
+    for (i64 task; (task = claim(&p->threads[owner], low, high)) >= 0;) {
+        if (task == low && self != &p->threads[owner]) self->impatient = true;
+        for (const step *next = s; next < end; next++, did++) {
+            if (tasks == 1) self->own.held = -1;
+            next->phase.run(&next->args, task - first, &self->own);
+        }
+    }
+    return did;
+}
+
+static void walk(thread *self, job j) {
+    pool *p = self->pool;
+    int index = (int)(self - p->threads);
+    for (const step *s = j.begin, *end; s < j.end; s = end) {
+        end = s + 1;
+        while (s->phase.tasks == 1 && end < j.end && end->phase.tasks == 1) end++;
+        i64 first = j.base + s->first, goal = j.base + end->first;
+        self->own.held = -1;
+        i64 did = work(self, index, s, end, first);
+        report(p, did, goal);
+        if (spin_until(&p->done, goal, self->impatient ? 0 : SPINS_BEFORE_STEALING)) continue;
+        self->impatient = false;
+        // Threads that had no share stay out of a small phase. The caller never does.
+        for (int i = 1; i < p->size && (did > 0 || index == 0 || s->phase.tasks >= p->size) && p->done < goal; i++) {
+            report(p, work(self, (index + i) % p->size, s, end, first), goal);
+        }
+        wait_until(p, &p->done, goal);
+    }
+}
+
+static void *serve(void *argument) {
+    thread *self = argument;
+    pool *p = self->pool;
+    swap_float_mode(FLUSH_DENORMALS);
+    for (i64 seen = 0;;) {
+        wait_until(p, &p->jobs, seen + 1);
+        pthread_mutex_lock(&p->lock);
+        job j = p->job;
+        seen = p->jobs;
+        pthread_mutex_unlock(&p->lock);
+        if (!j.begin) return NULL;
+        walk(self, j);
+    }
+}
+
+static void post(pool *p, job j) {
+    pthread_mutex_lock(&p->lock);
+    p->job = j;
+    pthread_mutex_unlock(&p->lock);
+    p->jobs++; // after the unlock, so that a spinning thread does not go to sleep on the lock
+    wake(p);
+}
+
+EXPORT void tc_close(pool *p) {
+    post(p, (job){0});
+    for (int i = 1; i < p->started; i++) pthread_join(p->threads[i].id, NULL);
+    for (int i = 0; i < p->size; i++) free(p->threads[i].own.scratch);
+    for (routine *r; (r = p->routines);) {
+        p->routines = r->next;
+        free(r);
+    }
+    pthread_cond_destroy(&p->changed);
+    pthread_mutex_destroy(&p->lock);
+    free(p);
+}
+
+// Returns a pool, in which the caller of tc_run is thread 0, or NULL.
+EXPORT pool *tc_open(i64 size) {
+    size_t bytes = sizeof(pool) + size * sizeof(thread);
+    pool *p = aligned_alloc(_Alignof(pool), bytes);
+    if (!p) return NULL;
+    memset(p, 0, bytes);
+    p->size = (int)size;
+    pthread_mutex_init(&p->lock, NULL);
+    pthread_cond_init(&p->changed, NULL);
+
+    sigset_t all, before; // signals are for the host's threads
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (; p->started < size; p->started++) {
+        thread *t = &p->threads[p->started];
+        t->pool = p;
+        t->own.scratch = aligned_alloc(4096, SCRATCH_BYTES);
+        if (!t->own.scratch || (p->started > 0 && pthread_create(&t->id, NULL, serve, t) != 0)) break;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (p->started == size) return p;
+    tc_close(p);
+    return NULL;
+}
+
+// A launch as the host writes it: this, then its operands' offsets, then its scalars.
+typedef struct {
+    i64 kernel, workspace, operands, scalars;
+    i64 rest[];
+} launch;
+
+static launch *after(const launch *l) { return (launch *)(l->rest + l->operands + l->scalars); }
+
+// Returns a routine, which lasts as long as the pool, or NULL.
+EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launches, i64 words) {
+    i64 steps = 1;
+    const launch *counted = list;
+    for (i64 i = 0; i < launches; i++, counted = after(counted)) {
+        for (tc_kernel phase = tc_kernels[counted->kernel]; phase->run; phase++) steps++;
+    }
+    routine *r = malloc(sizeof(routine) + steps * sizeof(step) + (launches + 1 + words) * sizeof(i64));
+    if (!r) return NULL;
+    r->next = p->routines;
+    p->routines = r;
+    r->starts = (i64 *)(r->steps + steps);
+    launch *l = (launch *)(r->starts + launches + 1);
+    if (words > 0) memcpy(l, list, words * sizeof(i64));
+
+    step *s = r->steps;
+    i64 tasks = 0;
+    for (i64 i = 0; i < launches; i++, l = after(l)) {
+        r->starts[i] = s - r->steps;
+        for (i64 k = 0; k < l->operands; k++) l->rest[k] += (i64)arena;
+        tc_args args = {(void **)l->rest, (uint64_t *)l->rest + l->operands, arena + l->workspace};
+        for (tc_kernel phase = tc_kernels[l->kernel]; phase->run; tasks += phase++->tasks) *s++ = (step){*phase, args, tasks};
+    }
+    r->starts[launches] = s - r->steps;
+    *s = (step){.first = tasks};
+    return r;
+}
+
+// Runs a routine's launches from begin up to end, and returns the nanoseconds that they took.
+EXPORT i64 tc_run(pool *p, const routine *r, i64 begin, i64 end) {
+    i64 start = nanoseconds();
+    job j = {r->steps + r->starts[begin], r->steps + r->starts[end], 0};
+    j.base = p->done - j.begin->first;
+    float_mode before = swap_float_mode(FLUSH_DENORMALS);
+    if (j.end->first - j.begin->first > j.end - j.begin) post(p, j); // else no step has work to share
+    walk(&p->threads[0], j);
+    swap_float_mode(before);
+    return nanoseconds() - start;
+}
