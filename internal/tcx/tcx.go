@@ -12,8 +12,8 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
-	"strings"
 
 	"tc/internal/host"
 )
@@ -32,14 +32,14 @@ const (
 const (
 	manifestName = "manifest.json"
 	sourcesDir   = "sources/"
-	objectsDir   = "objects/"
+	objectsName  = "objects.bin"
 )
 
 // An Archive is the content of a .tcx.
 type Archive struct {
 	Manifest
 	Sources map[string][]byte // by their path from the main source's folder, with slashes
-	Objects map[string][]byte // by the names that the target gives them
+	Objects []byte            // as the target gives them
 }
 
 // A Manifest says how the program was compiled, and where.
@@ -71,12 +71,9 @@ func (a *Archive) Write(path string) error {
 	if err != nil {
 		return err
 	}
-	entries := map[string][]byte{manifestName: manifest}
+	entries := map[string][]byte{manifestName: manifest, objectsName: a.Objects}
 	for i, name := range s.Sources {
 		entries[sourceEntry(i)] = a.Sources[name]
-	}
-	for name, object := range a.Objects {
-		entries[objectsDir+name] = object
 	}
 	return host.Replace(path, func(w io.Writer) error {
 		archive := zip.NewWriter(w)
@@ -160,23 +157,17 @@ func unpack(entries map[string]*zip.File) (*Archive, error) {
 	var s stored
 	if err := json.Unmarshal(text, &s); s.Version != Version && s.Version != 0 {
 		return nil, fmt.Errorf("it is in version %d of the format, not %d", s.Version, Version)
-	} else if err != nil || s.Version == 0 || !slices.Contains(s.Sources, s.Main) || len(s.Sources) > len(entries) {
+	} else if err != nil || s.Version == 0 || !slices.Contains(s.Sources, s.Main) || !filepath.IsLocal(s.Main) || filepath.Base(s.Main) != s.Main || len(s.Sources) > len(entries) {
 		return nil, errors.New("its manifest is damaged")
 	}
-	a := &Archive{s.Manifest, map[string][]byte{}, map[string][]byte{}}
+	a := &Archive{s.Manifest, map[string][]byte{}, nil}
 	for i, name := range s.Sources {
 		if a.Sources[name], err = read(entries, sourceEntry(i)); err != nil {
 			return nil, err
 		}
 	}
-	for entry := range entries {
-		if name, ok := strings.CutPrefix(entry, objectsDir); ok {
-			if a.Objects[name], err = read(entries, entry); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return a, nil
+	a.Objects, err = read(entries, objectsName)
+	return a, err
 }
 
 // read relies on the zip reader, which refuses an entry longer than it claims, or with a wrong checksum.

@@ -44,7 +44,7 @@ func allFinite(values []float32) bool {
 // Explain finds the line that made the NaN or the infinity behind a failure. A run is a function
 // of its saved state, so Explain takes the steps again, on a device that open makes, and watches
 // every value of the last few. Runs that go well pay nothing for it.
-func (r *Run) Explain(ctx context.Context, p *graph.Program, failure *Diverged, open func(*graph.Program) (device.Device, error)) (*diag.Diagnostic, error) {
+func (r *Run) Explain(p *graph.Program, failure *Diverged, open func(*graph.Program) (device.Device, error)) (*diag.Diagnostic, error) {
 	r.say("looking for the cause, by taking steps %d to %d again", r.firstStep()+1, failure.step+1)
 	for back := 1; ; back *= 16 {
 		from := max(failure.step-back, r.firstStep())
@@ -53,7 +53,7 @@ func (r *Run) Explain(ctx context.Context, p *graph.Program, failure *Diverged, 
 		if err != nil {
 			return nil, err
 		}
-		err = machine{r, p, d}.replay(ctx, w, from, failure)
+		err = machine{r, p, d}.replay(w, from, failure)
 		if err := errors.Join(err, d.Close()); err != nil {
 			return nil, err
 		}
@@ -71,17 +71,17 @@ func (r *Run) Explain(ctx context.Context, p *graph.Program, failure *Diverged, 
 }
 
 // replay takes the steps up to a failure again, and watches those from a given one on.
-func (m machine) replay(ctx context.Context, w *watcher, from int, failure *Diverged) error {
+func (m machine) replay(w *watcher, from int, failure *Diverged) error {
 	if err := m.start(); err != nil {
 		return err
 	}
 	block := m.program.Train
 	line := &pipeline{machine: m, feed: m.feed(block, m.firstStep()*block.Accumulate, (failure.step+1)*block.Accumulate), receive: w.receive}
 	defer line.feed.stop()
-	for step := m.firstStep(); step <= failure.step && ctx.Err() == nil; step++ {
+	for step := m.firstStep(); step <= failure.step; step++ {
 		for _, eval := range m.program.Evals {
 			if due(eval, step) && changesVariables(eval) {
-				if err := m.pass(ctx, eval, step, w.receive); err != nil {
+				if err := m.pass(context.Background(), eval, step, w.receive); err != nil {
 					return err
 				}
 			}
@@ -93,7 +93,7 @@ func (m machine) replay(ctx context.Context, w *watcher, from int, failure *Dive
 			return err
 		}
 	}
-	return context.Cause(ctx)
+	return nil
 }
 
 func (c *cause) diagnostic() *diag.Diagnostic {

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"tc/internal/graph"
+)
+
+type checkCommand struct {
+	sourceFlags
+}
+
+func (*checkCommand) Help() string {
+	return "Opens no data and no weights.\n\nExample:\n\n\ttc check model.tl --set batch=32"
+}
+
+func (c *checkCommand) Run() error {
+	s, err := c.open()
+	if err != nil {
+		return err
+	}
+	program, err := s.evaluate()
+	if err != nil {
+		return err
+	}
+	counts := countParameters(program)
+	_, err = fmt.Printf("%s: ok, %s: %s trained, %s frozen, %s unreached\n", s.path, counted(counts.all(), "parameter"),
+		humanize.Comma(counts[graph.Trained]), humanize.Comma(counts[graph.Frozen]), humanize.Comma(counts[graph.Unreached]))
+	return err
+}
+
+// parameterCounts count elements.
+type parameterCounts map[graph.Use]int64
+
+func countParameters(p *graph.Program) parameterCounts {
+	counts := parameterCounts{}
+	for _, v := range p.Vars {
+		if v.Kind == graph.Parameter {
+			counts[v.Use] += int64(v.Shape.Elements())
+		}
+	}
+	return counts
+}
+
+func (c parameterCounts) all() int64 { return c[graph.Trained] + c[graph.Frozen] + c[graph.Unreached] }
+
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}

@@ -1,0 +1,91 @@
+// Command tc compiles and trains neural networks that are written in .tl files.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/alecthomas/kong"
+	"golang.org/x/term"
+
+	"tc/internal/diag"
+)
+
+// Each command has a file of its own, with its flags, its example and its Run method.
+type commands struct {
+	Check   checkCommand   `cmd:"" help:"Find a program's errors, and count its parameters."`
+	Compile compileCommand `cmd:"" help:"Plan and build a program into a .tcx file."`
+	Run     runCommand     `cmd:"" help:"Train a program."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// Exit codes. A signal gives 128 plus its number, as in a shell.
+const (
+	exitFailure = 1 // in the program, the data or the budget
+	exitUsage   = 2
+)
+
+// A usageError is a command line that makes no sense.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// An exitError is a failure that has been reported already.
+type exitError int
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+func main() {
+	watchSignals()
+	os.Exit(report(execute(os.Args[1:])))
+}
+
+func execute(args []string) (err error) {
+	defer recoverFault(&err)
+	parser := kong.Must(&commands{}, kong.Name("tc"),
+		kong.Description("A compiler for training neural networks, which plans every byte before it runs."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		command := "tc"
+		if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
+			command = failed.Context.Selected().FullPath()
+		}
+		return usagef("%v\n  `%s --help` lists what it takes", err, command)
+	}
+	return parsed.Run()
+}
+
+// report prints an error, and returns the exit code for it.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitError](err); ok {
+		return int(code)
+	}
+	if d, ok := errors.AsType[*diag.Diagnostic](err); ok {
+		show(d)
+	} else {
+		say("error: %v", err)
+	}
+	if errors.As(err, new(usageError)) {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// say writes a line of progress or of diagnosis. Results go to standard output instead.
+func say(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func show(d *diag.Diagnostic) { diag.Print(os.Stderr, d, colour(os.Stderr)) }
+
+func terminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
+func colour(f *os.File) bool { return terminal(f) && os.Getenv("NO_COLOR") == "" }

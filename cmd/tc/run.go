@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	"tc/internal/build"
+	"tc/internal/device"
+	"tc/internal/graph"
+	"tc/internal/host"
+	"tc/internal/profile"
+	"tc/internal/train"
+)
+
+type runCommand struct {
+	sourceFlags
+	planFlags
+	deviceFlags
+	Steps     *int    `placeholder:"N" help:"Train to this step, instead of the program's."`
+	Weights   string  `placeholder:"FILE" help:"Initial values, by the names that weights.safetensors uses."`
+	Out       string  `placeholder:"DIR" help:"Where the results go: a new folder under runs/ by default."`
+	SaveEvery int     `placeholder:"STEPS" help:"How often to save the state: every ten minutes by default."`
+	Resume    bool    `xor:"old" help:"Go on with the run in --out."`
+	Overwrite bool    `xor:"old" help:"Replace the run in --out."`
+	Only      string  `placeholder:"BLOCK" help:"Run one train or eval block alone."`
+	Seed      *uint64 `placeholder:"N" help:"Fixes initial values, shuffling and every random draw: 0 by default."`
+	Profile   bool    `help:"Time every launch: print the time by phase, line and kernel, and write a trace for Perfetto."`
+}
+
+func (*runCommand) Help() string {
+	return "FILE may be a .tcx. Ctrl-C saves the state, and --resume goes on to the same bits.\n\nExamples:\n\n" +
+		"\ttc run model.tl --steps 5000 --budget 2GiB --out runs/first\n" +
+		"\ttc run model.tl --out runs/first --resume\n" +
+		"\ttc run model.tl --weights runs/first/weights.safetensors --only sample"
+}
+
+// Validate is called by kong.
+func (c *runCommand) Validate() error {
+	switch {
+	case c.Steps != nil && (*c.Steps < 0 || *c.Steps > math.MaxInt32):
+		return fmt.Errorf("--steps must be from 0 to %d", math.MaxInt32)
+	case c.SaveEvery < 0:
+		return errors.New("--save-every cannot be negative")
+	case c.Threads < 0:
+		return errors.New("--threads cannot be negative")
+	case c.Resume && c.Out == "":
+		return errors.New("--resume needs --out, the folder of the run to go on with")
+	}
+	return nil
+}
+
+// A job is one `tc run`, once it has been planned.
+type job struct {
+	*runCommand
+	planning *planning
+	run      *train.Run
+	program  *graph.Program
+	plan     *build.Plan
+	compile  time.Duration // in the front end, the planner and the back end's compiler
+}
+
+func (c *runCommand) Run() (err error) {
+	j := &job{runCommand: c}
+	begun := time.Now()
+	if j.planning, err = c.prepare(c.sourceFlags, (*backend).usable); err != nil {
+		return err
+	}
+	if j.program, err = j.planning.evaluate(); err != nil {
+		return err
+	}
+	j.compile = time.Since(begun)
+	j.run, err = train.Open(j.program, train.Options{
+		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, Weights: c.Weights, Only: c.Only, Steps: c.Steps, Seed: c.Seed,
+		SaveEvery: c.SaveEvery, Results: os.Stdout, Progress: os.Stderr, Terminal: terminal(os.Stderr),
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, j.run.Close()) }()
+	d, err := j.load()
+	if err != nil {
+		return err
+	}
+	err = j.train(d)
+	if failure, ok := errors.AsType[*train.Diverged](err); ok {
+		return j.explain(failure)
+	}
+	return err
+}
+
+// load plans the part of the program that will run, and puts it on a device.
+func (j *job) load() (d device.Device, err error) {
+	defer func(begun time.Time) { j.compile += time.Since(begun) }(time.Now())
+	if short := j.run.ShortBatches(j.program); len(short) > 0 {
+		j.planning.ShortBatch, j.program = short, nil
+		if j.program, err = j.planning.evaluate(); err != nil {
+			return nil, err
+		}
+	}
+	j.program = j.run.Select(j.program)
+	if j.plan, err = j.fit(j.program); err != nil {
+		return nil, err
+	}
+	say("%s", j.planning.describe(j.program, j.plan))
+	return j.openDevice(j.program, j.plan)
+}
+
+// fit plans within the budget or, where there is none, within the device's free memory.
+func (j *job) fit(program *graph.Program) (*build.Plan, error) {
+	p := j.planning
+	plan, err := p.plan(program)
+	if err != nil {
+		return nil, err
+	}
+	free, err := p.backend.free(j.deviceFlags)
+	if err != nil || plan.Arena <= free {
+		return plan, err
+	}
+	if p.flags.Budget != "" {
+		say("warning: the arena takes %s, and only %s is free; without --budget, tc plans for what is free", host.Size(plan.Arena), host.Size(free))
+		return plan, nil
+	}
+	say("the arena would take %s and only %s is free, so tc plans for that", host.Size(plan.Arena), host.Size(free))
+	return plan.Within(build.Bytes(max(free, 1)))
+}
+
+func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Device, error) {
+	if plan.Arena > 32<<20 {
+		debug.FreeOSMemory() // so that the compiler's garbage and the arena are never resident together
+	}
+	return j.planning.backend.open(program, plan.Launch, j.planning.archive.Objects, j.deviceFlags)
+}
+
+// train runs the job on a device, closes that, and says how it went.
+func (j *job) train(d device.Device) (err error) {
+	defer func() { err = errors.Join(err, d.Close()) }()
+	var recorder *profile.Recorder
+	if j.Profile {
+		stepper, ok := d.(device.Stepper)
+		if !ok {
+			return usagef("--profile times kernels, and --target %s has none", j.planning.flags.Target)
+		}
+		recorder = profile.Record(stepper, j.program, j.plan.Launch)
+		d = recorder
+	}
+	stopped := interruptible(func(ctx context.Context) error { return j.run.Train(ctx, j.program, d) })
+	if stopped != nil && !errors.As(stopped, new(exitError)) {
+		return stopped
+	}
+	if recorder != nil {
+		trace := filepath.Join(j.run.Folder(), train.TraceFile)
+		if err := errors.Join(recorder.Report(os.Stdout), host.Replace(trace, recorder.WriteTrace)); err != nil {
+			return err
+		}
+		say("open %s in Perfetto for the launches in order", trace)
+	}
+	if err := j.summarise(); err != nil {
+		return err
+	}
+	return stopped
+}
+
+// explain reports a run that is no longer finite, and then the line that caused it.
+func (j *job) explain(failure *train.Diverged) error {
+	report(failure)
+	cause, err := j.run.Explain(j.program, failure, func(watched *graph.Program) (device.Device, error) {
+		plan, err := j.fit(watched)
+		if errors.As(err, new(*build.BudgetError)) && j.planning.flags.Budget != "" {
+			j.planning.flags.Budget, j.planning.options.Budget = "", build.Budget{}
+			plan, err = j.fit(watched)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return j.openDevice(watched, plan)
+	})
+	if err != nil {
+		return fmt.Errorf("the cause was not found: %v", err)
+	}
+	return cause
+}

@@ -1,0 +1,203 @@
+package tests
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// The program has all that a resume must bring back: shuffling, dropout, accumulation, an
+// optimizer's state, a schedule, class names, and a state that an evaluation changes.
+const resumable = `
+import nn
+import optim
+import data
+
+const width = 24
+
+net = nn.Sequential([nn.Linear(3, width), nn.Linear(width, 3)])
+opt = optim.AdamW(net, lr = 0.01 / sqrt(step + 1))
+state evaluations = zeros(1)
+rows = data.csv("rows.csv", target = "kind", holdout = 0.2)
+
+train fit(data = rows.train, accumulate = 2) {
+    input x: f32[8, 3]
+    input y: i32[8]
+    minimize(cross_entropy(net(dropout(x, 0.2) + evaluations / 1000), y), opt)
+}
+
+eval validate(data = rows.holdout, every = 7) {
+    input x: f32[8, 3]
+    input y: i32[8]
+    set evaluations += 1
+    report(loss = cross_entropy(net(x), y))
+    output(logits = net(x))
+}
+`
+
+var runFiles = []string{"weights.safetensors", "metrics.jsonl", "validate.safetensors", "classes.json"}
+
+// newProject returns the arguments that run the program into a folder.
+func newProject(t *testing.T) func(out string, steps int, flags ...string) []string {
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	table := "a,b,c,kind\n"
+	for range 103 {
+		kind := random.IntN(3)
+		table += fmt.Sprintf("%.3f,%.3f,%.3f,%s\n", random.NormFloat64()+float64(kind), random.NormFloat64(), random.NormFloat64(), []string{"ash", "elm", "oak"}[kind])
+	}
+	write(t, filepath.Join(dir, "rows.csv"), table)
+	model := write(t, filepath.Join(dir, "model.tl"), resumable)
+	return func(out string, steps int, flags ...string) []string {
+		return append([]string{"run", model, "--target=cpu", "--threads=1", "--seed=5", "--out", out, "--steps", strconv.Itoa(steps)}, flags...)
+	}
+}
+
+// A background run is killed when its test ends.
+type background struct {
+	*exec.Cmd
+	output bytes.Buffer
+	ended  chan struct{}
+}
+
+func start(t *testing.T, args ...string) *background {
+	t.Helper()
+	b := &background{Cmd: command(args...), ended: make(chan struct{})}
+	b.Stdout, b.Stderr = &b.output, &b.output
+	if err := b.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = b.Wait()
+		close(b.ended)
+	}()
+	t.Cleanup(func() { b.stop(os.Kill) })
+	return b
+}
+
+// stop returns the exit code, which is -1 if the signal itself ended the process.
+func (b *background) stop(signal os.Signal) int {
+	_ = b.Process.Signal(signal)
+	<-b.ended
+	return b.ProcessState.ExitCode()
+}
+
+// awaitGrowth waits until a run's metrics are longer than they were.
+func (b *background) awaitGrowth(t *testing.T, out string, before int64) {
+	t.Helper()
+	for size(out, "metrics.jsonl") <= before {
+		select {
+		case <-b.ended:
+			t.Fatalf("the run ended by itself:\n%s", &b.output)
+		case <-time.After(200 * time.Microsecond):
+		}
+	}
+}
+
+func size(path ...string) int64 {
+	info, err := os.Stat(filepath.Join(path...))
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+const endless = 1 << 30
+
+// finishAndCompare resumes a run for a few more steps, and compares it with one that was left alone.
+func finishAndCompare(t *testing.T, args func(string, int, ...string) []string, out string, flags ...string) {
+	t.Helper()
+	steps := bytes.Count(read(t, out, "metrics.jsonl"), []byte(`"fit"`)) + 10
+	tc(t, args(out, steps, append(flags, "--resume", "--threads=2", "--budget=min")...)...)
+	alone := filepath.Join(t.TempDir(), "alone")
+	tc(t, args(alone, steps, flags...)...)
+	requireSameFiles(t, out, alone, runFiles...)
+}
+
+// Saving takes most of this run's time, so most kills fall into it.
+func TestKilledAtRandom(t *testing.T) {
+	t.Parallel()
+	args, out, random := newProject(t), filepath.Join(t.TempDir(), "killed"), rand.New(rand.NewPCG(3, 4))
+	for kill := range 20 {
+		before := size(out, "metrics.jsonl")
+		run := start(t, args(out, endless, "--resume", "--save-every=3")...)
+		if kill%4 != 3 { // the others fall into the start
+			run.awaitGrowth(t, out, before)
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(40 * time.Millisecond))))
+		if code := run.stop(os.Kill); code != -1 {
+			t.Fatalf("the run ended by itself with %d:\n%s", code, &run.output)
+		}
+	}
+	finishAndCompare(t, args, out)
+}
+
+func TestStoppedBySignal(t *testing.T) {
+	t.Parallel()
+	args, out := newProject(t), filepath.Join(t.TempDir(), "stopped")
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		before := size(out, "metrics.jsonl")
+		run := start(t, args(out, endless, "--resume")...)
+		run.awaitGrowth(t, out, before)
+
+		second, err := command(args(out, 1, "--overwrite")...).CombinedOutput()
+		if err == nil || !bytes.Contains(second, []byte("another run is using")) {
+			t.Errorf("a second run in the same folder: %v\n%s", err, second)
+		}
+		if code := run.stop(signal); code != 128+int(signal) {
+			t.Fatalf("%v gave the exit code %d:\n%s", signal, code, &run.output)
+		}
+		steps := bytes.Count(read(t, out, "metrics.jsonl"), []byte(`"fit"`))
+		if want := fmt.Sprintf("saved the state after step %d;", steps); !strings.Contains(run.output.String(), want) {
+			t.Errorf("the run did not say %q:\n%s", want, &run.output)
+		}
+	}
+	finishAndCompare(t, args, out)
+}
+
+// A limit on the size of files stands for the disk: writes fail part of the way, as they do on a full one.
+func TestFullDisk(t *testing.T) {
+	t.Parallel()
+	const wide = "--set=width=30000"
+	args, out := newProject(t), filepath.Join(t.TempDir(), "full")
+	tc(t, args(out, 2, wide)...)
+	state := read(t, out, "resume-state.safetensors")
+
+	limited := exec.Command("sh", append([]string{"-c", `ulimit -f 1000 && exec "$@"`, "sh", binary}, args(out, 4, wide, "--resume")...)...)
+	output, _ := limited.CombinedOutput()
+	for _, want := range []string{"cannot write " + filepath.Join(out, "resume-state.safetensors"), "the state saved after step 2 is kept"} {
+		if limited.ProcessState.ExitCode() != 1 || !bytes.Contains(output, []byte(want)) {
+			t.Fatalf("%v, and want 1 with %q:\n%s", limited.ProcessState, want, output)
+		}
+	}
+	if !bytes.Equal(state, read(t, out, "resume-state.safetensors")) {
+		t.Error("the saved state has changed")
+	}
+	if drafts, _ := filepath.Glob(filepath.Join(out, "*.part")); len(drafts) > 0 {
+		t.Errorf("%s still takes room", drafts)
+	}
+	finishAndCompare(t, args, out, wide)
+}
+
+func TestMemoryIsFlat(t *testing.T) {
+	long(t)
+	args, peaks := newProject(t), map[int]int{}
+	for _, steps := range []int{2_000, 20_000} {
+		out := filepath.Join(t.TempDir(), "out")
+		tc(t, args(out, steps)...)
+		s := readSummary(t, out)
+		if peaks[steps] = s.PeakRSS; s.Steps != steps || s.PeakRSS > s.Arena+100<<20 {
+			t.Errorf("after %d steps: %+v", steps, s)
+		}
+	}
+	if peaks[20_000] > peaks[2_000]+3<<20 {
+		t.Errorf("peak memory by steps: %v", peaks)
+	}
+}
