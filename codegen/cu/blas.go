@@ -24,6 +24,9 @@ type Gemm struct {
 	TF32           bool // f32 operands may be rounded for the tensor cores
 }
 
+// BiasAlign is the bytes that a bias's pointer is a multiple of.
+const BiasAlign = 16
+
 // None stands for an argument that a Gemm does without.
 const None = -1
 
@@ -33,7 +36,7 @@ type Matrix struct {
 	DType        tensor.DType
 	Transposed   bool
 	Lead, Stride int // elements from one column to the next, and from one matrix to the next
-	Align        int // bytes that the pointer is known to be a multiple of; for D, those of C and Bias too
+	Align        int // bytes that the pointer is known to be a multiple of; for D, C's too
 }
 
 // BlasWorkspace is the size of workspace that cuBLAS's manual recommends, in bytes.
@@ -68,15 +71,14 @@ func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, bo
 	added := k.Operands[addend.Operand]
 	switch {
 	case added.DType == g.D.DType && slices.Equal(addend.Strides, out.Strides):
-		g.C = addend.Operand
+		g.C, g.D.Align = addend.Operand, min(g.D.Align, alignment(added))
 	case !isBias(addend.Strides, product, out):
 		return Code{}, false
-	case added.DType == g.D.DType:
+	case added.DType == g.D.DType && added.Aligned:
 		g.Bias = addend.Operand
 	default:
 		return withConvertedBias(k, g, addend.Operand), true
 	}
-	g.D.Align = min(g.D.Align, alignment(added))
 	return code, true
 }
 
@@ -182,10 +184,8 @@ func isBias(strides []int, p *kernel.MatMul, out kernel.View) bool {
 
 func withConvertedBias(k *kernel.Kernel, g *Gemm, bias int) Code {
 	const threads = 256
-	from, to := "float", "bf16"
-	if g.D.DType == tensor.F32 {
-		from, to = to, from
-	}
+	names := map[tensor.DType]string{tensor.F32: "float", tensor.BF16: "bf16"}
+	from, to := names[k.Operands[bias].DType], names[g.D.DType]
 	g.Bias = len(k.Operands) + k.Scalars
 	parameters := slices.Concat(
 		slices.Repeat([]string{"void*"}, len(k.Operands)), slices.Repeat([]string{"u64"}, k.Scalars), []string{to + "* workspace"})

@@ -1,0 +1,219 @@
+// Package cuda runs a launch list on an NVIDIA GPU. It makes one allocation there, the arena, and
+// replays each routine as one CUDA graph.
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"tc/codegen/cu"
+	"tc/cuda/internal/nvidia"
+	"tc/internal/graph"
+	"tc/internal/host"
+	"tc/internal/launch"
+)
+
+// Options say where a program runs.
+type Options struct {
+	Device int
+	Arch   cu.Arch // that the program was planned for; 0 is the GPU's own
+	Cubins []byte  // from Build; those that are missing, or for another GPU, are built
+}
+
+// A Device is a program on a GPU. It is a device.Stepper.
+type Device struct {
+	gpu     *GPU
+	driver  nvidia.Driver
+	program *launch.Program
+	arena   nvidia.Pointer
+
+	owned      []nvidia.Resource
+	multiplier *nvidia.Multiplier // nil if no kernel is a product
+	kernels    []loadedKernel
+	graphs     map[*launch.Routine]nvidia.Graph // empty if every launch is waited for
+	pipeline
+}
+
+// Open builds a program's kernels and gives it its arena.
+func Open(p *launch.Program, options Options) (*Device, error) {
+	gpu, err := Find(options.Device)
+	if err != nil {
+		return nil, err
+	}
+	arch := cmp.Or(options.Arch, gpu.Arch)
+	if arch > gpu.Arch {
+		return nil, fmt.Errorf("the program is compiled for %v, which %v cannot run; use --arch %v", arch, gpu, gpu.Arch)
+	}
+	codes, err := generate(p, arch)
+	if err != nil {
+		return nil, err
+	}
+	cubins, err := build(p, codes, arch, gpu.Arch, options.Cubins)
+	if err != nil {
+		return nil, err
+	}
+
+	d := &Device{gpu: gpu, driver: gpu.driver, program: p, graphs: map[*launch.Routine]nvidia.Graph{}}
+	err = gpu.enter(func() error {
+		return inOrder(
+			d.allocate,
+			func() error { return d.openPipeline(arch) },
+			func() error { return d.load(codes, cubins, arch) },
+			d.capture,
+			d.initialize,
+		)
+	})
+	if err != nil {
+		_ = d.Close() // the first error is the one to tell
+		return nil, d.explainMemory(err)
+	}
+	return d, nil
+}
+
+// inOrder runs steps until one fails.
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keep makes a resource, stores it, and remembers it for Close.
+func keep[R nvidia.Resource](d *Device, into *R, create func() (R, error)) func() error {
+	return func() (err error) {
+		if *into, err = create(); err == nil {
+			d.owned = append(d.owned, *into)
+		}
+		return err
+	}
+}
+
+func (d *Device) allocate() error {
+	return keep(d, &d.arena, func() (nvidia.Pointer, error) { return d.driver.Allocate(d.program.Arena) })()
+}
+
+func (d *Device) at(offset int) nvidia.Pointer { return d.arena + nvidia.Pointer(offset) }
+
+func (d *Device) initialize() error {
+	if err := d.driver.Zero(d.compute, d.arena, d.program.Arena); err != nil {
+		return err
+	}
+	for _, constant := range d.program.Constants {
+		if err := d.Poke(constant.Offset, []byte(constant.Data)); err != nil {
+			return err
+		}
+	}
+	return d.driver.Finish(d.compute)
+}
+
+// capture records every routine now, so that all the memory that the run takes is taken at its start.
+func (d *Device) capture() error {
+	if os.Getenv(blockingVariable) == "1" {
+		return nil
+	}
+	for _, routine := range d.program.Routines {
+		if len(routine.Launches) == 0 {
+			continue
+		}
+		var captured nvidia.Graph
+		err := keep(d, &captured, func() (nvidia.Graph, error) {
+			return d.driver.Capture(d.compute, func() error {
+				for i := range routine.Launches {
+					if err := d.launch(&routine.Launches[i]); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})()
+		if err != nil {
+			return err
+		}
+		d.graphs[routine] = captured
+	}
+	return nil
+}
+
+func (d *Device) explainMemory(err error) error {
+	free, failed := d.gpu.Free()
+	if failed != nil || !errors.Is(err, nvidia.ErrOutOfMemory) {
+		return err
+	}
+	return fmt.Errorf("%w: the arena takes %s, and %v has %s free of %s\n--budget %d leaves room for the driver; tc plan --tradeoff shows what that costs",
+		nvidia.ErrOutOfMemory, host.Size(d.program.Arena), d.gpu, host.Size(free), host.Size(d.gpu.Memory),
+		max(0, min(free, d.program.Arena)-Headroom))
+}
+
+// GPU is where the program runs.
+func (d *Device) GPU() *GPU { return d.gpu }
+
+// Write implements device.Device.
+func (d *Device) Write(v *graph.Var, offset int, data []byte) error {
+	at, err := d.place(v, offset, len(data))
+	if err != nil {
+		return err
+	}
+	return d.Poke(at, data)
+}
+
+// Read implements device.Device.
+func (d *Device) Read(v *graph.Var, offset int, into []byte) error {
+	at, err := d.place(v, offset, len(into))
+	if err != nil {
+		return err
+	}
+	return d.Peek(at, into)
+}
+
+func (d *Device) place(v *graph.Var, offset, bytes int) (int, error) {
+	slot, ok := d.program.Vars[v]
+	if !ok || offset < 0 || offset+bytes > slot.Bytes {
+		return 0, fmt.Errorf("the program has no bytes [%d, %d) of %s", offset, offset+bytes, v.Name)
+	}
+	return slot.Offset + offset, nil
+}
+
+// Poke implements device.Stepper.
+func (d *Device) Poke(offset int, data []byte) error {
+	return d.move(offset, len(data), func() error { return d.driver.Upload(d.compute, d.at(offset), data) })
+}
+
+// Peek implements device.Stepper.
+func (d *Device) Peek(offset int, into []byte) error {
+	return d.move(offset, len(into), func() error { return d.driver.Download(d.compute, into, d.at(offset)) })
+}
+
+// move runs a copy after all earlier work, and waits for it.
+func (d *Device) move(offset, bytes int, start func() error) error {
+	if offset < 0 || offset+bytes > d.program.Arena {
+		return fmt.Errorf("the arena has no bytes [%d, %d)", offset, offset+bytes)
+	}
+	if bytes == 0 {
+		return nil
+	}
+	return d.gpu.enter(func() error {
+		return d.faulted(inOrder(start, func() error { return d.driver.Finish(d.compute) }))
+	})
+}
+
+// Close implements device.Device.
+func (d *Device) Close() error {
+	return d.gpu.enter(func() (err error) {
+		if d.compute != 0 {
+			err = d.driver.Finish(d.compute)
+		}
+		if d.multiplier != nil {
+			d.multiplier.Close()
+		}
+		for _, resource := range slices.Backward(d.owned) {
+			err = cmp.Or(err, d.driver.Release(resource))
+		}
+		d.compute, d.multiplier, d.owned = 0, nil, nil
+		return err
+	})
+}

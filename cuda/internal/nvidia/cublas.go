@@ -1,0 +1,187 @@
+package nvidia
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"tc/codegen/cu"
+	"tc/internal/tensor"
+)
+
+// A setter sets an attribute of one of cuBLASLt's descriptors.
+type setter = func(descriptor uintptr, attribute int32, value unsafe.Pointer, bytes int) int32
+
+type blasFunctions struct {
+	Version      func() int           `c:"cublasLtGetVersion"`
+	StatusString func(int32) string   `c:"cublasLtGetStatusString"`
+	Create       func(*uintptr) int32 `c:"cublasLtCreate"`
+	Destroy      func(uintptr) int32  `c:"cublasLtDestroy"`
+
+	NewLayout     func(layout *uintptr, element int32, rows, columns, lead int) int32 `c:"cublasLtMatrixLayoutCreate"`
+	SetLayout     setter                                                              `c:"cublasLtMatrixLayoutSetAttribute"`
+	DestroyLayout func(uintptr) int32                                                 `c:"cublasLtMatrixLayoutDestroy"`
+
+	NewOperation     func(operation *uintptr, compute, scale int32) int32 `c:"cublasLtMatmulDescCreate"`
+	SetOperation     setter                                               `c:"cublasLtMatmulDescSetAttribute"`
+	DestroyOperation func(uintptr) int32                                  `c:"cublasLtMatmulDescDestroy"`
+
+	NewPreference     func(*uintptr) int32 `c:"cublasLtMatmulPreferenceCreate"`
+	SetPreference     setter               `c:"cublasLtMatmulPreferenceSetAttribute"`
+	DestroyPreference func(uintptr) int32  `c:"cublasLtMatmulPreferenceDestroy"`
+
+	Heuristic func(handle, operation, a, b, c, d, preference uintptr, wanted int32, results *heuristic, found *int32) int32 `c:"cublasLtMatmulAlgoGetHeuristic"`
+
+	Matmul func(handle, operation uintptr, alpha *float32, a Pointer, aLayout uintptr, b Pointer, bLayout uintptr,
+		beta *float32, c Pointer, cLayout uintptr, d Pointer, dLayout uintptr,
+		algorithm *[8]uint64, workspace Pointer, workspaceBytes int, s Stream) int32 `c:"cublasLtMatmul"`
+}
+
+// Blas is the library cuBLASLt.
+type Blas struct {
+	Path, Version string
+
+	c blasFunctions
+}
+
+// OpenBlas loads a cuBLASLt that the driver can serve, or any if the version is 0.
+func OpenBlas(driver Version) (b *Blas, err error) {
+	b = &Blas{}
+	if b.Path, err = (library{"cuBLAS", "libcublasLt", "libcublas", "nvidia-cublas"}).open(driver, &b.c); err != nil {
+		return nil, err
+	}
+	version := b.c.Version()
+	b.Version = fmt.Sprintf("%d.%d.%d", version/10000, version/100%100, version%100)
+	return b, nil
+}
+
+func (b *Blas) check(status int32) error {
+	if status == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s (cuBLAS status %d)", b.c.StatusString(status), status)
+}
+
+// A Multiplier runs matrix products in one workspace. Its methods need a current context.
+type Multiplier struct {
+	*Blas
+	handle         uintptr
+	workspace      Pointer
+	workspaceBytes int
+	destructors    []func()
+}
+
+// NewMultiplier makes a Multiplier in the current context.
+func (b *Blas) NewMultiplier(workspace Pointer, bytes int) (*Multiplier, error) {
+	m := &Multiplier{Blas: b, workspace: workspace, workspaceBytes: bytes}
+	return m, m.own(b.c.Create(&m.handle), &m.handle, b.c.Destroy)
+}
+
+// own takes the status of the call that made a descriptor, and keeps the descriptor for Close.
+func (m *Multiplier) own(status int32, descriptor *uintptr, destroy func(uintptr) int32) error {
+	if status == 0 {
+		m.destructors = append(m.destructors, func() { destroy(*descriptor) })
+	}
+	return m.check(status)
+}
+
+// Close frees the multiplier and its products.
+func (m *Multiplier) Close() {
+	for _, destroy := range slices.Backward(m.destructors) {
+		destroy()
+	}
+}
+
+func set[T any](setter setter, descriptor uintptr, attribute int32, value T) int32 {
+	return setter(descriptor, attribute, unsafe.Pointer(&value), int(unsafe.Sizeof(value)))
+}
+
+// A Product is a cu.Gemm with the algorithm chosen for it.
+type Product struct {
+	by                 *Multiplier
+	gemm               *cu.Gemm
+	operation, a, b, d uintptr
+	chosen             heuristic
+}
+
+// Prepare chooses an algorithm from the description alone, with no address and no timing, so that
+// every launch under every budget sums in the same order.
+func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
+	p := &Product{by: m, gemm: g}
+	compute := int32(computeF32)
+	if g.TF32 {
+		compute = computeTF32
+	}
+	var preference uintptr
+	if err := cmp.Or(
+		m.own(m.c.NewOperation(&p.operation, compute, realF32), &p.operation, m.c.DestroyOperation),
+		m.own(m.c.NewPreference(&preference), &preference, m.c.DestroyPreference),
+		m.layout(&p.a, g.A, g.M, g.K, g.Batch), m.layout(&p.b, g.B, g.K, g.N, g.Batch), m.layout(&p.d, g.D, g.M, g.N, g.Batch),
+	); err != nil {
+		return nil, err
+	}
+
+	statuses := []int32{
+		set(m.c.SetPreference, preference, preferWorkspace, uint64(m.workspaceBytes)),
+		set(m.c.SetPreference, preference, preferReductions, uint32(reduceInF32)),
+		set(m.c.SetPreference, preference, preferAlignA, uint32(g.A.Align)),
+		set(m.c.SetPreference, preference, preferAlignB, uint32(g.B.Align)),
+		set(m.c.SetPreference, preference, preferAlignC, uint32(g.D.Align)),
+		set(m.c.SetPreference, preference, preferAlignD, uint32(g.D.Align)),
+	}
+	if g.A.Transposed {
+		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulTransposeA, int32(transpose)))
+	}
+	if g.B.Transposed {
+		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulTransposeB, int32(transpose)))
+	}
+	if g.Bias != cu.None {
+		// The heuristic reads the bias's alignment off its pointer, so it gets one with the least.
+		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulEpilogue, uint32(epilogueBias)),
+			set(m.c.SetOperation, p.operation, matmulBias, m.workspace+cu.BiasAlign))
+	}
+	var found int32
+	statuses = append(statuses, m.c.Heuristic(m.handle, p.operation, p.a, p.b, p.d, p.d, preference, 1, &p.chosen, &found))
+	if err := m.check(cmp.Or(append(statuses, p.chosen.state)...)); err != nil {
+		return nil, err
+	}
+	if found == 0 {
+		return nil, errors.New("cuBLAS has no algorithm for it")
+	}
+	return p, nil
+}
+
+// layout describes a matrix that is rows x columns once it is transposed as it asks.
+func (m *Multiplier) layout(layout *uintptr, matrix cu.Matrix, rows, columns, batch int) error {
+	if matrix.Transposed {
+		rows, columns = columns, rows
+	}
+	element := int32(realF32)
+	if matrix.DType == tensor.BF16 {
+		element = realBF16
+	}
+	if err := m.own(m.c.NewLayout(layout, element, rows, columns, matrix.Lead), layout, m.c.DestroyLayout); err != nil || batch == 1 {
+		return err
+	}
+	return m.check(cmp.Or(set(m.c.SetLayout, *layout, layoutBatchCount, int32(batch)),
+		set(m.c.SetLayout, *layout, layoutBatchStride, int64(matrix.Stride))))
+}
+
+// Run gives the product to a stream, with a launch's arguments.
+func (p *Product) Run(s Stream, arguments []uint64) error {
+	m, g := p.by, p.gemm
+	a, b, d := Pointer(arguments[g.A.Argument]), Pointer(arguments[g.B.Argument]), Pointer(arguments[g.D.Argument])
+	c, alpha, beta := d, float32(1), float32(0)
+	if g.C != cu.None {
+		c, beta = Pointer(arguments[g.C]), 1
+	}
+	if g.Bias != cu.None {
+		if err := m.check(set(m.c.SetOperation, p.operation, matmulBias, arguments[g.Bias])); err != nil {
+			return err
+		}
+	}
+	return m.check(m.c.Matmul(m.handle, p.operation, &alpha, a, p.a, b, p.b, &beta, c, p.d, d, p.d,
+		&p.chosen.algo, m.workspace, m.workspaceBytes, s))
+}

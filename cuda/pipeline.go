@@ -1,0 +1,186 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"tc/codegen/cu"
+	"tc/cuda/internal/nvidia"
+	"tc/internal/graph"
+	"tc/internal/launch"
+)
+
+// blockingVariable is CUDA's own switch for finding the kernel behind a fault.
+const blockingVariable = "CUDA_LAUNCH_BLOCKING"
+
+// A pipeline keeps the GPU busy. While one run computes, the next one's inputs cross the bus on a
+// stream of their own, into a staging place: their own place may still hold the first run's values.
+//
+//	upload:   (after staging is free) pinned -> staging
+//	compute:  (after staged) staging -> inputs, the graph, results -> pinned
+type pipeline struct {
+	compute, upload     nvidia.Stream
+	staging             nvidia.Pointer
+	staged, stagingFree nvidia.Event
+	began, ended        nvidia.Event // time a launch in Step
+
+	runs                 [2]run
+	submitted, collected int
+}
+
+// A run is the host's side of one Submit.
+type run struct {
+	routine *launch.Routine
+	in, out nvidia.Pinned
+	done    nvidia.Event
+}
+
+func (d *Device) openPipeline(arch cu.Arch) error {
+	in, out := 1, 1
+	for _, routine := range d.program.Routines {
+		in, out = max(in, routine.In.Bytes), max(out, routine.Out.Bytes)
+	}
+	if d.program.Reserved.Bytes < arch.BlasWorkspace()+in {
+		return fmt.Errorf("the program was not planned for %v", arch)
+	}
+	d.staging = d.at(d.program.Reserved.Offset + arch.BlasWorkspace())
+
+	event := func(e *nvidia.Event, timed bool) func() error {
+		return keep(d, e, func() (nvidia.Event, error) { return d.driver.NewEvent(timed) })
+	}
+	pin := func(p *nvidia.Pinned, bytes int) func() error {
+		return keep(d, p, func() (nvidia.Pinned, error) { return d.driver.Pin(bytes) })
+	}
+	steps := []func() error{
+		keep(d, &d.compute, d.driver.NewStream), keep(d, &d.upload, d.driver.NewStream),
+		event(&d.staged, false), event(&d.stagingFree, false), event(&d.began, true), event(&d.ended, true),
+	}
+	for i := range d.runs {
+		r := &d.runs[i]
+		steps = append(steps, pin(&r.in, in), pin(&r.out, out), event(&r.done, false))
+	}
+	return inOrder(steps...)
+}
+
+// Submit implements device.Device.
+func (d *Device) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
+	return d.submit(g, count, inputs, func(routine *launch.Routine) error {
+		if captured, ok := d.graphs[routine]; ok {
+			return d.faulted(d.driver.Replay(d.compute, captured))
+		}
+		return d.step(routine, func(int, time.Duration) {})
+	})
+}
+
+// Step implements device.Stepper.
+func (d *Device) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit func(launch int, took time.Duration)) error {
+	return d.submit(g, count, inputs, func(routine *launch.Routine) error { return d.step(routine, visit) })
+}
+
+func (d *Device) submit(g *graph.Graph, count graph.Count, inputs [][]byte, compute func(*launch.Routine) error) error {
+	routine := d.program.Routines[g]
+	switch {
+	case routine == nil:
+		return errors.New("the graph is not one of the program's")
+	case d.submitted-d.collected == len(d.runs):
+		return errors.New("two runs already wait to be collected")
+	case len(inputs) != len(routine.Inputs):
+		return fmt.Errorf("%s takes %d inputs, not %d", routine.Name, len(routine.Inputs), len(inputs))
+	}
+	r := &d.runs[d.submitted%len(d.runs)]
+	r.routine = routine
+	count.Put(part(r.in, routine.In, routine.Counters))
+	for i, slot := range routine.Inputs {
+		if len(inputs[i]) != slot.Bytes {
+			return fmt.Errorf("input %d of %s takes %d bytes, not %d", i, routine.Name, slot.Bytes, len(inputs[i]))
+		}
+		copy(part(r.in, routine.In, slot), inputs[i])
+	}
+	return d.gpu.enter(func() error {
+		err := inOrder(
+			func() error { return d.faulted(d.send(r)) },
+			func() error { return compute(routine) },
+			func() error { return d.faulted(d.receive(r)) },
+		)
+		if err == nil {
+			d.submitted++
+		}
+		return err
+	})
+}
+
+// part is where a slot lies in the host's copy of a larger one.
+func part(data []byte, whole, slot launch.Slot) []byte {
+	if slot.Bytes == 0 {
+		return nil
+	}
+	return data[slot.Offset-whole.Offset:][:slot.Bytes:slot.Bytes]
+}
+
+func (d *Device) send(r *run) error {
+	in := r.routine.In
+	return inOrder(
+		func() error { return d.driver.After(d.upload, d.stagingFree) },
+		func() error { return d.driver.Upload(d.upload, d.staging, r.in[:in.Bytes]) },
+		func() error { return d.driver.Record(d.upload, d.staged) },
+		func() error { return d.driver.After(d.compute, d.staged) },
+		func() error { return d.driver.Copy(d.compute, d.at(in.Offset), d.staging, in.Bytes) },
+		func() error { return d.driver.Record(d.compute, d.stagingFree) },
+	)
+}
+
+func (d *Device) receive(r *run) error {
+	if out := r.routine.Out; out.Bytes > 0 {
+		if err := d.driver.Download(d.compute, r.out[:out.Bytes], d.at(out.Offset)); err != nil {
+			return err
+		}
+	}
+	return d.driver.Record(d.compute, r.done)
+}
+
+// step runs launches one by one and waits for each, so that a fault is known to be that launch's.
+func (d *Device) step(routine *launch.Routine, visit func(launch int, took time.Duration)) error {
+	for i := range routine.Launches {
+		l := &routine.Launches[i]
+		var took time.Duration
+		err := inOrder(
+			func() error { return d.driver.Record(d.compute, d.began) },
+			func() error { return d.launch(l) },
+			func() error { return d.failed(l, d.driver.Record(d.compute, d.ended)) },
+			func() error { return d.failed(l, d.driver.Await(d.ended)) },
+			func() (err error) { took, err = d.driver.Elapsed(d.began, d.ended); return err },
+		)
+		if err != nil {
+			return err
+		}
+		visit(i, took)
+	}
+	return nil
+}
+
+// Collect implements device.Device.
+func (d *Device) Collect() ([][]byte, error) {
+	if d.collected == d.submitted {
+		return nil, errors.New("no run waits to be collected")
+	}
+	r := &d.runs[d.collected%len(d.runs)]
+	d.collected++
+	if err := d.gpu.enter(func() error { return d.faulted(d.driver.Await(r.done)) }); err != nil {
+		return nil, err
+	}
+	results := make([][]byte, len(r.routine.Results))
+	for i, slot := range r.routine.Results {
+		results[i] = part(r.out, r.routine.Out, slot)
+	}
+	return results, nil
+}
+
+// faulted words an error that may be any earlier kernel's: the driver does not say which node of
+// a graph failed. It keeps nil.
+func (d *Device) faulted(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%v failed: %w\nrun again with %s=1 to learn the kernel and its source line", d.gpu, err, blockingVariable)
+}

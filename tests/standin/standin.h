@@ -1,0 +1,102 @@
+// What the parts of the stand-in share. It imitates one GPU, which runs one block at a time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include "abi.h"
+
+namespace standin {
+
+// The values of CUresult that the stand-in gives.
+enum Result {
+    success = 0,
+    invalid_value = 1,
+    out_of_memory = 2,
+    not_initialized = 3,
+    no_device = 100,
+    invalid_device = 101,
+    invalid_image = 200,
+    invalid_context = 201,
+    no_binary_for_gpu = 209,
+    invalid_handle = 400,
+    illegal_state = 401,
+    not_found = 500,
+    illegal_address = 700,
+    misaligned_address = 716,
+    launch_failed = 719,
+    capture_unsupported = 900,
+    capture_invalidated = 901,
+};
+
+inline long long setting(const char* name, long long otherwise) {
+    const char* value = getenv(name);
+    return value ? atoll(value) : otherwise;
+}
+
+inline bool checking() {
+    const char* mode = getenv("STANDIN_MODE");
+    return mode && !strcmp(mode, "check");
+}
+
+// Fresh memory is filled with this byte, of which every float is a NaN.
+constexpr int garbage = 0xff;
+
+// A module's image is this header and then a shared object.
+struct Image {
+    char magic[8] = "standin";
+    size_t bytes = 0;
+};
+
+struct Range {
+    uintptr_t low, high;
+    bool holds(uintptr_t at, size_t bytes) const { return at >= low && at <= high && bytes <= high - at; }
+};
+
+// So many bytes on each side of an allocation are never mapped.
+constexpr size_t guard = size_t(1) << 32;
+
+struct Launch {
+    const char* name;
+    const Module* module;
+    const Entry* entry;
+    Dim3 grid, block;
+    unsigned shared;
+    const Word* arguments;
+};
+
+// driver.cc
+
+// Says on standard error why a call is refused, and returns `result`.
+int refuse(int result, const char* format, ...) __attribute__((format(printf, 2, 3)));
+bool context_is_current();
+// Reports whether the bytes lie within one allocation, or else within its guards.
+bool on_device(const void* at, size_t bytes);
+bool near_device(uintptr_t at);
+// Adds work to a stream or to its capture. It takes `work`, and deletes it when nothing needs it.
+struct Work {
+    virtual int run() = 0;
+    virtual ~Work() = default;
+};
+int enqueue(void* stream, Work* work);
+
+// block.cc
+
+int run(const Launch&);
+// Ends the running launch with an error.
+[[noreturn]] void fault(Result, const char* format, ...) __attribute__((format(printf, 2, 3)));
+
+// check.cc
+
+void begin_launch(const Launch&, Range dynamic_shared);
+void begin_block();
+void passed_barrier();
+void passed_warp_barrier(unsigned warp);
+bool in_shared(const void* at, size_t bytes);
+// Checks an access by a thread of the running block.
+void touch(unsigned thread, const void* at, size_t bytes, bool write);
+extern unsigned running;  // the thread of the block that runs now
+
+}  // namespace standin
