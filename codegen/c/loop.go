@@ -67,7 +67,7 @@ func printNest(k *kernel.Kernel, tiles tiling, inside func(nest)) source {
 	}
 	inside(n)
 	n.closeTo(0)
-	return source{text: n.String(), phases: []phase{{"k_run", strconv.Itoa(tiles.tasks())}}}
+	return source{text: n.text.String(), phases: []phase{{"k_run", strconv.Itoa(tiles.tasks())}}}
 }
 
 func (n nest) bounds() {

@@ -1,0 +1,100 @@
+package cpu_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"testing"
+
+	"tc/codegen/c"
+	"tc/cpu"
+	"tc/internal/build"
+	"tc/internal/device"
+	"tc/internal/devicetest"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/launch"
+)
+
+var long = os.Getenv("TC_LONG_TESTS") != ""
+
+func backend(precision kernel.Precision) devicetest.Backend {
+	b := devicetest.Backend{
+		Options: build.Options{Target: c.Target, Precision: precision},
+		Open:    func(p *launch.Program) (device.Device, error) { return cpu.Open(p, cpu.Options{Threads: 3}) },
+	}
+	if precision == kernel.BF16 {
+		b.Tolerance = 0.05
+	}
+	return b
+}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func newCase(fill func(*devicetest.Case)) *devicetest.Case {
+	c := devicetest.NewCase(1)
+	fill(c)
+	return c
+}
+
+func planned(t testing.TB, c *devicetest.Case, precision kernel.Precision) (*graph.Program, *launch.Program) {
+	p := c.Program()
+	return p, must(build.New(p, backend(precision).Options))(t).Launch
+}
+
+func TestKernelsEqualTheInterpreter(t *testing.T) {
+	for name, fill := range cases {
+		t.Run(name, func(t *testing.T) { newCase(fill).Compare(t, backend(kernel.F32)) })
+	}
+}
+
+func TestKernelsInBF16(t *testing.T) {
+	names := []string{"attention"}
+	if long {
+		names = append(names, "masks", "wide heads", "columns", "transposes")
+	}
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) { newCase(cases[name]).Compare(t, backend(kernel.BF16)) })
+	}
+}
+
+func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
+	programs := uint64(4)
+	if long {
+		programs = 200
+	}
+	for seed := range programs {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			b := backend(kernel.F32)
+			if seed%4 == 3 {
+				b = backend(kernel.BF16)
+				b.Tolerance = 0.1
+			}
+			devicetest.RandomCase(seed, 12+int(seed%23), b.Precision == kernel.BF16).Compare(t, b)
+		})
+	}
+}
+
+func TestThreadsChangeNoBit(t *testing.T) {
+	for name, fill := range cases {
+		c := newCase(fill)
+		p, launches := planned(t, c, kernel.F32)
+		want, names := c.Run(t, p, must(cpu.Open(launches, cpu.Options{Threads: 1}))(t))
+		for _, threads := range []int{2, 7, 40} {
+			got, _ := c.Run(t, p, must(cpu.Open(launches, cpu.Options{Threads: threads}))(t))
+			for i := range want {
+				if !bytes.Equal(got[i].Data, want[i].Data) {
+					t.Fatalf("%s: %s differs on %d threads", name, names[i], threads)
+				}
+			}
+		}
+	}
+}

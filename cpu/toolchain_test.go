@@ -1,0 +1,116 @@
+package cpu_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	host "golang.org/x/sys/cpu"
+
+	"tc/codegen/c"
+	"tc/internal/devicetest"
+	"tc/internal/kernel"
+)
+
+// machines are flags for each vector width that the host can run, the narrowest first.
+func machines() []string {
+	switch {
+	case runtime.GOARCH != "amd64":
+		return []string{"-march=armv8-a"}
+	case host.X86.HasAVX512BW:
+		return []string{"-march=x86-64", "-march=haswell", "-march=skylake-avx512"}
+	case host.X86.HasAVX2:
+		return []string{"-march=x86-64", "-march=haswell"}
+	}
+	return []string{"-march=x86-64"}
+}
+
+func needLong(t *testing.T, program string) {
+	if !long {
+		t.Skip("set TC_LONG_TESTS=1")
+	}
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skip(err)
+	}
+}
+
+func TestEveryCompilerAndWidth(t *testing.T) {
+	for _, compiler := range []string{"gcc", "clang"} {
+		for _, machine := range machines() {
+			t.Run(compiler+machine, func(t *testing.T) {
+				needLong(t, compiler)
+				t.Setenv("CC", compiler)
+				t.Setenv("TC_CFLAGS", machine)
+				TestFunctionsAreAccurate(t)
+				TestKernelsEqualTheInterpreter(t)
+				TestKernelsInBF16(t)
+			})
+		}
+	}
+}
+
+// emitted writes the C of all the cases and some random programs, and returns its kernels and .c files.
+func emitted(t *testing.T) (kernels []*kernel.Kernel, dir string, units []string) {
+	add := func(c *devicetest.Case, precision kernel.Precision) {
+		_, launches := planned(t, c, precision)
+		kernels = append(kernels, launches.Kernels...)
+	}
+	for _, fill := range cases {
+		add(newCase(fill), kernel.F32)
+	}
+	add(newCase(attention), kernel.BF16)
+	for seed := range uint64(8) {
+		add(devicetest.RandomCase(seed, 20, true), []kernel.Precision{kernel.F32, kernel.BF16}[seed%2])
+	}
+	dir = t.TempDir()
+	for _, file := range c.Files(kernels) {
+		if err := os.WriteFile(filepath.Join(dir, file.Name), []byte(file.Text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if strings.HasSuffix(file.Name, ".c") {
+			units = append(units, file.Name)
+		}
+	}
+	return kernels, dir, units
+}
+
+func run(t *testing.T, dir, input string, command ...string) {
+	t.Helper()
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir, cmd.Stdin, cmd.Env = dir, strings.NewReader(input), append(os.Environ(), "ASAN_OPTIONS=detect_leaks=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%.4000s", command[0], err, output)
+	}
+}
+
+// The sanitizer cannot see masked loads and stores, so it is the narrowest vectors that check the
+// tails. The widest check the layouts of scratch and workspace.
+func TestKernelsStayInsideTheirOperands(t *testing.T) {
+	needLong(t, "gcc")
+	kernels, dir, units := emitted(t)
+	var sizes strings.Builder
+	for _, k := range kernels {
+		fmt.Fprintln(&sizes, c.Target.Workspace(k), k.Scalars, len(k.Operands))
+		for _, operand := range k.Operands {
+			fmt.Fprintln(&sizes, operand.Low*operand.DType.Size(), operand.High*operand.DType.Size())
+		}
+	}
+	driver := must(filepath.Abs("testdata/sanitize.c"))(t)
+	all := machines()
+	for _, machine := range slices.Compact([]string{all[0], all[len(all)-1]}) {
+		command := []string{"gcc", "-O1", machine, "-fno-strict-aliasing", "-fsanitize=address", "-I.", "-o", "sanitized", driver}
+		run(t, dir, "", slices.Concat(command, units, []string{"-lm"})...)
+		run(t, dir, sizes.String(), filepath.Join(dir, "sanitized"))
+	}
+}
+
+func TestKernelsCompileForAArch64(t *testing.T) {
+	needLong(t, "clang")
+	_, dir, units := emitted(t)
+	run(t, dir, "", append([]string{"clang", "--target=aarch64-linux-gnu", "-ffreestanding", "-O1", "-c"}, units...)...)
+}
