@@ -27,13 +27,21 @@ func (d domain) reduces() bool {
 }
 
 func (d domain) squeezed() domain {
-	return slices.DeleteFunc(slices.Clone(d), func(axis kernel.Axis) bool { return axis.Size == 1 })
+	if !slices.ContainsFunc(d, isUnit) {
+		return d
+	}
+	return slices.DeleteFunc(slices.Clone(d), isUnit)
 }
+
+func isUnit(axis kernel.Axis) bool { return axis.Size == 1 }
 
 // unify returns the coarsest domain that serves both, if there is one.
 func unify(a, b domain) (domain, bool) {
 	if a.points() < b.points() || a.points() == b.points() && b.reduces() {
 		a, b = b, a
+	}
+	if len(b) == 1 && !b.reduces() && a.points() == b.points() && !slices.ContainsFunc(a, isUnit) || slices.Equal(a, b) {
+		return a, true
 	}
 	byRow, both := a.points() != b.points(), b.reduces()
 	if byRow && (both || a.rows() != b.points()) {
@@ -65,6 +73,9 @@ func unify(a, b domain) (domain, bool) {
 
 // spread restates strides along an operation's own axes as strides along the domain's.
 func (d domain) spread(strides []int, own domain) []int {
+	if slices.Equal(d, own) {
+		return strides
+	}
 	byRow := own.points() != d.points()
 	spread := make([]int, len(d))
 	next, left, stride := len(own), 1, 0

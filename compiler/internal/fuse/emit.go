@@ -146,9 +146,11 @@ func (w *loopWriter) compute(op *lower.Op) int {
 	return w.add(instr)
 }
 
-// kernelOf writes a group's kernel, which stores the given values.
-func kernelOf(g *group, outputs []*lower.Value, counters *lower.Value) (*kernel.Kernel, *operands) {
-	w := &loopWriter{group: g, counters: counters, body: make([]kernel.Instr, 0, 3*len(g.ops))}
+// kernelOf returns the set's kernel for a group that stores the given values, and leaves its
+// arguments in w. Most kernels are in the set already, so w's memory is used again.
+func (w *loopWriter) kernelOf(g *group, outputs []*lower.Value, kernels *kernel.Set) *kernel.Kernel {
+	w.group, w.shape, w.body, w.leaves, w.made, w.at = g, w.shape[:0], w.body[:0], w.leaves[:0], w.made[:0], w.at[:0]
+	w.operands = operands{w.operands.operands[:0], w.refs[:0], w.scalars[:0]}
 	k := &kernel.Kernel{}
 	if g.heavy != nil {
 		k.Heavy = g.heavy.Heavy(&w.operands)
@@ -168,5 +170,9 @@ func kernelOf(g *group, outputs []*lower.Value, counters *lower.Value) (*kernel.
 		k.Loop = &kernel.Loop{Axes: g.axes, Body: w.body}
 	}
 	k.Operands, k.Scalars = w.operands.operands, len(w.scalars)
-	return k, &w.operands
+	known := kernels.Intern(k)
+	if known == k {
+		w.body, w.operands.operands = nil, nil
+	}
+	return known
 }

@@ -25,18 +25,22 @@ type group struct {
 type fusion struct {
 	target kernel.Target
 	groups []*group
-	of     map[*lower.Op]*group
+	of     []*group // by operation
+
+	candidate []*lower.Op // scratch, for a merge that may fail
+	asked     *lower.Op   // the last heavy operation whose epilogues were looked up
+	answer    kernel.Epilogue
 }
 
 // Program fuses operations, unless each is to stay apart, and writes their kernels.
 func Program(p *lower.Program, target kernel.Target, apart bool, kernels *kernel.Set) *kernel.Sequence {
-	f := &fusion{target: target, of: make(map[*lower.Op]*group, len(p.Ops))}
+	f := &fusion{target: target, of: make([]*group, len(p.Ops))}
 	for _, op := range p.Ops {
 		g := &group{ops: []*lower.Op{op}, axes: op.Axes}
 		if op.IsHeavy() {
 			g.heavy = op
 		}
-		f.groups, f.of[op] = append(f.groups, g), g
+		f.groups, f.of[op.ID] = append(f.groups, g), g
 	}
 	f.renumber()
 	if !apart {
@@ -87,13 +91,21 @@ func (f *fusion) absorbProducers() {
 
 func isForward(op *lower.Op) bool { return op.Stage == graph.Forward }
 
+// largeOperands counts the full-sized temporaries that an operation keeps alive. An outer product
+// does not count, since it will be computed where it is read: a loop's running sum of those then
+// takes many terms in one pass over memory.
 func largeOperands(op *lower.Op) (count int) {
 	for i, r := range op.In {
-		if isLarge(r, op) && r.Value.Home.Kind == kernel.Temporary && !readBefore(op, i) {
+		if isLarge(r, op) && isTemporary(r.Value) && !readBefore(op, i) && !isOuterProduct(r.Value) {
 			count++
 		}
 	}
 	return count
+}
+
+func isOuterProduct(v *lower.Value) bool {
+	op := v.Def
+	return op.Kind == lower.Apply && len(v.Readers) == 1 && !slices.ContainsFunc(op.In, func(r lower.Ref) bool { return isLarge(r, op) })
 }
 
 func isLarge(r lower.Ref, op *lower.Op) bool {
@@ -126,7 +138,7 @@ func (f *fusion) repeat(g *group, readers []*group) {
 	for _, reader := range readers[1:] {
 		twin := op.Twin(reader.ops)
 		own := &group{ops: []*lower.Op{twin}, axes: twin.Axes}
-		f.of[twin] = own
+		twin.ID, f.of = len(f.of), append(f.of, own)
 		f.merge(own, reader, reader)
 	}
 	f.merge(g, readers[0], readers[0])
@@ -139,7 +151,7 @@ func (f *fusion) hoistUpdates() {
 		hoists := g.axes.points() == 1 || !slices.ContainsFunc(f.outputs(g), isTemporary)
 		for _, op := range g.ops {
 			hoists = hoists || largeOperands(op) > 0 && slices.ContainsFunc(op.In, func(r lower.Ref) bool {
-				return r.Value != nil && r.Value.Def != nil && f.of[r.Value.Def] != g && isLarge(r, op)
+				return r.Value != nil && r.Value.Def != nil && f.of[r.Value.Def.ID] != g && isLarge(r, op)
 			})
 		}
 		if hoists && g.heavy == nil && g.ops[len(g.ops)-1].Stage == graph.Update {

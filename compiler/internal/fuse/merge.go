@@ -12,7 +12,7 @@ import (
 // Limits that keep a kernel within the registers, and quick to compile.
 const (
 	maxOps   = 96
-	maxLoads = 32
+	maxLoads = 20
 )
 
 // readers lists the other groups that read g's results, in order.
@@ -20,7 +20,7 @@ func (f *fusion) readers(g *group) (readers []*group) {
 	for _, op := range g.ops {
 		for _, v := range op.Out {
 			for _, reader := range v.Readers {
-				if r := f.of[reader]; r != g {
+				if r := f.of[reader.ID]; r != g {
 					readers = append(readers, r)
 				}
 			}
@@ -33,8 +33,8 @@ func (f *fusion) readers(g *group) (readers []*group) {
 // predecessors visits the groups that must run before g.
 func (f *fusion) predecessors(g *group, visit func(*group)) {
 	other := func(op *lower.Op) {
-		if op != nil && f.of[op] != g {
-			visit(f.of[op])
+		if op != nil && f.of[op.ID] != g {
+			visit(f.of[op.ID])
 		}
 	}
 	for _, op := range g.ops {
@@ -55,7 +55,7 @@ func (f *fusion) predecessors(g *group, visit func(*group)) {
 // overwritersFollow reports whether all that g reads or makes is still in place when later runs.
 func (f *fusion) overwritersFollow(g, later *group) bool {
 	early := func(v *lower.Value) bool {
-		return v != nil && v.Next != nil && f.of[v.Next] != g && f.of[v.Next].place < later.place
+		return v != nil && v.Next != nil && f.of[v.Next.ID] != g && f.of[v.Next.ID].place < later.place
 	}
 	for _, op := range g.ops {
 		if slices.ContainsFunc(op.Out, early) || slices.ContainsFunc(op.In, func(r lower.Ref) bool { return early(r.Value) }) {
@@ -84,9 +84,9 @@ func (f *fusion) merge(first, second, into *group) bool {
 		return false
 	}
 	first.ops, second.ops = nil, nil
-	into.ops, into.axes, into.heavy = joint.ops, joint.axes, joint.heavy
+	into.ops, into.axes, into.heavy = slices.Clone(joint.ops), joint.axes, joint.heavy
 	for _, op := range into.ops {
-		f.of[op] = into
+		f.of[op.ID] = into
 	}
 	return true
 }
@@ -105,15 +105,20 @@ func (f *fusion) joint(a, b *group) (g group, ok bool) {
 		}
 		g.axes = g.heavy.Axes
 	}
-	g.ops = slices.Concat(a.ops, b.ops)
+	f.candidate = append(append(f.candidate[:0], a.ops...), b.ops...)
+	g.ops = f.candidate
 	slices.SortStableFunc(g.ops, func(x, y *lower.Op) int { return cmp.Compare(x.Index, y.Index) })
-	inside := func(op *lower.Op) bool { return op != nil && (f.of[op] == a || f.of[op] == b) }
-	return g, g.edgesMatch(inside) && g.overwritesSafely(inside) && g.keepsPhasesApart(inside) && f.targetAccepts(&g, inside)
+	inside := func(op *lower.Op) bool { return op != nil && (f.of[op.ID] == a || f.of[op.ID] == b) }
+	loads := maxLoads
+	if len(a.ops) == 1 && isOuterProduct(a.ops[0].Out[0]) { // its reader was let in on the promise of it
+		loads += 4
+	}
+	return g, g.edgesMatch(inside, loads) && g.overwritesSafely(inside) && g.keepsPhasesApart(inside) && f.targetAccepts(&g, inside)
 }
 
-// edgesMatch reports whether each value that stays inside is read at the point that makes it.
-func (g *group) edgesMatch(inside func(*lower.Op) bool) bool {
-	loads := 0
+// edgesMatch reports whether each value that stays inside is read at the point that makes it, and
+// the others need no more than the given loads.
+func (g *group) edgesMatch(inside func(*lower.Op) bool, loads int) bool {
 	points := g.axes.points()
 	for _, op := range g.ops {
 		for i, r := range op.In {
@@ -122,7 +127,7 @@ func (g *group) edgesMatch(inside func(*lower.Op) bool) bool {
 			}
 			def := r.Value.Def
 			if !inside(def) {
-				loads++
+				loads--
 				continue
 			}
 			if op.IsHeavy() || op.Kind == lower.Gather && i == 0 || def.Scattered || r.Offset != 0 {
@@ -142,7 +147,7 @@ func (g *group) edgesMatch(inside func(*lower.Op) bool) bool {
 			}
 		}
 	}
-	return loads <= maxLoads
+	return loads >= 0
 }
 
 func isDense(strides []int, axes []kernel.Axis) bool {
@@ -212,7 +217,7 @@ func escapes(v *lower.Value, inside func(*lower.Op) bool) bool {
 func (f *fusion) outputs(g *group) (values []*lower.Value) {
 	for _, op := range g.ops {
 		for _, v := range op.Out {
-			if op.Kind == lower.Opaque || escapes(v, func(op *lower.Op) bool { return f.of[op] == g }) {
+			if op.Kind == lower.Opaque || escapes(v, func(op *lower.Op) bool { return f.of[op.ID] == g }) {
 				values = append(values, v)
 			}
 		}
@@ -224,7 +229,10 @@ func (f *fusion) targetAccepts(g *group, inside func(*lower.Op) bool) bool {
 	if g.heavy == nil {
 		return true
 	}
-	switch f.target.Epilogue(g.heavy.Heavy(&operands{})) {
+	if g.heavy != f.asked {
+		f.asked, f.answer = g.heavy, f.target.Epilogue(g.heavy.Heavy(&operands{}))
+	}
+	switch f.answer {
 	case kernel.AnyLoop:
 		return true
 	case kernel.AddOnly:

@@ -10,20 +10,19 @@ import (
 
 // sequence writes each group as a call, and numbers the values that need memory.
 func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Sequence {
-	s := &kernel.Sequence{Calls: make([]kernel.Call, 0, len(f.groups))}
-	numbers := make(map[*lower.Value]int, 2*len(f.groups))
+	s := &kernel.Sequence{Calls: make([]kernel.Call, 0, len(f.groups)), Buffers: make([]kernel.Buffer, 0, 2*len(f.groups))}
+	w := &loopWriter{counters: counters}
 	buffer := func(v *lower.Value) int {
-		number, ok := numbers[v]
-		if !ok {
-			number = len(s.Buffers)
-			numbers[v], s.Buffers = number, append(s.Buffers, v.Buffer)
+		if v.Number == 0 {
+			s.Buffers = append(s.Buffers, v.Buffer)
+			v.Number = len(s.Buffers)
 		}
-		return number
+		return v.Number - 1
 	}
 	for _, g := range f.groups {
 		outputs := f.outputs(g)
-		k, args := kernelOf(g, outputs, counters)
-		call := kernel.Call{Kernel: kernels.Intern(k), Scalars: args.scalars, Site: cmp.Or(g.heavy, outputs[0].Def).Site}
+		k, args := w.kernelOf(g, outputs, kernels), &w.operands
+		call := kernel.Call{Kernel: k, Scalars: slices.Clone(args.scalars), Site: cmp.Or(g.heavy, outputs[0].Def).Site}
 		call.Args = make([]kernel.Arg, len(args.refs))
 		for i, r := range args.refs {
 			call.Args[i] = kernel.Arg{Buffer: buffer(r.Value), Offset: r.Offset * r.Value.DType.Size()}

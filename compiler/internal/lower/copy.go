@@ -145,7 +145,7 @@ func (l *lowering) placeSnapshots() {
 		ops = append(ops, op)
 	}
 	for i, op := range ops {
-		op.Index = i
+		op.Index, op.ID = i, i
 	}
 	l.Ops = ops
 }

@@ -16,6 +16,7 @@ type Value struct {
 	Def     *Op // nil if it is there from the start
 	Readers []*Op
 	Next    *Op // the operation that overwrites it
+	Number  int // of its buffer, from 1, once it has one
 }
 
 // A Ref maps the points of some axes to the elements of a value, or of a generator: a constant, a
@@ -65,6 +66,7 @@ type Op struct {
 	Heavy func(Binder) kernel.Heavy
 
 	Index int // its place in the order
+	ID    int // different for each, from 0
 }
 
 // A Binder adds operands and scalars to a kernel.

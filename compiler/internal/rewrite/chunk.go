@@ -10,6 +10,7 @@ import (
 const (
 	chunkRows   = 256
 	wideColumns = 2048
+	maskDepth   = 4
 )
 
 // ChunkLogits computes a wide product that feeds a softmax a few hundred rows at a time, together
@@ -217,7 +218,7 @@ func (c *chunking) part(key partKey, rows int) *graph.Node {
 		in[i] = c.need(x)
 		switch c.Site = site; {
 		case !graph.Is[graph.MatMul](n):
-			in[i] = c.Slice(c.Reshape(in[i], tensor.Shape{c.rows, x.Shape.Elements() / c.rows}), 0, key.start, rows, 1)
+			in[i] = c.rowsOf(in[i], key.start, rows, maskDepth)
 		case c.is(n, summed):
 			in[i] = c.Slice(in[i], 1-i, key.start, rows, 1)
 		case i == 0:
@@ -227,6 +228,25 @@ func (c *chunking) part(key partKey, rows int) *graph.Node {
 	c.Site = site
 	c.parts[key] = c.onMatrices(n, in)
 	return c.parts[key]
+}
+
+// rowsOf takes rows of a new node that does not depend on the product. One that is computed
+// element by element, a one-hot mask say, is computed for those rows alone.
+func (c *chunking) rowsOf(n *graph.Node, start, rows, depth int) *graph.Node {
+	width := n.Shape.Elements() / c.rows
+	if x := n; width > 1 && depth > 0 {
+		if graph.Is[graph.Reshape](x) {
+			x = x.In[0]
+		}
+		if graph.Is[graph.Fn](x) {
+			in := make([]*graph.Node, len(x.In))
+			for i, operand := range x.In {
+				in[i] = c.rowsOf(operand, start, rows, depth-1)
+			}
+			return c.onMatrices(x, in)
+		}
+	}
+	return c.Slice(c.Reshape(n, tensor.Shape{c.rows, width}), 0, start, rows, 1)
 }
 
 func (c *chunking) onMatrices(n *graph.Node, in []*graph.Node) *graph.Node {

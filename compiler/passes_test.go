@@ -1,0 +1,116 @@
+package compiler_test
+
+import (
+	"slices"
+	"testing"
+
+	"tc/internal/build"
+	"tc/internal/devicetest"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+func calls(plan *build.Plan) []kernel.Call { return plan.Largest().Sequence.Calls }
+
+func count(plan *build.Plan, kind func(kernel.Call) bool) int {
+	return len(slices.DeleteFunc(slices.Clone(calls(plan)), func(c kernel.Call) bool { return !kind(c) }))
+}
+
+func largestTemporary(plan *build.Plan) (elements int) {
+	for _, b := range plan.Largest().Sequence.Buffers {
+		if b.Home.Kind == kernel.Temporary {
+			elements = max(elements, b.Shape.Elements())
+		}
+	}
+	return elements
+}
+
+func total(c *devicetest.Case, x *graph.Node) *graph.Node {
+	return c.Reshape(c.Mean(x, 1<<x.Rank()-1), nil)
+}
+
+func TestWideLogitsAreMadeInChunks(t *testing.T) {
+	const rows, classes = 384, 2048
+	for name, tt := range map[string]struct {
+		loss     func(c *devicetest.Case, mean *graph.Node) *graph.Node
+		products int // for each chunk
+	}{
+		"with their gradients": {func(_ *devicetest.Case, mean *graph.Node) *graph.Node { return mean }, 3},
+		"again if the gradient depends on the loss": {
+			func(c *devicetest.Case, mean *graph.Node) *graph.Node { return c.Apply(graph.Mul, mean, mean) }, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := devicetest.NewCase(1)
+			x, w, bias := c.Floats(2, rows/2, 2), c.Floats(classes, 2), c.Floats(classes)
+			logits := c.Apply(graph.Add, c.MatMul(x, c.Transpose(w, 0, 1)), bias)
+			loss := tt.loss(c, total(c, c.CrossEntropy(c.Reshape(logits, tensor.Shape{rows, classes}), c.Ints(tensor.I32, classes, rows), 0)))
+			c.Output(loss, c.Reduce(graph.Max, logits, graph.AxesOf(2)))
+			c.Output(c.Gradients(loss, []*graph.Node{x, w, bias})...)
+			plan := c.Compare(t, simulated(kernel.AnyLoop))
+			if got := count(plan, func(c kernel.Call) bool { return c.Kernel.Heavy != nil }); got != 2*tt.products {
+				t.Errorf("%d products, want %d", got, 2*tt.products)
+			}
+			if whole := rows * classes * 4; plan.Arena > whole*6/10 {
+				t.Errorf("the arena is %d bytes, and the whole logits are %d", plan.Arena, whole)
+			}
+		})
+	}
+}
+
+func TestLongReductionsAreSplit(t *testing.T) {
+	c := devicetest.NewCase(2)
+	x := c.Floats(30, 40, 33)
+	y, _, _ := c.Standardize(x, graph.AxesOf(0, 1), 1e-5, true)
+	c.OutputWithGradients(y, x)
+	c.Output(total(c, x), c.Reduce(graph.Max, c.Transpose(x, 0, 2), graph.AxesOf(1, 2)))
+	for _, call := range calls(c.Compare(t, simulated(kernel.AnyLoop))) {
+		if l := call.Kernel.Loop; l.Points() == x.Shape.Elements() && l.Axes[0].Reduced {
+			t.Errorf("this cannot be shared among threads: %v", call.Kernel)
+		}
+	}
+}
+
+func TestAnActivationKeepsOnlyItsOperand(t *testing.T) {
+	c := devicetest.NewCase(3)
+	up, down := c.Floats(8, 512), c.Floats(512, 8)
+	z := c.MatMul(c.Floats(64, 8), up)
+	gelu := c.Apply(graph.Mul, z, c.Apply(graph.Add, c.Apply(graph.Erf, c.Apply(graph.Mul, z, c.Scalar(tensor.F32, 0.7))), c.Scalar(tensor.F32, 1)))
+	c.Output(c.Gradients(c.Probe(c.MatMul(gelu, down)), []*graph.Node{up, down})...)
+	plan := c.Compare(t, simulated(kernel.AnyLoop))
+	if wide := z.Bytes(); plan.Largest().Schedule.Live > wide*5/2 {
+		t.Errorf("%d bytes are live, more than two tensors of %d", plan.Largest().Schedule.Live, wide)
+	}
+}
+
+func TestAnUpdateJoinsItsGradientsProduct(t *testing.T) {
+	c := devicetest.NewCase(4)
+	w := c.Var(48, 40)
+	x := c.Floats(4, 40)
+	gradients := c.Gradients(c.Probe(c.MatMul(x, c.Transpose(c.Read(w), 0, 1))), []*graph.Node{x, c.Read(w)})
+	c.Output(gradients[0])
+	c.Site.Stage = graph.Update
+	rate := c.Apply(graph.Div, c.Scalar(tensor.F32, 0.1), c.Cast(c.Apply(graph.Add, c.Step(), c.Scalar(tensor.I32, 1)), tensor.F32))
+	c.Assign(w, c.Apply(graph.Sub, c.Read(w), c.Apply(graph.Mul, gradients[1], rate)))
+	if got := largestTemporary(c.Compare(t, simulated(kernel.AnyLoop))); got >= w.Shape.Elements() {
+		t.Errorf("a temporary of %d elements: the gradient reached memory", got)
+	}
+}
+
+func TestALoopsKernelsAreGeneratedOnce(t *testing.T) {
+	kernels := func(length int) int {
+		c := devicetest.NewCase(5)
+		w, frames := c.Floats(8, 8), c.Floats(4, 40, 8)
+		h := c.Floats(4, 8)
+		for i := range length {
+			frame := c.Reshape(c.Slice(frames, 1, i, 1, 1), h.Shape)
+			h = c.Apply(graph.Tanh, c.Apply(graph.Add, c.Apply(graph.Mul, c.MatMul(h, w), c.Scalar(tensor.F32, 1/float64(i+3))), frame))
+		}
+		c.OutputWithGradients(h, w)
+		return len(c.Compare(t, simulated(kernel.AnyLoop)).Launch.Kernels)
+	}
+	if short, long := kernels(10), kernels(40); long != short {
+		t.Errorf("%d kernels for 10 iterations, %d for 40", short, long)
+	}
+}
