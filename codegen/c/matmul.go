@@ -31,8 +31,14 @@ func matMulOf(k *kernel.Kernel) matMul {
 	// A small result over a long depth has too few blocks to share out, unless its depth is cut too.
 	const fewBlocks, leastDepth = 16, 512
 	blocks := batches * ceilDiv(op.M, 32) * ceilDiv(op.N, 64)
-	depth := ceilDiv(op.K, max(1, min(fewBlocks/blocks, op.K/leastDepth)))
-	splits := ceilDiv(op.K, depth)
+	splits := min(fewBlocks/blocks, op.K/leastDepth)
+	// Nor can a modest one have large blocks. Its partial sums are then little beside its operands.
+	const manyBlocks, operandShare = 1024, 16
+	if resultBytes := batches * op.M * op.N * tensor.F32.Size(); op.K > 16*leastDepth {
+		splits = max(splits, min(manyBlocks/blocks, k.Bytes()/(operandShare*resultBytes), op.K/(4*leastDepth))&^1)
+	}
+	depth := ceilDiv(op.K, max(1, splits))
+	splits = ceilDiv(op.K, depth)
 
 	return matMul{product{
 		jobs: batches * splits, m: op.M, n: op.N, k: depth,
@@ -76,12 +82,16 @@ func (p product) print(t *text, jobs ...string) phase {
 	t.define("JOBS", p.jobs, "M", p.m, "N", p.n, "K", p.k,
 		"A_TYPE", elementType(p.a.dtype), "A_ROW", p.a.outer, "A_STEP", p.a.step, "GATHERS_A", p.a.gathered,
 		"B_TYPE", elementType(p.b.dtype), "B_COLUMN", p.b.outer, "B_STEP", p.b.step, "GATHERS_B", p.b.gathered,
-		"LOOKS_AHEAD", p.bytes > cachedBytes, "LIGHT_EPILOGUE", p.light)
+		"LOOKS_AHEAD", p.looksAhead(), "LIGHT_EPILOGUE", p.light, "DOTS", p.dots())
 	t.defineByMachine([]string{"MR", "NV", "MC", "NC", "KC", "AC", "PACKS_A", "PACKS_B"}, func(m machine) []int {
 		b := p.plan(m)
 		return []int{b.rows, b.vectors, b.mc, b.nc, b.kc, b.ac, oneIf(b.packsA), oneIf(b.packsB)}
 	})
-	for _, name := range append(jobs, "matmul_layout.h", "matmul_tile.h", "matmul_blocks.h") {
+	tile := "matmul_tile.h"
+	if p.dots() {
+		tile = "matmul_dots.h"
+	}
+	for _, name := range append(jobs, "matmul_layout.h", tile, "matmul_blocks.h") {
 		t.paste(name)
 	}
 	return phase{"k_multiply", "JOBS * STRIPS * ROW_BLOCKS"}

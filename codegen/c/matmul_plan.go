@@ -19,8 +19,6 @@ var machines = [...]machine{{16, 32, 128 << 10}, {8, 16, 64 << 10}, {4, 32, 64 <
 const (
 	lineFloats    = 16
 	scratchFloats = 1 << 18
-	// cachedBytes is the most that a kernel may touch and still expect to find in its own cache.
-	cachedBytes = 512 << 10
 )
 
 // A product is the jobs of matmul_blocks.h: each multiplies A [m, k] by B [k, n].
@@ -45,30 +43,28 @@ type registerTile struct{ rows, vectors int }
 type blocking struct {
 	registerTile
 	mc, nc, kc     int
-	ac             int // rows of A that are copied at once
+	ac             int // rows of A that are copied, or fetched, at once
 	packsA, packsB bool
 }
 
-// cycles is what a step takes, on a core that does two multiply-adds and two loads in a cycle, and
-// needs four cycles from one multiply-add to the next on the same sum. No load is entirely free.
+// cycles is what a step takes, on a core that in each cycle does two multiply-adds, and loads two
+// vectors from its first-level cache or half a one from its second. It needs four cycles from one
+// multiply-add to the next on the same sum. Each row is also a stream from memory, which is not free.
 func (t registerTile) cycles() float64 {
-	loads := float64(t.rows + t.vectors)
-	return max(float64(t.rows*t.vectors)/2, 0.55*loads, 4) + 0.04*loads + 0.05*float64(t.vectors)
+	rows, vectors := float64(t.rows), float64(t.vectors)
+	return max(rows*vectors/2, 0.55*(rows+vectors), 2.2*vectors, 4) + 0.06*rows + 0.3
 }
 
 // mostRows of a tile is the ways of a first-level cache, because rows that lie a page apart share one set.
 const mostRows = 8
 
-// registerTile picks the tile that covers rows by columns soonest. If exact, its width divides the columns.
-func (m machine) registerTile(rows, columns int, exact bool) (best registerTile) {
+// registerTile picks, of the tiles that are allowed, the one that covers rows by columns soonest.
+func (m machine) registerTile(rows, columns int, allowed func(registerTile) bool) (best registerTile) {
 	least := math.Inf(1)
-	for vectors := 1; vectors <= 5; vectors++ {
-		if exact && columns%(vectors*m.lanes) != 0 {
-			continue
-		}
+	for vectors := 1; vectors <= 4+oneIf(columns <= 10*m.lanes); vectors++ {
 		for height := 1; height <= min(rows, mostRows, (m.registers-1)/vectors-1); height++ {
 			t := registerTile{height, vectors}
-			if cycles := float64(ceilDiv(rows, height)*ceilDiv(columns, vectors*m.lanes)) * t.cycles(); cycles < least {
+			if cycles := float64(ceilDiv(rows, height)*ceilDiv(columns, vectors*m.lanes)) * t.cycles(); cycles < least && allowed(t) {
 				best, least = t, cycles
 			}
 		}
@@ -76,9 +72,27 @@ func (m machine) registerTile(rows, columns int, exact bool) (best registerTile)
 	return best
 }
 
+// dots reports whether the product is so thin that its vectors had better run along the depth.
+func (p product) dots() bool {
+	return p.n <= 4 && p.k >= 64 && (p.a.gathered || p.a.step == 1) && !p.b.gathered
+}
+
+func (p product) registerTile(m machine) registerTile {
+	if p.dots() {
+		return registerTile{min(p.m, 4, (m.registers-1)/p.n-1), 1}
+	}
+	return m.registerTile(p.m, p.n, func(t registerTile) bool {
+		// The rows of a transposed A are taken in whole cache lines, and few of them.
+		return !p.transposesA() || p.m < 4*lineFloats || wholeLines(t.rows) <= 3*lineFloats
+	})
+}
+
+// wholeLines is the fewest floats that fill both tiles of so many rows and cache lines.
+func wholeLines(rows int) int { return rows * lineFloats / gcd(rows, lineFloats) }
+
 // plan picks the blocking that a model of the machine finds fastest.
 func (p product) plan(m machine) (best blocking) {
-	t := m.registerTile(p.m, p.n, false)
+	t := p.registerTile(m)
 	width := t.vectors * m.lanes
 	least := math.Inf(1)
 	for _, b := range p.copies(t, width) {
@@ -101,15 +115,20 @@ func (p product) plan(m machine) (best blocking) {
 
 // copies lists the ways to copy the operands, or to leave them where they lie.
 func (p product) copies(t registerTile, width int) (ways []blocking) {
-	ofA := []blocking{{registerTile: t, ac: t.rows, packsA: true}}
+	copied := blocking{registerTile: t, ac: t.rows, packsA: true}
 	if p.transposesA() {
-		ofA[0].ac = t.rows * lineFloats / gcd(t.rows, lineFloats) // whole cache lines
+		copied.ac = wholeLines(t.rows)
 	}
+	ofA := []blocking{copied}
 	if p.a.dtype == tensor.F32 && !p.a.gathered {
-		ofA = append(ofA, blocking{registerTile: t, ac: t.rows})
+		inPlace := blocking{registerTile: t, ac: t.rows}
+		if p.looksAhead() {
+			inPlace.ac = copied.ac
+		}
+		ofA = append(ofA, inPlace)
 	}
 	for _, b := range ofA {
-		if p.b.dtype == tensor.F32 && !p.b.gathered && p.b.outer == 1 && p.n >= width {
+		if p.b.dtype == tensor.F32 && !p.b.gathered && p.b.outer == 1 && p.n >= width && !p.dots() {
 			ways = append(ways, b)
 		}
 		b.packsB = true
@@ -119,6 +138,9 @@ func (p product) copies(t registerTile, width int) (ways []blocking) {
 }
 
 func (p product) transposesA() bool { return !p.a.gathered && p.a.outer == 1 && p.a.step != 1 }
+
+// looksAhead reports whether the product is too large to expect its operands in the cores' own caches.
+func (p product) looksAhead() bool { return p.bytes > 1<<20 }
 
 // evenSizes lists the multiples of unit that cut a length into a few nearly equal parts, or into many.
 func evenSizes(length, unit int) (sizes []int) {
@@ -148,7 +170,7 @@ func (p product) fits(m machine, b blocking) bool {
 	}
 	blockOfA := b.kc * b.ac
 	return blockOfB+blockOfA+sums <= m.block*5/4 && blockOfB <= m.block &&
-		(b.kc+padding)*(b.nc+b.ac+2*padding)+sums <= scratchFloats
+		(b.kc+padding)*(b.nc+b.ac+3*padding)+sums <= scratchFloats
 }
 
 // setSpan is how much of a cache each row of a matrix uses up, however little of it is read: rows
@@ -168,8 +190,8 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 
 	step := b.cycles() * (1 + p.delayOfA(m, b) + p.delayOfB(m, b))
 	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*(depth*step+passes*passCycles*float64(b.rows*b.vectors))
-	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.transposesA(), false)
-	block := columns * depth / lineFloats * p.b.lineCycles(b.packsB, false, p.b.outer != 1)
+	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.m*p.k)
+	block := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
 
 	tasks := p.jobs * strips * rowBlocks
 	for _, cores := range []int{2, 4, 8, 32} {
@@ -179,20 +201,29 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 		if passes == 1 {
 			blocks = math.Ceil(own / float64(rowBlocks))
 		}
-		cycles += (own+0.25)*task + blocks*block
+		cycles += (own+0.35)*task + blocks*block
 	}
 	return cycles
 }
 
-// lineCycles is what it takes to bring a cache line's worth of a factor to the tile.
-func (f factor) lineCycles(packed, shortRuns, transposed bool) float64 {
+// lineCycles is what it takes to bring a cache line's worth of a factor to the tile. The larger the
+// factor, the further off it lies.
+func (f factor) lineCycles(packed bool, floats int) (cycles float64) {
+	switch {
+	case floats > 1<<20:
+		cycles = 3
+	case floats > 1<<17:
+		cycles = 2
+	default:
+		cycles = 1
+	}
 	switch {
 	case !packed:
-		return 1.5
-	case f.gathered, shortRuns, transposed:
-		return 5
+		return cycles
+	case f.gathered || f.outer != 1:
+		return cycles + 4
 	}
-	return 3.5
+	return cycles + 3
 }
 
 // delayOfA is the share of time that the tile waits for an A that lies across its steps.
@@ -200,9 +231,9 @@ func (p product) delayOfA(m machine, b blocking) float64 {
 	switch {
 	case b.packsA || p.a.step == 1:
 		return 0
-	case b.kc*setSpan(p.a.step) > m.block:
+	case b.kc*setSpan(p.a.step) > m.block, b.kc*p.a.step > 4*m.block:
 		return 0.2
-	case p.a.step > 512:
+	case b.kc*p.a.step > m.block:
 		return 0.05
 	}
 	return 0.01

@@ -17,6 +17,18 @@
 #define LINE_FLOATS 16
 #define PREFETCH(p) __builtin_prefetch(p, 0, 2)
 
+// Asks for a share of a block that is so many runs of bytes: the turn-th of at most turns shares.
+// A share is a few whole runs, or a piece of one.
+INLINE void fetch_share(const void *block, i64 runs, i64 run_bytes, i64 stride_bytes, uint64_t turn, i64 turns) {
+    i64 lines = CEIL_DIV(run_bytes, LINE_BYTES), pieces = MAX(1, MIN(turns / runs, lines));
+    i64 piece_lines = CEIL_DIV(lines, pieces), share = CEIL_DIV(runs, turns), run = turn / pieces * share;
+    if (run >= runs) return;
+    const char *piece = (const char *)block + run * stride_bytes + turn % pieces * piece_lines * LINE_BYTES;
+    NO_UNROLL for (i64 i = 0; i < share; i++, piece += stride_bytes) {
+        for (i64 line = 0; line < piece_lines; line++) PREFETCH(piece + line * LINE_BYTES);
+    }
+}
+
 // A matrix of f32 or bf16 to copy. In the copy, its lanes are neighbours.
 typedef struct {
     const void *from;
@@ -48,6 +60,15 @@ INLINE void pack_along(pack_panels p, pack_source s, int is_bf16) {
                 vstore(to + lane, x);
             }
             if (lane < lanes) vstore(to + lane, load_either(s.from, at + first + lane, lanes - lane, is_bf16));
+        }
+    }
+}
+
+// The same for one panel, all of whose lanes the source has. It is for a constant width.
+INLINE void pack_whole(pack_panels p, pack_source s, int is_bf16) {
+    NO_UNROLL for (i64 step = 0; step < s.steps; step++) {
+        _Pragma("GCC unroll 8") for (i64 lane = 0; lane < p.width; lane += VL) {
+            vstore(p.to + step * p.width + lane, load_either(s.from, step * s.step_stride + lane, VL, is_bf16));
         }
     }
 }
@@ -95,7 +116,8 @@ OUTLINE void pack_across_bf16(pack_panels p, pack_source s) { pack_across(p, s, 
 #define PACK(panels, from, lanes, lane_stride, steps, step_stride)                             \
     do {                                                                                       \
         pack_source source = {from, lanes, steps, lane_stride, step_stride};                   \
-        if ((lane_stride) == 1) (IS_BF16(from) ? pack_along_bf16 : pack_along_f32)(panels, source); \
+        if ((lane_stride) == 1 && (lanes) == panels.width) pack_whole(panels, source, IS_BF16(from)); \
+        else if ((lane_stride) == 1) (IS_BF16(from) ? pack_along_bf16 : pack_along_f32)(panels, source); \
         else if ((step_stride) == 1) (IS_BF16(from) ? pack_across_bf16 : pack_across_f32)(panels, source); \
         else pack_strided(panels, source, IS_BF16(from));                                      \
     } while (0)

@@ -27,6 +27,9 @@ INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i
 INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 step, i64 depth) {
 #if GATHERS_B
     for (i64 i = 0; i < depth; i++) k_gather(job, to + i * TILE_B_STEP, step + i, column, columns);
+#elif DOTS
+    pack_panels panels = {to, TILE_B_COLUMN, 0};
+    PACK(panels, job->b + step * B_STEP, depth, B_STEP, N, B_COLUMN);
 #else
     pack_panels panels = {to, NR, PANEL_FLOATS};
     PACK(panels, job->b + step * B_STEP + column * B_COLUMN, columns, B_COLUMN, depth, B_STEP);
@@ -59,7 +62,7 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
         if (PACKS_B && !(ONE_PASS && thread->held == strip)) k_pack_b(&job, b_copy, left, right - left, step, depth);
         thread->held = strip;
 
-        k_ahead ahead = {.job = &job, .finishes = finishes, .b_line = ONE_PASS ? top * PANELS * B_LINES_A_ROUND : 0};
+        k_ahead ahead = {.job = &job, .finishes = finishes, .b_turn = ONE_PASS ? top * PANELS : 0};
         if (!finishes) ahead.b = job.b + (step + KC) * B_STEP + left * B_COLUMN;
         else if (right < N && (ONE_PASS || bottom == M)) ahead.b = job.b + right * B_COLUMN;
 
@@ -67,19 +70,23 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
         i64 copied = 0; // the first row of A's copy
         for (i64 row = top; row < bottom; row += MR) {
             i64 tile_row = M % MR ? MIN(row, M - MR) : row;
-            if (PACKS_A && (row - top) % AC == 0) {
+            if ((row - top) % AC == 0) {
                 copied = tile_row;
-                k_pack_a(&job, a_copy, copied, MIN(row + AC, bottom) - copied, step, depth);
+                if (PACKS_A) k_pack_a(&job, a_copy, copied, MIN(row + AC, bottom) - copied, step, depth);
+                if (row + AC < bottom) ahead.a = job.a + (row + AC) * A_ROW + step * A_STEP;
+                else if (!finishes) ahead.a = job.a + top * A_ROW + (step + KC) * A_STEP;
+                else ahead.a = job.a + (bottom < M ? bottom : 0) * A_ROW;
+                ahead.a_turn = 0;
             }
             const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW : (const float *)job.a + tile_row * A_ROW + step * A_STEP;
-            ahead.a = a + MR * TILE_A_ROW, ahead.row = row + MR;
+            ahead.row = row + MR;
             for (i64 column = left; column < right; column += NR) {
                 i64 tile_column = !PACKS_B && N % NR ? MIN(column, N - NR) : column;
                 const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS : (const float *)job.b + step * B_STEP + tile_column;
                 ahead.column = column;
                 k_tile(a, b, depth, sums, !ONE_PASS && step > 0, &ahead);
                 if (finishes) k_finish_tile(&job, sums + (row - tile_row) * NR + column - tile_column, row, column);
-                ahead.b_line += MR * B_LINES_A_ROUND;
+                ahead.a_turn += MR, ahead.b_turn += MR;
                 if (!ONE_PASS) sums += MR * NR;
             }
         }

@@ -16,28 +16,25 @@
 // A copy of B is in panels, each as wide as a tile; a gathered one is in whole rows.
 #define TILE_B_STEP (GATHERS_B ? ROUND_UP(NC, 2 * LINE_FLOATS) + LINE_FLOATS : PACKS_B ? NR : B_STEP)
 #define PANEL_FLOATS (GATHERS_B ? NR : (ROUND_UP(KC, VL) + 1) * NR)
-#define B_FLOATS (GATHERS_B ? KC * TILE_B_STEP : PACKS_B ? ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS) : 0)
+#define TILE_B_COLUMN ROUND_UP(KC, LINE_FLOATS) // for matmul_dots.h
+#define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KC * TILE_B_STEP : PACKS_B ? ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS) : 0)
 
 #define TILE_SUMS_ROW NR
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
 _Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BYTES, "the blocks fit a thread's scratch");
 
 #define ROUNDS (LOOKS_AHEAD ? MR : 1)
+// Where A lies along its steps, each round streams in one row of the next tile.
 #define TILE_STREAMS (LOOKS_AHEAD && !PACKS_A && A_STEP == 1 ? MR : 0)
 
-// A block of B is so many runs of so many cache lines. The tiles that use one fetch the next.
-#define B_RUNS (B_COLUMN == 1 ? KC : NC)
-#define B_RUN_LINES CEIL_DIV((B_COLUMN == 1 ? NC : KC) * (i64)sizeof(B_TYPE), LINE_BYTES)
-#define B_RUN_STRIDE (B_COLUMN == 1 ? B_STEP : B_COLUMN)
-#define B_LINES_A_ROUND CEIL_DIV(B_RUNS * B_RUN_LINES, (ONE_PASS ? M : MC) * PANELS)
-
+// What comes after a tile. The tiles that use one block of an operand take turns to fetch the next.
 typedef struct {
     const k_job *job;
-    i64 row, column;  // of the tile below
-    int finishes;     // this is the last pass
-    const float *a;   // the rows of the tile below
-    const B_TYPE *b;  // the next block of B, if there is one
-    uint64_t b_line;  // the first line of it that falls to this tile
+    i64 row, column; // of the tile below
+    int finishes;    // this is the last pass
+    const A_TYPE *a;
+    const B_TYPE *b; // 0 if there is no next block
+    i64 a_turn, b_turn;
 } k_ahead;
 
 INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
@@ -45,11 +42,12 @@ INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
     if (ONE_PASS || ahead->finishes) {
         UNROLL for (i64 j = 0; j < NR; j += LINE_FLOATS) k_warm(ahead->job, ahead->row + round, ahead->column + j);
     }
+    const i64 size = sizeof(B_TYPE), a_size = sizeof(A_TYPE), b_turns = (ONE_PASS ? M : MC) * PANELS;
     if (!GATHERS_B && ahead->b) {
-        uint64_t line = ahead->b_line + round * B_LINES_A_ROUND, end = MIN(line + B_LINES_A_ROUND, (uint64_t)(B_RUNS * B_RUN_LINES));
-        NO_UNROLL for (; line < end; line++) {
-            PREFETCH((const char *)(ahead->b + (i64)(line / B_RUN_LINES) * B_RUN_STRIDE) + line % B_RUN_LINES * LINE_BYTES);
-        }
+        if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, ahead->b_turn + round, b_turns);
+        else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, ahead->b_turn + round, b_turns);
     }
-    return ahead->a + round * TILE_A_ROW;
+    if (A_BY_STEPS) fetch_share(ahead->a, KC, AC * a_size, A_STEP * a_size, ahead->a_turn + round, AC * PANELS);
+    else if (PACKS_A && A_STEP == 1) fetch_share(ahead->a, AC, KC * a_size, A_ROW * a_size, ahead->a_turn + round, AC * PANELS);
+    return (const float *)(ahead->a + round * A_ROW);
 }
