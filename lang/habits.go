@@ -58,7 +58,11 @@ func habit(tokens []token, first bool) *diag.Diagnostic {
 		help = "declare the function with `fn`, and pass its name"
 	case t.Value == "f" && next.Type == stringToken:
 		return diag.Errorf(spanOf(t), "there are no f-strings").WithHelp("join strings with `+`, and convert a value with `str(x)`")
+	case t.Value == "__init__":
+		help = "a model's body is its constructor: `model Name(arguments) { up = nn.Linear(...) ... }`"
 	case !first:
+	case (t.Value == "train" || t.Value == "eval") && next.Value == "{":
+		return diag.Errorf(spanOf(t), "a block needs a name").WithHelp("write `%s name { ... }`", t.Value)
 	case t.Value == "//":
 		return diag.Errorf(spanOf(t), "`//` is division, not a comment").WithHelp("start a comment with `#`")
 	case t.Value == "@":
@@ -110,6 +114,8 @@ func unexpected(t token, expected string) *diag.Diagnostic {
 		d.Help = "a block goes in braces, with no colon: `{ ... }`"
 	case t.Value == ":" && expected == aLineEnd:
 		d.Help = "a block goes in braces, with no colon, as in `no_grad { ... }`; only arguments and an `input` have a type"
+	case t.Value == "{" && expected == aLineEnd:
+		d.Help = "a region has no parentheses, as in `no_grad { ... }`; a block has a name, as in `train fit(steps = 100) { ... }`"
 	case t.Value == "is":
 		d.Help = "write `== none` or `!= none`"
 	case t.Value == "as":

@@ -64,13 +64,20 @@ func (e *evaluator) bindSizes(annotation lang.Expr, v Value) {
 	}
 	axes, _ := axesOf(shaped.Items, len(t.Shape))
 	for i, axis := range axes {
-		if name, ok := shaped.Items[i].(*lang.Name); ok {
-			first, _ := utf8.DecodeRuneInString(name.Text)
-			if b, _ := e.frame.scope.find(name.Text); unicode.IsUpper(first) && b == nil {
-				e.bind(name, int64(t.Shape[axis]), argumentName)
-			}
+		if item := shaped.Items[i]; e.isNewSize(item) {
+			e.bind(item.(*lang.Name), int64(t.Shape[axis]), argumentName)
 		}
 	}
+}
+
+func (e *evaluator) isNewSize(item lang.Expr) bool {
+	name, ok := item.(*lang.Name)
+	if !ok {
+		return false
+	}
+	first, _ := utf8.DecodeRuneInString(name.Text)
+	b, _ := e.frame.scope.find(name.Text)
+	return unicode.IsUpper(first) && b == nil
 }
 
 // checkType holds v, which is at `at` and which messages call what, to an annotation.

@@ -44,6 +44,7 @@ func (e *evaluator) defineBlock(s *lang.Block) {
 		panic(diag.Errorf(s.Name.Span(), "a program has at most one train block").
 			WithNote(first.Span, "the first is here").WithHelp("one block may call `minimize` several times"))
 	}
+	e.spend(len(e.program.Evals))
 	for _, other := range e.program.Blocks() {
 		if other.Name == s.Name.Text {
 			panic(diag.Errorf(s.Name.Span(), "two blocks are named `%s`", other.Name).WithNote(other.Span, "the first is here"))
@@ -111,6 +112,7 @@ func (e *evaluator) defineInput(s *lang.Input) {
 		panic(diag.Errorf(s.Span(), "`input` is only allowed directly in a train or an eval block").WithHelp("declare it there, and pass it as an argument"))
 	}
 	f := graph.Field{Name: name, Type: e.inputType(s.Type), Span: s.Span()}
+	e.spend(len(b.inputs))
 	if i := slices.IndexFunc(b.inputs, func(other graph.Field) bool { return other.Name == name }); i >= 0 {
 		panic(diag.Errorf(s.Name.Span(), "two inputs are named `%s`", name).WithNote(b.inputs[i].Span, "the first is here"))
 	}
@@ -140,11 +142,12 @@ func (e *evaluator) inputType(annotation lang.Expr) tensor.Type {
 	t := tensor.Type{DType: e.elementType(shaped.X)}
 	for _, item := range shaped.Items {
 		written, size := item.Span().Text(), 0
-		if b, _ := e.frame.scope.find(written); written != "..." && written != "none" && written != "-1" && (b != nil || len(written) > 1 || is[*lang.Int](item)) {
+		isOpen := written == "..." || written == "none" || written == "-1" || written == "_" || e.isNewSize(item)
+		if !isOpen {
 			size = e.size(item)
 		}
 		if size == 0 {
-			panic(diag.Errorf(item.Span(), "`%s` is not a size of at least 1", written).WithHelp(help))
+			panic(diag.Errorf(item.Span(), "`%s` is not a fixed size of at least 1", written).WithHelp(help))
 		}
 		t.Shape = append(t.Shape, size)
 	}

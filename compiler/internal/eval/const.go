@@ -42,6 +42,7 @@ func (e *evaluator) settingNames(name string) []string {
 	if m == e.main {
 		return []string{name}
 	}
+	e.spend(len(e.main.stmts) / 8)
 	if slices.ContainsFunc(e.main.stmts, func(s lang.Stmt) bool {
 		d, ok := s.(*lang.Define)
 		return ok && d.Keyword == "const" && d.Name.Text == name

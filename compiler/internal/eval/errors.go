@@ -51,7 +51,7 @@ func (e *evaluator) must(err error) {
 
 // warn reports each warning once, however often its line runs.
 func (e *evaluator) warn(d *diag.Diagnostic) {
-	key := e.originAt(d.Span).Span.String() + d.Help
+	key := e.originAt(d.Span).Span.String() + d.Message
 	if e.warned[key] || len(e.warnings) >= maxWarnings || e.block != nil && e.block.rows > 0 {
 		return
 	}
@@ -61,6 +61,10 @@ func (e *evaluator) warn(d *diag.Diagnostic) {
 }
 
 func isUsers(s diag.Span) bool { return s.File != nil && !s.File.Stdlib }
+
+func contains(outer, inner diag.Span) bool {
+	return outer.File == inner.File && outer.Start <= inner.Start && inner.End <= outer.End
+}
 
 // addCalls notes the calls that led to d, and moves it out of the standard library to the user's
 // own line.
@@ -75,7 +79,7 @@ func (e *evaluator) addCalls(d *diag.Diagnostic) {
 		if !isUsers(d.Span) {
 			d.Span = note.Span
 		}
-		if !isUsers(note.Span) || note.Span == d.Span {
+		if !isUsers(note.Span) || len(calls) == 0 && contains(note.Span, d.Span) || note.Span == d.Span {
 			note.Span = diag.Span{}
 		} else {
 			note.Message += ", called here"

@@ -7,6 +7,9 @@
 package eval
 
 import (
+	"cmp"
+
+	"tc/compiler/internal/builtin"
 	"tc/internal/diag"
 	"tc/internal/graph"
 	"tc/internal/tensor"
@@ -132,8 +135,11 @@ func (e *evaluator) observe(at, definition diag.Span, v Value) {
 	if t, ok := typeOf(v); ok {
 		o.Type = &t
 	}
-	if f, ok := v.(*function); ok {
+	switch f := v.(type) {
+	case *function:
 		o.Definition, o.Description = f.decl.Name.Span(), f.decl.Keyword+" "+f.signature()
+	case *native:
+		o.Description = cmp.Or(builtin.Signature(f.name), o.Description)
 	}
 	e.Observe(o)
 }

@@ -79,8 +79,9 @@ type target struct {
 }
 
 type builtRecipe struct {
-	results []*graph.Node
-	version int
+	results  []*graph.Node
+	version  int
+	training bool
 }
 
 func newTarget() *target {
@@ -103,8 +104,7 @@ func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation)
 	r := recipe{op: op, args: args, id: id, origin: e.originAt(at), noGrad: e.regions.noGrad, training: e.training()}
 	warn := func(message, help string) { e.warn(&diag.Diagnostic{Span: at, Message: message, Help: help}) }
 	if e.block != nil {
-		e.block.Site.Checkpoint = e.regions.checkpoint
-		return e.follow(&r, e.block.Builder, func(v Value) Value { return e.realize(v, e.block.target) }, warn)
+		return e.follow(&r, e.block.Builder, e.operand, warn)
 	}
 	kept, count := r, 0
 	return e.mapLeaves(e.follow(&kept, e.sketches.Builder, e.sketch, warn), func(v Value) Value {
@@ -129,6 +129,8 @@ func (e *evaluator) follow(r *recipe, b *graph.Builder, operand func(Value) Valu
 	}}
 	result, err := r.op(c, args)
 	e.must(err)
+	parts, _ := result.([]Value)
+	e.spend(4 * (1 + len(parts)))
 	if b.Len() > maxNodes {
 		panic(diag.Errorf(e.at, "the step has more than the limit of %d operations", maxNodes).
 			WithHelp("loops are unrolled when compiling; use fewer iterations, or operations on whole tensors"))
@@ -169,17 +171,19 @@ func (e *evaluator) realize(v Value, t *target) Value {
 }
 
 func (e *evaluator) build(r *recipe, t *target) []*graph.Node {
-	if b, ok := t.built[r]; ok && (b.version == t.version || r.traits&usesVariables == 0) {
+	here := *r
+	here.training = t.isBlock && e.training() && r.traits&(usesVariables|usesStep) != 0
+	if b, ok := t.built[r]; ok && b.training == here.training && (b.version == t.version || r.traits&usesVariables == 0) {
 		return b.results
 	}
 	var results []*graph.Node
-	made := e.follow(r, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
+	made := e.follow(&here, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
 	for _, v := range e.leaves(made) {
 		if n, ok := v.(*graph.Node); ok {
 			results = append(results, n)
 		}
 	}
-	t.built[r] = builtRecipe{results, t.version}
+	t.built[r] = builtRecipe{results, t.version, here.training}
 	return results
 }
 
@@ -195,8 +199,20 @@ func (e *evaluator) drawOnce(f *formula) *variable {
 // snapshot is, in a block, a variable's or a formula's value at this point. Anything else, and
 // anything at top level, stands for itself.
 func (e *evaluator) snapshot(v Value) Value {
-	if e.block == nil || !isTensor(v) {
+	if e.block == nil || !is[*variable](v) && !is[*formula](v) {
 		return v
+	}
+	n := e.operand(v).(*graph.Node)
+	if is[*formula](v) && e.regions.noGrad { // it is computed here
+		return e.block.Detach(n, "no_grad")
+	}
+	return n
+}
+
+// operand realizes a value that a block uses directly.
+func (e *evaluator) operand(v Value) Value {
+	if is[*formula](v) {
+		e.claim(v, label{key: "random", firm: settled}) // in case only a function's scope holds it
 	}
 	return e.realize(v, e.block.target)
 }

@@ -20,8 +20,7 @@ func minimize(e *evaluator, c *call) Value {
 			WithNote(b.firstLoss.Span, "the first is here").WithHelp("minimize the sum of the losses, with a list of optimizers"))
 	}
 	outer := e.regions
-	e.regions = regions{evalMode: outer.evalMode}
-	b.Site.Checkpoint = 0
+	e.setRegions(regions{evalMode: outer.evalMode})
 	loss := e.lossOf(args[0])
 	optimizers, params := e.trainedBy(args[1], e.originAt(c.at).Span)
 	weight := b.Scalar(tensor.F32, 1)
@@ -58,7 +57,7 @@ func minimize(e *evaluator, c *call) Value {
 		}
 	}
 	b.Site.Phase = graph.Phase{Round: b.Site.Round + 1}
-	e.regions = outer
+	e.setRegions(outer)
 	return nil
 }
 
@@ -129,7 +128,7 @@ func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span
 
 // flow is graph.Flow, for a loss whose gradient does not have to pass through a `grad`.
 func (e *evaluator) flow(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Span) []*graph.Node {
-	e.spend(loss.ID / 8)
+	e.spend(e.block.Len() / 8)
 	flow := graph.Flow(loss)
 	grads := slices.DeleteFunc(slices.Clone(flow), func(n *graph.Node) bool { return n.Op != graph.Detach{By: "grad"} || isTarget(n) })
 	if slices.ContainsFunc(graph.Ancestors(grads...), isTarget) {
@@ -146,7 +145,7 @@ func errUnreached(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Spa
 		return d.WithHelp("the loss is not computed from them: check that it uses the same model")
 	}
 	name := cut.Op.Name()
-	if cut.DType == tensor.Bool {
+	if !graph.Is[graph.Detach](cut) {
 		name = cut.Origin.Span.Text()
 	}
 	d.Message += ": `" + name + "` cuts the gradient"

@@ -57,11 +57,7 @@ func (m *instance) members(yield func(string, Value) bool) {
 // adopt names what m holds and nothing has named yet, such as a model made in its argument list.
 func (e *evaluator) adopt(m *instance) {
 	for key, v := range m.members {
-		if b := m.scope; b == nil || b.own(key).kind == argumentName {
-			e.claim(v, label{m, key, settled})
-		} else {
-			e.claim(v, label{m, key, passing})
-		}
+		e.claim(v, label{m, key, settled})
 	}
 }
 

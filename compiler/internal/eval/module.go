@@ -200,8 +200,8 @@ func (e *evaluator) newModule(key, name string, u *unit) *module {
 }
 
 func (e *evaluator) runModule(m *module) {
-	outer := e.regions
-	e.frame, e.regions, m.running = &frame{caller: e.frame, scope: m.scope, id: hashName(m.name)}, regions{}, true
+	outer, id := e.regions, mix(hashName(m.name), uint64(len(e.program.Files)))
+	e.frame, e.regions, m.running = &frame{caller: e.frame, scope: m.scope, id: id}, regions{}, true
 	if m.name == "" {
 		e.main = m
 	}

@@ -105,21 +105,38 @@ func (e *evaluator) claim(v Value, l label) {
 
 // claimable returns v's label, if l may replace it.
 func (e *evaluator) claimable(v Value, l label) *label {
-	var old *label
+	if old := e.labelOf(v); old != nil && old.firm < l.firm {
+		return old
+	}
+	return nil
+}
+
+func (e *evaluator) labelOf(v Value) *label {
 	switch v := v.(type) {
 	case *instance:
-		old = &v.label
+		return &v.label
 	case *variable:
-		old = &v.label
+		return &v.label
 	case *formula:
-		if e.sketches.traits(v.sketch) == usesDraws {
-			old = &v.label
+		if v.isNamed() || e.sketches.traits(v.sketch) == usesDraws {
+			return &v.label
 		}
 	}
-	if old == nil || old.firm >= l.firm {
-		return nil
+	return nil
+}
+
+// settleNames keeps, after the outermost loop, the names that its last iteration left bound.
+func (e *evaluator) settleNames() {
+	s := e.frame.scope
+	if e.frame.loops > 0 || s.kind != moduleScope && s.kind != instanceScope {
+		return
 	}
-	return old
+	e.spend(len(s.ordered) / 8)
+	for _, b := range s.ordered {
+		if l := e.labelOf(b.value); l != nil && l.firm == passing && l.parent == s.instance {
+			l.firm = settled
+		}
+	}
 }
 
 // A holding is a variable, with its path inside what holds it.

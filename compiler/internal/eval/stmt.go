@@ -17,6 +17,7 @@ type regions struct {
 // run executes statements, and reports whether one of them returned.
 func (e *evaluator) run(stmts []lang.Stmt) (returned bool) {
 	e.descend()
+	e.spend(len(stmts) / 8)
 	e.declareFunctions(stmts)
 	for _, s := range stmts {
 		if returned = e.exec(s); returned {
@@ -38,10 +39,6 @@ func (e *evaluator) declareFunctions(stmts []lang.Stmt) {
 		}
 		if old := s.own(decl.Name.Text); old != nil && old.kind == definition && old.span != decl.Name.Span() {
 			panic(diag.Errorf(decl.Name.Span(), "`%s` is declared twice", decl.Name.Text).WithNote(old.span, "the other one is here"))
-		}
-		if decl.Name.Text == "__init__" {
-			panic(diag.Errorf(decl.Name.Span(), "a model has no `__init__`").
-				WithHelp("its body is the constructor: `model Name(arguments) { up = nn.Linear(...) ... }`"))
 		}
 		e.bind(decl.Name, &function{decl, s}, definition)
 	}
@@ -76,7 +73,8 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 		}
 		return s.Else != nil && e.run(s.Else.Stmts)
 	case *lang.For:
-		return e.loop(s.Target, s.X, func() bool { return e.run(s.Body.Stmts) })
+		returned = e.loop(s.Target, s.X, func() bool { return e.run(s.Body.Stmts) })
+		e.settleNames()
 	case *lang.Region:
 		return e.region(s)
 	case *lang.Define:
@@ -92,21 +90,19 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 	case *lang.Input:
 		e.defineInput(s)
 	}
-	return false
+	return returned
 }
 
-// effect evaluates an expression whose value is dropped.
+// effect evaluates an expression whose value is dropped. A function of the user's may be called
+// for the states that it sets, but any other value is a mistake.
 func (e *evaluator) effect(x lang.Expr) {
 	v := e.eval(x)
-	call, isCall := x.(*lang.Call)
-	if isCall {
-		// A function of the user's may be called for the states that it sets.
-		_, isMethod := call.Func.(*lang.Field)
-		name, isName := call.Func.(*lang.Name)
-		if isMethod {
-			name = call.Func.(*lang.Field).Name
+	if call, ok := x.(*lang.Call); ok {
+		callee := call.Func
+		if method, ok := callee.(*lang.Field); ok {
+			callee = method.Name
 		}
-		if !isMethod && !isName || !isTensor(v) || !e.isBuiltIn(name.Text) {
+		if !isTensor(v) || !e.isBuiltIn(callee.Span().Text()) {
 			return
 		}
 	}
@@ -114,19 +110,26 @@ func (e *evaluator) effect(x lang.Expr) {
 }
 
 func (e *evaluator) region(s *lang.Region) bool {
-	outer := e.regions
+	outer, inner := e.regions, e.regions
 	switch s.Keyword {
 	case "no_grad":
-		e.regions.noGrad = true
+		inner.noGrad = true
 	case "eval_mode":
-		e.regions.evalMode = true
+		inner.evalMode = true
 	default:
 		e.checkpoints++
-		e.regions.checkpoint = e.checkpoints
+		inner.checkpoint = e.checkpoints
 	}
+	e.setRegions(inner)
 	returned := e.run(s.Body.Stmts)
-	e.regions = outer
+	e.setRegions(outer)
 	return returned
+}
+
+func (e *evaluator) setRegions(r regions) {
+	if e.regions = r; e.block != nil {
+		e.block.Site.Checkpoint = r.checkpoint
+	}
 }
 
 // loop runs body for each item of a list, until it returns true.
@@ -139,7 +142,7 @@ func (e *evaluator) loop(target, list lang.Expr, body func() bool) (stopped bool
 		e.spend(1)
 		bound = bound[:0]
 		e.unpack(target, item, func(name *lang.Name, v Value) { bound = append(bound, e.bind(name, v, loopName)) })
-		f.id = mix(id, uint64(i))
+		f.id = mix(id, ^uint64(i)) // complemented, so as not to be taken for the number of a call
 		if stopped = body(); stopped {
 			break
 		}
