@@ -111,7 +111,8 @@ model BatchNorm2d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, 
     }
 }
 
-model Conv1d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1, groups = 1, bias = true) {
+model Conv1d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1,
+             groups = 1, bias = true, padding_mode = "zeros") {
     check_groups("Conv1d", groups, [in_channels, out_channels])
     shape = [out_channels, in_channels // groups] + per_axis(kernel_size, 1)
     param weight = uniform(shape, shape[1] * shape[2])
@@ -122,11 +123,13 @@ model Conv1d(in_channels: int, out_channels: int, kernel_size, stride = 1, paddi
     }
 
     fn forward(x) {
-        return conv1d(x, weight, bias, stride, padding, dilation, groups)
+        x, zero_padding = padded(x, shape[2:], padding, dilation, padding_mode)
+        return conv1d(x, weight, bias, stride, zero_padding, dilation, groups)
     }
 }
 
-model Conv2d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1, groups = 1, bias = true) {
+model Conv2d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1,
+             groups = 1, bias = true, padding_mode = "zeros") {
     check_groups("Conv2d", groups, [in_channels, out_channels])
     shape = [out_channels, in_channels // groups] + per_axis(kernel_size, 2)
     param weight = uniform(shape, shape[1] * shape[2] * shape[3])
@@ -137,7 +140,8 @@ model Conv2d(in_channels: int, out_channels: int, kernel_size, stride = 1, paddi
     }
 
     fn forward(x) {
-        return conv2d(x, weight, bias, stride, padding, dilation, groups)
+        x, zero_padding = padded(x, shape[2:], padding, dilation, padding_mode)
+        return conv2d(x, weight, bias, stride, zero_padding, dilation, groups)
     }
 }
 
@@ -242,6 +246,19 @@ fn batch_norm(x, running_mean, running_var, weight, bias, momentum, eps) {
         y = (x - reshape(running_mean, channels)) * reshape(rsqrt(running_var + eps), channels)
     }
     return y if weight == none else y * reshape(weight, channels) + reshape(bias, channels)
+}
+
+# A convolution pads with zeros by itself. For any other mode this pads x, and leaves it none to add.
+fn padded(x, kernel, padding, dilation, mode) {
+    if mode == "zeros" or padding == "valid" {
+        return x, padding
+    }
+    amounts = []
+    for axis, size in enumerate(kernel) {
+        both = per_axis(dilation, len(kernel))[axis] * (size - 1) if padding == "same" else 2 * per_axis(padding, len(kernel))[axis]
+        amounts = [both // 2, both - both // 2] + amounts
+    }
+    return pad(x, amounts, mode), 0
 }
 
 # x with the last axes, which must have the given shape, as one.

@@ -13,7 +13,7 @@ fn leaky_relu(x, negative_slope = 0.01) {
 }
 
 fn elu(x, alpha = 1.0) {
-    return where(x > 0, x, alpha * (exp(clamp(x, max = 0)) - 1))
+    return where(x > 0, x, alpha * (exp(where(x > 0, 0, x)) - 1))
 }
 
 fn gelu(x, approximate = "none") {
@@ -32,7 +32,7 @@ fn silu(x) {
 fn softplus(x, beta = 1, threshold = 20) {
     z = x * beta
     # The branch that is not taken must stay finite, or its gradient would be 0 * inf.
-    return where(z > threshold, x, log1p(exp(clamp(z, max = threshold))) * (1 / beta))
+    return where(z > threshold, x, log1p(exp(where(z > threshold, 0, z))) * (1 / beta))
 }
 
 fn logsigmoid(x) {

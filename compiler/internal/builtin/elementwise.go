@@ -98,16 +98,13 @@ func floor(c *call) Value {
 }
 
 func extreme(f graph.Fn) func(*call) Value {
-	return func(c *call) Value {
-		x, y := c.operand("x"), c.operand("other")
-		if c.broadcast(x, y) {
-			return c.Cast(applyIn(arithmetic, f)(c, x, y), promote(x, y))
-		}
-		return foldExtreme(f, x, y)
-	}
+	return func(c *call) Value { return c.extreme(f, c.operand("x"), c.operand("other")) }
 }
 
-func foldExtreme(f graph.Fn, x, y Value) Value {
+func (c *call) extreme(f graph.Fn, x, y Value) Value {
+	if c.broadcast(x, y) {
+		return c.Cast(applyIn(arithmetic, f)(c, x, y), promote(x, y))
+	}
 	a, _ := number(x)
 	b, _ := number(y)
 	if f == graph.Max {
@@ -116,31 +113,33 @@ func foldExtreme(f graph.Fn, x, y Value) Value {
 	return folded(min(a, b), promote(x, y))
 }
 
-// clamp selects, where maximum and minimum would halve the gradient of a value on a bound.
 func clamp(c *call) Value {
 	if !c.has("min") && !c.has("max") {
 		panic(mistake("clamp needs `min`, `max` or both").try("write clamp(x, min = 0, max = 1)"))
 	}
 	c.broadcast(c.values...)
 	v := c.operand("x")
-	for _, name := range []string{"min", "max"} {
-		if !c.has(name) {
-			continue
-		}
-		bound := c.operand(name)
-		if !c.broadcast(v, bound) {
-			v = foldExtreme(map[string]graph.Fn{"min": graph.Max, "max": graph.Min}[name], v, bound)
-			continue
-		}
-		d := promote(v, bound)
-		x, limit := c.as(v, d), c.as(bound, d)
-		if name == "min" {
-			v = c.where(c.less(x, limit), limit, x)
-		} else {
-			v = c.where(c.less(limit, x), limit, x)
-		}
+	if c.has("min") {
+		v = c.bound(graph.Max, v, c.operand("min"))
+	}
+	if c.has("max") {
+		v = c.bound(graph.Min, v, c.operand("max"))
 	}
 	return v
+}
+
+// bound is extreme, except that a value equal to a compile-time limit gets no gradient, as in PyTorch 2.14.
+func (c *call) bound(f graph.Fn, v, limit Value) Value {
+	_, varies := limit.(node)
+	if _, isTensor := v.(node); varies || !isTensor {
+		return c.extreme(f, v, limit)
+	}
+	d := promote(v, limit)
+	x, edge := c.as(v, d), c.as(limit, d)
+	if f == graph.Max {
+		return c.where(c.Apply(graph.LessEqual, x, edge), edge, x)
+	}
+	return c.where(c.Apply(graph.LessEqual, edge, x), edge, x)
 }
 
 func where(c *call) Value { return c.choose("condition", c.operand("x"), c.operand("other")) }
