@@ -14,9 +14,6 @@ import (
 	"tc/internal/launch"
 )
 
-// buildFlags are the back ends' own flags of `tc compile`.
-type buildFlags struct{}
-
 // deviceFlags are the back ends' own flags of `tc run`.
 type deviceFlags struct {
 	Threads int `placeholder:"N" help:"Threads on the CPU: one for each core by default. No result depends on it."`
@@ -26,22 +23,23 @@ type deviceFlags struct {
 type backend struct {
 	name   string
 	target kernel.Target
+	arch   string // of the GPU that it plans for, if it does
 
 	builder func() error // says why kernels cannot be built here, or nil
 	device  func() error // says why they cannot be run here; nil where they always can
 
-	sources func(*launch.Program, buildFlags) (map[string]string, error)  // by file name
-	build   func(*launch.Program, buildFlags) (objects []byte, err error) // for a .tcx
-	free    func(deviceFlags) (int, error)                                // the bytes that an arena may take
+	sources func(*launch.Program) (map[string]string, error)  // by file name
+	build   func(*launch.Program) (objects []byte, err error) // for a .tcx
+	free    func(deviceFlags) (int, error)                    // the bytes that an arena may take
 	open    func(p *graph.Program, launches *launch.Program, objects []byte, f deviceFlags) (device.Device, error)
 }
 
-// backends are in the order in which a default is looked for.
+// backends are in the order in which a default is looked for, after a GPU.
 var backends = []*backend{
 	{
 		name: "cpu", target: c.Target, sources: cSources, free: freeOnHost,
 		builder: func() error { _, err := cpu.Compiler(); return err },
-		build:   func(p *launch.Program, _ buildFlags) ([]byte, error) { return cpu.Build(p) },
+		build:   cpu.Build,
 		open: func(_ *graph.Program, p *launch.Program, objects []byte, f deviceFlags) (device.Device, error) {
 			return cpu.Open(p, cpu.Options{Threads: f.Threads, Objects: objects})
 		},
@@ -50,7 +48,7 @@ var backends = []*backend{
 		// The interpreter runs the graph as it was first built, and reports the CPU's plan.
 		name: "interp", target: c.Target, sources: cSources, free: freeOnHost,
 		builder: func() error { return nil },
-		build:   func(*launch.Program, buildFlags) ([]byte, error) { return nil, nil },
+		build:   func(*launch.Program) ([]byte, error) { return nil, nil },
 		open: func(p *graph.Program, _ *launch.Program, _ []byte, _ deviceFlags) (device.Device, error) {
 			return interp.Open(p), nil
 		},
@@ -68,8 +66,11 @@ func (b *backend) usable() error {
 }
 
 // chooseBackend returns the back end of a name, or for "" the first that is usable.
-func chooseBackend(name string, usable func(*backend) error) (*backend, error) {
-	var names []string
+func chooseBackend(name string, gpu gpuFlags, usable func(*backend) error) (*backend, error) {
+	if b, err := gpu.choose(name); b != nil || err != nil {
+		return b, err
+	}
+	names := []string{"cuda"}
 	var obstacle error // of the back end before
 	for _, b := range backends {
 		if name == "" {
@@ -94,7 +95,7 @@ func freeOnHost(deviceFlags) (int, error) {
 	return max(host.FreeMemory()-process, 0), nil
 }
 
-func cSources(p *launch.Program, _ buildFlags) (map[string]string, error) {
+func cSources(p *launch.Program) (map[string]string, error) {
 	files := map[string]string{}
 	for _, file := range cpu.Sources(p) {
 		files[file.Name] = file.Text

@@ -16,7 +16,6 @@ import (
 type compileCommand struct {
 	sourceFlags
 	planFlags
-	buildFlags
 	Output string `short:"o" placeholder:"FILE.tcx" help:"Where to write the compiled program: model.tcx by default."`
 	Emit   string `placeholder:"DIR" help:"Also write the generated source and a readable launch list."`
 }
@@ -57,7 +56,7 @@ func (c *compileCommand) Run() error {
 	}
 	archive := tcx.New(program, p.Set, output)
 	archive.Compiler, archive.Options = "tc "+version(), p.stored()
-	if archive.Objects, err = p.backend.build(plan.Launch, c.buildFlags); err != nil {
+	if archive.Objects, err = p.backend.build(plan.Launch); err != nil {
 		return err
 	}
 	if err := archive.Write(output); err != nil {
@@ -68,7 +67,7 @@ func (c *compileCommand) Run() error {
 }
 
 func (c *compileCommand) emit(b *backend, launches *launch.Program) error {
-	files, err := b.sources(launches, c.buildFlags)
+	files, err := b.sources(launches)
 	if err != nil {
 		return err
 	}

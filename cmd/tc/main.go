@@ -9,14 +9,18 @@ import (
 	"github.com/alecthomas/kong"
 	"golang.org/x/term"
 
+	"tc/internal/build"
 	"tc/internal/diag"
+	"tc/internal/report"
 )
 
 // Each command has a file of its own, with its flags, its example and its Run method.
 type commands struct {
 	Check   checkCommand   `cmd:"" help:"Find a program's errors, and count its parameters."`
+	Plan    planCommand    `cmd:"" help:"Tell a step's peak memory, and what it is made of, before anything runs."`
 	Compile compileCommand `cmd:"" help:"Plan and build a program into a .tcx file."`
 	Run     runCommand     `cmd:"" help:"Train a program."`
+	Doctor  doctorCommand  `cmd:"" help:"Say which compilers, drivers and libraries were found, and how to get the rest."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -38,7 +42,7 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e))
 
 func main() {
 	watchSignals()
-	os.Exit(report(execute(os.Args[1:])))
+	os.Exit(complain(execute(os.Args[1:])))
 }
 
 func execute(args []string) (err error) {
@@ -62,8 +66,8 @@ func execute(args []string) (err error) {
 	return parsed.Run()
 }
 
-// report prints an error, and returns the exit code for it.
-func report(err error) int {
+// complain prints an error, and returns the exit code for it.
+func complain(err error) int {
 	if err == nil {
 		return 0
 	}
@@ -72,6 +76,8 @@ func report(err error) int {
 	}
 	if d, ok := errors.AsType[*diag.Diagnostic](err); ok {
 		show(d)
+	} else if over, ok := errors.AsType[*build.BudgetError](err); ok {
+		say("error: %s", report.Refusal(over))
 	} else {
 		say("error: %v", err)
 	}

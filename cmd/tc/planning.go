@@ -20,6 +20,7 @@ type planFlags struct {
 	Target    string   `placeholder:"cpu|cuda|interp" help:"Where to run: by default cuda where a GPU works, else cpu, else interp."`
 	Precision string   `placeholder:"f32|tf32|bf16" help:"How floats are stored and multiplied: f32 by default."`
 	Disable   []string `hidden:"" placeholder:"PASS" help:"Leave out passes of the compiler, to find a fault in one."`
+	gpuFlags
 }
 
 // A planning is a program with the choices that its plan depends on.
@@ -39,6 +40,9 @@ func (f planFlags) prepare(from sourceFlags, usable func(*backend) error) (*plan
 	}
 	stored := s.archive.Options
 	f.Budget, f.Target = cmp.Or(f.Budget, stored["budget"]), cmp.Or(f.Target, stored["target"])
+	if f.Target == "cuda" {
+		f.Arch = cmp.Or(f.Arch, stored["arch"])
+	}
 	f.Precision = cmp.Or(f.Precision, stored["precision"], string(kernel.F32))
 
 	p := &planning{source: s, options: build.Options{Precision: kernel.Precision(f.Precision), Disable: f.Disable}}
@@ -53,7 +57,7 @@ func (f planFlags) prepare(from sourceFlags, usable func(*backend) error) (*plan
 			return nil, usagef("--disable is any of %s, not %q", strings.Join(compiler.Optimizations, ", "), pass)
 		}
 	}
-	if p.backend, err = chooseBackend(f.Target, usable); err != nil {
+	if p.backend, err = chooseBackend(f.Target, f.gpuFlags, usable); err != nil {
 		return nil, err
 	}
 	f.Target = p.backend.name
@@ -63,7 +67,7 @@ func (f planFlags) prepare(from sourceFlags, usable func(*backend) error) (*plan
 
 // stored is what a .tcx keeps of the flags.
 func (p *planning) stored() map[string]string {
-	return map[string]string{"budget": p.flags.Budget, "target": p.flags.Target, "precision": p.flags.Precision}
+	return map[string]string{"budget": p.flags.Budget, "target": p.flags.Target, "precision": p.flags.Precision, "arch": p.backend.arch}
 }
 
 func (p *planning) plan(program *graph.Program) (*build.Plan, error) {

@@ -62,6 +62,7 @@ type job struct {
 	run      *train.Run
 	program  *graph.Program
 	plan     *build.Plan
+	gpu      *gpuSummary   // nil on the host
 	compile  time.Duration // in the front end, the planner and the back end's compiler
 }
 
@@ -108,7 +109,11 @@ func (j *job) load() (d device.Device, err error) {
 		return nil, err
 	}
 	say("%s", j.planning.describe(j.program, j.plan))
-	return j.openDevice(j.program, j.plan)
+	if d, err = j.openDevice(j.program, j.plan); err != nil {
+		return nil, err
+	}
+	j.gpu = measureGPU(d, j.plan.Arena)
+	return d, nil
 }
 
 // fit plans within the budget or, where there is none, within the device's free memory.
@@ -168,7 +173,7 @@ func (j *job) train(d device.Device) (err error) {
 
 // explain reports a run that is no longer finite, and then the line that caused it.
 func (j *job) explain(failure *train.Diverged) error {
-	report(failure)
+	complain(failure)
 	cause, err := j.run.Explain(j.program, failure, func(watched *graph.Program) (device.Device, error) {
 		plan, err := j.fit(watched)
 		if errors.As(err, new(*build.BudgetError)) && j.planning.flags.Budget != "" {

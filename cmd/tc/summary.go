@@ -24,6 +24,8 @@ type summary struct {
 	PeakRSS    int     `json:"peak_rss_bytes"`
 	StepMS     float64 `json:"step_ms"`
 	CompileS   float64 `json:"compile_s"`
+
+	GPU *gpuSummary `json:"gpu,omitempty"`
 }
 
 const summaryFormat = 1
@@ -38,7 +40,7 @@ func (j *job) summarise() error {
 			"save_every": j.SaveEvery, "resume": j.Resume, "only": j.Only, "threads": j.Threads, "seed": done.Seed, "profile": j.Profile,
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,
-		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compile.Seconds(),
+		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compile.Seconds(), GPU: j.gpu,
 	}
 	if err := j.run.WriteJSON(train.SummaryFile, s); err != nil {
 		return err
@@ -48,6 +50,9 @@ func (j *job) summarise() error {
 		speed = fmt.Sprintf("%s a step; ", train.Duration(done.StepTime))
 	}
 	say("%splanned an arena of %s; the whole process peaked at %s", speed, host.Size(s.Arena), host.Size(s.PeakRSS))
+	if s.GPU != nil {
+		say("%v", s.GPU)
+	}
 	say("the results are in %s", j.run.Folder())
 	return nil
 }

@@ -28,6 +28,7 @@ func (l *lowering) store(op *Op, shape tensor.Shape) {
 func (l *lowering) copyOf(from Ref, t tensor.Type, order []int) Ref {
 	to := l.newValue(t, order)
 	to.Value.Op = "copy"
+	to.Value.Clone = l.node.Stage == graph.Backward && from.Value != nil && (from.Value.Stage == graph.Forward || from.Value.Clone)
 	l.copyInto(to, from, t.Shape, nil)
 	return to
 }
@@ -38,7 +39,10 @@ func (l *lowering) dense(n *graph.Node) Ref {
 	if r.Value != nil && slices.Equal(r.Strides, stridesIn(n.Shape, rowMajor(n.Rank()))) {
 		return r
 	}
-	key := copyKey{n, l.node.Stage == graph.Backward}
+	key := copyKey{node: n}
+	if r.Value == nil || r.Value.Home.Kind != kernel.Temporary {
+		key.phase = l.node.Phase
+	}
 	if _, ok := l.copies[key]; !ok {
 		l.copies[key] = l.copyOf(r, l.stored(n, []Ref{r}), rowMajor(n.Rank()))
 	}

@@ -27,10 +27,11 @@ type lowering struct {
 	snapshots map[*Op]*Op // by the operation that they must precede
 }
 
-// A copyKey names a node's row-major copy. The backward pass makes its own, so as not to keep one.
+// A copyKey names a node's row-major copy. Each phase makes its own of an input or a parameter,
+// which is there anyway, so as not to keep one.
 type copyKey struct {
-	node     *graph.Node
-	backward bool
+	node  *graph.Node
+	phase graph.Phase
 }
 
 // Graph lowers a graph that graph.Rewrite has cleaned.

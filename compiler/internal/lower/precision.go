@@ -17,8 +17,8 @@ type narrowing struct {
 
 // The backward pass casts a weight again, rather than keep the copy.
 type castKey struct {
-	value    *Value
-	backward bool
+	value *Value
+	phase graph.Phase
 }
 
 func newNarrowing(nodes []*graph.Node) *narrowing {
@@ -60,7 +60,7 @@ func (l *lowering) wide(r Ref) Ref {
 }
 
 func (l *lowering) recast(r Ref, d tensor.DType) Ref {
-	key := castKey{r.Value, l.node.Stage == graph.Backward}
+	key := castKey{r.Value, l.node.Phase}
 	if l.narrow.casts[key] == nil {
 		t := tensor.Type{DType: d, Shape: r.Value.Shape}
 		order := rowMajor(len(t.Shape))

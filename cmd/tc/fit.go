@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"tc/compiler"
+	"tc/internal/build"
+	"tc/internal/diag"
+	"tc/internal/graph"
+	"tc/internal/host"
+)
+
+// fitted is the answer to --fit.
+type fitted struct {
+	Const  string `json:"const"`
+	Budget int    `json:"budget_bytes"`
+	Value  int    `json:"value"`
+	Plain  int    `json:"value_without_recomputation"` // 0 if there is none
+}
+
+func (f *fitted) String() string {
+	text := fmt.Sprintf("The largest %s that fits in %s is %d", f.Const, host.Size(f.Budget), f.Value)
+	switch f.Plain {
+	case 0:
+		return text + "; none fits without recomputation."
+	case f.Value:
+		return text + ", with no recomputation."
+	}
+	return fmt.Sprintf("%s; without recomputation it is %d.", text, f.Plain)
+}
+
+// fitConst sets a const to the largest value that fits, and the budget to the one that it fits in.
+func (p *planning) fitConst(program *graph.Program, name string) (*fitted, error) {
+	start, err := integerConst(program, name)
+	if err != nil {
+		return nil, err
+	}
+	f := &fitted{Const: name}
+	if f.Budget, err = p.budgetInBytes(program); err != nil {
+		return nil, err
+	}
+	var refusal error
+	arena := func(budget build.Budget) func(int) (int, error) {
+		return func(value int) (int, error) {
+			p.Set[name], p.options.Budget = strconv.Itoa(value), budget
+			program, _, err := compiler.Evaluate(p.path, p.Source)
+			if err != nil {
+				return 0, build.ErrInvalid
+			}
+			plan, err := p.plan(program)
+			if err != nil {
+				return 0, err
+			}
+			refusal = &build.BudgetError{Budget: f.Budget, Least: plan}
+			return plan.Arena, nil
+		}
+	}
+	if f.Plain, err = build.Largest(start, f.Budget, arena(build.Budget{})); err != nil {
+		return nil, err
+	}
+	if f.Value, err = build.Largest(max(f.Plain, 1), f.Budget, arena(build.Least)); err != nil {
+		return nil, err
+	}
+	if f.Value = max(f.Value, f.Plain); f.Value == 0 {
+		say("no value of %s fits; this is the smallest:", name)
+		return nil, refusal
+	}
+	p.Set[name], p.options.Budget = strconv.Itoa(f.Value), build.Bytes(f.Budget)
+	return f, nil
+}
+
+func integerConst(program *graph.Program, name string) (int, error) {
+	var names []string
+	for _, c := range program.Consts {
+		if c.Name == name && c.IsInt {
+			return strconv.Atoi(c.Value)
+		}
+		names = append(names, c.Name)
+	}
+	if slices.Contains(names, name) {
+		return 0, usagef("--fit: the const %s is not an integer", name)
+	}
+	if nearest := diag.Nearest(name, names); nearest != "" {
+		return 0, usagef("--fit: the program has no const %s; did you mean %s?", name, nearest)
+	}
+	return 0, usagef("--fit: the program has no const %s; declare one, as in `const %[1]s = 64`", name)
+}
+
+func (p *planning) budgetInBytes(program *graph.Program) (int, error) {
+	budget := p.options.Budget
+	switch budget {
+	case build.Least:
+		return 0, usagef("--fit needs a size as its --budget, not min")
+	case build.Budget{}:
+		return p.backend.free(deviceFlags{})
+	}
+	p.options.Budget = build.Budget{}
+	plan, err := p.plan(program)
+	if err != nil {
+		return 0, err
+	}
+	return budget.Limit(plan.Unbudgeted), nil
+}

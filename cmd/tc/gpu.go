@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"tc/codegen/cu"
+	"tc/cuda"
+	"tc/internal/device"
+	"tc/internal/graph"
+	"tc/internal/host"
+	"tc/internal/launch"
+)
+
+// gpuFlags choose the GPU. A plan depends on it, since cuBLAS's workspace does.
+type gpuFlags struct {
+	Device *int   `placeholder:"N" help:"Which GPU to use: 0 by default."`
+	Arch   string `placeholder:"sm_NN" help:"The kind of GPU to plan and build for: by default that of --device, or sm_80 where there is none."`
+}
+
+// choose returns the CUDA back end if the flags ask for it, or if no target is named and a GPU
+// works. Otherwise it returns nil.
+func (f gpuFlags) choose(target string) (*backend, error) {
+	asked := f.Device != nil || f.Arch != ""
+	if target != "" && target != "cuda" {
+		if asked {
+			return nil, usagef("--device and --arch are for --target cuda, not %s", target)
+		}
+		return nil, nil
+	}
+	number := *cmp.Or(f.Device, new(0))
+	gpu, noGPU := cuda.Find(number)
+	arch := cu.DefaultArch
+	switch {
+	case f.Arch != "":
+		var err error
+		if arch, err = cu.ParseArch(f.Arch); err != nil {
+			return nil, usagef("--arch: %v", err)
+		}
+	case noGPU == nil:
+		arch = gpu.Arch
+	case f.Device != nil:
+		return nil, noGPU
+	}
+
+	b := cudaBackend(number, arch)
+	if asked || target == "cuda" {
+		return b, nil
+	}
+	if noGPU != nil {
+		return nil, nil
+	}
+	_, noBlas := cuda.Blas()
+	if err := cmp.Or(b.builder(), noBlas); err != nil {
+		say("warning: %v is not used: %v", gpu, err)
+		return nil, nil
+	}
+	return b, nil
+}
+
+func cudaBackend(number int, arch cu.Arch) *backend {
+	return &backend{
+		name: "cuda", target: *cu.Target(arch), arch: arch.String(),
+		builder: func() error { _, err := cuda.Compiler(); return err },
+		build:   func(p *launch.Program) ([]byte, error) { return cuda.Build(p, arch) },
+		sources: func(p *launch.Program) (map[string]string, error) { return cuda.Sources(p, arch) },
+		free: func(deviceFlags) (int, error) {
+			gpu, err := cuda.Find(number)
+			if err != nil {
+				return 0, err
+			}
+			free, err := gpu.Free()
+			return max(free-cuda.Headroom, 0), err
+		},
+		open: func(_ *graph.Program, p *launch.Program, objects []byte, _ deviceFlags) (device.Device, error) {
+			return cuda.Open(p, cuda.Options{Device: number, Arch: arch, Cubins: objects})
+		},
+	}
+}
+
+// A gpuSummary is the part of run.json that tells of a GPU's memory.
+type gpuSummary struct {
+	Name string `json:"name"`
+	Arch string `json:"arch"`
+	// The driver tells only what is free on the whole GPU, so other processes count as context.
+	Context int `json:"context_bytes"`
+	Used    int `json:"used_bytes"`
+}
+
+// measureGPU gives nil for a device that is no GPU. One that has just opened has taken all it will.
+func measureGPU(d device.Device, arena int) *gpuSummary {
+	opened, ok := d.(*cuda.Device)
+	if !ok {
+		return nil
+	}
+	gpu, used := opened.GPU(), opened.Used()
+	return &gpuSummary{gpu.Name, gpu.Arch.String(), used - arena, used}
+}
+
+func (s *gpuSummary) String() string {
+	return fmt.Sprintf("on %s: the arena %s + the context and any other process %s = %s, as nvidia-smi will show",
+		s.Name, host.Size(s.Used-s.Context), host.Size(s.Context), host.Size(s.Used))
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"tc/cpu"
+	"tc/internal/report"
+)
+
+type planCommand struct {
+	sourceFlags
+	planFlags
+	Memory   bool   `help:"Report on memory. It is the only report, so this may be left out."`
+	JSON     bool   `help:"Print one JSON object."`
+	Why      string `placeholder:"FILE:LINE|PATH" help:"Say who made a line's or a model's tensors, who needs them, and when they are freed."`
+	Fit      string `placeholder:"CONST" help:"Find the largest value of a const that fits the budget, or else the free memory."`
+	Tradeoff bool   `help:"Tabulate budget against extra time."`
+}
+
+func (*planCommand) Help() string {
+	return "Allocates no arena, opens no data, and needs no GPU and no C compiler.\n\nExamples:\n\n" +
+		"\ttc plan --memory model.tl --budget 2GiB\n" +
+		"\ttc plan --memory model.tl --why model.tl:24\n" +
+		"\ttc plan --memory model.tl --fit batch --budget 8GiB"
+}
+
+// planReport is all that `tc plan` can say.
+type planReport struct {
+	*report.Memory
+	Target    string          `json:"target"`
+	Precision string          `json:"precision"`
+	Fit       *fitted         `json:"fit,omitempty"`
+	Why       *[]report.Story `json:"why,omitempty"`
+	Tradeoff  []report.Point  `json:"tradeoff,omitempty"`
+}
+
+func (c *planCommand) Run() error {
+	p, err := c.prepare(c.sourceFlags, func(*backend) error { return nil })
+	if err != nil {
+		return err
+	}
+	program, err := p.evaluate()
+	if err != nil {
+		return err
+	}
+	r := planReport{Target: p.flags.Target, Precision: p.flags.Precision}
+	if c.Fit != "" {
+		if r.Fit, err = p.fitConst(program, c.Fit); err != nil {
+			return err
+		}
+		if program, err = p.evaluate(); err != nil {
+			return err
+		}
+	}
+	plan, err := p.plan(program)
+	if err != nil {
+		return err
+	}
+	r.Memory = report.New(plan)
+	r.Outside = p.overheads()
+	if c.Why != "" {
+		stories, err := r.Memory.Why(c.Why)
+		if err != nil {
+			return usagef("--why: %v", err)
+		}
+		r.Why = &stories
+	}
+	if c.Tradeoff {
+		if r.Tradeoff, err = report.Tradeoff(plan); err != nil {
+			return err
+		}
+	}
+	if c.JSON {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(r)
+	}
+	_, err = fmt.Print(c.text(p.describe(program, plan), r))
+	return err
+}
+
+// text answers the question that was asked, or gives the whole report if none was.
+func (c *planCommand) text(headline string, r planReport) string {
+	text := headline + "\n"
+	if r.Fit != nil {
+		text = r.Fit.String() + "\n\n" + text
+	}
+	if r.Why != nil {
+		text += "\n" + report.Tell(c.Why, *r.Why)
+	}
+	if c.Tradeoff {
+		text += report.TradeoffTable(r.Tradeoff)
+	}
+	if r.Why == nil && !c.Tradeoff {
+		text += "\n" + r.String()
+	}
+	return text
+}
+
+func (p *planning) overheads() []report.Overhead {
+	const (
+		process = 48 << 20
+		context = 512 << 20
+	)
+	outside := []report.Overhead{{What: "the tc process, its kernels and its batches, on the host", Bytes: process}}
+	if p.backend.arch != "" {
+		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: context})
+	}
+	return append(outside, report.Overhead{What: "scratch for each thread, at most", Bytes: cpu.ScratchBytes})
+}

@@ -1,0 +1,58 @@
+package build
+
+import (
+	"errors"
+	"math"
+)
+
+// ErrInvalid is what a size function of Largest returns for a value that the program refuses.
+var ErrInvalid = errors.New("not a value that the program takes")
+
+// Largest finds the largest positive value whose size is within a budget, or 0 if there is none.
+// Sizes must grow with the value, and each takes a plan to know, so it interpolates from start.
+func Largest(start, budget int, size func(value int) (int, error)) (int, error) {
+	const (
+		most = math.MaxInt32
+		gap  = 128 // the furthest that valid values lie apart: a width must be a multiple of the heads, say
+	)
+	type point struct{ value, size int }
+	var fits, before point
+	over := point{value: most + 1} // no value from this one on fits
+	for value, tries := max(start, 1), 0; fits.value+1 < over.value; tries++ {
+		valid := value
+		bytes, err := size(valid)
+		for errors.Is(err, ErrInvalid) && valid-1 > max(fits.value, value-gap) {
+			valid--
+			bytes, err = size(valid)
+		}
+		switch {
+		case errors.Is(err, ErrInvalid) && valid-1 == fits.value && value+1 < over.value && value-fits.value < gap:
+			value++ // nothing between is valid, so look further
+			continue
+		case errors.Is(err, ErrInvalid):
+			over = point{value: valid}
+		case err != nil:
+			return 0, err
+		case bytes > budget:
+			over = point{valid, bytes}
+		case valid > fits.value:
+			before, fits = fits, point{valid, bytes}
+		}
+		// The line through the nearest two sizes; now and then the middle, in case they mislead.
+		other, guess := over, 8*float64(fits.value)
+		if other.size == 0 {
+			other = before
+		}
+		if other.value > 0 && fits.value > 0 && other.size != fits.size {
+			slope := float64(other.size-fits.size) / float64(other.value-fits.value)
+			guess = min(guess, float64(fits.value)+float64(budget-fits.size)/slope)
+		}
+		if over.value <= most && (fits.value == 0 || over.size == 0 || tries%3 == 2) {
+			guess = float64(fits.value+over.value) / 2
+		} else if over.value > most && tries > 3 {
+			guess = max(guess, float64(fits.value+1<<(tries-3)))
+		}
+		value = min(max(int(min(guess, most)), fits.value+1), over.value-1)
+	}
+	return fits.value, nil
+}

@@ -1,0 +1,63 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// groupBy gathers items with equal keys, in the order in which the keys first appear.
+func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		i, ok := index[k]
+		if !ok {
+			i, groups = len(groups), append(groups, nil)
+			index[k] = i
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}
+
+func bytesOf(stays []stay) (bytes int) {
+	for _, s := range stays {
+		bytes += s.bytes
+	}
+	return bytes
+}
+
+func largestFirst(groups [][]stay) [][]stay {
+	slices.SortStableFunc(groups, func(a, b []stay) int { return cmp.Compare(bytesOf(b), bytesOf(a)) })
+	return groups
+}
+
+// folded writes a path's list positions as *, so that repeated layers are one.
+func folded(path string) string {
+	parts := strings.Split(path, ".")
+	for i, part := range parts {
+		if part != "" && strings.Trim(part, "0123456789") == "" {
+			parts[i] = "*"
+		}
+	}
+	return strings.Join(parts, ".")
+}
+
+// contents names the tensors of a group, as in "f32[64, 128] x 512, and 3 more".
+func contents(stays []stay) string {
+	types := largestFirst(groupBy(stays, func(s stay) string { return s.Type.String() }))
+	text := types[0][0].Type.String() + times(len(types[0]))
+	if rest := len(stays) - len(types[0]); rest > 0 {
+		text += fmt.Sprintf(", and %d more", rest)
+	}
+	return text
+}
+
+func times(n int) string {
+	if n == 1 {
+		return ""
+	}
+	return fmt.Sprint(" x ", n)
+}
