@@ -89,7 +89,7 @@ func (g *graph) reorder(given schedule, style orderStyle) schedule {
 	return o.order
 }
 
-// onlyAllocates holds for a source, and for a cheap value that is made again for the backward pass.
+// onlyAllocates holds for a source, and for a backward operation whose reads stay live anyway.
 func (o *orderer) onlyAllocates(u id) bool {
 	n, op := &o.ops[u], &o.problem.Ops[u]
 	if len(n.succs) == 0 || len(n.writes) == 0 || len(n.writes) < len(op.Writes) {
@@ -100,7 +100,7 @@ func (o *orderer) onlyAllocates(u id) bool {
 		v := &o.values[b]
 		private := o.deferred[v.writer] && len(v.readers) == 1
 		outlives := v.readers[len(v.readers)-1] >= n.succs[0]
-		if !private && (!outlives || !op.Backward || n.once) {
+		if !private && (!outlives || !op.Backward) {
 			held += v.size
 		}
 	}
@@ -168,6 +168,9 @@ func (o *orderer) frees(u id) bool {
 	n := &o.ops[u]
 	allocated := o.bytes(n.writes)
 	credit := o.credit(u, o.share || allocated == 0, 2)
+	if n.once && !slices.ContainsFunc(n.reads, func(b id) bool { return !o.replayable(b) }) {
+		allocated *= 4 // it trades values that a budget could drop for ones that it cannot
+	}
 	return credit > 0 && credit >= allocated
 }
 
