@@ -93,7 +93,7 @@ func (w winogradConv) source() source {
 	t := w.start()
 	t.define("M", w.m, "N", w.n, "K", w.k, "MC", w.mc, "NC", w.nc, "KC", w.kc, "STORES_A", w.storesA, "STORES_B", w.storesB)
 	t.defineByMachine([]string{"MR", "NV"}, func(m machine) []int {
-		best := m.registerTile(w.mc, w.nc, func(t registerTile) bool { return w.nc%(t.vectors*m.lanes) == 0 })
+		best := m.registerTiles(w.mc, w.nc, func(t registerTile) bool { return w.nc%(t.vectors*m.lanes) == 0 })[0]
 		return []int{best.rows, best.vectors}
 	})
 	var phases []phase

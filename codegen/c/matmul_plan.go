@@ -1,7 +1,9 @@
 package c
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"tc/internal/kernel"
 	"tc/internal/tensor"
@@ -58,18 +60,20 @@ func (t registerTile) cycles() float64 {
 // mostRows of a tile is the ways of a first-level cache, because rows that lie a page apart share one set.
 const mostRows = 8
 
-// registerTile picks, of the tiles that are allowed, the one that covers rows by columns soonest.
-func (m machine) registerTile(rows, columns int, allowed func(registerTile) bool) (best registerTile) {
-	least := math.Inf(1)
+// registerTiles lists, of the tiles that are allowed, the few that cover rows by columns soonest, best first.
+func (m machine) registerTiles(rows, columns int, allowed func(registerTile) bool) (tiles []registerTile) {
 	for vectors := 1; vectors <= 4+oneIf(columns <= 10*m.lanes); vectors++ {
 		for height := 1; height <= min(rows, mostRows, (m.registers-1)/vectors-1); height++ {
-			t := registerTile{height, vectors}
-			if cycles := float64(ceilDiv(rows, height)*ceilDiv(columns, vectors*m.lanes)) * t.cycles(); cycles < least && allowed(t) {
-				best, least = t, cycles
+			if t := (registerTile{height, vectors}); allowed(t) {
+				tiles = append(tiles, t)
 			}
 		}
 	}
-	return best
+	cycles := func(t registerTile) float64 {
+		return float64(ceilDiv(rows, t.rows)*ceilDiv(columns, t.vectors*m.lanes)) * t.cycles()
+	}
+	slices.SortStableFunc(tiles, func(a, b registerTile) int { return cmp.Compare(cycles(a), cycles(b)) })
+	return tiles[:min(len(tiles), 3)]
 }
 
 // dots reports whether the product is so thin that its vectors had better run along the depth.
@@ -77,14 +81,18 @@ func (p product) dots() bool {
 	return p.n <= 4 && p.k >= 64 && (p.a.gathered || p.a.step == 1) && !p.b.gathered
 }
 
-func (p product) registerTile(m machine) registerTile {
+func (p product) registerTiles(m machine) []registerTile {
 	if p.dots() {
-		return registerTile{min(p.m, 4, (m.registers-1)/p.n-1), 1}
+		return []registerTile{{min(p.m, 4, (m.registers-1)/p.n-1), 1}}
 	}
-	return m.registerTile(p.m, p.n, func(t registerTile) bool {
+	tiles := m.registerTiles(p.m, p.n, func(t registerTile) bool {
 		// The rows of a transposed A are taken in whole cache lines, and few of them.
 		return !p.transposesA() || p.m < 4*lineFloats || wholeLines(t.rows) <= 3*lineFloats
 	})
+	if p.m > 64*mostRows { // there are tasks enough for any tile to share out evenly
+		return tiles[:1]
+	}
+	return tiles
 }
 
 // wholeLines is the fewest floats that fill both tiles of so many rows and cache lines.
@@ -92,25 +100,37 @@ func wholeLines(rows int) int { return rows * lineFloats / gcd(rows, lineFloats)
 
 // plan picks the blocking that a model of the machine finds fastest.
 func (p product) plan(m machine) (best blocking) {
-	t := p.registerTile(m)
-	width := t.vectors * m.lanes
 	least := math.Inf(1)
-	for _, b := range p.copies(t, width) {
-		for _, depth := range []int{p.k, 1024, 512, 256, 128, 64} {
-			b.kc = min(p.k, roundUp(ceilDiv(p.k, ceilDiv(p.k, depth)), lineFloats))
-			for _, b.nc = range evenSizes(p.n, width) {
-				for _, b.mc = range evenSizes(p.m, b.ac) {
-					if !p.fits(m, b) {
-						continue
-					}
-					if cost := p.cost(m, b); cost < least {
-						best, least = b, cost
+	for _, t := range p.registerTiles(m) {
+		widths := evenSizes(p.n, t.vectors*m.lanes)
+		for _, b := range p.copies(t, t.vectors*m.lanes) {
+			heights := evenSizes(p.m, b.ac)
+			for _, b.kc = range p.depths() {
+				for _, b.nc = range widths {
+					for _, b.mc = range heights {
+						if !p.fits(m, b) {
+							continue
+						}
+						if cost := p.cost(m, b); cost < least {
+							best, least = b, cost
+						}
 					}
 				}
 			}
 		}
 	}
 	return best
+}
+
+// depths lists the depths of a pass that are worth a look.
+func (p product) depths() []int {
+	depths := []int{p.k}
+	for most := 1024; most >= 128; most /= 2 {
+		if most < p.k {
+			depths = append(depths, roundUp(ceilDiv(p.k, ceilDiv(p.k, most)), lineFloats))
+		}
+	}
+	return depths
 }
 
 // copies lists the ways to copy the operands, or to leave them where they lie.
@@ -180,8 +200,9 @@ func setSpan(stride int) int { return stride & -stride }
 // cost adds up a product's cycles on a few numbers of cores. The few weigh most, as they take longest.
 func (p product) cost(m machine, b blocking) (cycles float64) {
 	const (
-		taskCycles = 150 // to claim one and to start it
-		passCycles = 1.5 // for a vector of sums to be stored and loaded again
+		taskCycles   = 600 // to claim one and to start it
+		remoteCycles = 4   // for a cache line that another core wrote
+		passCycles   = 1.5 // for a vector of sums to be stored and loaded again
 	)
 	width := b.vectors * m.lanes
 	strips, rowBlocks := ceilDiv(p.n, b.nc), ceilDiv(p.m, b.mc)
@@ -193,10 +214,14 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.m*p.k)
 	block := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
 
+	// Other kernels share out rows. Cores that share out columns fetch rows from each other's caches.
+	if strips > 1 && !p.transposesA() {
+		cycles = remoteCycles * float64(p.jobs*p.m) * (depth + float64(p.n)/2) / lineFloats
+	}
 	tasks := p.jobs * strips * rowBlocks
-	for _, cores := range []int{2, 4, 8, 32} {
-		// The last to finish is about half a task behind the others.
-		own := float64(ceilDiv(tasks, cores))
+	for _, threads := range [...]int{2, 4, 8, 32} {
+		// The last to finish is a part of a task behind the others.
+		own := float64(ceilDiv(tasks, threads))
 		blocks := own
 		if passes == 1 {
 			blocks = math.Ceil(own / float64(rowBlocks))

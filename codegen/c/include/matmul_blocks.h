@@ -55,6 +55,11 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
     i64 left = strip % STRIPS * NC, right = MIN(left + NC, N);
     float *b_copy = thread->scratch, *a_copy = b_copy + B_FLOATS, *all_sums = a_copy + A_FLOATS;
 
+    if (ONE_PASS && ROUNDS > 1 && NC <= 512 && thread->held < 0) { // no tile has asked for what the first ones finish
+        NO_UNROLL for (i64 row = top; row < top + MR; row++) {
+            NO_UNROLL for (i64 column = left; column < right; column += LINE_FLOATS) k_warm(&job, row, column);
+        }
+    }
     i64 step = 0;
     do {
         i64 depth = MIN(KC, job.depth - step);

@@ -23,9 +23,9 @@
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
 _Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BYTES, "the blocks fit a thread's scratch");
 
-#define ROUNDS (LOOKS_AHEAD ? MR : 1)
+#define ROUNDS (DOTS || KC < 4 * MR ? 1 : MR)
 // Where A lies along its steps, each round streams in one row of the next tile.
-#define TILE_STREAMS (LOOKS_AHEAD && !PACKS_A && A_STEP == 1 ? MR : 0)
+#define TILE_STREAMS (ROUNDS > 1 && !PACKS_A && A_STEP == 1 ? MR : 0)
 
 // What comes after a tile. The tiles that use one block of an operand take turns to fetch the next.
 typedef struct {
@@ -38,16 +38,16 @@ typedef struct {
 } k_ahead;
 
 INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
-    if (!LOOKS_AHEAD) return 0;
+    if (ROUNDS == 1) return 0;
     if (ONE_PASS || ahead->finishes) {
         UNROLL for (i64 j = 0; j < NR; j += LINE_FLOATS) k_warm(ahead->job, ahead->row + round, ahead->column + j);
     }
     const i64 size = sizeof(B_TYPE), a_size = sizeof(A_TYPE), b_turns = (ONE_PASS ? M : MC) * PANELS;
-    if (!GATHERS_B && ahead->b) {
+    if (LOOKS_AHEAD && !GATHERS_B && ahead->b) {
         if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, ahead->b_turn + round, b_turns);
         else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, ahead->b_turn + round, b_turns);
     }
-    if (A_BY_STEPS) fetch_share(ahead->a, KC, AC * a_size, A_STEP * a_size, ahead->a_turn + round, AC * PANELS);
+    if (LOOKS_AHEAD && A_BY_STEPS) fetch_share(ahead->a, KC, AC * a_size, A_STEP * a_size, ahead->a_turn + round, AC * PANELS);
     else if (PACKS_A && A_STEP == 1) fetch_share(ahead->a, AC, KC * a_size, A_ROW * a_size, ahead->a_turn + round, AC * PANELS);
     return (const float *)(ahead->a + round * A_ROW);
 }
