@@ -22,17 +22,7 @@ func Target(arch Arch) *kernel.Target {
 			}
 			return workspace(k)
 		},
-		Seconds:  seconds,
+		Seconds:  func(k *kernel.Kernel) float64 { return seconds(k, arch) },
 		Reserved: func(inputs int) int { return arch.BlasWorkspace() + (inputs+align-1)/align*align },
 	}
-}
-
-// seconds is a roofline with an A100's published rates. The planner needs only the ratios.
-func seconds(k *kernel.Kernel) float64 {
-	const launch, bytesPerSecond = 2e-6, 1.5e12
-	flopsPerSecond := 19e12
-	if k.Heavy != nil && k.Operands[0].DType.Size() == 2 {
-		flopsPerSecond = 312e12
-	}
-	return launch + max(k.FLOPs()/flopsPerSecond, float64(k.Bytes())/bytesPerSecond)
 }

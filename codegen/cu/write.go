@@ -1,15 +1,256 @@
 package cu
 
 import (
-	"errors"
+	"embed"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
+	"tc/internal/tensor"
 )
 
+//go:embed kernels
+var kernels embed.FS
+
+const (
+	warp = 32
+	// usualThreads is a block's size where nothing asks for another.
+	usualThreads = 256
+	// processors is how many multiprocessors a launch should keep busy: an A100 has 108, and an H100 132.
+	processors = 128
+	// packBytes is the most that one instruction loads or stores.
+	packBytes = 16
+)
+
+// A writer prints one kernel: its shapes as constants, the files of kernels/ that use them, and its entries.
+type writer struct {
+	clike.Text
+	k         *kernel.Kernel
+	precision kernel.Precision
+	arch      Arch
+	threads   int // in a block of any entry
+	entries   []Entry
+}
+
 // write gives the source, less the intrinsics, of a kernel that cuBLAS does not take.
-func write(*kernel.Kernel, kernel.Precision, Arch) (Code, error) {
-	return Code{}, errors.New("no CUDA source for it")
+func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
+	if k.Loop != nil && slices.Contains(k.Loop.Axes, kernel.Axis{}) {
+		return Code{}, nil
+	}
+	w := &writer{k: k, precision: precision, arch: arch}
+	switch heavy := k.Heavy.(type) {
+	case nil:
+		w.loop()
+	case *kernel.MatMul:
+		w.matMul(heavy)
+	case *kernel.Conv:
+		w.conv(heavy)
+	case *kernel.Attention:
+		w.attention(heavy)
+	case *kernel.ScatterAdd:
+		w.scatterAdd(heavy)
+	case *kernel.Scan:
+		w.scan(heavy)
+	case *kernel.TopK:
+		w.topK(heavy)
+	default:
+		return Code{}, fmt.Errorf("no CUDA source for %T", heavy)
+	}
+	for _, entry := range w.entries {
+		if entry.Grid[0] > math.MaxInt32 {
+			return Code{}, fmt.Errorf("it needs %d blocks, which is more than a GPU can launch", entry.Grid[0])
+		}
+	}
+	if len(w.entries) == 0 {
+		return Code{}, nil
+	}
+	return Code{Source: w.String(), Entries: w.entries, Workspace: workspace(k)}, nil
 }
 
 // workspace is the Workspace of the code that write gives.
-func workspace(*kernel.Kernel) int { return 0 }
+func workspace(k *kernel.Kernel) int {
+	switch heavy := k.Heavy.(type) {
+	case *kernel.Conv:
+		return convWorkspace(k, heavy)
+	case *kernel.Attention:
+		if heavy.Gradient {
+			return heavy.Batch * heavy.Heads * heavy.Queries * tensor.F32.Size()
+		}
+	}
+	return 0
+}
+
+// begin prints what every source starts with. Positions are 32-bit, which is much the faster, unless
+// an operand or one of the given counts is too large for that.
+func (w *writer) begin(threads int, counts ...int) {
+	const roomy = 1 << 30 // a block may count past an end before it checks
+	for _, operand := range w.k.Operands {
+		counts = append(counts, operand.High-operand.Low)
+	}
+	if slices.Max(counts) < roomy {
+		w.Line("typedef u32 Count;\ntypedef int Offset;")
+	} else {
+		w.Line("typedef u64 Count;\ntypedef i64 Offset;")
+	}
+	w.threads = threads
+	w.constants("int", "Threads", threads)
+	w.include("access")
+}
+
+func (w *writer) include(names ...string) {
+	for _, name := range names {
+		text, err := kernels.ReadFile("kernels/" + name + ".cuh")
+		if err != nil {
+			panic(err)
+		}
+		w.Line("\n%s", text)
+	}
+}
+
+// constants declares each name and value in turn.
+func (w *writer) constants(cType string, pairs ...any) {
+	var list []string
+	for pair := range slices.Chunk(pairs, 2) {
+		value := pair[1]
+		if f, ok := value.(float32); ok {
+			value = strconv.FormatFloat(float64(f), 'e', -1, 32) + "f"
+		}
+		list = append(list, fmt.Sprintf("%s = %v", pair[0], value))
+	}
+	w.Line("constexpr %s %s;", cType, strings.Join(list, ", "))
+}
+
+// entry prints a __global__ function, whose operands are p0, p1... and whose scalars are s0, s1...
+func (w *writer) entry(part string, blocks, shared int, body func()) {
+	if blocks == 0 {
+		return
+	}
+	var parameters []string
+	for i, operand := range w.k.Operands {
+		parameter := cType(operand.DType) + "*"
+		if !operand.Written {
+			parameter = "const " + parameter
+		}
+		if !w.inPlace(i) {
+			parameter += " __restrict__"
+		}
+		parameters = append(parameters, fmt.Sprintf("%s p%d", parameter, i))
+	}
+	for i := range w.k.Scalars {
+		parameters = append(parameters, fmt.Sprintf("u64 s%d", i))
+	}
+	name := "tc_" + w.k.Name() + part
+	w.Line(`extern "C" __global__ void __launch_bounds__(%d) %s(%s, void* workspace) {`, w.threads, name, strings.Join(parameters, ", "))
+	body()
+	w.CloseTo(0)
+	w.entries = append(w.entries, Entry{Name: name, Grid: [3]int{blocks, 1, 1}, Block: [3]int{w.threads, 1, 1}, Shared: shared})
+}
+
+// call prints an entry that is one statement.
+func (w *writer) call(part string, blocks, shared int, format string, args ...any) {
+	w.entry(part, blocks, shared, func() { w.Line(format, args...) })
+}
+
+// blocksFor is how many blocks give each of so many things a thread.
+func (w *writer) blocksFor(things int) int { return clike.CeilDiv(things, w.threads) }
+
+// inPlace reports whether an operand may be the same memory as another, with one of the two written.
+func (w *writer) inPlace(operand int) bool {
+	if w.k.Loop == nil {
+		return false
+	}
+	for _, store := range w.k.Loop.Body {
+		if store.Op != kernel.Store {
+			continue
+		}
+		for _, load := range w.k.Loop.Body {
+			if load.Op == kernel.Load && (load.Operand == operand || store.Operand == operand) &&
+				w.size(load.Operand) == w.size(store.Operand) && slices.Equal(load.Strides, store.Strides) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// size is the bytes of an operand's element.
+func (w *writer) size(operand int) int { return w.k.Operands[operand].DType.Size() }
+
+// packs reports whether runs of n elements along an axis, which start at multiples of n, are dense and aligned.
+func (w *writer) packs(v kernel.View, axis, n int) bool {
+	for other, stride := range v.Strides {
+		if other != axis && stride*w.size(v.Operand)%min(n*w.size(v.Operand), packBytes) != 0 {
+			return false
+		}
+	}
+	return w.k.Operands[v.Operand].Aligned && v.Strides[axis] == 1
+}
+
+// whole reports whether a view can be moved 16 bytes at a time along an axis of the given length.
+func (w *writer) whole(v kernel.View, axis, length int) bool {
+	n := packBytes / w.size(v.Operand)
+	return length%n == 0 && w.packs(v, axis, n)
+}
+
+// offsetFunction prints a function from positions to an offset. Each position counts through one group of axes.
+func (w *writer) offsetFunction(name string, shape tensor.Shape, strides []int, groups ...[]int) {
+	var parameters, terms []string
+	for i, axes := range groups {
+		parameters = append(parameters, fmt.Sprintf("Count i%d", i))
+		var sizes, steps []int // with neighbours that one stride walks made one
+		for _, axis := range axes {
+			if last := len(sizes) - 1; last >= 0 && steps[last] == shape[axis]*strides[axis] {
+				sizes[last], steps[last] = sizes[last]*shape[axis], strides[axis]
+			} else if shape[axis] > 1 {
+				sizes, steps = append(sizes, shape[axis]), append(steps, strides[axis])
+			}
+		}
+		for j, position := range digits(fmt.Sprintf("i%d", i), sizes) {
+			if steps[j] != 0 {
+				terms = append(terms, fmt.Sprintf("Offset(%s) * %d", position, steps[j]))
+			}
+		}
+	}
+	if terms == nil {
+		terms = []string{"0"}
+	}
+	w.Line("INLINE Offset %s(%s) { return %s; }", name, strings.Join(parameters, ", "), strings.Join(terms, " + "))
+}
+
+// digits takes apart a number that counts through axes of these sizes, outermost first.
+func digits(number string, sizes []int) []string {
+	positions := make([]string, len(sizes))
+	after := 1
+	for i, size := range slices.Backward(sizes) {
+		if positions[i] = number; after > 1 {
+			positions[i] += fmt.Sprintf(" / %d", after)
+		}
+		if i > 0 {
+			positions[i] += fmt.Sprintf(" %% %d", size)
+		}
+		after *= size
+	}
+	return positions
+}
+
+// firstAxes lists the axes below n.
+func firstAxes(n int) []int {
+	axes := make([]int, n)
+	for i := range axes {
+		axes[i] = i
+	}
+	return axes
+}
+
+// cType is the type of an element in memory.
+func cType(d tensor.DType) string {
+	return [...]string{tensor.Bool: "bool", tensor.U8: "u8", tensor.I32: "int", tensor.F32: "float", tensor.BF16: "bf16"}[d]
+}
+
+// powerOfTwo is the least one that is at least n, kept between two others.
+func powerOfTwo(n, low, high int) int { return min(max(1<<bits.Len(uint(max(n, 1)-1)), low), high) }

@@ -1,0 +1,109 @@
+// The gradient takes two launches, one that owns queries and one that owns keys. Each makes the
+// weights again, and so no sum is shared between blocks.
+
+// A row's mean, under its weights, of the gradient by those weights. Four lanes share the work.
+template <class Out, class DOut> INLINE float mean_gradient(Out out, DOut d_out, Head head, int query) {
+    constexpr int Run = Out::Whole && DOut::Whole ? Packed : 1;
+    float sum = 0;
+    for (int column = threadIdx.x % 4 * Run; column < Width && query < Queries; column += 4 * Run) {
+        float x[Run], y[Run];
+        load(x, out.at(head, query, column));
+        load(y, d_out.at(head, query, column));
+        EACH(e, Run) sum = fmaf(x[e], y[e], sum);
+    }
+    return row_sum(sum);
+}
+
+// Also leaves each row's mean_gradient in means.
+template <class Q, class K, class V, class Mask, class Out, class DOut, class DQ>
+INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, const float* log_sums, float* means, DQ d_q) {
+    const QueryShare share;
+    Element* room = reinterpret_cast<Element*>(dynamic_shared());
+    Panel<BlockRows, Queries, Depth, PaddedDepth> queries(room);
+    Panel<BlockRows, Queries, Width, PaddedWidth> gradients(room);
+    Panel<Step, Keys, Depth, PaddedDepth> keys(room);
+    Panel<Step, Keys, Width, PaddedWidth> values(room);
+    queries.fetch_rows(q, share, share.first);
+    gradients.fetch_rows(d_out, share, share.first);
+    values.fetch_rows(v, share.of_keys(), 0);
+
+    float log_sum[Scores::Down], mean[Scores::Down];
+    EACH(i, Scores::Down) {
+        const int query = share.row(i);
+        log_sum[i] = query < Queries ? log_sums[share.query_number(query)] : INF;
+        mean[i] = mean_gradient(out, d_out, share, query);
+        if (share.slice == 0 && threadIdx.x % 4 == 0 && query < Queries) means[share.query_number(query)] = mean[i];
+    }
+
+    Sums<WarpRows, DepthSlice> result;
+#pragma unroll 1
+    for (int first = 0; first < keys_seen(share); first += Step) {
+        hand_over();
+        keys.fetch_rows(k, share.of_keys(), first);
+        Scores by_weight, s;
+        multiply<PaddedWidth, true, true>(by_weight, gradients, share.warp_row, values, 0);
+        hand_over();
+        if (first + Step < keys_seen(share)) values.fetch_rows(v, share.of_keys(), first + Step);
+        multiply<PaddedDepth, true, true>(s, queries, share.warp_row, keys, 0);
+
+        const Patch<false> patch{share, share.first + share.warp_row, first};
+        patch.to_scores(s, mask);
+        EACH_SUM(i, j, s) s.at[i][j] = __expf(s.at[i][j] - log_sum[i]) * (patch.keep(i, j, random) * by_weight.at[i][j] - mean[i]);
+        multiply_held(result, s, keys, share.slice * DepthSlice);
+    }
+    EACH_SUM(i, j, result) result.at[i][j] *= Scale;
+    share.put<Depth>(d_q, result);
+}
+
+// Walks the queries of every head that reads the block's keys. Its scores are transposed.
+template <class Q, class K, class V, class Mask, class DOut, class DK, class DV>
+INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out, const float* log_sums, const float* means, DK d_k, DV d_v) {
+    static_assert(Step <= Threads, "a thread fetches each query's statistics");
+    __shared__ float2 statistics[Step];  // a query's log sum and mean
+    const Share<KeyHeads, Keys, false> share;
+    Element* room = reinterpret_cast<Element*>(dynamic_shared());
+    Panel<BlockRows, Keys, Depth, PaddedDepth> keys(room);
+    Panel<BlockRows, Keys, Width, PaddedWidth> values(room);
+    Panel<Step, Queries, Depth, PaddedDepth> queries(room);
+    Panel<Step, Queries, Width, PaddedWidth> gradients(room);
+
+    auto head_at = [&](int turn) { return Head{share.batch, share.head * HeadsPerKey + turn % HeadsPerKey}; };
+    auto query_at = [](int turn) { return turn / HeadsPerKey * Step; };
+    constexpr int Turns = (Queries + Step - 1) / Step * HeadsPerKey;
+    int turn = Causal ? share.first / Step * HeadsPerKey : 0;
+    keys.fetch_rows(k, share, share.first);
+    values.fetch_rows(v, share, share.first);
+    queries.fetch_rows(q, head_at(turn), query_at(turn));
+
+    Sums<WarpRows, DepthSlice> by_key;
+    Sums<WarpRows, WidthSlice> by_value;
+#pragma unroll 1
+    for (; turn < Turns; turn++) {
+        const Patch<true> patch{head_at(turn), query_at(turn), share.first + share.warp_row};
+        hand_over();
+        gradients.fetch_rows(d_out, patch.head, patch.first_query);
+        const int query = patch.first_query + threadIdx.x;
+        const Count number = patch.head.query_number(query);
+        const float2 fetched = threadIdx.x < Step && query < Queries ? make_float2(log_sums[number], means[number]) : make_float2(INF, 0);
+        Scores s, by_score;
+        multiply<PaddedDepth, true, true>(s, keys, share.warp_row, queries, 0);
+        if (threadIdx.x < Step) statistics[threadIdx.x] = fetched;
+        hand_over();
+        multiply<PaddedWidth, true, true>(by_score, values, share.warp_row, gradients, 0);
+
+        patch.to_scores(s, mask);
+        EACH_SUM(i, j, s) {
+            const float2 of_query = statistics[column_of(j)];
+            const float weight = __expf(s.at[i][j] - of_query.x), keep = patch.keep(i, j, random);
+            by_score.at[i][j] = weight * (keep * by_score.at[i][j] - of_query.y);
+            s.at[i][j] = weight * keep;
+        }
+        multiply_held(by_key, by_score, queries, share.slice * DepthSlice);
+        __syncthreads();
+        if (turn + 1 < Turns) queries.fetch_rows(q, head_at(turn + 1), query_at(turn + 1));
+        multiply_held(by_value, s, gradients, share.slice * WidthSlice);
+    }
+    EACH_SUM(i, j, by_key) by_key.at[i][j] *= Scale;
+    share.put<Depth>(d_k, by_key);
+    share.put<Width>(d_v, by_value);
+}

@@ -1,0 +1,109 @@
+// A convolution's three roles, each as a Problem. The image is [Samples, ImageH, ImageW, Groups * Inputs],
+// and the features are [Samples, FeatureH, FeatureW, Groups * Outputs]. Here a filter is channels-last
+// like them, [Groups * Outputs, Taps, Inputs].
+constexpr Count Taps = FilterH * FilterW, Patch = Taps * Inputs, Weights = Groups * Outputs * Patch;
+
+// Where a weight of the program's filter, [Groups * Outputs, Inputs, Taps], is in a channels-last one.
+INLINE Count channels_last(Count weight) { return weight / Patch * Patch + weight % Taps * Inputs + weight % Patch / Taps; }
+
+INLINE void pack_filter(const Element* filter, Element* packed) {
+    const Count weight = thread_number<Threads>();
+    if (weight < Weights) packed[channels_last(weight)] = filter[weight];
+}
+
+template <Count Height, Count Width, Count Channels> INLINE Place pixel_place(Count sample, int y, int x, Count channel) {
+    return {Offset(((sample * Height + y) * Width + x) * Channels + channel), u32(y) < Height && u32(x) < Width};
+}
+
+// An element of the patch of the image under a pixel of the features.
+INLINE Place in_patch(Count group, Count pixel, Count element) {
+    const int tap = element / Inputs;
+    const int y = int(pixel / FeatureW % FeatureH) * StrideH - PaddingH + tap / FilterW * DilationH;
+    const int x = int(pixel % FeatureW) * StrideW - PaddingW + tap % FilterW * DilationW;
+    return pixel_place<ImageH, ImageW, Groups * Inputs>(pixel / FeatureW / FeatureH, y, x, group * Inputs + element % Inputs);
+}
+
+// Patches times the filter. A batch is a group.
+struct MakeFeatures {
+    static constexpr Count depth = Patch;
+    Count group;
+
+    INLINE MakeFeatures(Count batch) : group(batch % Groups) {}
+    INLINE Place left(Count pixel, Count k) const { return in_patch(group, pixel, k); }
+    INLINE Place right(Count output, Count k) const { return {Offset((group * Outputs + output) * Patch + k), true}; }
+    template <class Epilogue> INLINE void finish(Count pixel, Count output, const float (&sums)[Run], Epilogue epilogue) const {
+        epilogue(pixel, group * Outputs + output, sums);
+    }
+};
+
+__device__ constexpr int gcd(int a, int b) { return b ? gcd(b, a % b) : a; }
+
+// The image's positions on one axis that are equal modulo the stride. Only every so many taps reach them.
+template <int Filter, int Stride, int Padding, int Dilation> struct Phase {
+    static constexpr int Apart = Stride / gcd(Stride, Dilation), Most = (Filter + Apart - 1) / Apart;
+    int phase, first = 0, taps = 0;  // taps is Most, one fewer, or 0
+
+    INLINE Phase(int phase) : phase(phase) {
+        for (int tap = 0; tap < Apart && tap < Filter; tap++)
+            if ((phase + Padding - tap * Dilation) % Stride == 0) first = tap, taps = (Filter - tap + Apart - 1) / Apart;
+    }
+    INLINE u32 over_taps(u32 n) const { return Most == 1 || taps == Most ? n / Most : n / max(Most - 1, 1); }
+    INLINE int tap(int nth) const { return first + nth * Apart; }
+    INLINE int in_image(int position) const { return position * Stride + phase; }
+    INLINE int in_features(int position, int nth) const {
+        return position + (phase + Padding - first * Dilation) / Stride - nth * (Apart * Dilation / Stride);
+    }
+};
+
+// Features times the filter. A batch is a group and a phase on each axis, so a stride multiplies no zeros.
+struct MakeImage {
+    static constexpr Count Height = (ImageH + StrideH - 1) / StrideH, Width = (ImageW + StrideW - 1) / StrideW;
+    Count group;
+    Phase<FilterH, StrideH, PaddingH, DilationH> down;
+    Phase<FilterW, StrideW, PaddingW, DilationW> across;
+    Count depth;
+
+    INLINE MakeImage(Count batch)
+        : group(batch % Groups), down(batch / Groups / StrideW % StrideH), across(batch / Groups % StrideW),
+          depth(down.taps * across.taps * Outputs) {}
+    INLINE int2 nth_taps(Count k) const {
+        const u32 y = across.over_taps(k / Outputs);
+        return make_int2(k / Outputs - y * across.taps, y);
+    }
+    INLINE Place left(Count pixel, Count k) const {
+        const int2 nth = nth_taps(k);
+        const int y = down.in_features(pixel / Width % Height, nth.y), x = across.in_features(pixel % Width, nth.x);
+        return pixel_place<FeatureH, FeatureW, Groups * Outputs>(pixel / Width / Height, y, x, group * Outputs + k % Outputs);
+    }
+    INLINE Place right(Count input, Count k) const {
+        const int2 nth = nth_taps(k);
+        const Count tap = down.tap(nth.y) * FilterW + across.tap(nth.x);
+        return {Offset((group * Outputs + k % Outputs) * Patch + tap * Inputs + input), true};
+    }
+    template <class Epilogue> INLINE void finish(Count pixel, Count input, const float (&sums)[Run], Epilogue epilogue) const {
+        const Place place = pixel_place<ImageH, ImageW, 1>(pixel / Width / Height, down.in_image(pixel / Width % Height), across.in_image(pixel % Width), 0);
+        if (place.inside) epilogue(place.at, group * Inputs + input, sums);
+    }
+};
+
+// Features times patches. A batch is a group and one Part of the pixels, and leaves its own sums for add_parts.
+struct MakeFilter {
+    static constexpr Count Pixels = Count(Samples) * FeatureH * FeatureW, Parts = (Pixels + Part - 1) / Part;
+    Count group, part, depth;
+
+    INLINE MakeFilter(Count batch) : group(batch % Groups), part(batch / Groups), depth(min(Count(Part), Pixels - part * Part)) {}
+    INLINE Place left(Count output, Count k) const { return {Offset(((part * Part + k) * Groups + group) * Outputs + output), true}; }
+    INLINE Place right(Count element, Count k) const { return in_patch(group, part * Part + k, element); }
+    INLINE void finish(Count output, Count element, const float (&sums)[Run], float* parts) const {
+        store(parts + part * Weights + (group * Outputs + output) * Patch + element, sums);
+    }
+};
+
+template <class Epilogue> INLINE void add_parts(const float* parts, Epilogue epilogue) {
+    const Count weight = thread_number<Threads>();
+    if (weight >= Weights) return;
+    float sum[1] = {};
+#pragma unroll 8
+    for (Count part = 0; part < MakeFilter::Parts; part++) sum[0] += parts[part * Weights + channels_last(weight)];
+    epilogue(weight / Patch, weight % Patch, sum);
+}

@@ -1,0 +1,45 @@
+// The elementwise primitives. Integers wrap.
+INLINE float fn_neg(float x) { return -x; }
+INLINE float fn_abs(float x) { return fabsf(x); }
+INLINE float fn_exp(float x) { return expf(x); }
+INLINE float fn_log(float x) { return logf(x); }
+INLINE float fn_log1p(float x) { return log1pf(x); }
+INLINE float fn_sqrt(float x) { return sqrtf(x); }
+INLINE float fn_sin(float x) { return sinf(x); }
+INLINE float fn_cos(float x) { return cosf(x); }
+INLINE float fn_tanh(float x) { return tanhf(x); }
+INLINE float fn_sigmoid(float x) { return __frcp_rn(1 + expf(-x)); }
+INLINE float fn_erf(float x) { return erff(x); }
+INLINE float fn_floor(float x) { return floorf(x); }
+INLINE float fn_relu(float x) { return x < 0 ? 0 : x; }
+INLINE float fn_add(float a, float b) { return a + b; }
+INLINE float fn_sub(float a, float b) { return a - b; }
+INLINE float fn_mul(float a, float b) { return a * b; }
+INLINE float fn_div(float a, float b) { return a / b; }
+INLINE float fn_pow(float a, float b) { return powf(a, b); }
+
+INLINE int fn_neg(int x) { return -u32(x); }
+INLINE int fn_abs(int x) { return x < 0 ? fn_neg(x) : x; }
+INLINE int fn_add(int a, int b) { return u32(a) + b; }
+INLINE int fn_sub(int a, int b) { return u32(a) - b; }
+INLINE int fn_mul(int a, int b) { return u32(a) * b; }
+
+// As in Python, but 0 for a divisor of 0.
+INLINE int fn_floordiv(int a, int b) { return b == 0 ? 0 : b == -1 ? fn_neg(a) : a / b - (a % b != 0 && (a ^ b) < 0); }
+INLINE int fn_mod(int a, int b) { return b == 0 ? 0 : fn_sub(a, fn_mul(fn_floordiv(a, b), b)); }
+
+// A NaN wins.
+template <class T> INLINE T fn_maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> INLINE T fn_minimum(T a, T b) { return a < b || a != a ? a : b; }
+
+template <class T> INLINE bool fn_less(T a, T b) { return a < b; }
+template <class T> INLINE bool fn_less_equal(T a, T b) { return a <= b; }
+template <class T> INLINE bool fn_equal(T a, T b) { return a == b; }
+template <class T> INLINE bool fn_not_equal(T a, T b) { return a != b; }
+template <class T> INLINE T fn_and(T a, T b) { return a & b; }
+template <class T> INLINE T fn_or(T a, T b) { return a | b; }
+template <class T> INLINE T fn_xor(T a, T b) { return a ^ b; }
+template <class T> INLINE T fn_where(bool condition, T a, T b) { return condition ? a : b; }
+
+// Drops the fraction and wraps; what is not finite gives 0.
+INLINE int whole_part(float x) { return fabsf(x) < 0x1p63f ? int(i64(x)) : 0; }

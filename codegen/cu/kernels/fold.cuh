@@ -1,0 +1,18 @@
+// Combines one value from each of a team's threads, which stand Spacing apart, and gives all of them
+// the result. Team and Spacing are powers of two. A team that spans warps needs the whole block to call.
+template <int Team, int Spacing, class T, class Combine> INLINE T fold(T x, Combine combine) {
+    constexpr int Span = Team * Spacing;
+#pragma unroll
+    for (int apart = Spacing; apart < Span && apart < 32; apart *= 2) x = combine(x, __shfl_xor_sync(AllLanes, x, apart));
+    if constexpr (Team > 1 && Span > 32) {
+        constexpr int Apart = Spacing > 32 ? Spacing : 32;
+        __shared__ T parts[Threads];
+        __syncthreads();  // the last fold's parts have been read
+        parts[threadIdx.x] = x;
+        __syncthreads();
+        const T* part = parts + threadIdx.x / Span * Span + threadIdx.x % Apart;
+        x = part[0];
+        EACH(i, Span / Apart - 1) x = combine(x, part[(i + 1) * Apart]);
+    }
+    return x;
+}

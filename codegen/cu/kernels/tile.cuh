@@ -1,0 +1,65 @@
+// Tiles of Element in shared memory, and a warp's sums of their products.
+constexpr int Packed = 16 / sizeof(Element);
+
+// Where an element lies, unless it is one of the zeros around its tensor.
+struct Place {
+    Offset at;
+    bool inside;
+};
+
+#if !ASYNC_COPIES
+INLINE void copy_async(void* shared, const void* global, bool inside) {
+    *static_cast<uint4*>(shared) = inside ? *static_cast<const uint4*>(global) : make_uint4(0, 0, 0, 0);
+}
+INLINE void wait_copies() {}
+#endif
+
+// After this, the tiles that were being fetched can be read, and those that were being read can be fetched.
+INLINE void hand_over() {
+    wait_copies();
+    __syncthreads();
+}
+
+// With the usual Pad, rows are an odd multiple of 16 bytes apart, so any eight in a row lie in different banks.
+template <int Height, int Length, int Pad = Packed> struct Tile {
+    static constexpr int Stride = Length + Pad, Elements = Height * Stride;
+    Element* data;
+
+    INLINE Element* at(int row, int column) const { return data + row * Stride + column; }
+    template <int N> INLINE void get(float (&values)[N], int row, int column) const { load(values, at(row, column)); }
+
+    // Starts to fill the tile from base[place(row, column).at]. Whole says that each 16 bytes of a
+    // row lie together and aligned, and are all inside or all outside.
+    template <bool Whole, class Locate> INLINE void fetch(const Element* base, Locate place) const {
+        if constexpr (Whole) {
+            constexpr int Across = Length / Packed, Packs = Height * Across;
+            EACH(turn, (Packs + Threads - 1) / Threads) {
+                const u32 pack = turn * Threads + threadIdx.x;
+                if (Packs % Threads != 0 && pack >= Packs) break;
+                // Said this way, the compiler sees that a thread keeps its column.
+                const u32 row = Threads % Across ? pack / Across : turn * (Threads / Across) + threadIdx.x / Across;
+                const u32 column = (Threads % Across ? pack : threadIdx.x) % Across * Packed;
+                const Place from = place(row, column);
+                copy_async(at(row, column), base + (from.inside ? from.at : 0), from.inside);
+            }
+        } else {
+#pragma unroll 4
+            for (u32 i = threadIdx.x; i < Height * Length; i += Threads) {
+                const Place from = place(i / Length, i % Length);
+                *at(i / Length, i % Length) = from.inside ? base[from.at] : Element(0);
+            }
+        }
+    }
+};
+
+// A warp's matrix, spread over its lanes as the tensor cores spread it, whether or not they are used.
+// A lane has at[i][j], which is in row_of(i) and column_of(j); four neighbouring lanes share their rows.
+template <int Height, int Length> struct Sums {
+    static constexpr int Down = Height / 8, Across = Length / 4;
+    float at[Down][Across] = {};
+};
+
+INLINE int row_of(int i) { return 8 * i + threadIdx.x % 32 / 4; }
+INLINE int column_of(int j) { return j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2; }
+
+#define EACH_SUM(i, j, sums) EACH(i, sums.Down) EACH(j, sums.Across)

@@ -1,0 +1,130 @@
+package cu
+
+import (
+	"tc/codegen/internal/clike"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// leastTile is the side of the smallest matrix that a warp multiplies.
+const leastTile = 16
+
+// A product is what product.cuh needs to know of a Problem.
+type product struct {
+	batches, rows, columns, depth int // depth is the longest of any batch
+	element                       tensor.DType
+	left, right                   factor
+	run                           int  // of the epilogue
+	direct                        bool // too thin for tiles
+}
+
+// A factor says how an operand of a product lies: Deep and Whole are those of tile.cuh.
+type factor struct{ deep, whole bool }
+
+// A tiling is the size of a block's tile, of a warp's, and of a step along the inner axis.
+type tiling struct{ rows, columns, warpRows, warpColumns, step int }
+
+func (p product) tiling(arch Arch) tiling {
+	const (
+		largest   = 128 // with 64 sums for each thread
+		stepBytes = 128 // a line of the cache
+	)
+	t := tiling{
+		rows: powerOfTwo(p.rows, leastTile, largest), columns: powerOfTwo(p.columns, leastTile, largest),
+		step: powerOfTwo(p.depth/4, leastTile, stepBytes/p.element.Size()),
+	}
+	// Large tiles read the least, but there must be enough of them.
+	for _, side := range []*int{&t.columns, &t.rows} {
+		if *side == largest && (p.blocks(t) < processors || p.shared(t) > arch.SharedLimit()) {
+			*side /= 2
+		}
+	}
+	t.warpRows, t.warpColumns = min(t.rows, 32), min(t.columns, 32)
+	if t.rows*t.columns >= largest*largest/2 {
+		t.warpRows = 64
+	}
+	return t
+}
+
+func (p product) blocks(t tiling) int {
+	return p.batches * clike.CeilDiv(p.rows, t.rows) * clike.CeilDiv(p.columns, t.columns)
+}
+
+// shared is the bytes of two steps' tiles, or of the sums that take their place.
+func (p product) shared(t tiling) int {
+	const pad = 8
+	size := p.element.Size()
+	tile := func(f factor, outer int) int {
+		if f.deep {
+			return outer * (t.step*size + packBytes)
+		}
+		return t.step * (outer + pad) * size
+	}
+	return max(2*(tile(p.left, t.rows)+tile(p.right, t.columns)), t.rows*(t.columns+pad)*tensor.F32.Size())
+}
+
+// beginProduct prints the function product, and returns the shape of its launch.
+func (w *writer) beginProduct(p product, counts ...int) (blocks, shared int) {
+	t := p.tiling(w.arch)
+	threads := t.rows / t.warpRows * t.columns / t.warpColumns * warp
+	if p.direct {
+		threads = usualThreads
+	}
+	w.begin(threads, append(counts, p.batches*p.rows*p.columns, p.depth)...)
+	w.constants("Count", "Batches", p.batches, "Rows", p.rows, "Columns", p.columns)
+	w.constants("int", "Run", p.run)
+	w.includeTiles(p.element, !p.direct)
+	if p.direct {
+		w.include("product_direct")
+		return w.blocksFor(p.batches * p.rows * p.columns), 0
+	}
+	w.constants("int", "TileRows", t.rows, "TileColumns", t.columns, "WarpRows", t.warpRows, "WarpColumns", t.warpColumns, "Step", t.step)
+	w.constants("bool", "LeftDeep", p.left.deep, "LeftWhole", p.left.whole, "RightDeep", p.right.deep, "RightWhole", p.right.whole)
+	w.include("product")
+	return p.blocks(t), p.shared(t)
+}
+
+// includeTiles prints tiles of an element type, and the fastest way to multiply them that the
+// precision allows. The tensor cores take their operands only from shared memory.
+func (w *writer) includeTiles(element tensor.DType, inShared bool) {
+	w.Line("typedef %s Element;", cType(element))
+	w.Line("#define ASYNC_COPIES %t", w.arch.TensorCores())
+	w.include("tile")
+	if inShared && w.tensorCores(element) {
+		w.include("multiply_mma")
+	} else {
+		w.include("multiply_fma")
+	}
+}
+
+func (w *writer) tensorCores(element tensor.DType) bool {
+	return w.arch.TensorCores() && (element == tensor.BF16 || w.precision == kernel.TF32)
+}
+
+// longestEpilogue is the most elements that a thread finishes at once: 16 bytes of sums.
+const longestEpilogue = 4
+
+func (w *writer) matMul(m *kernel.MatMul) {
+	batch, down, across := firstAxes(len(m.Batch)), len(m.Batch), len(m.Batch)+1
+	lies := func(v kernel.View, outer, inner, size int) factor {
+		if isUnit(v.Strides[inner]) || !isUnit(v.Strides[outer]) {
+			return factor{true, w.whole(v, inner, m.K)}
+		}
+		return factor{false, w.whole(v, outer, size)}
+	}
+	b := w.widest(across, m.N, longestEpilogue)
+	blocks, shared := w.beginProduct(product{
+		batches: m.Batch.Elements(), rows: m.M, columns: m.N, depth: m.K, element: w.k.Operands[m.A.Operand].DType,
+		left: lies(m.A, down, across, m.M), right: lies(m.B, across, down, m.N), run: b.run,
+	})
+	w.constants("Count", "Depth", m.K)
+	shape := func(rows, columns int) tensor.Shape { return append(m.Batch[:down:down], rows, columns) }
+	w.offsetFunction("left_offset", shape(m.M, m.K), m.A.Strides, batch, []int{down}, []int{across})
+	w.offsetFunction("right_offset", shape(m.K, m.N), m.B.Strides, batch, []int{down}, []int{across})
+	w.include("matmul")
+	b.includeFunctions()
+	w.entry("", blocks, shared, func() {
+		b.epilogue(batch, []int{down}, []int{across})
+		w.Line("product<MatMul>(p%d, p%d, epilogue);", m.A.Operand, m.B.Operand)
+	})
+}

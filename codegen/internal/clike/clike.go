@@ -1,0 +1,83 @@
+// Package clike is what the printers of C and of CUDA share.
+package clike
+
+import (
+	"fmt"
+	"strings"
+
+	"tc/internal/graph"
+	"tc/internal/kernel"
+)
+
+// Text builds indented source.
+type Text struct {
+	strings.Builder
+	Depth int // how many braces are open
+}
+
+// Line prints one line, and follows its braces.
+func (t *Text) Line(format string, args ...any) {
+	s := fmt.Sprintf(format, args...)
+	if strings.HasPrefix(s, "}") {
+		t.Depth--
+	}
+	t.WriteString(strings.Repeat("    ", t.Depth) + s + "\n")
+	if strings.HasSuffix(s, "{") {
+		t.Depth++
+	}
+}
+
+// CloseTo closes braces until so many are open.
+func (t *Text) CloseTo(depth int) {
+	for t.Depth > depth {
+		t.Line("}")
+	}
+}
+
+// Offset is the terms to add to a view's pointer, where the position on axis 2 is called i2.
+func Offset(strides []int) (sum string) {
+	for axis, stride := range strides {
+		switch stride {
+		case 0:
+		case 1:
+			sum += fmt.Sprintf(" + i%d", axis)
+		default:
+			sum += fmt.Sprintf(" + i%d * %d", axis, stride)
+		}
+	}
+	return sum
+}
+
+// Variation lists, for each instruction, the axes along which it changes.
+func Variation(l *kernel.Loop) []graph.Axes {
+	var reduced graph.Axes
+	for axis, a := range l.Axes {
+		if a.Reduced {
+			reduced |= graph.AxesOf(axis)
+		}
+	}
+	sets := make([]graph.Axes, len(l.Body))
+	for i, instr := range l.Body {
+		for axis, stride := range instr.Strides {
+			if stride != 0 {
+				sets[i] |= graph.AxesOf(axis)
+			}
+		}
+		for _, arg := range instr.Args {
+			sets[i] |= sets[arg]
+		}
+		switch instr.Op {
+		case kernel.Product:
+			sets[i] = 1<<len(l.Axes) - 1
+		case kernel.Reduce:
+			sets[i] &^= reduced
+		}
+	}
+	return sets
+}
+
+// CeilDiv divides, and rounds up.
+func CeilDiv(a, b int) int { return (a + b - 1) / b }
+
+// RoundUp is the least multiple of b that is at least a.
+func RoundUp(a, b int) int { return CeilDiv(a, b) * b }
