@@ -25,10 +25,10 @@ type Story struct {
 	AtPeak  int    `json:"at_peak"`
 	Replays int    `json:"replays"`
 
-	// Made and Freed are the first's; they are absent for what has its place for the whole run.
+	// The rest is of the first of them. Made and Freed are absent if its place is fixed.
 	Made     *Moment  `json:"made,omitempty"`
 	Freed    *Moment  `json:"freed,omitempty"`
-	NeededBy []Moment `json:"needed_by"` // the first launch of each line and phase that reads one
+	NeededBy []Moment `json:"needed_by"` // the first launch of each line and phase that reads it
 }
 
 // Why tells of the tensors that a line made (FILE:LINE), or a model, a variable or an input (its path).
@@ -42,7 +42,7 @@ func (m *Memory) Why(what string) ([]Story, error) {
 	for _, u := range slices.Concat([]*usage{m.lead}, slices.DeleteFunc(slices.Clone(m.usages), func(u *usage) bool { return u == m.lead || u.Block == nil })) {
 		var found []int
 		for i, s := range u.stays {
-			if matches(u, i) && (!s.fixed || s.path == "" || !told[s.path]) {
+			if matches(u, i) && !u.continues(i) && (!s.fixed || s.path == "" || !told[s.path]) {
 				found = append(found, i)
 				told[s.path] = told[s.path] || s.fixed
 			}
@@ -50,7 +50,7 @@ func (m *Memory) Why(what string) ([]Story, error) {
 		readers := u.readers()
 		for _, group := range groupBy(found, func(i int) string {
 			s := u.stays[i]
-			return fmt.Sprint(s.span.File.Name, s.span.Line, folded(s.path), folded(s.name), s.Type, s.kind)
+			return fmt.Sprint(s.span.File.Name, s.span.Line, folded(s.path), folded(s.name), s.Type, s.kind, s.fixed || s.replayed || u.call(s.first).Stage == graph.Forward)
 		}) {
 			stories = append(stories, m.story(u, group, readers))
 		}
@@ -59,14 +59,34 @@ func (m *Memory) Why(what string) ([]Story, error) {
 	return stories, nil
 }
 
-// matcher returns a test of a routine's stays. A line matches what it made itself, and what the
-// calls on it made.
+// continues reports whether a stay is a later version of a tensor that is built up in place.
+func (u *usage) continues(i int) bool {
+	s := u.stays[i]
+	return s.takesOver >= 0 && slices.ContainsFunc(u.call(s.first).Overwrites, func(a kernel.Alias) bool { return a.Write == u.Schedule.Spans[i].Buffer })
+}
+
+func (u *usage) lastVersion(i int) int {
+	for !u.stays[i].fixed {
+		writes := u.Schedule.Steps[u.stays[i].last].Writes
+		next := slices.IndexFunc(writes, func(span int) bool { return span >= 0 && u.stays[span].takesOver == i && u.continues(span) })
+		if next < 0 {
+			break
+		}
+		i = writes[next]
+	}
+	return i
+}
+
+// matcher returns a test of a routine's stays. A line matches what it made itself or, if that is
+// nothing, what the calls on it made.
 func (m *Memory) matcher(what string) (func(u *usage, stay int) bool, error) {
 	if colon := strings.LastIndexByte(what, ':'); colon >= 0 {
 		file, line, err := m.findLine(what[:colon], what[colon+1:])
+		here := func(s stay) bool { return s.span.File == file && s.span.Line == line }
+		own := slices.ContainsFunc(m.usages, func(u *usage) bool { return slices.ContainsFunc(u.stays, here) })
 		return func(u *usage, i int) bool {
 			origin := &graph.Origin{Span: u.stays[i].span}
-			if i < len(u.Schedule.Spans) && u.Schedule.Spans[i].Buffer >= 0 {
+			if !own && i < len(u.Schedule.Spans) && u.Schedule.Spans[i].Buffer >= 0 {
 				origin = u.Sequence.Buffers[u.Schedule.Spans[i].Buffer].Origin
 			}
 			for ; origin != nil; origin = origin.Caller {
@@ -144,25 +164,24 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 	first := u.stays[group[0]]
 	story := Story{Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name, Type: first.Type.String(), Kind: first.kind.String(),
 		Bytes: first.bytes, NeededBy: []Moment{}}
-	var uses []int
 	for _, i := range group {
 		if s := u.stays[i]; s.replayed {
 			story.Replays++
 		} else {
 			story.Tensors++
 		}
-		if u == m.lead && u.isLive(u.stays[i], u.peak) {
+		if whole := u.lastVersion(i); u == m.lead && (u.isLive(u.stays[i], u.peak) || u.stays[i].last < u.peak && u.peak <= u.stays[whole].last) {
 			story.AtPeak++
 		}
-		if uses = append(uses, readers[i]...); u.stays[i].path != first.path {
+		if u.stays[i].path != first.path {
 			story.Path, story.Name = folded(first.path), folded(first.name)
 		}
 	}
+	whole := u.lastVersion(group[0])
 	if !first.fixed {
-		story.Made, story.Freed = new(u.moment(first.first)), new(u.moment(first.last))
+		story.Made, story.Freed = new(u.moment(first.first)), new(u.moment(u.stays[whole].last))
 	}
-	slices.Sort(uses)
-	for _, alike := range groupBy(uses, func(launch int) Moment {
+	for _, alike := range groupBy(readers[whole], func(launch int) Moment {
 		at := u.moment(launch)
 		at.Launch, at.Path = 0, folded(at.Path)
 		return at
@@ -183,14 +202,14 @@ func Tell(what string, stories []Story) string {
 	}
 	for i, story := range stories {
 		if i == mostRows {
-			fmt.Fprintf(&s, "and %d smaller, which --json lists\n", len(stories)-i)
+			fmt.Fprintf(&s, "and %d smaller, which --json lists\n\n", len(stories)-i)
 			break
 		}
 		title := strings.TrimSpace(fmt.Sprintf("%s%s (%s, %s each): %s at %v %s", story.Type, times(story.Tensors), story.Kind, host.Size(story.Bytes),
 			story.Name, story.Line, strings.TrimPrefix(story.Path, story.Name)))
 		t := &table{title: title}
 		if story.Made != nil {
-			t.add("made", at(*story.Made)+", in "+story.Block)
+			t.add(map[bool]string{true: "first "}[story.Tensors > 1]+"made", at(*story.Made)+", in "+story.Block)
 		}
 		for k, use := range story.NeededBy[:min(len(story.NeededBy), 6)] {
 			t.add(map[bool]string{true: "needed by"}[k == 0], at(use))
