@@ -90,6 +90,7 @@ func (f *chainFinder) weigh(h hill) (tape, cut []int) {
 	// What is used right at the turn, like a loop's stacked outputs, is never worth a replay.
 	head := h.turn + min(down/32, 8)
 	worthReplay := make([]bool, up)
+	f.markCollectors(h)
 	for i := h.turn - 1; i >= h.lo; i-- {
 		for _, b := range f.ops[f.order[i]].writes {
 			lastUp, firstDown, lastDown := i, never, -1
@@ -100,7 +101,7 @@ func (f *chainFinder) weigh(h hill) (tape, cut []int) {
 					lastUp = max(lastUp, at)
 				}
 			}
-			f.lasting[b] = !f.replayable(b) || lastUp-i > up/3+1 || lastDown-firstDown > down/3+1 || lastDown >= h.hi
+			f.lasting[b] = f.lasting[b] || !f.replayable(b) || lastUp-i > up/3+1 || lastDown-firstDown > down/3+1 || lastDown >= h.hi
 			if f.lasting[b] {
 				continue
 			}
@@ -114,6 +115,32 @@ func (f *chainFinder) weigh(h hill) (tape, cut []int) {
 	}
 	accumulate(cut)
 	return tape, cut
+}
+
+// markCollectors marks as lasting all versions of a value that is filled in along much of the way up.
+func (f *chainFinder) markCollectors(h hill) {
+	next := func(b id) id {
+		if o := f.values[b].overwriter; o != none {
+			return f.ops[o].inPlace[slices.IndexFunc(f.ops[o].inPlace, func(a inPlace) bool { return a.read == b })].write
+		}
+		return none
+	}
+	seen := make(map[id]bool)
+	for i, u := range f.order[h.lo:h.turn] {
+		for _, first := range f.ops[u].writes {
+			if seen[first] || f.values[first].overwriter == none {
+				continue
+			}
+			last := first
+			for b := first; b != none; b = next(b) {
+				last, seen[b] = b, true
+			}
+			long := f.position[f.values[last].writer]-(h.lo+i) > (h.turn-h.lo)/3+1
+			for b := first; long && b != none; b = next(b) {
+				f.lasting[b] = true
+			}
+		}
+	}
 }
 
 // thinness chooses the largest cut that may end a stage, to make a few snapshots and one stage's

@@ -76,8 +76,10 @@ func (s *search) explore() {
 	if len(s.ops) >= largeProblem {
 		grain = coarse
 	}
-	s.reverseChains(s.orders[0], max(grain.gain, 0.005))
-	s.descend(grain)
+	for _, order := range s.startingOrders() {
+		s.reverseChains(order, max(grain.gain, 0.005))
+		s.descend(s.replayRegions(order), grain)
+	}
 	s.improveFrontier()
 	// The last bytes are not worth any price: half the plain cost must save a hundredth of them.
 	price := func(c candidate) float64 { return float64(c.live) * (50*s.origin.cost + c.cost) }
@@ -85,8 +87,25 @@ func (s *search) explore() {
 	s.frontier = s.frontier[s.frontier.within(worthIt.live)-1:]
 }
 
+// startingOrders returns the plain plan's order, and another if it leaves a budget clearly more to drop.
+func (s *search) startingOrders() []schedule {
+	fixed := &graph{ops: s.ops, values: slices.Clone(s.values)}
+	for b, v := range s.values {
+		if v.size > 0 && s.replayable(id(b)) {
+			fixed.values[b].size = 0
+		}
+	}
+	orders, least := []schedule{s.orders[0]}, fixed.measure(s.orders[0]).live
+	for _, order := range s.orders[1:] {
+		if live := fixed.measure(order).live; live < least-least/20 {
+			orders, least = append(orders[:1], order), live
+		}
+	}
+	return orders
+}
+
 // descend evicts at ever lower budgets, both afresh and from the best schedule so far.
-func (s *search) descend(g grain) {
+func (s *search) descend(base schedule, g grain) {
 	const patience = 0.5 // how far the budget may fall without a gain from starting afresh
 	lastGain := s.origin.live
 	for budget := s.origin.live; budget > 0 && budget >= s.frontier[0].live*3/4; {
@@ -100,7 +119,7 @@ func (s *search) descend(g grain) {
 		}
 		for _, exponent := range g.exponents {
 			p := policy{exponent: exponent}
-			if float64(budget) > patience*float64(lastGain) && s.offer(s.shrink(s.origin.steps, budget, maxSteps, s.floor(), p)) {
+			if float64(budget) > patience*float64(lastGain) && s.offer(s.shrink(base, budget, maxSteps, s.floor(), p)) {
 				lastGain = budget
 			}
 			if worthFilling {

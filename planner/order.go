@@ -156,7 +156,7 @@ func (o *orderer) unblock(u id) {
 
 func (o *orderer) hoist() {
 	for i := 0; i < len(o.woken); i++ {
-		if u := o.woken[i]; !o.done[u] && !o.deferred[u] && o.blockers[u] == 0 && o.frees(u) {
+		if u := o.woken[i]; !o.done[u] && o.blockers[u] == 0 && o.frees(u) {
 			o.run(u)
 		}
 	}
@@ -167,6 +167,9 @@ func (o *orderer) hoist() {
 func (o *orderer) frees(u id) bool {
 	n := &o.ops[u]
 	allocated := o.bytes(n.writes)
+	if o.deferred[u] { // it may have become the last reader after all
+		return o.credit(u, false, 2) > allocated
+	}
 	credit := o.credit(u, o.share || allocated == 0, 2)
 	if n.once && !slices.ContainsFunc(n.reads, func(b id) bool { return !o.replayable(b) }) {
 		allocated *= 4 // it trades values that a budget could drop for ones that it cannot
