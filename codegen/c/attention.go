@@ -61,7 +61,8 @@ func planAttention(k *kernel.Kernel) attentionPlan {
 // memory is the bytes of a k_state, at the widest vector.
 func (p attentionPlan) memory() int {
 	d, e := ceilDiv(p.Depth, queryGroup)*queryGroup, ceilDiv(p.Width, queryGroup)*queryGroup
-	shared := keyBlock * (queryGroup + d + e)
+	const ahead = 128
+	shared := ahead + keyBlock*(queryGroup+d+e)
 	if p.Gradient {
 		return 4 * (2*shared + p.block*(3*d+2*e+2))
 	}

@@ -8,6 +8,7 @@
 #define GROUP (VECTORS * VL)
 #define GROUPS CEIL_DIV(BLOCK, GROUP)
 #define BLOCKS CEIL_DIV(QUERIES, BLOCK)
+#define SHARING (HEADS / KEY_HEADS)
 #define TILE_ROWS (VREGS / 4)
 #define PADDED(width) ROUND_UP(width, MAX(GROUP, TILE_ROWS))
 #define D PADDED(DEPTH)
@@ -15,6 +16,16 @@
 
 // The row of a view at a batch, a head and a position.
 #define AT(view, b, h, t) ((view##_TYPE *)args->operands[view##_OPERAND] + (b)*view##_BATCH + (h)*view##_HEAD + (t)*view##_ROW)
+
+// A block of one head's queries.
+typedef struct {
+    i64 b, h, first, end;
+} k_job;
+
+INLINE k_job k_job_at(i64 number) {
+    i64 first = number % BLOCKS * BLOCK;
+    return (k_job){number / BLOCKS / HEADS, number / BLOCKS % HEADS, first, MIN(first + BLOCK, QUERIES)};
+}
 
 typedef vf k_scores[KEY_BLOCK][VECTORS];
 
@@ -24,13 +35,45 @@ typedef struct {
     i64 row, next;
 } k_vectors;
 
+// A head's rows lie far apart, and were often written by another core. The processor's own prefetching
+// misses them, so the products ask for the rows that come next, a few with each tile.
+typedef struct {
+    struct {
+        const char *next;
+        i64 step, rows, bytes;
+    } runs[8];
+    i64 count, rows, pace;
+} k_ahead;
+
+INLINE void k_expect(k_ahead *ahead, const void *first, i64 step, i64 rows, i64 bytes) {
+    if (rows <= 0) return;
+    ahead->runs[ahead->count++] = (__typeof__(ahead->runs[0])){first, step, rows, bytes};
+    ahead->rows += rows;
+}
+
+// The rows that are expected last are fetched first.
+#define EXPECT(ahead, view, b, h, first, rows, width) \
+    k_expect(ahead, AT(view, b, h, first), view##_ROW * (i64)sizeof(view##_TYPE), rows, (width) * sizeof(view##_TYPE))
+
+INLINE void k_fetch(k_ahead *ahead) {
+    if (ahead->count == 0) return;
+    __auto_type run = &ahead->runs[ahead->count - 1];
+    i64 rows = MIN(run->rows, ahead->pace);
+    for (const char *row = run->next; row != run->next + rows * run->step; row += run->step) {
+        for (i64 i = 0; i < run->bytes; i += 64) __builtin_prefetch(row + i, 0, 2);
+    }
+    run->next += rows * run->step;
+    if ((run->rows -= rows) == 0) ahead->count--;
+}
+
 // c = c * factor + a b, where c has so many rows, rounded up to a tile's, and element (m, k) of a
 // is a[m * a_row + k * a_next]. If fresh, c is not read. Factor may be null, for 1.
-INLINE void k_product(k_vectors c, int fresh, const vf *factor, const void *a, i64 a_row, i64 a_next, k_vectors b, i64 rows, i64 depth) {
+OUTLINE void k_product(k_ahead *ahead, k_vectors c, int fresh, const vf *factor, const void *a, i64 a_row, i64 a_next, k_vectors b, i64 rows, i64 depth) {
     NO_UNROLL for (i64 top = 0; top < rows; top += TILE_ROWS) {
         vf sums[TILE_ROWS][VECTORS], *tile = c.at + top * c.row;
         const float *left = (const float *)a + top * a_row;
         UNROLL for (int m = 0; m < TILE_ROWS; m++) UNROLL for (int j = 0; j < VECTORS; j++) sums[m][j] = vsplat(0);
+        k_fetch(ahead);
         NO_UNROLL for (i64 k = 0; k < depth; k++) {
             UNROLL for (int m = 0; m < TILE_ROWS; m++) {
                 vf x = vsplat(left[m * a_row + k * a_next]);
@@ -111,8 +154,8 @@ INLINE void k_apply_mask(const tc_args *args, k_scores scores, k_place at) {
 }
 #endif
 
-INLINE void k_score(const tc_args *args, k_scores scores, const k_block *block, k_vectors queries, k_place at) {
-    k_product(BY_KEY(scores), 1, 0, block->keys, D, 1, queries, at.keys, DEPTH);
+INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const k_block *block, k_vectors queries, k_place at) {
+    k_product(ahead, BY_KEY(scores), 1, 0, block->keys, D, 1, queries, at.keys, DEPTH);
 #ifdef MASK_TYPE
     k_apply_mask(args, scores, at);
 #endif
@@ -125,6 +168,17 @@ INLINE void k_score(const tc_args *args, k_scores scores, const k_block *block, 
 
 // How many keys of the block that starts at key matter to the queries before end.
 INLINE i64 k_visible(i64 key, i64 end) { return MIN(KEY_BLOCK, (CAUSAL ? MIN(end, KEYS) : KEYS) - key); }
+
+INLINE void k_expect_block(const tc_args *args, k_ahead *ahead, i64 b, i64 head, i64 first, i64 count) {
+    EXPECT(ahead, V, b, head, first, count, WIDTH);
+    EXPECT(ahead, K, b, head, first, count, DEPTH);
+}
+
+// Spreads what is expected over the products of the queries from first to end with a block of keys.
+INLINE void k_pace(k_ahead *ahead, i64 first, i64 end, i64 key, i64 tiles_per_group) {
+    i64 groups = MAX(1, CEIL_DIV(end - (CAUSAL ? MAX(first, key) : first), GROUP));
+    ahead->pace = CEIL_DIV(ahead->rows * 3 / 2, groups * tiles_per_group);
+}
 
 // The lanes that dropout keeps.
 INLINE vi k_kept(uint64_t random, k_place at, i64 s, int j) {

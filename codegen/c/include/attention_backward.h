@@ -4,8 +4,6 @@
 // each block gives the keys and values to KEY_SUMS and VALUE_SUMS. Those are the gradients themselves
 // or, if STAGED, f32 arrays in the workspace, one for each part, that a second phase adds up.
 
-#define SHARING (HEADS / KEY_HEADS)
-
 typedef struct {
     vf queries[VECTORS][D], by_out[VECTORS][E], by_queries[VECTORS][D];
     vf query_rows[GROUP][D / VL], by_out_rows[GROUP][E / VL];
@@ -16,6 +14,7 @@ typedef struct {
     k_scores weights, by_scores;
     k_block block, by_block;
     k_group groups[GROUPS];
+    k_ahead ahead;
 } k_state;
 _Static_assert(sizeof(k_state) <= MEMORY_BYTES, "attention's memory");
 
@@ -37,23 +36,23 @@ INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query
 }
 
 INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
-    k_score(args, state->weights, &state->block, BY_COLUMN(group->queries), at);
-    k_product(BY_KEY(state->by_scores), 1, 0, state->block.values, E, 1, BY_COLUMN(group->by_out), at.keys, WIDTH);
+    k_score(args, &state->ahead, state->weights, &state->block, BY_COLUMN(group->queries), at);
+    k_product(&state->ahead, BY_KEY(state->by_scores), 1, 0, state->block.values, E, 1, BY_COLUMN(group->by_out), at.keys, WIDTH);
     for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) {
         vf weight = k_exp(state->weights[s][j] - group->log_sum[j]);
         vf keep = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), vsplat(KEEP), vsplat(0)) : vsplat(1);
         state->weights[s][j] = weight * keep;
         state->by_scores[s][j] = weight * (state->by_scores[s][j] * keep - group->mean[j]);
     }
-    k_product(BY_COLUMN(group->by_queries), at.key == 0, 0, state->block.keys, 1, D, BY_KEY(state->by_scores), DEPTH, at.keys);
+    k_product(&state->ahead, BY_COLUMN(group->by_queries), at.key == 0, 0, state->block.keys, 1, D, BY_KEY(state->by_scores), DEPTH, at.keys);
     i64 rows = MIN(GROUP, QUERIES - at.query);
     NO_UNROLL for (i64 i = 0; i * VL < DEPTH; i += VECTORS) {
         k_vectors sums = {&state->by_block.keys[0][i], D / VL, 1}, queries = {&group->query_rows[0][i], D / VL, 1};
-        k_product(sums, 0, 0, state->by_scores, GROUP, 1, queries, at.keys, rows);
+        k_product(&state->ahead, sums, 0, 0, state->by_scores, GROUP, 1, queries, at.keys, rows);
     }
     NO_UNROLL for (i64 i = 0; i * VL < WIDTH; i += VECTORS) {
         k_vectors sums = {&state->by_block.values[0][i], E / VL, 1}, by_out = {&group->by_out_rows[0][i], E / VL, 1};
-        k_product(sums, 0, 0, state->weights, GROUP, 1, by_out, at.keys, rows);
+        k_product(&state->ahead, sums, 0, 0, state->weights, GROUP, 1, by_out, at.keys, rows);
     }
 }
 
@@ -75,6 +74,26 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
 #define ADD_ROW(sums, fresh, row, width, factor) \
     ALONG(width, VSTOREN(sums + i, row[i / VL] * (factor) + (fresh ? vsplat(0) : VLOADN(sums + i, n)), n))
 
+// Expects what follows the block of keys that starts at key, in the visit with this number.
+INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 visit, i64 key) {
+    k_job now = k_job_at(visit), next = k_job_at(MIN(visit + PARTS, JOBS / PARTS * SHARING * BLOCKS - 1));
+    ahead->count = ahead->rows = 0;
+    if (key == 0) {
+        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first, DEPTH);
+        EXPECT(ahead, OUT, next.b, next.h, next.first, next.end - next.first, WIDTH);
+        EXPECT(ahead, DOUT, next.b, next.h, next.first, next.end - next.first, WIDTH);
+        EXPECT(ahead, DQ, now.b, now.h, now.first, now.end - now.first, DEPTH);
+    }
+    i64 keys = k_visible(key + KEY_BLOCK, now.end);
+    if (keys > 0) k_expect_block(args, ahead, now.b, now.h / SHARING, key + KEY_BLOCK, keys);
+    else k_expect_block(args, ahead, next.b, next.h / SHARING, 0, k_visible(0, next.end));
+    if (!STAGED) {
+        EXPECT(ahead, DV, now.b, now.h / SHARING, key, k_visible(key, KEYS), WIDTH);
+        EXPECT(ahead, DK, now.b, now.h / SHARING, key, k_visible(key, KEYS), DEPTH);
+    }
+    k_pace(ahead, now.first, now.end, key, CEIL_DIV(MIN(KEYS, KEY_BLOCK) * (2 + (D + E) / GROUP) + DEPTH, TILE_ROWS));
+}
+
 static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
     k_state *state = k_memory(args, task, thread);
     uint64_t random = k_random(args);
@@ -88,6 +107,7 @@ static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
             int fresh = block < PARTS; // then every key's sums are written, seen or not
             for (i64 key = 0, keys; (keys = k_visible(key, fresh ? KEYS : end)) > 0; key += KEY_BLOCK) {
                 k_load_block(args, &state->block, b, head, key, keys);
+                k_look_ahead(args, &state->ahead, job / PARTS * SHARING * BLOCKS + block, key);
                 __builtin_memset(&state->by_block, 0, sizeof state->by_block);
                 group = state->groups;
                 for (i64 query = first; query < end; query += GROUP, group++) {

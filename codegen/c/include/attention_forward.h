@@ -9,11 +9,12 @@ typedef struct {
     k_scores scores;
     k_block block;
     k_group groups[GROUPS];
+    k_ahead ahead;
 } k_state;
 _Static_assert(sizeof(k_state) <= MEMORY_BYTES, "attention's memory");
 
 INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
-    k_score(args, state->scores, &state->block, BY_COLUMN(group->queries), at);
+    k_score(args, &state->ahead, state->scores, &state->block, BY_COLUMN(group->queries), at);
     vf top[VECTORS], shift[VECTORS], factor[VECTORS], sum[VECTORS];
     UNROLL for (int j = 0; j < VECTORS; j++) top[j] = group->top[j];
     for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) top[j] = vgreater(state->scores[s][j], top[j]);
@@ -28,7 +29,7 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
         state->scores[s][j] = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), weight, vsplat(0)) : weight;
     }
     UNROLL for (int j = 0; j < VECTORS; j++) group->top[j] = top[j], group->sum[j] = sum[j];
-    k_product(BY_COLUMN(group->out), at.key == 0, factor, state->block.values, 1, E, BY_KEY(state->scores), WIDTH, at.keys);
+    k_product(&state->ahead, BY_COLUMN(group->out), at.key == 0, factor, state->block.values, 1, E, BY_KEY(state->scores), WIDTH, at.keys);
 }
 
 INLINE void k_finish(const tc_args *args, k_group *group, i64 b, i64 h, i64 query) {
@@ -42,19 +43,34 @@ INLINE void k_finish(const tc_args *args, k_group *group, i64 b, i64 h, i64 quer
     MOVE_GROUP(STORE_TILE, group->out, OUT, b, h, query, WIDTH)
 }
 
+// Expects what follows the block of keys that starts at key.
+INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 job, i64 key) {
+    k_job now = k_job_at(job), next = k_job_at(MIN(job + 1, JOBS - 1));
+    ahead->count = ahead->rows = 0;
+    if (key == 0) {
+        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first, DEPTH);
+        EXPECT(ahead, OUT, now.b, now.h, now.first, now.end - now.first, WIDTH);
+    }
+    i64 keys = k_visible(key + KEY_BLOCK, now.end);
+    if (keys > 0) k_expect_block(args, ahead, now.b, now.h / SHARING, key + KEY_BLOCK, keys);
+    else k_expect_block(args, ahead, next.b, next.h / SHARING, 0, k_visible(0, next.end));
+    k_pace(ahead, now.first, now.end, key, CEIL_DIV(MIN(KEYS, KEY_BLOCK) + WIDTH, TILE_ROWS));
+}
+
 static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
     k_state *state = k_memory(args, task, thread);
     uint64_t random = k_random(args);
     for (i64 job = JOBS * task / TASKS; job < JOBS * (task + 1) / TASKS; job++) {
-        i64 b = job / BLOCKS / HEADS, h = job / BLOCKS % HEADS;
-        i64 first = job % BLOCKS * BLOCK, end = MIN(first + BLOCK, QUERIES);
+        k_job now = k_job_at(job);
+        i64 b = now.b, h = now.h, first = now.first, end = now.end;
         k_group *group = state->groups;
         for (i64 query = first; query < end; query += GROUP, group++) {
             MOVE_GROUP(LOAD_TILE, group->queries, Q, b, h, query, DEPTH)
             for (int j = 0; j < VECTORS; j++) group->top[j] = vsplat(-INF), group->sum[j] = vsplat(0);
         }
         for (i64 key = 0; k_visible(key, end) > 0; key += KEY_BLOCK) {
-            k_load_block(args, &state->block, b, h / (HEADS / KEY_HEADS), key, k_visible(key, end));
+            k_load_block(args, &state->block, b, h / SHARING, key, k_visible(key, end));
+            k_look_ahead(args, &state->ahead, job, key);
             group = state->groups;
             for (i64 query = first; query < end; query += GROUP, group++) {
                 k_place at = {b, h, query, key, k_visible(key, query + GROUP)};
