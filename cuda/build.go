@@ -16,16 +16,13 @@ import (
 	"tc/internal/launch"
 )
 
-// A File is the source of one kernel.
-type File struct{ Name, Text string }
-
-// Sources is all the CUDA of a program, with a note on each call of cuBLAS. It needs no library.
-func Sources(p *launch.Program, arch cu.Arch) ([]File, error) {
+// Sources is a file for each kernel, by name, which also says how it is launched. It needs no library.
+func Sources(p *launch.Program, arch cu.Arch) (map[string]string, error) {
 	codes, err := generate(p, arch)
 	if err != nil {
 		return nil, err
 	}
-	files := make([]File, len(codes))
+	files := map[string]string{}
 	for i, code := range codes {
 		var text strings.Builder
 		fmt.Fprintf(&text, "// %s\n", strings.ReplaceAll(strings.TrimSpace(p.Kernels[i].String()), "\n", "\n// "))
@@ -36,7 +33,7 @@ func Sources(p *launch.Program, arch cu.Arch) ([]File, error) {
 		if code.Gemm != nil {
 			fmt.Fprintf(&text, "// Call cublasLtMatmul with %+v.\n", *code.Gemm)
 		}
-		files[i] = File{kernelName(p, i) + ".cu", text.String() + code.Source}
+		files[kernelName(p, i)+".cu"] = text.String() + code.Source
 	}
 	return files, nil
 }
@@ -73,7 +70,8 @@ func generate(p *launch.Program, arch cu.Arch) ([]cu.Code, error) {
 }
 
 func flags(arch cu.Arch) []string {
-	return []string{"--gpu-architecture=" + arch.String(), "--std=c++17", "--fmad=false", "--generate-line-info"}
+	return []string{"--gpu-architecture=" + arch.String(), "--std=c++17", "--fmad=false", "--generate-line-info",
+		"--device-as-default-execution-space"} // for generic lambdas
 }
 
 // cubinName changes with the source, so a cubin from another version of tc is not taken for this one's.

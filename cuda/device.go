@@ -29,6 +29,7 @@ type Device struct {
 	driver  nvidia.Driver
 	program *launch.Program
 	arena   nvidia.Pointer
+	used    int
 
 	owned      []nvidia.Resource
 	multiplier *nvidia.Multiplier // nil if no kernel is a product
@@ -64,6 +65,7 @@ func Open(p *launch.Program, options Options) (*Device, error) {
 			func() error { return d.load(codes, cubins, arch) },
 			d.capture,
 			d.initialize,
+			d.measure,
 		)
 	})
 	if err != nil {
@@ -148,6 +150,15 @@ func (d *Device) explainMemory(err error) error {
 		nvidia.ErrOutOfMemory, host.Size(d.program.Arena), d.gpu, host.Size(free), host.Size(d.gpu.Memory),
 		max(0, min(free, d.program.Arena)-Headroom))
 }
+
+func (d *Device) measure() error {
+	free, err := d.driver.FreeMemory()
+	d.used = d.gpu.Memory - free
+	return err
+}
+
+// Used is the bytes taken on the whole GPU, by any process, once the program had loaded.
+func (d *Device) Used() int { return d.used }
 
 // GPU is where the program runs.
 func (d *Device) GPU() *GPU { return d.gpu }

@@ -123,6 +123,9 @@ func Blas() (string, error) {
 	return fmt.Sprintf("%s (%s)", b.Version, b.Path), nil
 }
 
+// Collectives says which NCCL is installed.
+func Collectives() (string, error) { return nvidia.FindNCCL() }
+
 // Driver says which CUDA the driver supports, and how it is called.
 func Driver() (string, error) {
 	d, err := driver()

@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-// binary is tc, built from this checkout.
+// binary is tc, built from this checkout unless TC_BINARY names one.
 var binary string
 
 func TestMain(m *testing.M) {
@@ -30,9 +30,11 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	binary = filepath.Join(scratch, "bin", "tc")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/tc").CombinedOutput(); err != nil {
-		return fmt.Errorf("building tc: %w\n%s", err, output)
+	if binary = os.Getenv("TC_BINARY"); binary == "" {
+		binary = filepath.Join(scratch, "bin", "tc")
+		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/tc").CombinedOutput(); err != nil {
+			return fmt.Errorf("building tc: %w\n%s", err, output)
+		}
 	}
 	if os.Getenv("TC_CACHE") == "" {
 		if err := os.Setenv("TC_CACHE", filepath.Join(scratch, "cache")); err != nil {

@@ -22,8 +22,8 @@ template <class T, class = void> constexpr int size_of = 0;
 template <class T> constexpr int size_of<T, std::enable_if_t<!std::is_void_v<T>, std::void_t<decltype(sizeof(T))>>> = sizeof(T);
 template <class T> constexpr int code = std::is_floating_point_v<T> ? -int(sizeof(T)) : sizeof(T);
 template <class T> constexpr int code<T*> = 8 + 100 * size_of<T>;
-// A pointer to anything, or a handle, goes with any 8 bytes.
-constexpr bool agree(int c, int go) { return c == go || (c == 8 && go % 100 == 8); }
+// A void* goes with any pointer, and a handle with any too.
+constexpr bool agree(int c, int go) { return c == go || (c == 8 && go % 100 == 8) || (go == 0 && c % 100 == 8); }
 template <int... Go, class R, class... A> constexpr bool takes(R (*)(A...)) {
     int c[] = {code<R>, code<A>...}, go[] = {Go...};
     for (size_t i = 0; i < sizeof...(Go); i++) if (sizeof...(Go) != sizeof...(A) + 1 || !agree(c[i], go[i])) return false;
@@ -32,12 +32,15 @@ template <int... Go, class R, class... A> constexpr bool takes(R (*)(A...)) {
 `
 
 // code is a type's size, negative for a float, plus 100 times the size of what it points to.
+// A handle's is 0.
 func code(t reflect.Type) int {
 	switch t.Kind() {
 	case reflect.String:
 		return 108
 	case reflect.Pointer:
 		return 8 + 100*int(t.Elem().Size())
+	case reflect.Uintptr:
+		return 0
 	case reflect.Float32:
 		return -4
 	}

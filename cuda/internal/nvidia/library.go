@@ -70,6 +70,21 @@ func (l library) open(driver Version, functions any) (path string, err error) {
 		l.title, l.file, major, install, strings.Join(append(folders, "the system's library folders"), ", "))
 }
 
+// FindNCCL gives the path of NCCL, without loading it if it is in one of the usual folders.
+func FindNCCL() (string, error) {
+	const file = "libnccl.so.2"
+	for _, folder := range folders() {
+		if _, err := os.Stat(filepath.Join(folder, file)); err == nil {
+			return filepath.Join(folder, file), nil
+		}
+	}
+	if _, err := purego.Dlopen(file, purego.RTLD_LAZY); err == nil {
+		return file, nil
+	}
+	return "", fmt.Errorf("%s was not found; a run on one device does not need it\n"+
+		"get it with `pip install nvidia-nccl-cu12` or `conda install -c conda-forge nccl`", file)
+}
+
 // folders lists where a library may be: what the user has set comes first, then Python's
 // environments, then the usual places of a toolkit.
 func folders() []string {
@@ -81,7 +96,7 @@ func folders() []string {
 	}
 	python := func(root string) {
 		if root != "" {
-			patterns = append(patterns, root+"/lib/python3*/*-packages/nvidia/cu*/lib")
+			patterns = append(patterns, root+"/lib/python3*/*-packages/nvidia/cu*/lib", root+"/lib/python3*/*-packages/nvidia/nccl/lib")
 		}
 	}
 	toolkit(os.Getenv("CUDA_HOME"))

@@ -1,0 +1,131 @@
+// Package cuda_test runs the CUDA back end against the stand-in, with its checker on.
+package cuda_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"tc/codegen/cu"
+	"tc/cuda"
+	"tc/internal/build"
+	"tc/internal/device"
+	"tc/internal/devicetest"
+	"tc/internal/graph"
+	"tc/internal/interp"
+	"tc/internal/kernel"
+	"tc/internal/launch"
+	"tc/internal/tensor"
+	"tc/tests/standin/standintest"
+)
+
+func TestMain(m *testing.M) { standintest.Main(m) }
+
+var _ device.Stepper = (*cuda.Device)(nil)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func backend(precision kernel.Precision) devicetest.Backend {
+	return devicetest.Backend{
+		Options:   build.Options{Target: *cu.Target(must(cuda.Find(0)).Arch), Precision: precision},
+		Open:      func(p *launch.Program) (device.Device, error) { return cuda.Open(p, cuda.Options{}) },
+		Tolerance: map[kernel.Precision]float64{kernel.TF32: 0.01, kernel.BF16: 0.1}[precision],
+	}
+}
+
+func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
+	programs := uint64(2)
+	if os.Getenv("TC_LONG_TESTS") != "" {
+		programs = 24
+	}
+	for seed := range programs {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			b := backend([]kernel.Precision{kernel.F32, kernel.BF16, kernel.F32, kernel.TF32}[seed%4])
+			if seed%4 == 2 {
+				b.Budget = build.Least
+			}
+			devicetest.RandomCase(seed, 8+int(seed%23), b.Precision != kernel.F32).Compare(t, b)
+		})
+	}
+}
+
+func TestProductsGoToCuBLAS(t *testing.T) {
+	for _, precision := range []kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16} {
+		t.Run(string(precision), func(t *testing.T) {
+			c := devicetest.NewCase(1)
+			flipped := func(x *graph.Node) *graph.Node { return c.Transpose(x, len(x.Shape)-2, len(x.Shape)-1) }
+			plus := func(addend *graph.Node) *graph.Node {
+				return c.MatMul(c.Apply(graph.Add, c.MatMul(c.Floats(5, 7), c.Floats(7, 8)), addend), c.Floats(8, 3))
+			}
+			c.Output(
+				c.MatMul(c.Floats(5, 7), c.Floats(7, 3)),
+				c.MatMul(flipped(c.Floats(7, 5)), c.Floats(7, 3)),
+				c.MatMul(c.Floats(5, 7), flipped(c.Floats(3, 7))),
+				flipped(c.MatMul(c.Floats(5, 7), c.Floats(7, 3))),
+				c.MatMul(c.Slice(c.Floats(5, 11), 1, 1, 7, 1), c.Floats(7, 3)),
+				c.MatMul(c.Floats(2, 3, 5, 7), flipped(c.Floats(2, 3, 3, 7))),
+				plus(c.Floats(8)), plus(c.Slice(c.Floats(9), 0, 1, 8, 1)), plus(c.Floats(5, 8)),
+			)
+			var biases, sums int
+			for _, k := range c.Compare(t, backend(precision)).Launch.Kernels {
+				if _, ok := k.Heavy.(*kernel.MatMul); !ok {
+					continue
+				}
+				switch g := must(cu.Generate(k, precision, cu.DefaultArch)).Gemm; {
+				case g == nil:
+					t.Errorf("cuBLAS is not given %v", k)
+				case g.TF32 != (precision == kernel.TF32):
+					t.Errorf("TF32 is %v", g.TF32)
+				case g.Bias != cu.None:
+					biases++
+				case g.C != cu.None:
+					sums++
+				}
+			}
+			if biases < 2 || sums < 1 {
+				t.Errorf("cuBLAS adds %d biases and %d matrices", biases, sums)
+			}
+		})
+	}
+}
+
+// The stand-in holds work back and lets the streams overtake each other, so a missing wait would
+// give a run another's inputs.
+func TestOverlappingRunsKeepTheirOwnInputs(t *testing.T) {
+	c := devicetest.NewCase(1)
+	c.Output(c.Apply(graph.Add, c.Floats(64), c.Floats(64)))
+	p := c.Program()
+	plan := must(build.New(p, backend(kernel.F32).Options))
+	gpu := must(cuda.Open(plan.Launch, cuda.Options{}))
+
+	visits := 0
+	results := func(d device.Device) (all []float32) {
+		defer d.Close()
+		input := make([]byte, 4*64)
+		for step := range 10 {
+			tensor.As[float32](input)[5] = float32(step)
+			if stepper, ok := d.(device.Stepper); ok && step == 6 {
+				must(0, stepper.Step(p.Train.Main, graph.Count{}, [][]byte{input, input}, func(int, time.Duration) { visits++ }))
+			} else {
+				must(0, d.Submit(p.Train.Main, graph.Count{}, [][]byte{input, input}))
+			}
+			if step > 0 {
+				all = append(all, tensor.As[float32](must(d.Collect())[0])[5])
+			}
+		}
+		return all
+	}
+	if got, want := results(gpu), results(interp.Open(p)); !slices.Equal(got, want) || want[8] != 16 {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if want := len(plan.Launch.Routines[p.Train.Main].Launches); visits != want {
+		t.Errorf("%d of %d launches were visited", visits, want)
+	}
+}
