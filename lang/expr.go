@@ -227,7 +227,7 @@ func (p *exprParser) bracketed(closer string, item func()) (comma bool) {
 	if t := *p.Next(); t.Value != closer {
 		d := unexpected(t, "`,` or `"+closer+"`")
 		if t.Pos.Line > opener.Pos.Line {
-			d.WithNote(spanOf(opener), "this `%s` is still open", opener.Value)
+			d = d.WithNote(spanOf(opener), "this `%s` is still open", opener.Value)
 		}
 		panic(d)
 	}

@@ -54,7 +54,7 @@ func habit(tokens []token, first bool) *diag.Diagnostic {
 	case help != "":
 	case t.Value == "self" && next.Value == ".":
 		help = "a model's fields are plain names: write `" + tokens[2].Value + "` for `self." + tokens[2].Value + "`"
-	case t.Value == "lambda" && (next.Type == nameToken || next.Value == ":"):
+	case t.Value == "lambda" && next.Type == nameToken:
 		help = "declare the function with `fn`, and pass its name"
 	case t.Value == "f" && next.Type == stringToken:
 		return diag.Errorf(spanOf(t), "there are no f-strings").WithHelp("join strings with `+`, and convert a value with `str(x)`")

@@ -85,7 +85,7 @@ func (e *evaluator) checkType(annotation lang.Expr, v Value, at diag.Span, what 
 	mismatch := func(want string) *diag.Diagnostic {
 		d := diag.Errorf(at, "%s must be %s, not %s", what, want, describe(v))
 		if annotation.Span().Line != at.Line || annotation.Span().File != at.File {
-			d.WithNote(annotation.Span(), "as declared here")
+			d = d.WithNote(annotation.Span(), "as declared here")
 		}
 		return d
 	}

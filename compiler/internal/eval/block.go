@@ -92,7 +92,7 @@ func (e *evaluator) buildBlock(s *lang.Block, info *graph.Block, rows int) (main
 	e.block = b
 	e.frame = &frame{caller: e.frame, scope: e.frame.scope.child(blockScope), id: hashName("block " + b.Name)}
 	e.run(s.Body.Stmts)
-	if b.batches() > 1 && b.firstLoss == nil {
+	if b.Accumulate > 1 && b.firstLoss == nil {
 		panic(diag.Errorf(b.Span, "a block with `accumulate` needs a `minimize`"))
 	}
 	if b.Source != nil && len(b.inputs) == 0 {
@@ -153,6 +153,3 @@ func (e *evaluator) inputType(annotation lang.Expr) tensor.Type {
 	}
 	return t
 }
-
-// batches is how many make one update.
-func (b *block) batches() int { return b.Block.Accumulate }

@@ -164,7 +164,7 @@ func (e *evaluator) errNotCallable(v Value, x *lang.Call) *diag.Diagnostic {
 		}
 	}
 	if _, isBuiltIn := e.callable(written); b != nil && isBuiltIn {
-		d.WithNote(b.span, "this hides the built-in `%s`", written).WithHelp("choose another name for the value")
+		d = d.WithNote(b.span, "this hides the built-in `%s`", written).WithHelp("choose another name for the value")
 	}
 	return d
 }
@@ -241,7 +241,7 @@ func match(at diag.Span, args []argument, n int, signature func() string, param 
 		case slot < 0:
 			d := fail(arg.at, "has no argument `%s`", arg.name)
 			if d.Help = argumentHints[arg.name]; d.Help == "" {
-				suggest(d, arg.name, names, "")
+				d = suggest(d, arg.name, names, "")
 			}
 			panic(d)
 		case slot >= n:

@@ -92,8 +92,8 @@ func (e *evaluator) addCalls(d *diag.Diagnostic) {
 	}
 	d.Notes = append(d.Notes, calls...)
 	if e.block != nil && e.block.rows > 0 {
-		d.WithNote(diag.Span{}, "the last batch of `%s` has only %s; take the size from `x.shape[0]`, since a const stays as it is",
-			e.block.Name, plural(e.block.rows, "row"))
+		const note = "the last batch of `%s` has only %s; take the size from `x.shape[0]`, since a const stays as it is"
+		d.Notes = append(d.Notes, diag.Note{Message: fmt.Sprintf(note, e.block.Name, plural(e.block.rows, "row"))})
 	}
 }
 

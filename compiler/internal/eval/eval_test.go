@@ -2,7 +2,9 @@ package eval
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -45,6 +47,20 @@ func TestExamplesEvaluateWithoutWarnings(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestManualsPrograms(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/language.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks := regexp.MustCompile("(?s)```tl\n(.*?)```").FindAllSubmatch(manual, -1)
+	if len(blocks) == 0 {
+		t.Fatal("found no programs")
+	}
+	for _, block := range blocks {
+		checkDiagnostics(t, "docs/language.md", string(block[1]))
 	}
 }
 

@@ -157,7 +157,7 @@ func (e *evaluator) index(x *lang.Index) Value {
 		if ok || isTensor(v) {
 			d.Message += " by " + plural(len(x.Items), "item")
 		} else if name, isName := x.X.(*lang.Name); isName && dtypes[name.Text] == v && v != nil {
-			d.WithHelp("a type is only for annotations and `input`; make a tensor with `zeros(..., dtype = %s)`", name.Text)
+			d = d.WithHelp("a type is only for annotations and `input`; make a tensor with `zeros(..., dtype = %s)`", name.Text)
 		}
 		panic(d)
 	}

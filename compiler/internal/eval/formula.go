@@ -22,6 +22,9 @@ type formula struct {
 	drawn *variable
 }
 
+// recipeSteps is what keeping a recipe counts for against maxSteps, for the memory that it takes.
+const recipeSteps = 40
+
 type recipe struct {
 	op       operation
 	args     []Value
@@ -106,6 +109,7 @@ func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation)
 	if e.block != nil {
 		return e.follow(&r, e.block.Builder, e.operand, warn)
 	}
+	e.spend(recipeSteps)
 	kept, count := r, 0
 	return e.mapLeaves(e.follow(&kept, e.sketches.Builder, e.sketch, warn), func(v Value) Value {
 		n, ok := v.(*graph.Node)

@@ -151,17 +151,17 @@ func (e *evaluator) errNoField(x Value, field *lang.Field) *diag.Diagnostic {
 	switch x := x.(type) {
 	case *module:
 		if d.Help = moduleHints[x.name+"."+name]; d.Help == "" {
-			suggest(d, name, x.scope.members(), "it has")
+			d = suggest(d, name, x.scope.members(), "it has")
 		}
 	case *instance:
 		if d.Help = instanceHints[name]; d.Help == "" && x.isSequential() {
-			d.WithHelp("its %s have positions for names, as in `net[0]`", plural(len(x.items), "item"))
+			d = d.WithHelp("its %s have positions for names, as in `net[0]`", plural(len(x.items), "item"))
 		} else if d.Help == "" {
-			suggest(d, name, x.scope.members(), "it has")
+			d = suggest(d, name, x.scope.members(), "it has")
 		}
 	case *function:
 		if x.decl.Keyword == "model" {
-			d.WithHelp("make an instance first: `net = %s(...)`", x.decl.Name.Text)
+			d = d.WithHelp("make an instance first: `net = %s(...)`", x.decl.Name.Text)
 		}
 	case *source:
 		d.Help = "a source has `.train` and `.holdout`; a block reads its fields with `input`"
@@ -175,11 +175,11 @@ func (e *evaluator) errNoField(x Value, field *lang.Field) *diag.Diagnostic {
 			break
 		}
 		if _, ok := e.method(name); ok {
-			d.WithHelp("it is a function: write `.%s()`", name)
+			d = d.WithHelp("it is a function: write `.%s()`", name)
 		} else if strings.HasSuffix(name, "_") {
 			d.Help = "values never change in place: bind the result again, `x = f(x)`, or change a state with `set`"
 		} else {
-			suggest(d, name, append(e.functionNames(), "shape", "ndim", "dtype"), "")
+			d = suggest(d, name, append(e.functionNames(), "shape", "ndim", "dtype"), "")
 		}
 	}
 	return d

@@ -28,7 +28,8 @@ func length(e *evaluator, c *call) Value {
 }
 
 func rangeList(e *evaluator, c *call) Value {
-	var start, stop, step int64 = 0, 0, 1
+	var start, stop int64
+	step := int64(1)
 	if len(c.args) <= 1 {
 		stop = c.match("stop")[0].integer()
 	} else {
@@ -106,7 +107,7 @@ func number(c *call, cast string) Value {
 	if !isNumber(arg.value) {
 		d := diag.Errorf(c.at, "`%s` takes a number known at compile time, not %s", c.name, describe(arg.value))
 		if isTensor(arg.value) {
-			d.WithHelp("cast a tensor with `%s(x)`", cast)
+			d = d.WithHelp("cast a tensor with `%s(x)`", cast)
 		}
 		panic(d)
 	}

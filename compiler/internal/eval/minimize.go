@@ -15,7 +15,7 @@ func minimize(e *evaluator, c *call) Value {
 	if e.update != nil {
 		panic(diag.Errorf(c.at, "`minimize` is not allowed inside an optimizer's `update`"))
 	}
-	if b.batches() > 1 && b.firstLoss != nil {
+	if b.Accumulate > 1 && b.firstLoss != nil {
 		panic(diag.Errorf(c.at, "a block with `accumulate` has only one `minimize`").
 			WithNote(b.firstLoss.Span, "the first is here").WithHelp("minimize the sum of the losses, with a list of optimizers"))
 	}
@@ -39,7 +39,7 @@ func minimize(e *evaluator, c *call) Value {
 	if b.results = append(b.results, result); b.firstLoss == nil {
 		b.firstLoss = &result
 	}
-	if b.batches() > 1 {
+	if b.Accumulate > 1 {
 		if args[3].value != nil {
 			b.results = append(b.results, graph.Result{Kind: graph.Weight, Node: weight, Span: result.Span})
 		}
@@ -149,7 +149,7 @@ func errUnreached(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Spa
 		name = cut.Origin.Span.Text()
 	}
 	d.Message += ": `" + name + "` cuts the gradient"
-	d.WithNote(cut.Origin.Span, "the gradient stops here")
+	d = d.WithNote(cut.Origin.Span, "the gradient stops here")
 	switch name {
 	case "no_grad":
 		return d.WithHelp("compute the loss outside `no_grad`")

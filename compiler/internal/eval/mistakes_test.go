@@ -90,7 +90,7 @@ func checkDiagnostics(t *testing.T, path, text string) {
 func FuzzProgram(f *testing.F) {
 	paths, _ := filepath.Glob("testdata/*.tl")
 	for _, path := range paths {
-		if filepath.Base(path) != "limits.tl" {
+		if filepath.Base(path) != "limits.tl" { // those take seconds
 			for _, text := range programsIn(f, path) {
 				f.Add(text)
 			}

@@ -115,7 +115,7 @@ func sequential(e *evaluator, c *call) Value {
 		if isClass := isFunction && f.decl.Keyword == "model"; isClass || !isCallable(item) {
 			d := diag.Errorf(c.at, "item %d of a Sequential must be an instance of a model, or a function, not %s", i, describe(item))
 			if isClass {
-				d.WithHelp("make an instance: `%s(...)`", f.decl.Name.Text)
+				d = d.WithHelp("make an instance: `%s(...)`", f.decl.Name.Text)
 			} else if is[[]Value](item) {
 				d.Help = "join lists with `+`"
 			}
@@ -158,7 +158,7 @@ func (e *evaluator) holder(c *call, arg *argument) Value {
 		}
 		d := diag.Errorf(arg.at, "`%s` takes a model, a parameter or a list of those first, not %s", c.name, describe(v))
 		if isClass {
-			d.WithHelp("make an instance first: `net = %s(...)`", f.decl.Name.Text)
+			d = d.WithHelp("make an instance first: `net = %s(...)`", f.decl.Name.Text)
 		} else if isTensor(v) {
 			d.Help = "declare a trainable tensor with `param name = ...`"
 		}

@@ -115,7 +115,7 @@ func (e *evaluator) importModule(s *lang.Import) {
 		if !slices.Contains(standardModules(), name) {
 			d := diag.Errorf(s.Module.Span(), "unknown module `%s`", name)
 			if suggest(d, name, standardModules(), "").Help == "" {
-				d.WithHelp("the standard modules are %s; tensor functions need no import; for a file, write `import \"%s.tl\"`", some(standardModules()), name)
+				d = d.WithHelp("the standard modules are %s; tensor functions need no import; for a file, write `import \"%s.tl\"`", some(standardModules()), name)
 			}
 			panic(d)
 		}

@@ -106,7 +106,7 @@ func (e *evaluator) callable(name string) (Value, bool) {
 
 // method finds the f of `x.f(a)`. It leaves out the names that mean something else on PyTorch's tensors.
 func (e *evaluator) method(name string) (Value, bool) {
-	if natives[name] != nil && tensorHints[name] != "" && name != "grad" {
+	if natives[name] != nil && tensorHints[name] != "" {
 		return nil, false
 	}
 	return e.callable(name)

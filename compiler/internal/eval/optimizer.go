@@ -58,7 +58,7 @@ func (e *evaluator) runUpdate(optimizer *instance, p *variable, gradient *graph.
 	if t, ok := typeOf(result); !ok || !t.Equal(p.Type) {
 		d := diag.Errorf(c.at, "the `update` of `%s` must return the new value of `%s`, which is %v, not %s", optimizer.typeName(), p.Name, p.Type, describe(result))
 		if f, ok := updater.(*function); ok {
-			d.WithNote(f.decl.Name.Span(), "it is declared here")
+			d = d.WithNote(f.decl.Name.Span(), "it is declared here")
 		}
 		panic(d)
 	}

@@ -68,8 +68,7 @@ func TestSteps(t *testing.T) {
 				return t
 			}
 			train fit(steps = 2) {
-				old, held = s, [s]
-				both = s + bumped(s)
+				old, held, both = s, [s], s + bumped(s)
 				report(old = old, held = held[0], both = both)
 			}`, series{"old": {1, 2}, "held": {2, 3}, "both": {3, 5}}},
 		"top-level values are computed where they are used": {`

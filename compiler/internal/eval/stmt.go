@@ -201,7 +201,13 @@ func (e *evaluator) unpacked(targets *lang.List, v Value) []Value {
 
 func (e *evaluator) assign(s *lang.Assign) {
 	var v Value
-	if s.Op == "=" {
+	if list, ok := s.Value.(*lang.List); ok && list.Open == "" && is[*lang.List](s.Target) {
+		items := make([]Value, len(list.Items))
+		for i, item := range list.Items {
+			items[i] = e.snapshot(e.eval(item)) // a later item may `set` it
+		}
+		v = items
+	} else if s.Op == "=" {
 		v = e.eval(s.Value)
 	} else {
 		e.checkNotVariable(s.Target.(*lang.Name), s.Op)

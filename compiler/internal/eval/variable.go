@@ -119,7 +119,7 @@ func (e *evaluator) settable(target lang.Expr) *variable {
 	case isNode && graph.VarOf(n) != nil && e.update != nil:
 		d.Help = "`update` returns the parameter's new value"
 	case isNode && graph.VarOf(n) != nil:
-		d.WithHelp("`%s` holds a snapshot of the value; set it by its own name or path, or through a loop variable", written)
+		d = d.WithHelp("`%s` holds a snapshot of the value; set it by its own name or path, or through a loop variable", written)
 	default:
 		d.Help = "declare it with `state` to keep it between steps, or leave out `set` to bind the name again"
 	}
@@ -134,7 +134,7 @@ func (e *evaluator) store(v *variable, value Value, s *lang.Assign) {
 	if t, _ := typeOf(value); !t.Equal(v.Type) {
 		d := diag.Errorf(s.Span(), "the %s `%s` is %v, and cannot be set to %v", v.kindName(), v.path(), v.Type, t)
 		if slices.Equal(t.Shape, v.Shape) {
-			d.WithHelp("cast the value with `%v(x)`, or declare it with an initial value that is %v", v.DType, t.DType)
+			d = d.WithHelp("cast the value with `%v(x)`, or declare it with an initial value that is %v", v.DType, t.DType)
 		} else {
 			d.Help = "`set` keeps the shape, and does not broadcast: use `expand`, `reshape` or `zeros_like`"
 		}
