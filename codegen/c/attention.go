@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
 )
@@ -34,7 +35,7 @@ type attentionPlan struct {
 
 func planAttention(k *kernel.Kernel) attentionPlan {
 	p := attentionPlan{Attention: k.Heavy.(*kernel.Attention), block: 256, parts: 1}
-	blocks := func() int { return ceilDiv(p.Queries, p.block) }
+	blocks := func() int { return clike.CeilDiv(p.Queries, p.block) }
 	for p.block > queryGroup && (p.block >= 2*p.Queries || p.memory() > attentionBytes || p.Batch*p.Heads*blocks() < fewJobs) {
 		p.block /= 2
 	}
@@ -43,7 +44,7 @@ func planAttention(k *kernel.Kernel) attentionPlan {
 	if p.Gradient {
 		heads := p.Batch * p.KeyHeads
 		visits := p.jobs / heads
-		p.parts = min(visits, ceilDiv(min(fewJobs, tasks), heads))
+		p.parts = min(visits, clike.CeilDiv(min(fewJobs, tasks), heads))
 		p.jobs = heads * p.parts
 		rounds := k.Operands[p.DK.Operand].DType == tensor.BF16 || k.Operands[p.DV.Operand].DType == tensor.BF16
 		if p.parts > 1 || rounds && visits > 1 {
@@ -60,7 +61,7 @@ func planAttention(k *kernel.Kernel) attentionPlan {
 
 // memory is the bytes of a k_state, at the widest vector.
 func (p attentionPlan) memory() int {
-	d, e := ceilDiv(p.Depth, queryGroup)*queryGroup, ceilDiv(p.Width, queryGroup)*queryGroup
+	d, e := clike.CeilDiv(p.Depth, queryGroup)*queryGroup, clike.CeilDiv(p.Width, queryGroup)*queryGroup
 	const ahead = 128
 	shared := ahead + keyBlock*(queryGroup+d+e)
 	if p.Gradient {
@@ -71,7 +72,7 @@ func (p attentionPlan) memory() int {
 
 // work is the seconds that one core takes.
 func (p attentionPlan) work() float64 {
-	queries, keys := ceilDiv(p.Queries, widest), float64(p.Keys)
+	queries, keys := clike.CeilDiv(p.Queries, widest), float64(p.Keys)
 	if p.Causal {
 		keys = min(keys, (keys+queryGroup)/2)
 	}

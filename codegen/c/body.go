@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/graph"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
@@ -35,10 +36,10 @@ func (b body) context() {
 			values = append(values, fmt.Sprintf("random_key(args->operands[%d], args->scalars[%d])", instr.Operand, instr.Scalar))
 		}
 	}
-	b.line("typedef struct { %s } k_context;", strings.Join(fields, " "))
-	b.line("INLINE k_context k_prepare(const tc_args *args) {")
-	b.line("return (k_context){%s};", strings.Join(values, ", "))
-	b.line("}")
+	b.Line("typedef struct { %s } k_context;", strings.Join(fields, " "))
+	b.Line("INLINE k_context k_prepare(const tc_args *args) {")
+	b.Line("return (k_context){%s};", strings.Join(values, ", "))
+	b.Line("}")
 }
 
 // epilogue prints the loop of a kernel that has a Heavy, as k_context, k_prepare and
@@ -53,11 +54,11 @@ func (t *text) epilogue(k *kernel.Kernel) {
 	for axis := range k.Loop.Axes {
 		positions += fmt.Sprintf("i64 i%d, ", axis)
 	}
-	b.line("INLINE void k_finish(k_context c, %svf product, int n) {", positions)
+	b.Line("INLINE void k_finish(k_context c, %svf product, int n) {", positions)
 	for _, i := range k.Loop.Stages()[0].Row {
 		b.instr(i, "n")
 	}
-	b.line("}")
+	b.Line("}")
 }
 
 func vectorType(d tensor.DType) string {
@@ -71,7 +72,7 @@ func vectorType(d tensor.DType) string {
 func (b body) instr(i int, n string) {
 	instr := b.Loop.Body[i]
 	if instr.Op != kernel.Store {
-		b.line("%s v%d = %s;", vectorType(instr.DType), i, b.value(i, n))
+		b.Line("%s v%d = %s;", vectorType(instr.DType), i, b.value(i, n))
 		return
 	}
 	b.store(instr.View, b.address(instr.View), fmt.Sprintf("v%d", instr.Args[0]), n)
@@ -80,11 +81,11 @@ func (b body) instr(i int, n string) {
 func (b body) store(v kernel.View, address, value, n string) {
 	switch stride := b.laneStride(v.Strides); stride {
 	case 0:
-		b.line("store_%v(%s, %s, 1);", b.stored(v), address, value)
+		b.Line("store_%v(%s, %s, 1);", b.stored(v), address, value)
 	case 1:
-		b.line("store_%v(%s, %s, %s);", b.stored(v), address, value, n)
+		b.Line("store_%v(%s, %s, %s);", b.stored(v), address, value, n)
 	default:
-		b.line("scatter_%v(%s, %d, %s, %s);", b.stored(v), address, stride, value, n)
+		b.Line("scatter_%v(%s, %d, %s, %s);", b.stored(v), address, stride, value, n)
 	}
 }
 
@@ -102,7 +103,7 @@ func (b body) value(i int, n string) string {
 	case kernel.Scalar:
 		return fmt.Sprintf("word_%v(c.s%d)", instr.DType, instr.Scalar)
 	case kernel.Index:
-		return fmt.Sprintf("vindex(c.s%d%s, %d)", instr.Scalar, offset(instr.Strides), stride)
+		return fmt.Sprintf("vindex(c.s%d%s, %d)", instr.Scalar, clike.Offset(instr.Strides), stride)
 	case kernel.Random:
 		return fmt.Sprintf("vuniform(c.key%d, v%d)", i, instr.Args[0])
 	case kernel.Apply:
@@ -152,20 +153,7 @@ func function(f graph.Fn, d tensor.DType) string {
 func (b body) stored(v kernel.View) tensor.DType { return b.Operands[v.Operand].DType }
 
 func (b body) address(v kernel.View) string {
-	return fmt.Sprintf("c.p%d%s", v.Operand, offset(v.Strides))
-}
-
-func offset(strides []int) (sum string) {
-	for axis, stride := range strides {
-		switch stride {
-		case 0:
-		case 1:
-			sum += fmt.Sprintf(" + i%d", axis)
-		default:
-			sum += fmt.Sprintf(" + i%d * %d", axis, stride)
-		}
-	}
-	return sum
+	return fmt.Sprintf("c.p%d%s", v.Operand, clike.Offset(v.Strides))
 }
 
 func (b body) laneStride(strides []int) int {
@@ -176,32 +164,4 @@ func (b body) laneStride(strides []int) int {
 }
 
 // varies reports whether an instruction's value changes along an axis.
-func (b body) varies(i, axis int) bool { return axis >= 0 && variation(b.Loop)[i].Has(axis) }
-
-// variation lists, for each instruction, the axes along which it changes.
-func variation(l *kernel.Loop) []graph.Axes {
-	var reduced graph.Axes
-	for axis, a := range l.Axes {
-		if a.Reduced {
-			reduced |= graph.AxesOf(axis)
-		}
-	}
-	sets := make([]graph.Axes, len(l.Body))
-	for i, instr := range l.Body {
-		for axis, stride := range instr.Strides {
-			if stride != 0 {
-				sets[i] |= graph.AxesOf(axis)
-			}
-		}
-		for _, arg := range instr.Args {
-			sets[i] |= sets[arg]
-		}
-		switch instr.Op {
-		case kernel.Product:
-			sets[i] = 1<<len(l.Axes) - 1
-		case kernel.Reduce:
-			sets[i] &^= reduced
-		}
-	}
-	return sets
-}
+func (b body) varies(i, axis int) bool { return axis >= 0 && clike.Variation(b.Loop)[i].Has(axis) }

@@ -6,8 +6,6 @@ const (
 	cyclesPerSecond = 3.5e9
 	launchSeconds   = 0.05e-6
 	handOverSeconds = 0.3e-6
-	// minTaskSeconds is the least work that is worth another core's fetching its data.
-	minTaskSeconds = 1.5e-6
 )
 
 // memorySeconds is the time for one core to move a kernel's bytes, from the nearest level that holds them.
@@ -21,10 +19,13 @@ func memorySeconds(bytes int) float64 {
 	return float64(bytes) / 25e9
 }
 
-// taskCount is a power of two, so that common numbers of threads share the tasks evenly.
+// taskCount is a power of two, so that common numbers of threads share the tasks evenly. Even
+// short work is divided: its rows are in the caches of the cores that made them, and to fetch them
+// all to one takes longer than a hand-over.
 func taskCount(seconds float64) int {
+	const shortTask, longTask, fewTasks = 0.25e-6, 2e-6, 4
 	tasks := 1
-	for tasks < maxTasks && seconds >= float64(2*tasks)*minTaskSeconds {
+	for tasks < maxTasks && (seconds >= float64(2*tasks)*longTask || tasks < fewTasks && seconds >= float64(2*tasks)*shortTask) {
 		tasks *= 2
 	}
 	return tasks

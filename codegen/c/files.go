@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
 )
 
@@ -35,7 +36,7 @@ var includeLine = regexp.MustCompile(`(?m)^#include "(.+)"`)
 func Files(kernels []*kernel.Kernel) []File {
 	var files []File
 	// Neighbours are often alike in cost, so they are dealt out in turn.
-	count := ceilDiv(len(kernels), kernelsPerFile)
+	count := clike.CeilDiv(len(kernels), kernelsPerFile)
 	for first := range count {
 		headers := []string{"elementwise.h"}
 		var body, head text
@@ -49,7 +50,7 @@ func Files(kernels []*kernel.Kernel) []File {
 			body.WriteString(s.named(i, kernels[i]))
 		}
 		for _, header := range headers {
-			head.line("#include %q", header)
+			head.Line("#include %q", header)
 		}
 		files = append(files, File{fmt.Sprintf("kernels%d.c", first), head.String() + body.String()})
 	}
@@ -75,36 +76,36 @@ var (
 // named prints a source as kernel number i.
 func (s source) named(i int, k *kernel.Kernel) string {
 	var t text
-	t.line("")
-	t.line("// Kernel %d: %s", i, strings.ReplaceAll(strings.TrimSpace(k.String()), "\n", "\n// "))
+	t.Line("")
+	t.Line("// Kernel %d: %s", i, strings.ReplaceAll(strings.TrimSpace(k.String()), "\n", "\n// "))
 	t.WriteString(s.text)
-	t.line("const tc_phase k_phases[] = {")
+	t.Line("const tc_phase k_phases[] = {")
 	for _, p := range s.phases {
-		t.line("{%s, %s},", p.run, p.tasks)
+		t.Line("{%s, %s},", p.run, p.tasks)
 	}
-	t.line("{0, 0},")
-	t.line("};")
+	t.Line("{0, 0},")
+	t.Line("};")
 	macros := map[string]bool{}
 	for _, match := range defineLine.FindAllStringSubmatch(s.text, -1) {
 		macros[match[1]] = true
 	}
 	for _, macro := range slices.Sorted(maps.Keys(macros)) {
-		t.line("#undef %s", macro)
+		t.Line("#undef %s", macro)
 	}
 	return ownName.ReplaceAllLiteralString(t.String(), fmt.Sprintf("k%d_", i))
 }
 
 func table(kernels int) string {
 	var t text
-	t.line(`#include "abi.h"`)
+	t.Line(`#include "abi.h"`)
 	for i := range kernels {
-		t.line("extern const tc_phase k%d_phases[];", i)
+		t.Line("extern const tc_phase k%d_phases[];", i)
 	}
-	t.line(`__attribute__((visibility("default"))) const tc_kernel tc_kernels[] = {`)
+	t.Line(`__attribute__((visibility("default"))) const tc_kernel tc_kernels[] = {`)
 	for i := range kernels {
-		t.line("k%d_phases,", i)
+		t.Line("k%d_phases,", i)
 	}
-	t.line("0,")
-	t.line("};")
+	t.Line("0,")
+	t.Line("};")
 	return t.String()
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/graph"
 	"tc/internal/kernel"
 )
@@ -51,22 +52,22 @@ func loopSource(k *kernel.Kernel) source {
 
 // printNest prints a task's loops over the outer axes, around what inside prints.
 func printNest(k *kernel.Kernel, tiles tiling, inside func(nest)) source {
-	n := nest{body{&text{}, k, tiles.lane}, tiles, k.Loop.Stages(), variation(k.Loop), make([]bool, len(k.Loop.Body))}
+	n := nest{body{&text{}, k, tiles.lane}, tiles, k.Loop.Stages(), clike.Variation(k.Loop), make([]bool, len(k.Loop.Body))}
 	n.context()
-	n.line("static void k_run(const tc_args *args, i64 task, tc_thread *thread) {")
-	n.line("k_context c = k_prepare(args);")
+	n.Line("static void k_run(const tc_args *args, i64 task, tc_thread *thread) {")
+	n.Line("k_context c = k_prepare(args);")
 	n.bounds()
 	known := graph.Axes(0)
 	n.hoist(known)
 	for _, axis := range tiles.order {
 		if axis != tiles.lane && axis != tiles.across {
-			n.line("for (i64 i%[1]d = begin%[1]d; i%[1]d < end%[1]d; i%[1]d++) {", axis)
+			n.Line("for (i64 i%[1]d = begin%[1]d; i%[1]d < end%[1]d; i%[1]d++) {", axis)
 			known |= graph.AxesOf(axis)
 			n.hoist(known)
 		}
 	}
 	inside(n)
-	n.closeTo(0)
+	n.CloseTo(0)
 	return source{text: n.text.String(), phases: []phase{{"k_run", strconv.Itoa(tiles.tasks())}}}
 }
 
@@ -81,13 +82,7 @@ func (n nest) bounds() {
 		} else if size%block != 0 {
 			end = fmt.Sprintf("MIN(%s, %d)", end, size)
 		}
-		n.line("const i64 begin%[1]d = %[2]s, end%[1]d = %[3]s;", axis, begin, end)
-	}
-}
-
-func (n nest) closeTo(depth int) {
-	for n.depth > depth {
-		n.line("}")
+		n.Line("const i64 begin%[1]d = %[2]s, end%[1]d = %[3]s;", axis, begin, end)
 	}
 }
 
@@ -109,15 +104,15 @@ func (n nest) vectors(inside func(lanes string)) {
 		begin, end = "0", strconv.Itoa(axis.Size)
 	}
 	if axis.Size >= 4 { // the narrowest vector
-		n.line("for (i64 i%[1]d = %[2]s; i%[1]d + VL <= %[3]s; i%[1]d += VL) {", n.lane, begin, end)
+		n.Line("for (i64 i%[1]d = %[2]s; i%[1]d + VL <= %[3]s; i%[1]d += VL) {", n.lane, begin, end)
 		inside("VL")
-		n.line("}")
+		n.Line("}")
 	}
 	if axis.Size%widest != 0 {
-		n.line("if (%[1]d %% VL && %[2]s == %[1]d) {", axis.Size, end)
-		n.line("const i64 i%d = %d / VL * VL;", n.lane, axis.Size)
+		n.Line("if (%[1]d %% VL && %[2]s == %[1]d) {", axis.Size, end)
+		n.Line("const i64 i%d = %d / VL * VL;", n.lane, axis.Size)
 		inside(fmt.Sprintf("%d %% VL", axis.Size))
-		n.line("}")
+		n.Line("}")
 	}
 }
 
@@ -139,51 +134,51 @@ func (n nest) each(instrs []int, lanes string) {
 
 // once keeps tasks from writing the same memory, where a store does not move along some axis.
 func (n nest) once(i int, store func()) {
-	depth := n.depth
+	depth := n.Depth
 	for _, axis := range n.tiles.order {
 		if n.Loop.Body[i].Strides[axis] == 0 && n.Loop.Axes[axis].Size > 1 {
-			n.line("if (i%d == 0) {", axis)
+			n.Line("if (i%d == 0) {", axis)
 		}
 	}
 	store()
-	n.closeTo(depth)
+	n.CloseTo(depth)
 }
 
 // transposing prints square tiles. Those of the views that are dense the other way are turned in registers.
 func (n nest) transposing() {
 	across, size := n.tiles.across, n.Loop.Axes[n.tiles.across].Size
-	n.line("for (i64 top = begin%[1]d; top < end%[1]d; top += VL) {", across)
-	n.line("const int rows = %d %% VL ? MIN(VL, %[1]d - top) : VL;", size)
+	n.Line("for (i64 top = begin%[1]d; top < end%[1]d; top += VL) {", across)
+	n.Line("const int rows = %d %% VL ? MIN(VL, %[1]d - top) : VL;", size)
 	n.vectors(func(lanes string) {
 		tile := func(i int) string {
 			instr := n.Loop.Body[i]
 			return fmt.Sprintf("%v(tile%d, %s, %d, %s, rows);", n.stored(instr.View), i, n.address(instr.View), instr.Strides[n.lane], lanes)
 		}
-		n.line("i64 i%d = top;", across)
+		n.Line("i64 i%d = top;", across)
 		for i, instr := range n.Loop.Body {
 			if n.tiles.transposed(instr) {
-				n.line("vf tile%d[VL];", i)
+				n.Line("vf tile%d[VL];", i)
 				if instr.Op == kernel.Load {
-					n.line("load_tile_%s", tile(i))
+					n.Line("load_tile_%s", tile(i))
 				}
 			}
 		}
-		n.line("for (int row = 0; row < rows; row++) {")
-		n.line("const i64 i%d = top + row;", across)
+		n.Line("for (int row = 0; row < rows; row++) {")
+		n.Line("const i64 i%d = top + row;", across)
 		for _, i := range n.stages[0].Row {
 			switch instr := n.Loop.Body[i]; {
 			case !n.tiles.transposed(instr):
 				n.each([]int{i}, lanes)
 			case instr.Op == kernel.Load:
-				n.line("%[1]s v%[2]d = (%[1]s)tile%[2]d[row];", vectorType(instr.DType), i)
+				n.Line("%[1]s v%[2]d = (%[1]s)tile%[2]d[row];", vectorType(instr.DType), i)
 			default:
-				n.line("tile%d[row] = (vf)v%d;", i, instr.Args[0])
+				n.Line("tile%d[row] = (vf)v%d;", i, instr.Args[0])
 			}
 		}
-		n.line("}")
+		n.Line("}")
 		for i, instr := range n.Loop.Body {
 			if n.tiles.transposed(instr) && instr.Op == kernel.Store {
-				n.once(i, func() { n.line("store_tile_%s", tile(i)) })
+				n.once(i, func() { n.Line("store_tile_%s", tile(i)) })
 			}
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/graph"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
@@ -68,13 +69,13 @@ func scanSource(k *kernel.Kernel) source {
 	d := k.Operands[s.Out.Operand].DType
 	return walking(k, s.Shape, last, lane, scanWork(k), func(n nest) {
 		n.lanes(func(lanes string) {
-			n.line("%s y = {0};", vectorType(d))
-			n.line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", last, s.Shape[last])
-			n.line("%s factor = %s;", vectorType(d), n.load(s.Factors, n.address(s.Factors), lanes))
-			n.line("%s term = %s;", vectorType(d), n.load(s.Terms, n.address(s.Terms), lanes))
-			n.line("y = i%d == 0 ? term : %s(%s(factor, y), term);", last, function(graph.Add, d), function(graph.Mul, d))
+			n.Line("%s y = {0};", vectorType(d))
+			n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", last, s.Shape[last])
+			n.Line("%s factor = %s;", vectorType(d), n.load(s.Factors, n.address(s.Factors), lanes))
+			n.Line("%s term = %s;", vectorType(d), n.load(s.Terms, n.address(s.Terms), lanes))
+			n.Line("y = i%d == 0 ? term : %s(%s(factor, y), term);", last, function(graph.Add, d), function(graph.Mul, d))
 			n.store(s.Out, n.address(s.Out), "y", lanes)
-			n.line("}")
+			n.Line("}")
 		})
 	})
 }
@@ -95,8 +96,8 @@ func scatterSource(k *kernel.Kernel) source {
 	row := kernel.View{Operand: s.Out.Operand, Strides: append([]int(nil), s.Out.Strides...)}
 	row.Strides[s.Axis] = 0
 	return walking(k, s.Shape, s.Axis, scatterLane(s), scatterWork(k), func(n nest) {
-		n.line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", s.Axis, s.Shape[s.Axis])
-		n.line("const i64 at = clamp(c.p%d[0%s], %d) * %d;", s.Index.Operand, offset(s.Index.Strides), s.Size, s.Out.Strides[s.Axis])
+		n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", s.Axis, s.Shape[s.Axis])
+		n.Line("const i64 at = clamp(c.p%d[0%s], %d) * %d;", s.Index.Operand, clike.Offset(s.Index.Strides), s.Size, s.Out.Strides[s.Axis])
 		n.lanes(func(lanes string) {
 			target := n.address(row) + " + at"
 			n.store(row, target, fmt.Sprintf("%s + %s", n.load(row, target, lanes), n.load(s.Values, n.address(s.Values), lanes)), lanes)

@@ -3,10 +3,9 @@
 package c
 
 import (
-	"fmt"
 	"reflect"
-	"strings"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
 )
@@ -40,33 +39,20 @@ type phase struct {
 }
 
 // text builds indented C.
-type text struct {
-	strings.Builder
-	depth int
-}
+type text struct{ clike.Text }
 
-// line prints one line, and follows its braces.
-func (t *text) line(format string, args ...any) {
-	s := fmt.Sprintf(format, args...)
-	if strings.HasPrefix(s, "}") {
-		t.depth--
-	}
-	t.WriteString(strings.Repeat("    ", t.depth) + s + "\n")
-	if strings.HasSuffix(s, "{") {
-		t.depth++
-	}
-}
+func (t *text) line(format string, args ...any) { t.Line(format, args...) }
 
 // define prints a macro for each name and value in turn.
 func (t *text) define(pairs ...any) {
 	for i := 0; i < len(pairs); i += 2 {
 		switch value := pairs[i+1].(type) {
 		case int:
-			t.line("#define %s ((i64)%d)", pairs[i], value)
+			t.Line("#define %s ((i64)%d)", pairs[i], value)
 		case bool:
-			t.line("#define %s %d", pairs[i], map[bool]int{true: 1}[value])
+			t.Line("#define %s %d", pairs[i], map[bool]int{true: 1}[value])
 		default:
-			t.line("#define %s %v", pairs[i], value)
+			t.Line("#define %s %v", pairs[i], value)
 		}
 	}
 }
@@ -79,4 +65,6 @@ func elementType(d tensor.DType) string {
 	return [...]string{tensor.Bool: "uint8_t", tensor.U8: "uint8_t", tensor.I32: "int32_t", tensor.F32: "float", tensor.BF16: "bf16"}[d]
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
+func ceilDiv(a, b int) int { return clike.CeilDiv(a, b) }
+
+func offset(strides []int) string { return clike.Offset(strides) }

@@ -14,11 +14,11 @@ func (n nest) row() {
 	for _, stage := range n.stages {
 		n.each(stage.Row, "1")
 		for _, i := range n.reductions(stage) {
-			n.line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, identity(n.Loop.Body[i]))
+			n.Line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, identity(n.Loop.Body[i]))
 		}
 		n.sweep(stage, n.each)
 		for _, i := range n.reductions(stage) {
-			n.line("FOLD(v%d, %s);", i, function(n.Loop.Body[i].Fn, n.Loop.Body[i].DType))
+			n.Line("FOLD(v%d, %s);", i, function(n.Loop.Body[i].Fn, n.Loop.Body[i].DType))
 		}
 	}
 }
@@ -29,19 +29,19 @@ func (n nest) columns() {
 	var kept []int
 	element := func(i int) string { return fmt.Sprintf("strip%d[(uint64_t)(i%d - begin%[2]d) / VL]", i, n.lane) }
 	declare := func(i int) {
-		n.line("%s strip%d[CEIL_DIV(%d, VL)];", vectorType(n.Loop.Body[i].DType), i, n.tiles.block[n.lane])
+		n.Line("%s strip%d[CEIL_DIV(%d, VL)];", vectorType(n.Loop.Body[i].DType), i, n.tiles.block[n.lane])
 	}
 	// along prints instructions between fetching and keeping what they share with other loops.
 	along := func(instrs, keep []int, lanes string) {
 		for _, i := range kept {
 			reads := func(user int) bool { return user == i || slices.Contains(n.Loop.Body[user].Args, i) }
 			if slices.ContainsFunc(instrs, reads) {
-				n.line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, element(i))
+				n.Line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, element(i))
 			}
 		}
 		n.each(instrs, lanes)
 		for _, i := range keep {
-			n.line("%s = v%d;", element(i), i)
+			n.Line("%s = v%d;", element(i), i)
 		}
 	}
 	for _, stage := range n.stages {
@@ -53,7 +53,7 @@ func (n nest) columns() {
 		n.vectors(func(lanes string) {
 			along(stage.Row, values, lanes)
 			for _, i := range sums {
-				n.line("%s = %s;", element(i), identity(n.Loop.Body[i]))
+				n.Line("%s = %s;", element(i), identity(n.Loop.Body[i]))
 			}
 		})
 		kept = slices.Concat(kept, values, sums)
@@ -70,10 +70,10 @@ func (n nest) sweep(stage kernel.Stage, inside func(instrs []int, lanes string))
 	if len(stage.Sweep) == 0 {
 		return
 	}
-	depth := n.depth
+	depth := n.Depth
 	for axis, a := range n.Loop.Axes {
 		if a.Reduced && axis != n.lane {
-			n.line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", axis, a.Size)
+			n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", axis, a.Size)
 		}
 	}
 	// What all lanes share is made once, unless it comes from a strip's arrays.
@@ -81,7 +81,7 @@ func (n nest) sweep(stage kernel.Stage, inside func(instrs []int, lanes string))
 	var rest []int
 	for _, i := range stage.Sweep {
 		instr := n.Loop.Body[i]
-		shared[i] = n.depth > depth && !n.axes[i].Has(n.lane) && instr.Op != kernel.Reduce && instr.Op != kernel.Store &&
+		shared[i] = n.Depth > depth && !n.axes[i].Has(n.lane) && instr.Op != kernel.Reduce && instr.Op != kernel.Store &&
 			!slices.ContainsFunc(instr.Args, func(arg int) bool { return !shared[arg] && !n.printed[arg] })
 		if shared[i] {
 			n.instr(i, "VL")
@@ -90,7 +90,7 @@ func (n nest) sweep(stage kernel.Stage, inside func(instrs []int, lanes string))
 		}
 	}
 	n.lanes(func(lanes string) { inside(rest, lanes) })
-	n.closeTo(depth)
+	n.CloseTo(depth)
 }
 
 func (n nest) accumulate(i int, lanes string) {
@@ -99,7 +99,7 @@ func (n nest) accumulate(i int, lanes string) {
 	if lanes != "VL" && !n.tiles.columns() {
 		term = fmt.Sprintf("%s(VLANES < %s, %s, %s)", function(graph.Where, instr.DType), lanes, term, identity(instr))
 	}
-	n.line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, function(instr.Fn, instr.DType), term)
+	n.Line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, function(instr.Fn, instr.DType), term)
 }
 
 func identity(reduce kernel.Instr) string {

@@ -3,6 +3,7 @@ package c
 import (
 	"slices"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
 )
 
@@ -58,7 +59,7 @@ func (t tiling) estimate() (cycles float64) {
 	for axis, a := range t.Axes {
 		size := a.Size
 		if axis == t.lane {
-			size, lanes = ceilDiv(size, widest), float64(min(size, widest))
+			size, lanes = clike.CeilDiv(size, widest), float64(min(size, widest))
 		}
 		if a.Reduced {
 			sweep *= float64(size)
@@ -66,7 +67,7 @@ func (t tiling) estimate() (cycles float64) {
 			rows *= float64(size)
 		}
 	}
-	varies := variation(t.Loop)
+	varies := clike.Variation(t.Loop)
 	cost := func(i int) float64 {
 		instr := t.Body[i]
 		switch {
@@ -121,23 +122,23 @@ func (t *tiling) cut(tasks int) {
 	t.block = make([]int, len(t.Axes))
 	for _, axis := range t.order {
 		size := t.Axes[axis].Size
-		block := ceilDiv(size, min(tasks, size))
+		block := clike.CeilDiv(size, min(tasks, size))
 		switch {
 		case axis == t.lane && t.columns():
 			// Narrow strips waste cache lines' prefetching, so they are cut only as far as a few threads need.
-			block = ceilDiv(size, max(min(tasks, 8), ceilDiv(size, maxStrip)))
-			block = ceilDiv(block, minStrip) * minStrip
+			block = clike.CeilDiv(size, max(min(tasks, 8), clike.CeilDiv(size, maxStrip)))
+			block = clike.CeilDiv(block, minStrip) * minStrip
 		case axis == t.lane:
-			block = ceilDiv(block, minStrip) * minStrip
+			block = clike.CeilDiv(block, minStrip) * minStrip
 		case axis == t.across:
-			block = ceilDiv(block, widest) * widest
+			block = clike.CeilDiv(block, widest) * widest
 		}
 		t.block[axis] = min(block, size)
-		tasks = ceilDiv(tasks, t.blocks(axis))
+		tasks = clike.CeilDiv(tasks, t.blocks(axis))
 	}
 }
 
-func (t tiling) blocks(axis int) int { return ceilDiv(t.Axes[axis].Size, t.block[axis]) }
+func (t tiling) blocks(axis int) int { return clike.CeilDiv(t.Axes[axis].Size, t.block[axis]) }
 
 func (t tiling) tasks() int {
 	tasks := 1

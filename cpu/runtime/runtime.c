@@ -5,6 +5,7 @@
 // when the count reaches its first task. A thread does its own share of each phase, and takes what
 // others have not begun if the phase is slow to end. So nobody ever waits for a thread that is
 // asleep or has no core, unless it is in the middle of a task.
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -23,6 +24,7 @@ enum {
     SPINS_BEFORE_STEALING = 48, // about a microsecond: a look at another's share costs it a cache miss
     SPINS_BEFORE_YIELDING = 128,
     NANOSECONDS_BEFORE_SLEEP = 1000 * 1000,
+    NANOSECONDS_BETWEEN_MOVES = 20 * 1000 * 1000,
 };
 
 extern const tc_kernel tc_kernels[];
@@ -48,9 +50,11 @@ typedef struct {
 
 typedef struct {
     OWN_LINE _Atomic i64 unclaimed; // the tasks of its shares below this are taken
+    OWN_LINE _Atomic int core;      // where it last was, or -1
     OWN_LINE tc_thread own;
     struct pool *pool;
     pthread_t id;
+    i64 next_move;  // the time before which it stays on its core
     bool impatient; // it last found a share that nobody had begun
 } thread;
 
@@ -102,9 +106,32 @@ static bool spin_until(_Atomic i64 *count, i64 goal, int spins) {
     return true;
 }
 
+// Linux can leave two busy threads on one core, and another core idle, for seconds. So a worker
+// that finds itself beside an earlier thread moves to a core that the pool does not use. It stays unbound.
+static void spread(thread *self) {
+#ifdef __linux__
+    pool *p = self->pool;
+    int core = sched_getcpu();
+    if (self->core != core) self->core = core;
+    bool crowded = false;
+    for (thread *other = p->threads; other < self; other++) crowded |= other->core == core;
+    cpu_set_t allowed, unused;
+    if (!crowded || nanoseconds() < self->next_move || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    self->next_move = nanoseconds() + NANOSECONDS_BETWEEN_MOVES;
+    unused = allowed;
+    for (int i = 0; i < p->size; i++) CPU_CLR(p->threads[i].core, &unused);
+    if (CPU_COUNT(&unused) > 0 && sched_setaffinity(0, sizeof unused, &unused) == 0) {
+        self->core = sched_getcpu();
+        sched_setaffinity(0, sizeof allowed, &allowed);
+    }
+#endif
+}
+
 // Yielding gives the core to a thread that was stopped in the middle of a task, if there is one.
-static void wait_until(pool *p, _Atomic i64 *count, i64 goal) {
+static void wait_until(thread *self, _Atomic i64 *count, i64 goal) {
+    pool *p = self->pool;
     if (spin_until(count, goal, SPINS_BEFORE_YIELDING)) return;
+    spread(self);
     for (i64 end = nanoseconds() + NANOSECONDS_BEFORE_SLEEP; nanoseconds() < end;) {
         sched_yield();
         if (spin_until(count, goal, SPINS_BEFORE_STEALING)) return;
@@ -159,6 +186,7 @@ static i64 work(thread *self, int owner, const step *s, const step *end, i64 fir
 static void walk(thread *self, job j) {
     pool *p = self->pool;
     int index = (int)(self - p->threads);
+    spread(self);
     for (const step *s = j.begin, *end; s < j.end; s = end) {
         end = s + 1;
         while (s->phase.tasks == 1 && end < j.end && end->phase.tasks == 1) end++;
@@ -172,7 +200,7 @@ static void walk(thread *self, job j) {
         for (int i = 1; i < p->size && (did > 0 || index == 0 || s->phase.tasks >= p->size) && p->done < goal; i++) {
             report(p, work(self, (index + i) % p->size, s, end, first), goal);
         }
-        wait_until(p, &p->done, goal);
+        wait_until(self, &p->done, goal);
     }
 }
 
@@ -181,7 +209,7 @@ static void *serve(void *argument) {
     pool *p = self->pool;
     swap_float_mode(FLUSH_DENORMALS);
     for (i64 seen = 0;;) {
-        wait_until(p, &p->jobs, seen + 1);
+        wait_until(self, &p->jobs, seen + 1);
         pthread_mutex_lock(&p->lock);
         job j = p->job;
         seen = p->jobs;
@@ -219,6 +247,7 @@ EXPORT pool *tc_open(i64 size) {
     if (!p) return NULL;
     memset(p, 0, bytes);
     p->size = (int)size;
+    for (int i = 0; i < size; i++) p->threads[i].core = -1;
     pthread_mutex_init(&p->lock, NULL);
     pthread_cond_init(&p->changed, NULL);
 
