@@ -1,0 +1,206 @@
+#!/usr/bin/env python3
+"""Runs each workload in tc and in PyTorch, in turns, and prints a table of times and memory.
+
+Run it with a Python that has PyTorch, on an otherwise idle machine.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import plot
+
+HERE = Path(__file__).resolve().parent
+MIB = 1 << 20
+# Each name's program, with the consts that differ from its file's.
+WORKLOADS: dict[str, tuple[str, dict[str, int]]] = {
+    "mlp": ("mlp", {}),
+    "gpt_small": ("gpt", {"layers": 4, "width": 128, "heads": 4, "vocab": 256, "context": 64, "batch": 12}),
+    "gpt_short": ("gpt", {"batch": 2, "context": 256}),
+    "dual_encoder": ("dual_encoder", {}),
+    "resnet18": ("resnet18", {}),
+    "recurrence": ("recurrence", {}),
+    "attention_decoder": ("attention_decoder", {}),
+    "gpt": ("gpt", {}),
+}
+
+
+@dataclass
+class Side:
+    """What was measured of one contender."""
+
+    first_s: float = 0
+    peak_bytes: int = 0
+    rounds_ms: list[float] = field(default_factory=list)  # the median step of each turn
+
+    @property
+    def ms(self) -> float:
+        return statistics.median(self.rounds_ms)
+
+    def __str__(self) -> str:
+        return f"{self.ms:.4g} ± {(max(self.rounds_ms) - min(self.rounds_ms)) / 2:.2g}"
+
+
+@dataclass
+class Result:
+    name: str
+    flops: int
+    tc: Side
+    warm_first_s: float
+    rss_bytes: int
+    peers: dict[str, Side]
+    budgets: list[Side]
+
+    @property
+    def best_peer(self) -> Side:
+        return min(self.peers.values(), key=lambda side: side.ms)
+
+
+class Peer:
+    """A PyTorch process that keeps its compiled model between turns."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.process = subprocess.Popen([sys.executable, HERE / "peer.py", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.side = Side(first_s=self.ask("")["first"])
+        self.ask("steps 1\n")
+
+    def ask(self, request: str) -> Any:
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(request)
+        self.process.stdin.flush()
+        answer = self.process.stdout.readline()
+        if not answer:
+            sys.exit("PyTorch failed; its error is above")
+        return json.loads(answer)
+
+
+class Contest:
+    def __init__(self, name: str, args: argparse.Namespace, scratch: Path) -> None:
+        self.name, self.args, self.scratch = name, args, scratch
+        self.program, consts = WORKLOADS[name]
+        file = HERE / "workloads" / f"{self.program}.tl"
+        self.consts = consts | {key: int(value) for key, value in (s.split("=") for s in args.set) if f"const {key} " in file.read_text()}
+        self.flags = [str(file), "--target", args.device, "--precision", args.precision, *(f"--set={k}={v}" for k, v in self.consts.items())]
+
+    def tc(self, *words: str) -> str:
+        done = subprocess.run([self.args.tc, *words, *self.flags], env=os.environ | {"TC_CACHE": str(self.scratch / "cache")}, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"tc failed on {self.name}:\n{done.stderr}")
+        return done.stdout
+
+    def train(self, steps: int, *flags: str) -> dict[str, Any]:
+        self.tc("run", "--steps", str(steps), "--out", str(self.scratch / "out"), "--overwrite", *flags)
+        return dict(json.loads((self.scratch / "out" / "run.json").read_text()))
+
+    def start_peers(self) -> dict[str, Peer]:
+        variants = {"": self.consts}
+        if self.program == "resnet18":
+            variants[", channels last"] = self.consts | {"channels_last": 1}
+        return {
+            mode + variant: Peer([self.program, json.dumps(consts), mode, self.args.device, self.args.precision])
+            for mode in self.args.modes.split(",")
+            for variant, consts in variants.items()
+        }
+
+    def steps_in_a_turn(self, ms: float) -> int:
+        return max(2, round(1000 * self.args.seconds / ms))
+
+    def run(self) -> Result:
+        cold, warm = self.train(2), self.train(2)
+        ours = Side(cold["compile_s"], warm["arena_bytes"])
+        peers = self.start_peers()
+        for _ in range(self.args.rounds):
+            time.sleep(0.3)  # PyTorch's threads spin for a while after their work
+            ours.rounds_ms.append(self.train(1 + self.steps_in_a_turn(warm["step_ms"]))["step_ms"])
+            for peer in peers.values():
+                steps = self.steps_in_a_turn(min(peer.side.rounds_ms, default=2 * warm["step_ms"]))
+                peer.side.rounds_ms.append(1000 * statistics.median(peer.ask(f"steps {steps}\n")))
+                time.sleep(0.3)
+        for peer in peers.values():
+            peer.side.peak_bytes = peer.ask("memory\n")
+            peer.process.communicate()
+        flops = json.loads(self.tc("plan", "--json"))["flops"]
+        budgets = self.budgets(ours) if self.args.plot else []
+        return Result(self.name, flops, ours, warm["compile_s"], warm["peak_rss_bytes"], {mode: p.side for mode, p in peers.items()}, budgets)
+
+    def budgets(self, ours: Side) -> list[Side]:
+        """Times the smallest arena, and two between it and the one without a budget."""
+        least = json.loads(self.tc("plan", "--json", "--budget", "min"))["arena_bytes"]
+        arenas = [least + (ours.peak_bytes - least) * part // 6 for part in (0, 1, 3)] if least < 0.95 * ours.peak_bytes else []
+        runs = [self.train(1 + self.steps_in_a_turn(ours.ms), "--budget", str(arena)) for arena in arenas]
+        return [Side(run["compile_s"], run["arena_bytes"], [run["step_ms"]]) for run in runs]
+
+
+def machine_peak() -> float:
+    """The FLOP/s of all the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Path(scratch) / "peak"
+        subprocess.run([os.environ.get("CC", "cc"), "-O2", "-march=native", "-ffp-contract=fast", "-pthread", HERE / "peak.c", "-o", program], check=True)
+        return 1e9 * float(subprocess.check_output([program, str(cores)]))
+
+
+def row(result: Result, peak: float | None) -> list[str]:
+    def best(mode: str) -> Side | None:
+        return min((side for name, side in result.peers.items() if name.startswith(mode)), key=lambda side: side.ms, default=None)
+
+    eager, compiled = best("eager"), best("compile")
+    return [
+        f"`{result.name}`", str(result.tc), str(eager or ""), str(compiled or ""), f"**{result.best_peer.ms / result.tc.ms:.2f}**",
+        f"{result.flops / (result.tc.ms / 1000) / peak:.0%}" if peak else "",
+        f"{result.tc.peak_bytes / MIB:.1f}", f"{result.rss_bytes / MIB:.0f}", f"{min(side.peak_bytes for side in result.peers.values()) / MIB:.1f}",
+        f"{result.tc.first_s:.1f} / {result.warm_first_s:.2f}", f"{compiled.first_s:.0f}" if compiled else "",
+    ]
+
+
+HEADINGS = [
+    "Workload", "tc (ms)", "eager (ms)", "compile (ms)", "Ratio", "Of peak FLOP/s",
+    "tc arena (MiB)", "tc process (MiB)", "PyTorch tensors (MiB)", "tc start: cold / warm (s)", "First compiled step (s)",
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; by default all, but for gpt on a CPU")
+    parser.add_argument("--tc", default="./tc", help="the binary")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
+    parser.add_argument("--modes", default="eager,compile", help="PyTorch's: eager, compile or both")
+    parser.add_argument("--set", action="append", default=[], metavar="CONST=N", help="for each workload that has this const")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each contender")
+    parser.add_argument("--seconds", type=float, default=1, help="of each turn")
+    parser.add_argument("--plot", type=Path, metavar="SVG", help="also time tc under budgets, and draw memory against time")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save every measurement")
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - WORKLOADS.keys():
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+
+    peak = machine_peak() if args.device == "cpu" else None
+    if peak:
+        print(f"The machine's peak is {peak / 1e9:.0f} GFLOP/s.\n")
+    print("| " + " | ".join(HEADINGS) + " |\n" + "|---" * len(HEADINGS) + "|", flush=True)
+    results = []
+    for name in args.workloads or [name for name in WORKLOADS if name != "gpt" or args.device == "cuda"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            results.append(Contest(name, args, Path(scratch)).run())
+        print("| " + " | ".join(row(results[-1], peak)) + " |", flush=True)
+    if args.json:
+        args.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
+    if args.plot:
+        def point(side: Side) -> plot.Point:
+            return side.peak_bytes / MIB, side.ms
+
+        panels = [plot.Panel(r.name, [point(s) for s in (*r.budgets, r.tc)], {mode: point(s) for mode, s in r.peers.items()}) for r in results]
+        args.plot.write_text(plot.svg(panels))
+
+
+if __name__ == "__main__":
+    main()
