@@ -55,6 +55,9 @@ func (c *runCommand) Validate() error {
 	return nil
 }
 
+// heapBytes keeps the process within 100 MiB of its arena, with room for its code and the threads' scratch.
+const heapBytes = 72 << 20
+
 // A job is one `tc run`, once it has been planned.
 type job struct {
 	*runCommand
@@ -67,6 +70,7 @@ type job struct {
 }
 
 func (c *runCommand) Run() (err error) {
+	host.KeepHeapSmall(heapBytes)
 	j := &job{runCommand: c}
 	begun := time.Now()
 	if j.planning, err = c.prepare(c.sourceFlags, (*backend).usable); err != nil {
@@ -136,8 +140,10 @@ func (j *job) fit(program *graph.Program) (*build.Plan, error) {
 }
 
 func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Device, error) {
-	if plan.Arena > 32<<20 {
-		debug.FreeOSMemory() // so that the compiler's garbage and the arena are never resident together
+	// Only the launch list is needed from here on, and what made it should not be resident beside a large arena.
+	*plan = build.Plan{Launch: plan.Launch, Arena: plan.Arena, Unbudgeted: plan.Unbudgeted, Recompute: plan.Recompute}
+	if plan.Arena > 16<<20 {
+		debug.FreeOSMemory()
 	}
 	return j.planning.backend.open(program, plan.Launch, j.planning.archive.Objects, j.deviceFlags)
 }

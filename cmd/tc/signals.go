@@ -9,12 +9,15 @@ import (
 	"time"
 )
 
-// listener, if set, takes the next Ctrl-C or SIGTERM, which otherwise ends the process.
+// listener, if set, takes the next Ctrl-C, SIGTERM or hang-up, which otherwise ends the process.
 var listener atomic.Pointer[context.CancelCauseFunc]
 
 func watchSignals() {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		var heard time.Time
 		for received := range signals {
@@ -35,5 +38,7 @@ func interruptible(work func(context.Context) error) error {
 	defer cancel(nil)
 	listener.Store(&cancel)
 	defer listener.Store(nil)
+	// Ctrl-C ends a `tee` too, and the next line of progress must not end tc before it has saved.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return work(ctx)
 }

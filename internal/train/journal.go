@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"math"
@@ -27,6 +26,10 @@ type journal struct {
 	marked          map[string]int64 // each log's length after the last training step
 	flushed         time.Time
 	line            []byte
+
+	// So that a step allocates nothing:
+	quoted map[string][]byte
+	tags   map[[2]string]string
 }
 
 // A logFile is a file that only grows.
@@ -39,7 +42,7 @@ type logFile struct {
 
 // openJournal cuts the logs back to where they were when the state was saved, and goes on from there.
 func (m machine) openJournal() (*journal, error) {
-	j := &journal{marked: map[string]int64{}}
+	j := &journal{marked: map[string]int64{}, quoted: map[string][]byte{}, tags: map[[2]string]string{}}
 	var spared []row
 	if m.saved != nil {
 		maps.Copy(j.marked, m.saved.Logs)
@@ -144,10 +147,12 @@ func (l *logFile) Write(data []byte) (int, error) {
 }
 
 func (j *journal) add(block string, step int, reports []report) error {
-	j.line = fmt.Appendf(j.line[:0], `{"block": %s, "step": %d, "values": {`, quote(block), step)
+	j.line = append(append(j.line[:0], `{"block": `...), j.quote(block)...)
+	j.line = append(strconv.AppendInt(append(j.line, `, "step": `...), int64(step), 10), `, "values": {`...)
 	for _, r := range reports {
-		j.line = append(appendNumber(fmt.Appendf(j.line, "%s: ", quote(r.name)), r.value), ", "...)
-		if err := j.curves.Scalar(block+"/"+r.name, step, r.value); err != nil {
+		j.line = append(append(j.line, j.quote(r.name)...), ": "...)
+		j.line = append(appendNumber(j.line, r.value), ", "...)
+		if err := j.curves.Scalar(j.tag(block, r.name), step, r.value); err != nil {
 			return err
 		}
 	}
@@ -161,9 +166,19 @@ func (j *journal) add(block string, step int, reports []report) error {
 	return j.flush()
 }
 
-func quote(name string) []byte {
-	text, _ := json.Marshal(name)
-	return text
+func (j *journal) quote(name string) []byte {
+	if j.quoted[name] == nil {
+		j.quoted[name], _ = json.Marshal(name)
+	}
+	return j.quoted[name]
+}
+
+func (j *journal) tag(block, name string) string {
+	key := [2]string{block, name}
+	if j.tags[key] == "" {
+		j.tags[key] = block + "/" + name
+	}
+	return j.tags[key]
 }
 
 // appendNumber writes the fewest digits that give an f32 back. JSON has no NaN and no infinity.

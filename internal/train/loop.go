@@ -122,7 +122,7 @@ func (t *trainer) receiver() func(batch, [][]byte) error {
 	return func(b batch, results [][]byte) error {
 		for i, result := range b.graph.Results {
 			if result.Kind == graph.Loss && !finite(b.resultAt(i, results).At(0)) {
-				return t.diverged(&Diverged{step: t.step, loss: &result, value: b.resultAt(i, results).At(0)})
+				return t.diverged(&Diverged{step: t.step, loss: &b.graph.Results[i], value: b.resultAt(i, results).At(0)})
 			}
 		}
 		tally.add(b, results)
