@@ -180,7 +180,7 @@ type filterConv struct{ conv }
 
 // splits is the number of parts into which the pixels are cut, each with partial sums of its own.
 func (c conv) splits(most int) int {
-	const partialBytes, leastPixels = 4 << 20, 512
+	const partialBytes, leastPixels = 5 << 20, 512
 	splits := max(1, min(most, 32, partialBytes/c.filterBytes(), c.pixels()/leastPixels))
 	return 1 << (bits.Len(uint(splits)) - 1)
 }

@@ -54,7 +54,7 @@ type blocking struct {
 // multiply-add to the next on the same sum. Each row is also a stream from memory, which is not free.
 func (t registerTile) cycles() float64 {
 	rows, vectors := float64(t.rows), float64(t.vectors)
-	return max(rows*vectors/2, 0.55*(rows+vectors), 2.2*vectors, 4) + 0.06*rows + 0.3
+	return max(rows*vectors/2, 0.55*(rows+vectors), 2.2*vectors, 4.6) + 0.06*rows + 0.3
 }
 
 // mostRows of a tile is the ways of a first-level cache, because rows that lie a page apart share one set.

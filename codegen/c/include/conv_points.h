@@ -30,11 +30,8 @@ _Static_assert((A_FLOATS + B_FLOATS + POINTS * SUMS_PLANE) * sizeof(float) <= SC
 #define TILE_SUMS_ROW NC
 #define ROUNDS 1
 #define TILES_A_PLANE (CEIL_DIV(MC, MR) * (NC / NR))
-// The tiles of one plane fetch the next plane of the workspace.
+// The tiles of one plane stream in the next plane of the workspace.
 #define TILE_STREAMS (STORES_A ? CEIL_DIV(MC, TILES_A_PLANE) : STORES_B ? CEIL_DIV(NC, TILES_A_PLANE) : 0)
-
-typedef struct { const float *stored; } k_ahead;
-INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) { return ahead->stored; }
 
 typedef struct { i64 image, y, x; } k_corner;
 INLINE k_corner k_corner_of(uint64_t tile) {
@@ -138,6 +135,57 @@ OUTLINE void k_finish_block(const tc_args *args, const float *sums, i64 split, i
 }
 
 #endif
+
+// While a pass multiplies, its tiles take turns to fetch what the next transforms will touch.
+#define TURNS (POINTS * TILES_A_PLANE)
+#define TILE_PIXELS(tiles, width) (4 * 4 * (tiles) + ((width) > 4 ? 4 * (width) : 0))
+
+typedef struct {
+    const float *stored;
+    i64 turn;
+    const ELEMENT *a, *b; // where the next blocks start in their operands, or 0
+    i64 row, column;      // the first result that this pass finishes, or -1
+    k_context context;
+} k_ahead;
+
+// The first pixel in the row of tiles that holds a tile.
+INLINE i64 k_pixel_of(i64 tile, i64 height, i64 width) {
+    k_corner corner = k_corner_of(tile);
+    return (corner.image * height + corner.y) * width;
+}
+
+INLINE k_ahead k_ahead_of(const tc_args *args, i64 top, i64 left, i64 step, int finishes) {
+    k_ahead ahead = {.row = !finishes ? -1 : MAKES_FILTER ? top : k_pixel_of(top, RESULT_H, RESULT_W), .column = left, .context = k_prepare(args)};
+    step = finishes ? 0 : step + KC;
+    if (finishes) left = (left + NC) % N, top += left ? 0 : MC;
+    const ELEMENT *source = args->operands[SOURCE_OPERAND];
+#if MAKES_FILTER
+    ahead.a = (const ELEMENT *)args->operands[FEATURES_OPERAND] + k_pixel_of(step, FEATURES_H, FEATURES_W) * M + top;
+    ahead.b = source + k_pixel_of(step, SOURCE_H, SOURCE_W) * N + left;
+#else
+    if (PASSES > 1 || left == 0) ahead.a = source + k_pixel_of(top, SOURCE_H, SOURCE_W) * K + step;
+    ahead.b = (const ELEMENT *)args->operands[FILTER_OPERAND] + 9 * (MAKES_IMAGE ? step * N + left : left * K + step);
+#endif
+    return ahead;
+}
+
+INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
+    const i64 size = sizeof(ELEMENT), turn = ahead->turn;
+    if (MAKES_FILTER) {
+        if (!STORES_A) fetch_share(ahead->a, TILE_PIXELS(KC, FEATURES_W), MC * size, M * size, turn, TURNS);
+        fetch_share(ahead->b, TILE_PIXELS(KC, SOURCE_W), NC * size, N * size, turn, TURNS);
+    } else {
+        if (!STORES_A && ahead->a) fetch_share(ahead->a, TILE_PIXELS(MC, SOURCE_W), KC * size, K * size, turn, TURNS);
+        if (!STORES_B) fetch_share(ahead->b, MAKES_IMAGE ? KC : NC, 9 * (MAKES_IMAGE ? NC : KC) * size, 9 * (MAKES_IMAGE ? N : K) * size, turn, TURNS);
+    }
+    if (SPLITS == 1 && ahead->row >= 0) {
+        const i64 row_lines = (MAKES_FILTER ? 9 : 1) * NC / LINE_FLOATS, lines = (MAKES_FILTER ? 1 : 4 * 4) * MC * row_lines, share = CEIL_DIV(lines, TURNS);
+        NO_UNROLL for (uint64_t line = turn * share, end = MIN(line + share, (uint64_t)lines); line < end; line++) {
+            k_prefetch(ahead->context, ahead->row + line / row_lines, (MAKES_FILTER ? 9 : 1) * ahead->column + line % row_lines * LINE_FLOATS);
+        }
+    }
+    return ahead->stored;
+}
 
 #define STORE_TASKS ((STORES_A ? ROW_BLOCKS : STRIPS) * PASSES)
 OUTLINE void k_store(const tc_args *args, i64 task, tc_thread *thread) {

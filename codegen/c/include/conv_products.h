@@ -11,10 +11,11 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
         else k_block_of_b(args, b, strip * NC, pass * KC);
 
         i64 depth = K % KC ? MIN(KC, K - pass * KC) : KC;
+        k_ahead ahead = k_ahead_of(args, row_block * MC, strip * NC, pass * KC, pass + 1 == end);
         for (i64 point = 0; point < POINTS; point++) {
-            k_ahead ahead = {STORES_A ? a + (point + 1) * A_PLANE : b + (point + 1) * B_PLANE};
+            ahead.stored = STORES_A ? a + (point + 1) * A_PLANE : b + (point + 1) * B_PLANE;
             NO_UNROLL for (i64 column = 0; column < NC; column += NR) {
-                NO_UNROLL for (i64 row = 0; row < rows; row += MR, ahead.stored += KC * TILE_STREAMS) {
+                NO_UNROLL for (i64 row = 0; row < rows; row += MR, ahead.stored += KC * TILE_STREAMS, ahead.turn++) {
                     float *tile = sums + point * SUMS_PLANE + row * NC + column;
                     k_tile(a + point * A_PLANE + row * TILE_A_ROW, b + point * B_PLANE + column, depth, tile, pass > first, &ahead);
                 }

@@ -17,6 +17,14 @@
 #define LINE_FLOATS 16
 #define PREFETCH(p) __builtin_prefetch(p, 0, 2)
 
+// With every register in use, gcc would rather load a vector again for each multiplication.
+INLINE vf in_register(vf x) {
+#if AVX2
+    __asm__("" : "+x"(x));
+#endif
+    return x;
+}
+
 // Asks for a share of a block that is so many runs of bytes: the turn-th of at most turns shares.
 // A share is a few whole runs, or a piece of one.
 INLINE void fetch_share(const void *block, i64 runs, i64 run_bytes, i64 stride_bytes, uint64_t turn, i64 turns) {

@@ -55,7 +55,7 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
     i64 left = strip % STRIPS * NC, right = MIN(left + NC, N);
     float *b_copy = thread->scratch, *a_copy = b_copy + B_FLOATS, *all_sums = a_copy + A_FLOATS;
 
-    if (ONE_PASS && ROUNDS > 1 && NC <= 512 && thread->held < 0) { // no tile has asked for what the first ones finish
+    if (ONE_PASS && KC >= 16 && NC <= 512 && thread->held < 0) { // no tile has asked for what the first ones finish
         NO_UNROLL for (i64 row = top; row < top + MR; row++) {
             NO_UNROLL for (i64 column = left; column < right; column += LINE_FLOATS) k_warm(&job, row, column);
         }
@@ -67,7 +67,7 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
         if (PACKS_B && !(ONE_PASS && thread->held == strip)) k_pack_b(&job, b_copy, left, right - left, step, depth);
         thread->held = strip;
 
-        k_ahead ahead = {.job = &job, .finishes = finishes, .b_turn = ONE_PASS ? top * PANELS : 0};
+        k_ahead ahead = {.job = &job, .finishes = finishes, .b_turn = ONE_PASS ? top / MR * PANELS * ROUNDS : 0};
         if (!finishes) ahead.b = job.b + (step + KC) * B_STEP + left * B_COLUMN;
         else if (right < N && (ONE_PASS || bottom == M)) ahead.b = job.b + right * B_COLUMN;
 
@@ -91,7 +91,7 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
                 ahead.column = column;
                 k_tile(a, b, depth, sums, !ONE_PASS && step > 0, &ahead);
                 if (finishes) k_finish_tile(&job, sums + (row - tile_row) * NR + column - tile_column, row, column);
-                ahead.a_turn += MR, ahead.b_turn += MR;
+                ahead.a_turn += ROUNDS, ahead.b_turn += ROUNDS;
                 if (!ONE_PASS) sums += MR * NR;
             }
         }

@@ -23,9 +23,11 @@
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
 _Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BYTES, "the blocks fit a thread's scratch");
 
-#define ROUNDS (DOTS || KC < 4 * MR ? 1 : MR)
-// Where A lies along its steps, each round streams in one row of the next tile.
-#define TILE_STREAMS (ROUNDS > 1 && !PACKS_A && A_STEP == 1 ? MR : 0)
+// A burst of fetches holds up the tile's own loads, but a round has a cost too. The wider the vectors,
+// the more lines a tile needs in the same time.
+#define ROUNDS MAX(1, MIN(MR, KC * MR * NV / (VL == 16 ? 128 : 1024)))
+// Where few tiles share A's rows, a round's share is too much at once: it streams in a row, step by step.
+#define TILE_STREAMS (!PACKS_A && A_STEP == 1 && ROUNDS == MR && PANELS < 4 ? MR : 0)
 
 // What comes after a tile. The tiles that use one block of an operand take turns to fetch the next.
 typedef struct {
@@ -37,17 +39,25 @@ typedef struct {
     i64 a_turn, b_turn;
 } k_ahead;
 
+INLINE void k_fetch_a(const k_ahead *ahead, i64 round) {
+    const i64 size = sizeof(A_TYPE), turn = ahead->a_turn + round, turns = AC / MR * PANELS * ROUNDS;
+    if (A_BY_STEPS) fetch_share(ahead->a, KC, AC * size, A_STEP * size, turn, turns);
+    else if (A_STEP == 1) fetch_share(ahead->a, AC, KC * size, A_ROW * size, turn, turns);
+}
+
+INLINE void k_fetch_b(const k_ahead *ahead, i64 round) {
+    const i64 size = sizeof(B_TYPE), turn = ahead->b_turn + round, turns = CEIL_DIV(ONE_PASS ? M : MC, MR) * PANELS * ROUNDS;
+    if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, turn, turns);
+    else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, turn, turns);
+}
+
 INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
-    if (ROUNDS == 1) return 0;
-    if (ONE_PASS || ahead->finishes) {
-        UNROLL for (i64 j = 0; j < NR; j += LINE_FLOATS) k_warm(ahead->job, ahead->row + round, ahead->column + j);
+    if (KC >= 16 && (ONE_PASS || ahead->finishes)) {
+        NO_UNROLL for (i64 i = 0; i < CEIL_DIV(MR, ROUNDS); i++) {
+            UNROLL for (i64 j = 0; j < NR; j += LINE_FLOATS) k_warm(ahead->job, ahead->row + i * ROUNDS + round, ahead->column + j);
+        }
     }
-    const i64 size = sizeof(B_TYPE), a_size = sizeof(A_TYPE), b_turns = (ONE_PASS ? M : MC) * PANELS;
-    if (LOOKS_AHEAD && !GATHERS_B && ahead->b) {
-        if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, ahead->b_turn + round, b_turns);
-        else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, ahead->b_turn + round, b_turns);
-    }
-    if (LOOKS_AHEAD && A_BY_STEPS) fetch_share(ahead->a, KC, AC * a_size, A_STEP * a_size, ahead->a_turn + round, AC * PANELS);
-    else if (PACKS_A && A_STEP == 1) fetch_share(ahead->a, AC, KC * a_size, A_ROW * a_size, ahead->a_turn + round, AC * PANELS);
+    if (LOOKS_AHEAD && !GATHERS_A && !TILE_STREAMS) k_fetch_a(ahead, round);
+    if (LOOKS_AHEAD && !GATHERS_B && ahead->b) k_fetch_b(ahead, round);
     return (const float *)(ahead->a + round * A_ROW);
 }

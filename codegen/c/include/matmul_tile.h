@@ -2,7 +2,8 @@
 // of each of A's rows, which lie TILE_A_ROW apart, by a row of B.
 //
 // The steps are taken in ROUNDS rounds. Before each, k_look_ahead asks for a share of the memory that
-// comes next, so that it arrives behind the arithmetic. It may return a row to fetch during the round.
+// comes next, so that it arrives behind the arithmetic. It also returns memory for the round to
+// stream in, TILE_STREAMS floats at each step.
 OUTLINE void k_tile(const float *a, const float *b, i64 depth, float *sums, int adds, const k_ahead *ahead) {
     vf sum[MR][NV];
     UNROLL for (int i = 0; i < MR; i++) {
@@ -14,7 +15,7 @@ OUTLINE void k_tile(const float *a, const float *b, i64 depth, float *sums, int 
         NO_UNROLL for (i64 left = MIN(share, depth); left > 0; left--, a += TILE_A_STEP, b += TILE_B_STEP) {
             if (TILE_STREAMS) PREFETCH(next), next += TILE_STREAMS;
             vf row[NV];
-            UNROLL for (int j = 0; j < NV; j++) row[j] = vload(b + j * VL);
+            UNROLL for (int j = 0; j < NV; j++) row[j] = in_register(vload(b + j * VL));
             UNROLL for (int i = 0; i < MR; i++) {
                 vf factor = vsplat(a[i * TILE_A_ROW]);
                 UNROLL for (int j = 0; j < NV; j++) sum[i][j] = vfma(factor, row[j], sum[i][j]);

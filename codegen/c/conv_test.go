@@ -1,0 +1,70 @@
+package c_test
+
+import (
+	"testing"
+
+	"tc/internal/devicetest"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+)
+
+// convolve compares a convolution in all three roles. Two of them get an epilogue.
+func convolve(test *devicetest.Case, w graph.Window, image, filter []int) {
+	x, f := test.Floats(image...), test.Floats(filter...)
+	y := test.Conv(w, x, f)
+	gradients := test.Gradients(test.Probe(y), []*graph.Node{x, f})
+	test.Output(y, test.Apply(graph.Add, gradients[0], x), test.Apply(graph.Sub, f, gradients[1]))
+}
+
+func square(stride, padding, dilation, groups int) graph.Window {
+	return graph.Window{Stride: [2]int{stride, stride}, Padding: [2]int{padding, padding}, Dilation: [2]int{dilation, dilation}, Groups: groups}
+}
+
+func TestConvMethods(t *testing.T) {
+	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
+		convolve(test, square(1, 1, 1, 1), []int{3, 11, 14, 32}, []int{48, 32, 3, 3}) // Winograd, with tiles cut short
+		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 3}, []int{20, 3, 3, 3})   // phases, dot products and splits
+		convolve(test, square(2, 2, 2, 21), []int{2, 9, 8, 21}, []int{21, 1, 3, 2})   // depthwise
+		convolve(test, square(1, 0, 1, 1), []int{2, 5, 3, 19}, []int{7, 19, 1, 1})    // a matrix product
+	})
+}
+
+// randomConv draws each axis's window on its own.
+func randomConv(test *devicetest.Case) {
+	w := graph.Window{Groups: size(test, 1, 1, 3)}
+	ins, outs := size(test, 1, 3, 40), size(test, 1, 3, 40)
+	if test.Rand.IntN(6) == 0 {
+		w.Groups, ins, outs = size(test, 2, 80), 1, 1
+	}
+	image, filter := []int{size(test, 1, 4), 0, 0, w.Groups * ins}, []int{w.Groups * outs, ins, 0, 0}
+	for axis := range 2 {
+		w.Stride[axis], w.Padding[axis], w.Dilation[axis] = size(test, 1, 1, 4), size(test, 0, 4), size(test, 1, 1, 3)
+		filter[2+axis] = size(test, 1, 1, 3, 6)
+		image[1+axis] = size(test, max(1, w.Dilation[axis]*(filter[2+axis]-1)+1-2*w.Padding[axis]), 4, 16)
+	}
+	convolve(test, w, image, filter)
+}
+
+func TestRandomConvs(t *testing.T) {
+	for seed := range seeds() {
+		compareProducts(t, kernel.F32, seed, func(test *devicetest.Case) {
+			randomConv(test)
+			randomConv(test)
+		})
+		compareProducts(t, kernel.BF16, 100+seed, randomConv)
+	}
+}
+
+func TestRandomWinogradConvs(t *testing.T) {
+	if !isLong() {
+		t.Skip("set TC_LONG_TESTS=1")
+	}
+	for seed := range seeds() {
+		compareProducts(t, []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3], seed, func(test *devicetest.Case) {
+			w := square(1, 0, 1, 1)
+			w.Padding = [2]int{size(test, 0, 4), size(test, 0, 4)}
+			ins, outs := 16*size(test, 2, 2, 10), 16*size(test, 2, 2, 10)
+			convolve(test, w, []int{size(test, 3, 8), size(test, 6, 4, 14), size(test, 6, 4, 14), ins}, []int{outs, ins, 3, 3})
+		})
+	}
+}

@@ -1,0 +1,121 @@
+package c_test
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	host "golang.org/x/sys/cpu"
+
+	"tc/codegen/c"
+	"tc/cpu"
+	"tc/internal/build"
+	"tc/internal/device"
+	"tc/internal/devicetest"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/launch"
+	"tc/internal/tensor"
+)
+
+// compareProducts checks a case against the interpreter, on three threads. The long tests do so
+// again with narrower vectors, whose tiles and blocks differ.
+func compareProducts(t *testing.T, precision kernel.Precision, seed uint64, fill func(*devicetest.Case)) {
+	t.Helper()
+	backend := devicetest.Backend{
+		Options:   build.Options{Target: c.Target, Precision: precision},
+		Open:      func(p *launch.Program) (device.Device, error) { return cpu.Open(p, cpu.Options{Threads: 3}) },
+		Tolerance: map[kernel.Precision]float64{kernel.F32: 1e-5, kernel.BF16: 0.02}[precision],
+	}
+	compare := func() {
+		test := devicetest.NewCase(seed)
+		fill(test)
+		test.Compare(t, backend)
+	}
+	compare()
+	if isLong() && host.X86.HasAVX2 {
+		for _, machine := range []string{"-march=x86-64", "-march=haswell"} {
+			t.Setenv("TC_CFLAGS", machine)
+			compare()
+		}
+	}
+}
+
+func isLong() bool { return os.Getenv("TC_LONG_TESTS") != "" }
+
+// seeds is how many random cases to try.
+func seeds() uint64 {
+	if isLong() {
+		return 12
+	}
+	return 1
+}
+
+// size is random, and as often below each limit as below the next.
+func size(test *devicetest.Case, least int, limits ...int) int {
+	return least + test.Rand.IntN(limits[test.Rand.IntN(len(limits))])
+}
+
+func transposed(test *devicetest.Case, rows, columns int) *graph.Node {
+	return test.Transpose(test.Floats(columns, rows), 0, 1)
+}
+
+func TestMatMulPaths(t *testing.T) {
+	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
+		test.Output(
+			test.MatMul(test.Floats(67, 35), test.Floats(35, 100)),                // tiles that overlap at both edges
+			test.MatMul(transposed(test, 131, 1100), transposed(test, 1100, 131)), // several passes, fetching ahead
+			test.MatMul(test.Floats(9, 2051), test.Floats(2051, 21)),              // a split depth
+			test.MatMul(test.Floats(13, 77), test.Floats(77, 3)),                  // dot products
+		)
+	})
+}
+
+// The sums must stay out of a result that takes the place of what the epilogue loads.
+func TestMatMulUpdatesInPlace(t *testing.T) {
+	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
+		w := test.Var(131, 141)
+		gradient := test.MatMul(transposed(test, 131, 1100), test.Floats(1100, 141))
+		test.Assign(w, test.Apply(graph.Sub, test.Read(w), test.Apply(graph.Mul, gradient, test.Scalar(tensor.F32, 0.01))))
+	})
+}
+
+// randomMatrices is a view of random strides, some of them 0 or negative.
+func randomMatrices(test *devicetest.Case, batch tensor.Shape, rows, columns int) *graph.Node {
+	shape, rank := append(slices.Clone(batch), rows, columns), len(batch)
+	if rank > 0 && test.Rand.IntN(3) == 0 {
+		shape[test.Rand.IntN(rank)] = 1
+	}
+	swapped, axis, step := test.Rand.IntN(2) == 0, rank+test.Rand.IntN(2), []int{1, 1, 2, -1}[test.Rand.IntN(4)]
+	if swapped {
+		shape[rank], shape[rank+1] = columns, rows
+	}
+	count := shape[axis]
+	shape[axis] = 2*count + 1
+	x := test.Slice(test.Floats(shape...), axis, 1+max(0, -step*count), count, step)
+	if swapped {
+		x = test.Transpose(x, rank, rank+1)
+	}
+	return x
+}
+
+func randomProducts(count int) func(*devicetest.Case) {
+	return func(test *devicetest.Case) {
+		for range count {
+			m, n, k := size(test, 2, 8, 90), size(test, 2, 4, 30, 150), size(test, 2, 8, 100, 1500)
+			batch := tensor.Shape{2, 3}[test.Rand.IntN(3):]
+			y := test.MatMul(randomMatrices(test, batch, m, k), randomMatrices(test, batch, k, n))
+			if test.Rand.IntN(2) == 0 {
+				y = test.Apply(graph.Relu, test.Apply(graph.Add, y, test.Floats(n)))
+			}
+			test.Output(y)
+		}
+	}
+}
+
+func TestRandomMatMuls(t *testing.T) {
+	for seed := range seeds() {
+		compareProducts(t, kernel.F32, seed, randomProducts(6))
+		compareProducts(t, kernel.BF16, 100+seed, randomProducts(2))
+	}
+}
