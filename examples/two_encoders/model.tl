@@ -18,7 +18,8 @@ model Encoder(features, shared) {
     own  = nn.Sequential([Residual() for i in range(2)])
     head = nn.Linear(width, 64)
     fn forward(x: f32[B, features]) {
-        return normalize(head(shared(own(stem(x)))), dim = -1)
+        codes = head(shared(own(stem(x))))
+        return normalize(codes, dim = -1)
     }
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"tc/internal/device"
 	"tc/internal/graph"
@@ -50,7 +51,21 @@ func (s *simulator) Collect() (results [][]byte, _ error) {
 	return results, nil
 }
 
+func (s *simulator) Peek(offset int, into []byte) error {
+	copy(into, s.arena[offset:])
+	return nil
+}
+
+func (s *simulator) Poke(offset int, data []byte) error {
+	copy(s.arena[offset:], data)
+	return nil
+}
+
 func (s *simulator) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
+	return s.Step(g, count, inputs, func(int, time.Duration) {})
+}
+
+func (s *simulator) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
 	r := s.program.Routines[g]
 	for i := r.In.Offset; i < len(s.arena); i++ {
 		s.arena[i] = 0xff // a NaN, for whatever reads before it writes
@@ -64,6 +79,7 @@ func (s *simulator) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) e
 		if product := s.heavy(); s.kernel.Loop != nil {
 			s.loop(product)
 		}
+		visit(i, 0)
 	}
 	var results [][]byte
 	for _, slot := range r.Results {

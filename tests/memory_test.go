@@ -1,0 +1,135 @@
+package tests
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const mib = 1 << 20
+
+type moment struct {
+	Phase  string
+	Launch int
+	Line   int
+}
+
+// A memoryPlan is what the tests read of `tc plan --memory --json`.
+type memoryPlan struct {
+	Arena      int            `json:"arena_bytes"`
+	Live       int            `json:"live_bytes"`
+	Unbudgeted int            `json:"unbudgeted_bytes"`
+	ByKind     map[string]int `json:"by_kind"`
+	ByLine     []struct {
+		File        string
+		Line, Bytes int
+	} `json:"by_line"`
+	ComputedOnce []struct {
+		Path  string
+		Times int
+	} `json:"computed_once"`
+	Phases []struct {
+		Minimize int
+		Phase    string
+	}
+	Why []struct {
+		Kind, Name, Type string
+		Tensors          int
+		Made, Freed      moment
+	}
+	Fit       struct{ Value int }
+	Tradeoff  []memoryPlan
+	Recompute float64
+	FLOPs     float64
+	Launches  int
+}
+
+// planOf also checks that every byte is accounted for, to a kind and to a line of the user's.
+func planOf(t *testing.T, file string, flags ...string) (p memoryPlan) {
+	t.Helper()
+	output, err := command(slices.Concat([]string{"plan", "--memory", "--json", "--target", "cpu", file}, flags)...).Output()
+	if err == nil {
+		err = json.Unmarshal(output, &p)
+	}
+	if err != nil {
+		t.Fatalf("planning %s %v: %v", file, flags, err)
+	}
+	kinds, lines := 0, 0
+	for _, bytes := range p.ByKind {
+		kinds += bytes
+	}
+	for i, line := range p.ByLine {
+		if lines += line.Bytes; filepath.Dir(line.File) != filepath.Dir(file) || line.Line < 1 || i > 0 && line.Bytes > p.ByLine[i-1].Bytes {
+			t.Errorf("by_line has %+v at %d", line, i)
+		}
+	}
+	if kinds != p.Arena || lines != p.Live || len(p.ByKind) != 8 {
+		t.Errorf("%v add up to %d of an arena of %d, and the lines to %d of %d live", p.ByKind, kinds, p.Arena, lines, p.Live)
+	}
+	return p
+}
+
+func settings(words string) (flags []string) {
+	for word := range strings.FieldsSeq(words) {
+		flags = append(flags, "--set", word)
+	}
+	return flags
+}
+
+func workload(name string) string { return filepath.Join("..", "bench", "workloads", name+".tl") }
+
+func TestWorkloadsMeetTheirMemoryTargets(t *testing.T) {
+	for _, w := range []struct {
+		file, set    string
+		plain, least int // MiB
+	}{
+		{"mlp", "", 31, 30},
+		{"gpt", "layers=4 width=128 heads=4 vocab=256 context=64 batch=12", 31, 16},
+		{"gpt", "batch=2 context=256", 1850, 1700},
+		{"gpt", "", 3400, 2000},
+		{"dual_encoder", "", 290, 100},
+		{"resnet18", "", 350, 200},
+		{"recurrence", "", 95, 5},
+		{"attention_decoder", "", 335, 85},
+	} {
+		t.Run(w.file, func(t *testing.T) {
+			t.Parallel()
+			if p := planOf(t, workload(w.file), settings(w.set)...); p.Arena > w.plain*mib || p.ByKind["padding"] > p.Arena/50 {
+				t.Errorf("an arena of %d with %d of padding, want at most %d MiB and 2%%", p.Arena, p.ByKind["padding"], w.plain)
+			}
+			if p := planOf(t, workload(w.file), append(settings(w.set), "--budget", "min")...); p.Arena > w.least*mib {
+				t.Errorf("the least arena is %d, want at most %d MiB", p.Arena, w.least)
+			}
+		})
+	}
+}
+
+func TestGPTRecomputesLittleAndNeverMoreWithMoreMemory(t *testing.T) {
+	t.Parallel()
+	p := planOf(t, workload("gpt"), "--budget", "2200MiB", "--tradeoff")
+	if whole := p.Tradeoff[len(p.Tradeoff)-1]; p.Arena > 2200*mib || p.FLOPs > 1.15*whole.FLOPs || whole.Arena != p.Unbudgeted {
+		t.Errorf("%g FLOPs in %d bytes, against %g in %d", p.FLOPs, p.Arena, whole.FLOPs, whole.Arena)
+	}
+	for i, row := range p.Tradeoff[1:] {
+		if before := p.Tradeoff[i]; row.Arena <= before.Arena || row.Recompute > before.Recompute {
+			t.Errorf("%d bytes at %v come after %d at %v", row.Arena, row.Recompute, before.Arena, before.Recompute)
+		}
+	}
+}
+
+func TestBF16ShrinksActivations(t *testing.T) {
+	t.Parallel()
+	wide, narrow := planOf(t, workload("gpt")).ByKind["activations"], planOf(t, workload("gpt"), "--precision", "bf16").ByKind["activations"]
+	if narrow > wide*6/10 {
+		t.Errorf("%d bytes in bf16, and %d in f32", narrow, wide)
+	}
+}
+
+func TestALongRecurrenceFitsInEightMiB(t *testing.T) {
+	long(t)
+	if p := planOf(t, workload("recurrence"), "--set", "length=4096", "--budget", "8MiB"); p.Arena > 8*mib {
+		t.Errorf("an arena of %d", p.Arena)
+	}
+}
