@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/graph"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
@@ -13,7 +14,7 @@ func init() {
 	register(&kernel.Conv{}, printer{
 		source:    func(k *kernel.Kernel) source { return convMethodOf(k).source() },
 		workspace: func(k *kernel.Kernel) int { return convMethodOf(k).workspace() },
-		seconds:   func(k *kernel.Kernel) float64 { return convMethodOf(k).seconds(k) },
+		seconds:   func(k *kernel.Kernel) float64 { return convMethodOf(k).seconds() },
 	})
 }
 
@@ -21,7 +22,7 @@ func init() {
 type convMethod interface {
 	source() source
 	workspace() int
-	seconds(*kernel.Kernel) float64
+	seconds() float64
 }
 
 func convMethodOf(k *kernel.Kernel) convMethod {
@@ -121,8 +122,8 @@ func (c conv) patches() patches {
 	p := patches{stride: [2]int{1, 1}, channels: c.groupFeatures(), phases: c.Stride[0] * c.Stride[1], taps: 1}
 	for axis, stride := range c.Stride {
 		common := gcd(stride, c.Dilation[axis])
-		p.grid[axis], p.dilation[axis], p.period[axis] = ceilDiv(c.Image[1+axis], stride), c.Dilation[axis]/common, stride/common
-		p.taps *= ceilDiv(c.Filter[2+axis], p.period[axis])
+		p.grid[axis], p.dilation[axis], p.period[axis] = clike.CeilDiv(c.Image[1+axis], stride), c.Dilation[axis]/common, stride/common
+		p.taps *= clike.CeilDiv(c.Filter[2+axis], p.period[axis])
 	}
 	return p
 }
@@ -143,7 +144,7 @@ func (c pixelConv) product() product {
 	_, result := c.ends()
 	p := product{
 		jobs: c.Groups * patches.phases, m: c.Image[0] * patches.grid[0] * patches.grid[1], n: result[3] / c.Groups, k: patches.taps * patches.channels,
-		a: factor{dtype: c.dtype(), gathered: true}, bytes: c.kernel.Bytes(), light: isLight(c.kernel.Loop),
+		a: factor{dtype: c.dtype(), gathered: true}, bytes: c.kernel.Bytes(), epilogue: len(c.kernel.Loop.Body),
 	}
 	p.b = factor{dtype: tensor.F32, step: p.n, outer: 1}
 	if c.taps() == 1 { // the filter serves as it lies
@@ -167,13 +168,7 @@ func (c pixelConv) source() source {
 
 func (c pixelConv) workspace() int { return oneIf(c.taps() > 1) * c.filterBytes() }
 
-func (c pixelConv) seconds(k *kernel.Kernel) float64 { return c.directSeconds(c.product().n) }
-
-// directSeconds estimates the time of a product over patches, with so many columns.
-func (c conv) directSeconds(columns int) float64 {
-	const gathering = 1.12
-	return heavySeconds(c.kernel, gathering*c.FLOPs()*float64(roundUp(columns, lineFloats))/float64(columns))
-}
+func (c pixelConv) seconds() float64 { return c.product().seconds(c.kernel, c.FLOPs()) }
 
 // A filterConv makes a filter: see conv_filter.h.
 type filterConv struct{ conv }
@@ -186,12 +181,12 @@ func (c conv) splits(most int) int {
 }
 
 func (c filterConv) product() product {
-	depth := ceilDiv(c.pixels(), c.splits(c.pixels()))
+	depth := clike.CeilDiv(c.pixels(), c.splits(c.pixels()))
 	return product{
-		jobs: c.Groups * ceilDiv(c.pixels(), depth), m: c.groupFeatures(), n: c.taps() * c.groupChannels(), k: depth,
+		jobs: c.Groups * clike.CeilDiv(c.pixels(), depth), m: c.groupFeatures(), n: c.taps() * c.groupChannels(), k: depth,
 		a:     factor{dtype: c.dtype(), outer: 1, step: c.Filter[0]},
 		b:     factor{dtype: c.dtype(), gathered: true},
-		bytes: c.kernel.Bytes(), light: true,
+		bytes: c.kernel.Bytes(),
 	}
 }
 
@@ -211,7 +206,7 @@ func (c conv) total(t *text, splits, offset int) phase {
 
 func (c filterConv) workspace() int { return c.product().jobs / c.Groups * c.filterBytes() }
 
-func (c filterConv) seconds(*kernel.Kernel) float64 { return c.directSeconds(c.product().n) }
+func (c filterConv) seconds() float64 { return c.product().seconds(c.kernel, c.FLOPs()) }
 
 // A depthwiseConv has one channel in each group: see conv_depthwise.h.
 type depthwiseConv struct{ conv }
@@ -235,7 +230,7 @@ func (c depthwiseConv) source() source {
 
 func (c depthwiseConv) workspace() int { return c.parts() * c.filterBytes() }
 
-func (c depthwiseConv) seconds(k *kernel.Kernel) float64 {
+func (c depthwiseConv) seconds() float64 {
 	const loadsForEachFLOP = 5 // slower than a tile, which loads little
-	return heavySeconds(k, loadsForEachFLOP*c.FLOPs())
+	return heavySeconds(c.kernel, loadsForEachFLOP*c.FLOPs())
 }

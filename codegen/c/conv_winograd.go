@@ -1,8 +1,8 @@
 package c
 
 import (
+	"tc/codegen/internal/clike"
 	"tc/internal/graph"
-	"tc/internal/kernel"
 	"tc/internal/tensor"
 )
 
@@ -27,7 +27,7 @@ func (c conv) winograd() (winogradConv, bool) {
 	}
 	source, result := c.ends()
 	ins, outs := source[3], result[3]
-	tiles := result[0] * ceilDiv(result[1], 4) * ceilDiv(result[2], 4)
+	tiles := result[0] * clike.CeilDiv(result[1], 4) * clike.CeilDiv(result[2], 4)
 	const filterCost = 8 // to take the filter to the points, in tiles
 	if ins%lineFloats != 0 || outs%lineFloats != 0 || min(ins, outs) < 32 || 3*points*(tiles+filterCost) > 2*c.taps()*c.pixels() {
 		return winogradConv{}, false
@@ -64,21 +64,21 @@ func (w *winogradConv) planPixels() {
 		return
 	}
 	w.storesA = stores(w.m * w.k)
-	w.mc, w.nc, w.kc = roundUp(ceilDiv(w.m, ceilDiv(w.m, 64)), 8), channelBlock(w.n, 32), channelBlock(w.k, 32<<oneIf(w.storesA))
+	w.mc, w.nc, w.kc = clike.RoundUp(clike.CeilDiv(w.m, clike.CeilDiv(w.m, 64)), 8), channelBlock(w.n, 32), channelBlock(w.k, 32<<oneIf(w.storesA))
 }
 
 func (w *winogradConv) planFilter() {
 	w.storesA = w.n > 64 && stores(w.m*w.k)
 	w.mc, w.nc, w.kc = channelBlock(w.m, 64), channelBlock(w.n, 64), min(w.k, 16<<oneIf(w.storesA))
-	w.splits = w.conv.splits(min(ceilDiv(32, w.m/w.mc*w.n/w.nc), ceilDiv(w.k, w.kc)))
+	w.splits = w.conv.splits(min(clike.CeilDiv(32, w.m/w.mc*w.n/w.nc), clike.CeilDiv(w.k, w.kc)))
 }
 
 // storedFloats leaves room for the rows that a register tile reads past the last block's end.
 func (w winogradConv) storedFloats() int {
-	passes := ceilDiv(w.k, w.kc)
+	passes := clike.CeilDiv(w.k, w.kc)
 	switch {
 	case w.storesA:
-		return ceilDiv(w.m, w.mc)*passes*points*(w.mc*w.kc+lineFloats) + roundUp(mostRows*w.kc, lineFloats)
+		return clike.CeilDiv(w.m, w.mc)*passes*points*(w.mc*w.kc+lineFloats) + clike.RoundUp(mostRows*w.kc, lineFloats)
 	case w.storesB:
 		return w.n / w.nc * passes * points * (w.kc*w.nc + lineFloats)
 	}
@@ -112,7 +112,7 @@ func (w winogradConv) source() source {
 	return source{[]string{"conv_winograd.h"}, t.String(), phases}
 }
 
-func (w winogradConv) seconds(k *kernel.Kernel) float64 {
-	const transforms = 1.35
-	return heavySeconds(k, transforms*2*points*float64(w.m)*float64(w.n)*float64(w.k))
+func (w winogradConv) seconds() float64 {
+	const transforms = 1.25
+	return heavySeconds(w.kernel, transforms*2*points*float64(w.m)*float64(w.n)*float64(w.k))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
 )
@@ -12,7 +13,7 @@ func init() {
 	register(&kernel.MatMul{}, printer{
 		source:    func(k *kernel.Kernel) source { return matMulOf(k).source() },
 		workspace: func(k *kernel.Kernel) int { return matMulOf(k).workspace() },
-		seconds:   func(k *kernel.Kernel) float64 { return matMulOf(k).seconds(k) },
+		seconds:   func(k *kernel.Kernel) float64 { return matMulOf(k).seconds() },
 	})
 }
 
@@ -30,21 +31,21 @@ func matMulOf(k *kernel.Kernel) matMul {
 
 	// A small result over a long depth has too few blocks to share out, unless its depth is cut too.
 	const fewBlocks, leastDepth = 16, 512
-	blocks := batches * ceilDiv(op.M, 32) * ceilDiv(op.N, 64)
+	blocks := batches * clike.CeilDiv(op.M, 32) * clike.CeilDiv(op.N, 64)
 	splits := min(fewBlocks/blocks, op.K/leastDepth)
 	// Nor can a modest one have large blocks. Its partial sums are then little beside its operands.
 	const manyBlocks, operandShare = 1024, 16
 	if resultBytes := batches * op.M * op.N * tensor.F32.Size(); op.K > 16*leastDepth {
 		splits = max(splits, min(manyBlocks/blocks, k.Bytes()/(operandShare*resultBytes), op.K/(4*leastDepth))&^1)
 	}
-	depth := ceilDiv(op.K, max(1, splits))
-	splits = ceilDiv(op.K, depth)
+	depth := clike.CeilDiv(op.K, max(1, splits))
+	splits = clike.CeilDiv(op.K, depth)
 
 	return matMul{product{
 		jobs: batches * splits, m: op.M, n: op.N, k: depth,
 		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: op.A.Strides[rank], step: op.A.Strides[rank+1]},
 		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: op.B.Strides[rank], outer: op.B.Strides[rank+1]},
-		bytes: k.Bytes(), light: splits > 1 || isLight(k.Loop),
+		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1),
 	}, k, op, splits}
 }
 
@@ -55,6 +56,8 @@ func (m matMul) workspace() int {
 	return m.jobs * m.m * m.n * tensor.F32.Size()
 }
 
+func (m matMul) seconds() float64 { return m.product.seconds(m.kernel, m.op.FLOPs()) }
+
 func (m matMul) source() source {
 	// A position on each batch axis, as an expression of the variable batch.
 	positions, aOffset, bOffset := "", "0", "0"
@@ -64,7 +67,7 @@ func (m matMul) source() source {
 		aOffset += fmt.Sprintf(" + %s * %d", position, m.op.A.Strides[axis])
 		bOffset += fmt.Sprintf(" + %s * %d", position, m.op.B.Strides[axis])
 	}
-	totalRows := ceilDiv(4096, m.n*m.splits)
+	totalRows := clike.CeilDiv(4096, m.n*m.splits)
 
 	var t text
 	t.epilogueWithPrefetch(m.kernel)
@@ -72,17 +75,18 @@ func (m matMul) source() source {
 		"A_OPERAND", m.op.A.Operand, "A_OFFSET", aOffset, "B_OPERAND", m.op.B.Operand, "B_OFFSET", bOffset)
 	phases := []phase{m.print(&t, "matmul_job.h")}
 	if m.splits > 1 {
-		phases = append(phases, phase{"k_total", fmt.Sprint(m.op.Batch.Elements() * ceilDiv(m.m, totalRows))})
+		phases = append(phases, phase{"k_total", fmt.Sprint(m.op.Batch.Elements() * clike.CeilDiv(m.m, totalRows))})
 	}
 	return source{[]string{"matmul.h"}, t.String(), phases}
 }
 
 // print prints the blocked product, around the files that say what its jobs are.
 func (p product) print(t *text, jobs ...string) phase {
+	const mostUnrolled = 7 // instructions of an epilogue
 	t.define("JOBS", p.jobs, "M", p.m, "N", p.n, "K", p.k,
 		"A_TYPE", elementType(p.a.dtype), "A_ROW", p.a.outer, "A_STEP", p.a.step, "GATHERS_A", p.a.gathered,
 		"B_TYPE", elementType(p.b.dtype), "B_COLUMN", p.b.outer, "B_STEP", p.b.step, "GATHERS_B", p.b.gathered,
-		"LOOKS_AHEAD", p.looksAhead(), "LIGHT_EPILOGUE", p.light, "DOTS", p.dots())
+		"LOOKS_AHEAD", p.looksAhead(), "LIGHT_EPILOGUE", p.epilogue <= mostUnrolled, "DOTS", p.dots())
 	t.defineByMachine([]string{"MR", "NV", "MC", "NC", "KC", "AC", "PACKS_A", "PACKS_B"}, func(m machine) []int {
 		b := p.plan(m)
 		return []int{b.rows, b.vectors, b.mc, b.nc, b.kc, b.ac, oneIf(b.packsA), oneIf(b.packsB)}
@@ -117,20 +121,17 @@ func (t *text) epilogueWithPrefetch(k *kernel.Kernel) {
 	for axis := range k.Loop.Axes {
 		positions += fmt.Sprintf(", i64 i%d", axis)
 	}
-	t.line("INLINE void k_prefetch(k_context c%s) {", positions)
+	t.Line("INLINE void k_prefetch(k_context c%s) {", positions)
 	var seen []int
 	for _, instr := range k.Loop.Body {
 		moves := instr.Op == kernel.Load || instr.Op == kernel.Store
 		if moves && instr.Strides[last] == 1 && instr.Strides[last-1] != 0 && !slices.Contains(seen, instr.Operand) {
 			seen = append(seen, instr.Operand)
-			t.line("PREFETCH(c.p%d%s);", instr.Operand, offset(instr.Strides))
+			t.Line("PREFETCH(c.p%d%s);", instr.Operand, clike.Offset(instr.Strides))
 		}
 	}
-	t.line("}")
+	t.Line("}")
 }
-
-// isLight reports whether an epilogue is short enough to be worth unrolling.
-func isLight(l *kernel.Loop) bool { return len(l.Body) <= 7 }
 
 func oneIf(b bool) int {
 	if b {

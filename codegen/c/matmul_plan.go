@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/kernel"
+	"tc/codegen/internal/clike"
 	"tc/internal/tensor"
 )
 
@@ -27,8 +27,8 @@ const (
 type product struct {
 	jobs, m, n, k int
 	a, b          factor
-	bytes         int  // that the kernel touches
-	light         bool // see isLight
+	bytes         int // that the kernel touches
+	epilogue      int // instructions that finish a vector
 }
 
 // A factor is A or B.
@@ -70,7 +70,7 @@ func (m machine) registerTiles(rows, columns int, allowed func(registerTile) boo
 		}
 	}
 	cycles := func(t registerTile) float64 {
-		return float64(ceilDiv(rows, t.rows)*ceilDiv(columns, t.vectors*m.lanes)) * t.cycles()
+		return float64(clike.CeilDiv(rows, t.rows)*clike.CeilDiv(columns, t.vectors*m.lanes)) * t.cycles()
 	}
 	slices.SortStableFunc(tiles, func(a, b registerTile) int { return cmp.Compare(cycles(a), cycles(b)) })
 	return tiles[:min(len(tiles), 3)]
@@ -127,7 +127,7 @@ func (p product) depths() []int {
 	depths := []int{p.k}
 	for most := 1024; most >= 128; most /= 2 {
 		if most < p.k {
-			depths = append(depths, roundUp(ceilDiv(p.k, ceilDiv(p.k, most)), lineFloats))
+			depths = append(depths, clike.RoundUp(clike.CeilDiv(p.k, clike.CeilDiv(p.k, most)), lineFloats))
 		}
 	}
 	return depths
@@ -164,9 +164,9 @@ func (p product) looksAhead() bool { return p.bytes > 1<<20 }
 
 // evenSizes lists the multiples of unit that cut a length into a few nearly equal parts, or into many.
 func evenSizes(length, unit int) (sizes []int) {
-	units := ceilDiv(length, unit)
+	units := clike.CeilDiv(length, unit)
 	for parts := 1; len(sizes) == 0 || sizes[len(sizes)-1] > unit; {
-		if size := ceilDiv(units, parts) * unit; len(sizes) == 0 || size < sizes[len(sizes)-1] {
+		if size := clike.CeilDiv(units, parts) * unit; len(sizes) == 0 || size < sizes[len(sizes)-1] {
 			sizes = append(sizes, size)
 		}
 		if parts&(parts-1) == 0 { // 1, 2, 3, 4, 6, 8, 12, ...
@@ -196,106 +196,6 @@ func (p product) fits(m machine, b blocking) bool {
 // setSpan is how much of a cache each row of a matrix uses up, however little of it is read: rows
 // whose stride is a multiple of a large power of two crowd into a few sets.
 func setSpan(stride int) int { return stride & -stride }
-
-// cost adds up a product's cycles on a few numbers of cores. The few weigh most, as they take longest.
-func (p product) cost(m machine, b blocking) (cycles float64) {
-	const (
-		taskCycles   = 600 // to claim one and to start it
-		remoteCycles = 4   // for a cache line that another core wrote
-		passCycles   = 1.5 // for a vector of sums to be stored and loaded again
-	)
-	width := b.vectors * m.lanes
-	strips, rowBlocks := ceilDiv(p.n, b.nc), ceilDiv(p.m, b.mc)
-	rows, columns := float64(roundUp(p.m, b.rows))/float64(rowBlocks), float64(roundUp(p.n, width))/float64(strips)
-	depth, passes := float64(p.k), float64(ceilDiv(p.k, b.kc))
-
-	step := b.cycles() * (1 + p.delayOfA(m, b) + p.delayOfB(m, b))
-	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*(depth*step+passes*passCycles*float64(b.rows*b.vectors))
-	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.m*p.k)
-	block := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
-
-	// Other kernels share out rows. Cores that share out columns fetch rows from each other's caches.
-	if strips > 1 && !p.transposesA() {
-		cycles = remoteCycles * float64(p.jobs*p.m) * (depth + float64(p.n)/2) / lineFloats
-	}
-	tasks := p.jobs * strips * rowBlocks
-	for _, threads := range [...]int{2, 4, 8, 32} {
-		// The last to finish is a part of a task behind the others.
-		own := float64(ceilDiv(tasks, threads))
-		blocks := own
-		if passes == 1 {
-			blocks = math.Ceil(own / float64(rowBlocks))
-		}
-		cycles += (own+0.35)*task + blocks*block
-	}
-	return cycles
-}
-
-// lineCycles is what it takes to bring a cache line's worth of a factor to the tile. The larger the
-// factor, the further off it lies.
-func (f factor) lineCycles(packed bool, floats int) (cycles float64) {
-	switch {
-	case floats > 1<<20:
-		cycles = 3
-	case floats > 1<<17:
-		cycles = 2
-	default:
-		cycles = 1
-	}
-	switch {
-	case !packed:
-		return cycles
-	case f.gathered || f.outer != 1:
-		return cycles + 4
-	}
-	return cycles + 3
-}
-
-// delayOfA is the share of time that the tile waits for an A that lies across its steps.
-func (p product) delayOfA(m machine, b blocking) float64 {
-	switch {
-	case b.packsA || p.a.step == 1:
-		return 0
-	case b.kc*setSpan(p.a.step) > m.block, b.kc*p.a.step > 4*m.block:
-		return 0.2
-	case b.kc*p.a.step > m.block:
-		return 0.05
-	}
-	return 0.01
-}
-
-// delayOfB is the same for a B that is not copied.
-func (p product) delayOfB(m machine, b blocking) (share float64) {
-	if b.packsB {
-		return 0
-	}
-	if p.b.step%m.lanes != 0 {
-		share += 0.08
-	}
-	if p.b.step > 512 {
-		return share + 0.08
-	}
-	return share + 0.01
-}
-
-// seconds estimates a product's time, with that of its kernel's epilogue and memory.
-func (p product) seconds(k *kernel.Kernel) float64 {
-	flops := 2 * float64(p.jobs) * float64(p.m) * float64(roundUp(p.n, lineFloats)) * float64(p.k)
-	return heavySeconds(k, flops)
-}
-
-// heavySeconds estimates the time of a kernel whose tiles do so many FLOPs.
-func heavySeconds(k *kernel.Kernel, flops float64) float64 {
-	const (
-		launchSeconds = 0.5e-6
-		tileFLOPs     = 400e9
-		epilogueOps   = 100e9
-		bytesASecond  = 150e9 // of those that the arithmetic does not hide
-	)
-	return launchSeconds + flops/tileFLOPs + float64(len(k.Loop.Body)*k.Loop.Points())/epilogueOps + float64(k.Bytes())/bytesASecond
-}
-
-func roundUp(a, b int) int { return ceilDiv(a, b) * b }
 
 func gcd(a, b int) int {
 	for b != 0 {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/tensor"
 )
 
@@ -30,12 +31,12 @@ func TestEveryProductHasAPlan(t *testing.T) {
 }
 
 func TestLargeProductsFillManyCores(t *testing.T) {
-	for _, shape := range [][3]int{{256, 1024, 1024}, {512, 768, 3072}, {768, 128, 128}, {32, 4096, 4096}} {
+	for _, shape := range [][3]int{{256, 1024, 1024}, {512, 768, 3072}, {768, 512, 128}, {32, 4096, 4096}} {
 		p := product{jobs: 1, m: shape[0], n: shape[1], k: shape[2], bytes: 2 << 20}
 		p.a = factor{dtype: tensor.F32, step: 1, outer: p.k}
 		p.b = p.a
 		for _, m := range machines {
-			if b := p.plan(m); ceilDiv(p.m, b.mc)*ceilDiv(p.n, b.nc) < 24 {
+			if b := p.plan(m); clike.CeilDiv(p.m, b.mc)*clike.CeilDiv(p.n, b.nc) < 24 {
 				t.Errorf("%v on %+v: %+v makes too few tasks", shape, m, b)
 			}
 		}

@@ -41,8 +41,6 @@ type phase struct {
 // text builds indented C.
 type text struct{ clike.Text }
 
-func (t *text) line(format string, args ...any) { t.Line(format, args...) }
-
 // define prints a macro for each name and value in turn.
 func (t *text) define(pairs ...any) {
 	for i := 0; i < len(pairs); i += 2 {
@@ -64,7 +62,3 @@ func (t *text) paste(name string) { t.WriteString(included(name)) }
 func elementType(d tensor.DType) string {
 	return [...]string{tensor.Bool: "uint8_t", tensor.U8: "uint8_t", tensor.I32: "int32_t", tensor.F32: "float", tensor.BF16: "bf16"}[d]
 }
-
-func ceilDiv(a, b int) int { return clike.CeilDiv(a, b) }
-
-func offset(strides []int) string { return clike.Offset(strides) }
