@@ -72,6 +72,7 @@ func TestMistakesSayWhatToWrite(t *testing.T) {
 		"mse_loss(x[:, :1], ids)":                    {"[4, 1]", "[4]", "squeeze"},
 		"l1_loss(x, x[0])":                           {"[4, 6]", "[6]"},
 		"binary_cross_entropy_with_logits(x, x.T)":   {"[4, 6]", "[6, 4]"},
+		"full([0, 1], ids)":                          {"i32[4]", "does not broadcast to [0, 1]"},
 		"dropout(x, 1.5)":                            {"between 0 and 1"},
 		"randint(3, 3, [2])":                         {"3 and 3"},
 		"unbind(zeros(10 ** 9))":                     {"1000000000 tensors"},
@@ -125,6 +126,22 @@ func TestAnIndexOutsideItsTableIsReported(t *testing.T) {
 			if check, ok := got["bad index"]; !ok || check.At(0) != 1 || check.At(1) != value {
 				t.Errorf("%s does not report the index %s at position 1", expression, bad)
 			}
+		}
+	}
+}
+
+func TestLayersNameTheirMistakes(t *testing.T) {
+	for layer, want := range map[string]string{
+		"Linear(6, -3)":                   "cannot be negative",
+		"Conv2d(1, 2, 1.5)":               "must be int",
+		"LayerNorm(5)":                    "ends in [5], not [4, 6]",
+		"GroupNorm(1, 5)":                 "5 channels on axis 1, but its input is [4, 6]",
+		"BatchNorm2d(6)":                  "use BatchNorm1d",
+		"BatchNorm1d(6, momentum = none)": "must be a number",
+		"RandomCrop(2, [1, 2, 3])":        "a list of 2 or 4",
+	} {
+		if _, _, err := evaluate("layer = nn." + layer + operands + "layer(x)\n}"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", layer, err, want)
 		}
 	}
 }

@@ -2,7 +2,7 @@
 
 model Linear(in_features: int, out_features: int, bias = true, std = none) {
     shape = [out_features, in_features]
-    param weight = uniform(shape, in_features) if std == none else std * randn(shape)
+    param weight = uniform(shape, in_features) if std == none else std * randn(as_list(shape))
     if bias {
         param bias = uniform([out_features], in_features) if std == none else zeros(out_features)
     } else {
@@ -67,7 +67,8 @@ model GroupNorm(num_groups: int, num_channels: int, eps = 1e-5, affine = true) {
         weight, bias = none, none
     }
 
-    fn forward(x: f32[_, num_channels, ...]) {
+    fn forward(x) {
+        check_channels("GroupNorm", x, num_channels)
         return group_norm(x, num_groups, weight, bias, eps)
     }
 }
@@ -86,7 +87,8 @@ model BatchNorm1d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, 
         running_mean, running_var = none, none
     }
 
-    fn forward(x: f32[_, num_features, ...]) {
+    fn forward(x) {
+        check_channels("BatchNorm1d", x, num_features)
         assert(x.ndim <= 3, "BatchNorm1d takes [N, C] or [N, C, L], not " + str(x.shape) + ": for images, use BatchNorm2d")
         return batch_norm(x, running_mean, running_var, weight, bias, momentum, eps)
     }
@@ -106,7 +108,9 @@ model BatchNorm2d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, 
         running_mean, running_var = none, none
     }
 
-    fn forward(x: f32[_, num_features, _, _]) {
+    fn forward(x) {
+        check_channels("BatchNorm2d", x, num_features)
+        assert(x.ndim == 4, "BatchNorm2d takes [N, C, H, W], not " + str(x.shape) + ": for fewer axes, use BatchNorm1d")
         return batch_norm(x, running_mean, running_var, weight, bias, momentum, eps)
     }
 }
@@ -191,7 +195,7 @@ model LSTMCell(input_size: int, hidden_size: int, bias = true) {
     }
 
     fn forward(x, hx = none) {
-        assert(hx == none or (not is_tensor(hx) and len(hx) == 2), "LSTMCell takes its state as a list: write cell(x, [h, c])")
+        assert(hx == none or (is_list(hx) and len(hx) == 2), "LSTMCell takes its state as a list: write cell(x, [h, c])")
         h, c = [hidden("LSTMCell", part, x, hidden_size) for part in ([none, none] if hx == none else hx)]
         i, f, g, o = chunk(linear(x, weight_ih, bias_ih) + linear(h, weight_hh, bias_hh), 4, dim = -1)
         c = sigmoid(f) * c + sigmoid(i) * tanh(g)
@@ -202,7 +206,10 @@ model LSTMCell(input_size: int, hidden_size: int, bias = true) {
 # Pads images, then cuts a window out of each at a random place of its own; at the centre, unless `training`.
 model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
     height, width = per_axis(size, 2)
-    margins = [padding, padding, padding, padding]
+    # As in torchvision: one amount, one for each of width and height, or left, top, right and bottom.
+    padding = as_list(padding)
+    assert(len(padding) in [1, 2, 4], "RandomCrop: `padding` must be an int, or a list of 2 or 4")
+    margins = [padding[side % len(padding)] for side in [0, 2, 1, 3]]
 
     fn forward(x) {
         assert(x.ndim == 4, "RandomCrop takes [N, C, H, W], not " + str(x.shape))
@@ -224,15 +231,16 @@ model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
 
 fn uniform(shape, fan_in) {
     bound = rsqrt(max(fan_in, 1))
-    return rand(shape) * (2 * bound) - bound
+    return rand(as_list(shape)) * (2 * bound) - bound
 }
 
 fn embeddings(rows, width, padding_idx, std) {
-    table = randn(rows, width) if std == none else std * randn(rows, width)
+    table = randn(as_list([rows, width])) * (1 if std == none else std)
     return table if padding_idx == none else where((arange(rows) == padding_idx)[:, none], 0, table)
 }
 
 fn batch_norm(x, running_mean, running_var, weight, bias, momentum, eps) {
+    assert(momentum != none, "a batch norm's `momentum` must be a number: there is no cumulative average")
     channels = [-1] + [1 for size in x.shape[2:]]
     if training or running_mean == none {
         n = flatten(x).shape[0] // x.shape[1]
@@ -281,15 +289,23 @@ fn hidden(layer, h, x, size) {
     return h
 }
 
-# A shape is an int or a list.
 fn as_list(sizes) {
-    return zeros(sizes).shape
+    return [checked(size) for size in (sizes if is_list(sizes) else [sizes])]
+}
+
+fn checked(size: int) {
+    assert(size >= 0, "a layer's size cannot be negative, but one is " + str(size))
+    return size
 }
 
 fn per_axis(sizes, axes) {
     given = as_list(sizes)
     assert(len(given) == 1 or len(given) == axes, "a size must be an int or a list of " + str(axes) + ", not " + str(sizes))
     return [given[axis % len(given)] for axis in range(axes)]
+}
+
+fn check_channels(layer, x, channels) {
+    assert(x.shape[1:2] == [channels], layer + " takes " + str(channels) + " channels on axis 1, but its input is " + str(x.shape))
 }
 
 fn check_groups(layer, groups: int, channels) {

@@ -104,6 +104,7 @@ func TestDistributions(t *testing.T) {
 		{"m = nn.ConvTranspose2d(1, 2500, 2)", "m.bias", within(0.01)},
 		{"m = nn.GRUCell(9, 100)", "cat([flatten(p) for p in parameters(m)])", within(0.1)},
 		{"m = nn.LSTMCell(9, 100)", "cat([flatten(p) for p in parameters(m)])", within(0.1)},
+		{"crop = nn.RandomCrop([7, 5], [1, 2, 3, 4])", "crop(ones(1, 1, 1, 1))[0, 0, 2, 1].expand(100)", chances(0, 1)},
 		{crop, "crop(images)[:, 1, 0, 0]", chances(0, 1)},
 	} {
 		// A true distribution goes over this once in a thousand samples.

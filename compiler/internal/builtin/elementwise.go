@@ -37,8 +37,8 @@ func cast(d tensor.DType) func(*call) Value {
 	}
 }
 
-func isTensor(c *call) Value {
-	_, ok := c.arg("x").(node)
+func is[T any](c *call) Value {
+	_, ok := c.arg("x").(T)
 	return ok
 }
 

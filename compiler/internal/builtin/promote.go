@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"math"
+	"slices"
 
 	"tc/internal/graph"
 	"tc/internal/tensor"
@@ -107,7 +108,7 @@ func (c *call) broadcast(operands ...Value) (tensors bool) {
 
 // fits checks that the named argument broadcasts to a shape without widening it.
 func (c *call) fits(name string, x node, shape tensor.Shape) node {
-	if joint, ok := graph.Broadcast(shape, x.Shape); !ok || len(joint) != len(shape) || joint.Elements() != shape.Elements() {
+	if joint, ok := graph.Broadcast(shape, x.Shape); !ok || !slices.Equal(joint, shape) {
 		panic(mistake("%s: `%s` is %v, which does not broadcast to %v", c.name, name, x.Type, shape).
 			try("counted from the last axis, each size must be equal or 1; add an axis with %s[:, none]", name))
 	}

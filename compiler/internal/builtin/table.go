@@ -14,7 +14,8 @@ var functions = define(map[string]func(*call) Value{
 	"i32(x)":       cast(tensor.I32),
 	"u8(x)":        cast(tensor.U8),
 	"bool(x)":      cast(tensor.Bool),
-	"is_tensor(x)": isTensor,
+	"is_tensor(x)": is[node],
+	"is_list(x)":   is[[]Value],
 
 	"abs(x)":                           abs,
 	"exp(x)":                           floating(graph.Exp),
