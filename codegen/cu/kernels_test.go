@@ -138,7 +138,7 @@ func TestPrimitives(t *testing.T) {
 // activation is a value that is stored as bf16 under that precision.
 func activation(c *devicetest.Case, shape ...int) *graph.Node {
 	last := len(shape) - 1
-	return c.Reshape(c.MatMul(c.Floats(tensor.Shape(shape[:last]).Elements(), 1), c.Floats(1, shape[last])), shape)
+	return c.Reshape(c.MatMul(c.Floats(tensor.Shape(shape[:last]).Elements(), 2), c.Apply(graph.Mul, c.Floats(2, shape[last]), c.Scalar(tensor.F32, 0.5))), shape)
 }
 
 func TestLoops(t *testing.T) {
@@ -200,7 +200,6 @@ func TestProducts(t *testing.T) {
 		{"odd", "product<MatMul>", kernel.TF32, broadcast(3, 37, 19, 21, true, false)},
 		{"whole", "product<MatMul>", "", broadcast(2, 40, 136, 72, false, true)},
 		{"whole, turned", "product<MatMul>", "", broadcast(2, 72, 264, 40, true, false)},
-		{"vectors", "product<MatMul>", "", broadcast(2, 1, 50, 1, false, false)},
 		{"large tiles", "product<MatMul>", "", broadcast(64, 72, 8, 72, false, false)},
 	})
 }

@@ -3,6 +3,7 @@ package cu
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"tc/codegen/internal/clike"
 	"tc/internal/graph"
@@ -124,11 +125,15 @@ func (n *nest) reduction() {
 			member, team = fmt.Sprintf("threadIdx.x / %d", spacing), fmt.Sprintf("threadIdx.x %% %d", spacing)
 		}
 		n.Line("const Count member = %s, team = Count(blockIdx.x) * %d + %s;", member, threads/n.team, team)
-		n.Line("const bool live = %t || team < %d;  // a team past the last row still joins each fold", rows%(threads/n.team) == 0, rows)
+		if rows%(threads/n.team) == 0 {
+			n.Line("const bool live = true;")
+		} else {
+			n.Line("const bool live = team < %d;  // a team past the last row still joins each fold", rows)
+		}
 		n.Line("const Count row = live ? team : 0;")
 		n.positions("row", kept, n.run)
 		if holds {
-			n.hold(loads, "member", "live && ")
+			n.hold(loads, "member", "live")
 		}
 		for _, stage := range stages {
 			n.stage(stage, spacing)
@@ -175,7 +180,7 @@ func (n *nest) stage(stage kernel.Stage, spacing int) {
 		n.Line("%s; %s%s = %s;", n.declaration(i, fmt.Sprintf("v%d", i)), n.eachIf(n.wide(i)), n.element(i), identity(n.Body[i]))
 	}
 	if runs := n.runs(n.swept); runs <= n.team*n.turn {
-		n.takeTurn(stage.Sweep, "member", "live && ")
+		n.takeTurn(stage.Sweep, "member", "live")
 	} else {
 		n.Line("#pragma unroll 1")
 		n.Line("for (Count first = member; live && first < %d; first += %d) {", runs, n.team*n.turn)
@@ -183,18 +188,25 @@ func (n *nest) stage(stage kernel.Stage, spacing int) {
 		n.Line("}")
 	}
 	for _, i := range sums {
-		n.Line("%s%s = fold<%d, %d>(%[2]s, [](auto a, auto b) { return fn_%[5]s(a, b); });",
-			n.eachIf(n.wide(i)), n.element(i), n.team, spacing, n.Body[i].Fn.Name())
+		n.Line("%s%s = fold<%d, %d>(%[2]s, [](%[5]s a, %[5]s b) { return fn_%s(a, b); });",
+			n.eachIf(n.wide(i)), n.element(i), n.team, spacing, cType(n.Body[i].DType), n.Body[i].Fn.Name())
 	}
 }
 
 // eachRun prints a loop over the runs of a turn, which start at first and lie a team apart.
 func (n *nest) eachRun(first, condition string, inside func()) {
-	runs := n.runs(n.swept)
-	n.Line("EACH(u, %d) if (const Count run = %s + u * %d; %s(%t || run < %d)) {", n.turn, first, n.team, condition, runs%(n.team*n.turn) == 0, runs)
+	depth := n.Depth
+	n.Line("EACH(u, %d) {", n.turn)
+	n.Line("const Count run = %s + u * %d;", first, n.team)
+	if runs := n.runs(n.swept); runs%(n.team*n.turn) != 0 {
+		condition = strings.TrimPrefix(fmt.Sprintf("%s && run < %d", condition, runs), " && ")
+	}
+	if condition != "" {
+		n.Line("if (%s) {", condition)
+	}
 	n.positions("run", n.swept, n.run)
 	inside()
-	n.Line("}")
+	n.CloseTo(depth)
 }
 
 // hold loads a turn's worth of each of these, into arrays such as held3.

@@ -46,6 +46,7 @@ func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error
 	switch heavy := k.Heavy.(type) {
 	case nil:
 		w.loop()
+	case *kernel.Collective: // NCCL's
 	case *kernel.MatMul:
 		w.matMul(heavy)
 	case *kernel.Conv:
