@@ -26,7 +26,7 @@ type convMethod interface {
 }
 
 func convMethodOf(k *kernel.Kernel) convMethod {
-	c := conv{k.Heavy.(*kernel.Conv), k}
+	c := conv{k.Heavy.(*kernel.Conv), k, 1}
 	if w, ok := c.winograd(); ok {
 		return w
 	}
@@ -36,15 +36,29 @@ func convMethodOf(k *kernel.Kernel) convMethod {
 	case c.Groups > 1 && c.groupChannels() == 1 && c.groupFeatures() == 1:
 		return depthwiseConv{c}
 	case c.Makes == graph.Filter:
-		return filterConv{c}
+		return filterConv{c.merge()}
 	}
-	return pixelConv{c}
+	return pixelConv{c.merge()}
 }
 
 // A conv is a convolution with its kernel.
 type conv struct {
 	*kernel.Conv
 	kernel *kernel.Kernel
+	merged int // of the kernel's groups in each of this one's
+}
+
+// merge joins groups that are narrower than a vector, as if the filter had zeros between them.
+func (c conv) merge() conv {
+	c.merged = max(1, lineFloats/max(c.groupChannels(), c.groupFeatures()))
+	for c.Groups%c.merged != 0 {
+		c.merged--
+	}
+	wider := *c.Conv
+	wider.Groups /= c.merged
+	wider.Filter = tensor.Shape{c.Filter[0], c.Filter[1] * c.merged, c.Filter[2], c.Filter[3]}
+	c.Conv = &wider
+	return c
 }
 
 func (c conv) taps() int           { return c.Filter[2] * c.Filter[3] }
@@ -86,7 +100,7 @@ func (c conv) start() *text {
 	}
 	t.define("MAKES_IMAGE", c.Makes == graph.Image, "MAKES_FILTER", c.Makes == graph.Filter, "ELEMENT", elementType(c.dtype()),
 		"SOURCE_OPERAND", image, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features,
-		"IMAGES", c.Image[0], "GROUPS", c.Groups, "GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
+		"IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
 	source, result := c.ends()
 	t.defineAxes("IMAGE", c.Image[1:])
 	t.defineAxes("FEATURES", c.Features[1:])
@@ -139,6 +153,9 @@ func (p patches) define(t *text) {
 // A pixelConv makes features or an image: see conv_pixels.h.
 type pixelConv struct{ conv }
 
+// arranges reports whether the filter must be laid out anew, in the workspace.
+func (c pixelConv) arranges() bool { return c.taps() > 1 || c.merged > 1 }
+
 func (c pixelConv) product() product {
 	patches := c.patches()
 	_, result := c.ends()
@@ -147,7 +164,7 @@ func (c pixelConv) product() product {
 		a: factor{dtype: c.dtype(), gathered: true}, bytes: c.kernel.Bytes(), epilogue: len(c.kernel.Loop.Body),
 	}
 	p.b = factor{dtype: tensor.F32, step: p.n, outer: 1}
-	if c.taps() == 1 { // the filter serves as it lies
+	if !c.arranges() {
 		p.b.dtype = c.dtype()
 		if c.Makes == graph.Features {
 			p.b.step, p.b.outer = 1, p.k
@@ -160,13 +177,13 @@ func (c pixelConv) source() source {
 	t := c.start()
 	c.patches().define(t)
 	multiply := c.product().print(t, "conv_pixels.h", "conv_patch.h")
-	if c.taps() == 1 {
+	if !c.arranges() {
 		return convSource(t, multiply)
 	}
 	return convSource(t, phase{"k_arrange", "ARRANGE_TASKS"}, multiply)
 }
 
-func (c pixelConv) workspace() int { return oneIf(c.taps() > 1) * c.filterBytes() }
+func (c pixelConv) workspace() int { return oneIf(c.arranges()) * c.filterBytes() }
 
 func (c pixelConv) seconds() float64 { return c.product().seconds(c.kernel, c.FLOPs()) }
 

@@ -25,13 +25,14 @@ func TestConvMethods(t *testing.T) {
 		convolve(test, square(1, 1, 1, 1), []int{3, 11, 14, 32}, []int{48, 32, 3, 3}) // Winograd, with tiles cut short
 		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 3}, []int{20, 3, 3, 3})   // phases, dot products and splits
 		convolve(test, square(2, 2, 2, 21), []int{2, 9, 8, 21}, []int{21, 1, 3, 2})   // depthwise
+		convolve(test, square(2, 1, 1, 6), []int{2, 6, 7, 18}, []int{30, 3, 2, 3})    // merged groups
 		convolve(test, square(1, 0, 1, 1), []int{2, 5, 3, 19}, []int{7, 19, 1, 1})    // a matrix product
 	})
 }
 
 // randomConv draws each axis's window on its own.
 func randomConv(test *devicetest.Case) {
-	w := graph.Window{Groups: size(test, 1, 1, 3)}
+	w := graph.Window{Groups: size(test, 1, 1, 6)}
 	ins, outs := size(test, 1, 3, 40), size(test, 1, 3, 40)
 	if test.Rand.IntN(6) == 0 {
 		w.Groups, ins, outs = size(test, 2, 80), 1, 1

@@ -127,7 +127,7 @@ func (t *text) epilogueWithPrefetch(k *kernel.Kernel) {
 		moves := instr.Op == kernel.Load || instr.Op == kernel.Store
 		if moves && instr.Strides[last] == 1 && instr.Strides[last-1] != 0 && !slices.Contains(seen, instr.Operand) {
 			seen = append(seen, instr.Operand)
-			t.Line("PREFETCH(c.p%d%s);", instr.Operand, clike.Offset(instr.Strides))
+			t.Line("FETCH_LINE(c.p%d%s);", instr.Operand, clike.Offset(instr.Strides))
 		}
 	}
 	t.Line("}")

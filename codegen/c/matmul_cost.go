@@ -90,6 +90,9 @@ func (p product) delayOfB(m machine, b blocking) (share float64) {
 	if p.b.step%m.lanes != 0 {
 		share += 0.08
 	}
+	if b.vectors*m.lanes < 2*lineFloats { // every line is a fetch of its own
+		share += 0.02
+	}
 	if p.b.step > 512 {
 		return share + 0.08
 	}
@@ -100,12 +103,13 @@ func (p product) delayOfB(m machine, b blocking) (share float64) {
 func (p product) seconds(k *kernel.Kernel, flops float64) float64 {
 	columns := clike.RoundUp(p.n, lineFloats)
 	if p.dots() {
-		columns = p.n + 4 // the loads take longer than the arithmetic
+		columns = p.n
 	}
-	if p.a.gathered || p.b.gathered {
-		columns += min(16, 2+p.n/8)
-	}
-	return heavySeconds(k, flops*float64(columns)/float64(p.n))
+	// To copy an operand takes as long as to multiply it by a few rows or columns more.
+	const copying = 8
+	rows := p.m + copying*oneIf(p.looksAhead())
+	columns += copying * oneIf(p.a.gathered)
+	return heavySeconds(k, flops*float64(rows)/float64(p.m)*float64(columns)/float64(p.n))
 }
 
 // heavySeconds estimates the time of a kernel whose tiles do so many FLOPs.

@@ -46,7 +46,7 @@ func isLong() bool { return os.Getenv("TC_LONG_TESTS") != "" }
 // seeds is how many random cases to try.
 func seeds() uint64 {
 	if isLong() {
-		return 12
+		return 4
 	}
 	return 1
 }

@@ -70,7 +70,7 @@ static void k_depthwise(const tc_args *args, i64 row, tc_thread *thread) {
                     if (x < 0) continue;
                     UNROLL for (int i = 0; i < AT_ONCE; i++) {
                         i64 channel = first + i * VL;
-                        if (GROUPS % (AT_ONCE * VL) && channel >= GROUPS) continue;
+                        if (GROUPS % (AT_ONCE * VL) != 0 && channel >= GROUPS) continue;
                         vf weight = vloadn(filter + (r * FILTER_W + s) * GROUPS + channel, LANES_AT(channel));
                         sums[i] = vfma(VLOADN(source + (y * SOURCE_W + x) * GROUPS + channel, LANES_AT(channel)), weight, sums[i]);
                     }

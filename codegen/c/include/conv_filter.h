@@ -25,4 +25,4 @@ INLINE k_job k_job_of(const tc_args *args, i64 job) {
 }
 
 INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) { vstoren(job->partial + row * N + column, sums, n); }
-INLINE void k_warm(const k_job *job, i64 row, i64 column) { PREFETCH(job->partial + row * N + column); }
+INLINE void k_warm(const k_job *job, i64 row, i64 column) { FETCH_LINE(job->partial + row * N + column); }

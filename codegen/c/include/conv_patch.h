@@ -3,12 +3,27 @@
 //
 // Where a row of taps lies in one piece, it is one run. Otherwise each tap is.
 #define ROW_IS_RUN (GROUPS == 1 && PATCH_DILATION_W == 1)
+#define WHOLE_PATCHES (PHASES == 1 && (GATHERS_A ? KC >= K : NC >= N))
+
+// Short runs cost less to copy than to clip, so a patch that needs no clipping has its own way.
+INLINE void k_copy_patch(float *to, const A_TYPE *source, i64 pixel) {
+    const i64 run = ROW_IS_RUN ? FILTER_W * PATCH_CHANNELS : PATCH_CHANNELS;
+    NO_UNROLL for (i64 r = 0; r < FILTER_H; r++, pixel += PATCH_DILATION_H * SOURCE_W) {
+        for (i64 s = 0; s < (ROW_IS_RUN ? 1 : FILTER_W); s++, to += run) {
+            copy_run(to, source, (pixel + s * PATCH_DILATION_W) * GROUPS * PATCH_CHANNELS, run, IS_BF16(source));
+        }
+    }
+}
 
 OUTLINE void k_gather(const k_job *job, float *to, uint64_t pixel, i64 first, i64 count) {
     pixel += job->first_pixel;
     i64 top = pixel / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first, left = pixel % GRID_W * PATCH_STRIDE_W + job->columns.first;
     i64 image = pixel / (GRID_W * GRID_H), taps = PHASES > 1 ? job->columns.taps : FILTER_W;
     if (count == 0) return;
+    if (WHOLE_PATCHES && top >= 0 && top + (FILTER_H - 1) * PATCH_DILATION_H < SOURCE_H && left >= 0 && left + (FILTER_W - 1) * PATCH_DILATION_W < SOURCE_W) {
+        k_copy_patch(to, job->source, (image * SOURCE_H + top) * SOURCE_W + left);
+        return;
+    }
 
     i64 run = ROW_IS_RUN ? taps * PATCH_CHANNELS : PATCH_CHANNELS;
     i64 tap = (uint64_t)first / PATCH_CHANNELS, r = tap / taps, s = ROW_IS_RUN ? 0 : tap % taps;

@@ -25,7 +25,7 @@ INLINE i64 k_first_tap(window rows, window columns) { return rows.earlier * FILT
 INLINE k_job k_job_of(const tc_args *args, i64 job) {
     i64 group = job / PHASES, phase = job % PHASES;
     window rows = k_rows(phase / STRIDE_W), columns = k_columns(phase % STRIDE_W);
-    const B_TYPE *filter = TAPS > 1 ? args->workspace : args->operands[FILTER_OPERAND];
+    const B_TYPE *filter = TAPS > 1 || MERGED > 1 ? args->workspace : args->operands[FILTER_OPERAND];
     return (k_job){
         .source = (const A_TYPE *)args->operands[SOURCE_OPERAND] + group * PATCH_CHANNELS,
         .b = filter + (group * TAPS + k_first_tap(rows, columns)) * PATCH_CHANNELS * N,
@@ -61,6 +61,26 @@ INLINE i64 k_place_of_tap(i64 tap) {
 
 // The first phase lays the filter out as B, in the workspace. A task takes VL channels of the features.
 #define ARRANGE_TASKS (GROUPS * CEIL_DIV(GROUP_FEATURES, VL))
+#if MERGED > 1
+
+// Between the groups that were merged into one, B has zeros.
+OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
+    const i64 channels = GROUP_CHANNELS / MERGED, features = GROUP_FEATURES / MERGED;
+    i64 group = task / CEIL_DIV(GROUP_FEATURES, VL), first = task % CEIL_DIV(GROUP_FEATURES, VL) * VL;
+    const A_TYPE *filter = (const A_TYPE *)args->operands[FILTER_OPERAND] + group * GROUP_FEATURES * channels * TAPS;
+    for (i64 tap = 0; tap < TAPS; tap++) {
+        float *to = (float *)args->workspace + (group * TAPS + (MAKES_IMAGE ? k_place_of_tap(tap) : tap)) * PATCH_CHANNELS * N;
+        for (i64 feature = first; feature < MIN(first + VL, GROUP_FEATURES); feature++) {
+            for (i64 channel = 0; channel < GROUP_CHANNELS; channel++) {
+                float weight = LOAD(filter + (feature * channels + channel % channels) * TAPS + tap);
+                to[MAKES_IMAGE ? feature * N + channel : channel * N + feature] = channel / channels == feature / features ? weight : 0;
+            }
+        }
+    }
+}
+
+#else
+
 OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
     i64 group = task / CEIL_DIV(GROUP_FEATURES, VL), first = task % CEIL_DIV(GROUP_FEATURES, VL) * VL;
     i64 features = MIN(VL, GROUP_FEATURES - first), row = GROUP_CHANNELS * TAPS;
@@ -87,3 +107,5 @@ OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
         }
     }
 }
+
+#endif

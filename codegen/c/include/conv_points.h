@@ -128,7 +128,7 @@ OUTLINE void k_finish_block(const tc_args *args, const float *sums, i64 split, i
         k_corner corner = k_corner_of(tile);
         NO_UNROLL for (i64 at = 0; at < 4 * 4; at++) {
             i64 y = corner.y + at / 4, x = corner.x + at % 4;
-            if ((RESULT_H % 4 && y >= RESULT_H) || (RESULT_W % 4 && x >= RESULT_W)) continue;
+            if ((RESULT_H % 4 != 0 && y >= RESULT_H) || (RESULT_W % 4 != 0 && x >= RESULT_W)) continue;
             for (i64 c = 0; c < NC / VL; c++) k_finish(context, (corner.image * RESULT_H + y) * RESULT_W + x, left + c * VL, results[at][c], VL);
         }
     }

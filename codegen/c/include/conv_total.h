@@ -28,10 +28,13 @@ OUTLINE void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
             vstoren(sums + i, vloadn(sums + i, n) + vloadn(sums + split * GROUPS * GROUP_FEATURES * row + i, n), n);
         }
     }
-    for (i64 channel = 0; channel < GROUP_CHANNELS; channel += PIECE_CHANNELS) {
+    // Where groups were merged, the feature has only its own group's channels.
+    const i64 channels = GROUP_CHANNELS / MERGED;
+    sums += feature / (GROUP_FEATURES / MERGED) % MERGED * channels;
+    for (i64 channel = 0; channel < channels; channel += PIECE_CHANNELS) {
         for (i64 tap = 0; tap < FILTER_TAPS; tap += PIECE_TAPS) {
             k_finish_piece(context, feature, channel * FILTER_TAPS + tap, thread->scratch, sums + tap * GROUP_CHANNELS + channel, GROUP_CHANNELS,
-                           MIN(PIECE_TAPS, FILTER_TAPS - tap), MIN(PIECE_CHANNELS, GROUP_CHANNELS - channel));
+                           MIN(PIECE_TAPS, FILTER_TAPS - tap), MIN(PIECE_CHANNELS, channels - channel));
         }
     }
 }

@@ -15,7 +15,7 @@
 
 #define LINE_BYTES 64
 #define LINE_FLOATS 16
-#define PREFETCH(p) __builtin_prefetch(p, 0, 2)
+#define FETCH_LINE(p) __builtin_prefetch(p, 0, 2)
 
 // With every register in use, gcc would rather load a vector again for each multiplication.
 INLINE vf in_register(vf x) {
@@ -33,7 +33,7 @@ INLINE void fetch_share(const void *block, i64 runs, i64 run_bytes, i64 stride_b
     if (run >= runs) return;
     const char *piece = (const char *)block + run * stride_bytes + turn % pieces * piece_lines * LINE_BYTES;
     NO_UNROLL for (i64 i = 0; i < share; i++, piece += stride_bytes) {
-        for (i64 line = 0; line < piece_lines; line++) PREFETCH(piece + line * LINE_BYTES);
+        for (i64 line = 0; line < piece_lines; line++) FETCH_LINE(piece + line * LINE_BYTES);
     }
 }
 

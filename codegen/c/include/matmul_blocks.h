@@ -86,7 +86,7 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
             const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW : (const float *)job.a + tile_row * A_ROW + step * A_STEP;
             ahead.row = row + MR;
             for (i64 column = left; column < right; column += NR) {
-                i64 tile_column = !PACKS_B && N % NR ? MIN(column, N - NR) : column;
+                i64 tile_column = !PACKS_B && N % NR != 0 ? MIN(column, N - NR) : column;
                 const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS : (const float *)job.b + step * B_STEP + tile_column;
                 ahead.column = column;
                 k_tile(a, b, depth, sums, !ONE_PASS && step > 0, &ahead);

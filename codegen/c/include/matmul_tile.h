@@ -13,7 +13,7 @@ OUTLINE void k_tile(const float *a, const float *b, i64 depth, float *sums, int 
     NO_UNROLL for (i64 round = 0; round < ROUNDS; round++, depth -= share) {
         const float *next = k_look_ahead(ahead, round);
         NO_UNROLL for (i64 left = MIN(share, depth); left > 0; left--, a += TILE_A_STEP, b += TILE_B_STEP) {
-            if (TILE_STREAMS) PREFETCH(next), next += TILE_STREAMS;
+            if (TILE_STREAMS) FETCH_LINE(next), next += TILE_STREAMS;
             vf row[NV];
             UNROLL for (int j = 0; j < NV; j++) row[j] = in_register(vload(b + j * VL));
             UNROLL for (int i = 0; i < MR; i++) {
