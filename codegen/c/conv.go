@@ -100,7 +100,7 @@ func (c conv) start() *text {
 	}
 	t.define("MAKES_IMAGE", c.Makes == graph.Image, "MAKES_FILTER", c.Makes == graph.Filter, "ELEMENT", elementType(c.dtype()),
 		"SOURCE_OPERAND", image, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features,
-		"IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
+		"IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1, "GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
 	source, result := c.ends()
 	t.defineAxes("IMAGE", c.Image[1:])
 	t.defineAxes("FEATURES", c.Features[1:])

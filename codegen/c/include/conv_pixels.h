@@ -25,7 +25,7 @@ INLINE i64 k_first_tap(window rows, window columns) { return rows.earlier * FILT
 INLINE k_job k_job_of(const tc_args *args, i64 job) {
     i64 group = job / PHASES, phase = job % PHASES;
     window rows = k_rows(phase / STRIDE_W), columns = k_columns(phase % STRIDE_W);
-    const B_TYPE *filter = TAPS > 1 || MERGED > 1 ? args->workspace : args->operands[FILTER_OPERAND];
+    const B_TYPE *filter = TAPS > 1 || MERGES ? args->workspace : args->operands[FILTER_OPERAND];
     return (k_job){
         .source = (const A_TYPE *)args->operands[SOURCE_OPERAND] + group * PATCH_CHANNELS,
         .b = filter + (group * TAPS + k_first_tap(rows, columns)) * PATCH_CHANNELS * N,
@@ -61,7 +61,7 @@ INLINE i64 k_place_of_tap(i64 tap) {
 
 // The first phase lays the filter out as B, in the workspace. A task takes VL channels of the features.
 #define ARRANGE_TASKS (GROUPS * CEIL_DIV(GROUP_FEATURES, VL))
-#if MERGED > 1
+#if MERGES
 
 // Between the groups that were merged into one, B has zeros.
 OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
