@@ -73,7 +73,8 @@ func chooseBackend(name string, gpu gpuFlags, usable func(*backend) error) (*bac
 	names := []string{"cuda"}
 	var obstacle error // of the back end before
 	for _, b := range backends {
-		if name == "" {
+		switch name {
+		case "":
 			err := usable(b)
 			if err == nil && b.name == "interp" {
 				say("warning: using --target interp, which is slow, since it interprets one operation at a time: %v", obstacle)
@@ -81,7 +82,7 @@ func chooseBackend(name string, gpu gpuFlags, usable func(*backend) error) (*bac
 			if obstacle = err; err == nil {
 				return b, nil
 			}
-		} else if name == b.name {
+		case b.name:
 			return b, nil
 		}
 		names = append(names, b.name)

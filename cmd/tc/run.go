@@ -140,11 +140,9 @@ func (j *job) fit(program *graph.Program) (*build.Plan, error) {
 }
 
 func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Device, error) {
-	// Only the launch list is needed from here on, and what made it should not be resident beside a large arena.
+	// Only the launch list is needed from here on, and what made it should not be resident beside the arena.
 	*plan = build.Plan{Launch: plan.Launch, Arena: plan.Arena, Unbudgeted: plan.Unbudgeted, Recompute: plan.Recompute}
-	if plan.Arena > 16<<20 {
-		debug.FreeOSMemory()
-	}
+	debug.FreeOSMemory()
 	return j.planning.backend.open(program, plan.Launch, j.planning.archive.Objects, j.deviceFlags)
 }
 

@@ -156,7 +156,7 @@ func checkIndexes(b batch, results [][]byte, source data.Source) error {
 		}
 		d := diag.Errorf(check.Span, "%s is %d %s, but must be from 0 to %d here", what, found[1], place, check.Limit-1)
 		if source != nil && check.Name != "" && row >= 0 && row < batchSize(b.graph) {
-			d.WithNote(diag.Span{}, "that row is from %s", source.Where(b.number, row))
+			d = d.WithNote(diag.Span{}, "that row is from %s", source.Where(b.number, row))
 		}
 		return d.WithNote(diag.Span{}, "the run had finished %d steps", b.count.Step)
 	}

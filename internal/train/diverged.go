@@ -30,7 +30,7 @@ func (r *Run) diverged(d *Diverged) error {
 	} else {
 		d.diagnostic = diag.Errorf(spanOf(d.variable.Origin), "%s is not finite after step %d", d.variable.Name, d.step+1)
 	}
-	d.diagnostic.WithNote(diag.Span{}, "%s", r.kept())
+	d.diagnostic = d.diagnostic.WithNote(diag.Span{}, "%s", r.kept())
 	return d
 }
 
@@ -109,13 +109,13 @@ func (c *cause) diagnostic() *diag.Diagnostic {
 	what := map[graph.Stage]string{graph.Forward: "this", graph.Backward: "the gradient of this", graph.Update: "this update"}[n.Stage]
 	d := diag.Errorf(spanOf(n.Origin), "%s first made %s, in step %d, in the operation %s of shape %v", what, c.made.noun(), c.step+1, n.Op.Name(), n.Shape)
 	if c.from != nil {
-		d.WithNote(spanOf(c.from.node.Origin), "from an infinity that is written here")
+		d = d.WithNote(spanOf(c.from.node.Origin), "from an infinity that is written here")
 	}
 	for origin, depth := n.Origin, 0; origin != nil && origin.Caller != nil && depth < 8; origin, depth = origin.Caller, depth+1 {
-		d.WithNote(origin.Caller.Span, "called from here")
+		d = d.WithNote(origin.Caller.Span, "called from here")
 	}
 	if n.Origin != nil && n.Origin.Path != "" {
-		d.WithNote(diag.Span{}, "in %s", n.Origin.Path)
+		d = d.WithNote(diag.Span{}, "in %s", n.Origin.Path)
 	}
 	return d.WithHelp("if values grew over several steps, lower the learning rate or give minimize a clip_norm; else keep this operation's operands in range")
 }

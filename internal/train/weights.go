@@ -67,7 +67,7 @@ func (w *weights) openLoad(p *graph.Program, load *graph.Load) error {
 	case len(missing) > 0:
 		d := diag.Errorf(load.Span, "%s lacks %s%s", load.Path, list(missing, ", "), suggest(missing[0], unused))
 		if len(unused) > 0 {
-			d.WithNote(diag.Span{}, "the model has no place for the file's %s", list(unused, ", "))
+			d = d.WithNote(diag.Span{}, "the model has no place for the file's %s", list(unused, ", "))
 		}
 		return d.WithHelp("check `prefix`, or name the tensors that keep their initial values in `fresh`")
 	case len(misshapen) > 0:
