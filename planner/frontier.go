@@ -81,8 +81,19 @@ func (s *search) explore() {
 		s.descend(s.replayRegions(order), grain)
 	}
 	s.improveFrontier()
-	// The last bytes are not worth any price: half the plain cost must save a hundredth of them.
-	price := func(c candidate) float64 { return float64(c.live) * (50*s.origin.cost + c.cost) }
+	s.dropExtravagant()
+}
+
+// dropExtravagant cuts the frontier where the last bytes stop being worth their price: half the
+// plain cost must save a hundredth of all that the step holds.
+func (s *search) dropExtravagant() {
+	resident := 0
+	for b, buf := range s.problem.Buffers {
+		if buf.External && s.values[b].writer == none {
+			resident += buf.Bytes
+		}
+	}
+	price := func(c candidate) float64 { return float64(resident+c.live) * (50*s.origin.cost + c.cost) }
 	worthIt := slices.MinFunc(s.frontier, func(a, b candidate) int { return cmp.Compare(price(a), price(b)) })
 	s.frontier = s.frontier[s.frontier.within(worthIt.live)-1:]
 }

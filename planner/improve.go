@@ -11,7 +11,7 @@ import (
 func newRandom() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 // effort is how many steps, over all its trials, the search of the frontier may go through.
-func (s *search) effort() int { return min(100_000+2000*len(s.ops), 1_500_000) }
+func (s *search) effort() int { return min(100_000+2000*len(s.ops), 1_200_000) }
 
 func (s *search) improveFrontier() {
 	rng := newRandom()

@@ -89,7 +89,7 @@ func (g *graph) reorder(given schedule, style orderStyle) schedule {
 	return o.order
 }
 
-// onlyAllocates holds for a source, and for a backward operation whose reads stay live anyway.
+// onlyAllocates holds for a source, and for a backward operation on forward values that stay live anyway.
 func (o *orderer) onlyAllocates(u id) bool {
 	n, op := &o.ops[u], &o.problem.Ops[u]
 	if len(n.succs) == 0 || len(n.writes) == 0 || len(n.writes) < len(op.Writes) {
@@ -100,7 +100,7 @@ func (o *orderer) onlyAllocates(u id) bool {
 		v := &o.values[b]
 		private := o.deferred[v.writer] && len(v.readers) == 1
 		outlives := v.readers[len(v.readers)-1] >= n.succs[0]
-		if !private && (!outlives || !op.Backward) {
+		if !private && (!outlives || !op.Backward || !o.replayable(b) && n.once) {
 			held += v.size
 		}
 	}

@@ -56,6 +56,7 @@ func Fit(p *Problem, budget int) (*Plan, error) {
 }
 
 // Least returns the smallest plan found within four times the cost and the steps of the plain one.
+// It passes over plans that pay far more for next to nothing.
 func Least(p *Problem) (*Plan, error) {
 	s, err := start(p)
 	if err != nil {

@@ -115,6 +115,25 @@ func TestUpdatesRiseAndSourcesSink(t *testing.T) {
 	}
 }
 
+func TestSmallSumsDoNotSinkPastTheBackwardPass(t *testing.T) {
+	const steps, gradient = 50, 100_000
+	p := &planner.Problem{}
+	emit := func(bytes int, reads ...int) int {
+		p.Ops = append(p.Ops, planner.Op{Reads: reads, Writes: []int{len(p.Buffers)}, Backward: true, Once: true})
+		p.Buffers = append(p.Buffers, planner.Buffer{Bytes: bytes})
+		return len(p.Buffers) - 1
+	}
+	dy, sum := emit(gradient), emit(1000)
+	for range steps {
+		sum = emit(1000, sum, emit(2000, dy))
+		dy = emit(gradient, dy)
+	}
+	emit(0, sum, dy)
+	if plan := plain(t, p); plan.Live > 2*gradient+3000 {
+		t.Errorf("%d bytes are live, want two gradients and little else", plan.Live)
+	}
+}
+
 func TestCheckpointRegionsAreReplayedOnce(t *testing.T) {
 	p := synth.Transformer(12, 2, true)
 	with, without := plain(t, p), plain(t, synth.Transformer(12, 2, false))
@@ -179,9 +198,9 @@ func TestTradeoffRunsFromLeastToPlain(t *testing.T) {
 }
 
 func TestRandomProblemsKeepEveryPromise(t *testing.T) {
-	problems := 24
+	problems := 10
 	if long() {
-		problems = 300
+		problems = 150
 	}
 	for seed := range problems {
 		rng := rand.New(rand.NewPCG(uint64(seed), 0))

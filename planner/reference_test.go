@@ -225,7 +225,7 @@ func TestReferenceChains(t *testing.T) {
 }
 
 func TestReferenceExhaustive(t *testing.T) {
-	graphs, ops := 5, 10
+	graphs, ops := 4, 12
 	if long() {
 		graphs, ops = 100, 16
 	}

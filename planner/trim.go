@@ -19,7 +19,10 @@ type stretch struct{ from, to, bytes int }
 // trim removes the replays that the budget has room to do without, dearest first, but does not
 // go under a cost of floor. It consumes s.
 func (g *graph) trim(s schedule, budget int, floor float64) candidate {
-	const rounds = 3
+	rounds := 3 // each one uses the room left by the replays that the one before made useless
+	if len(g.ops) >= largeProblem {
+		rounds = 1
+	}
 	for round := 0; ; round++ {
 		profile := g.profile(s)
 		c := g.summarize(s, profile)
