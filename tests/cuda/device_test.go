@@ -71,7 +71,7 @@ func TestProductsGoToCuBLAS(t *testing.T) {
 				flipped(c.MatMul(c.Floats(5, 7), c.Floats(7, 3))),
 				c.MatMul(c.Slice(c.Floats(5, 11), 1, 1, 7, 1), c.Floats(7, 3)),
 				c.MatMul(c.Floats(2, 3, 5, 7), flipped(c.Floats(2, 3, 3, 7))),
-				plus(c.Floats(8)), plus(c.Slice(c.Floats(9), 0, 1, 8, 1)), plus(c.Floats(5, 8)),
+				plus(c.Floats(8)), plus(c.Slice(c.Floats(9), 0, 1, 8, 1)), plus(c.MatMul(c.Floats(5, 2), c.Floats(2, 8))),
 			)
 			var biases, sums int
 			for _, k := range c.Compare(t, backend(precision)).Launch.Kernels {
