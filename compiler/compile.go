@@ -28,8 +28,10 @@ var passes = []struct {
 	{"", rewrite.Clean},
 	// Before cloning, which would hide that a chunk's gradient follows from its logits.
 	{"chunk", rewrite.ChunkLogits},
-	// Last, because it reads off the final graph what the backward pass needs.
+	// Late, because it reads off the final graph what the backward pass needs.
 	{"clone", rewrite.CloneCheap},
+	// Last, because buckets follow the order in which gradients are finally made.
+	{"", rewrite.BucketCollectives},
 }
 
 // Optimizations are the names of all that can be turned off.

@@ -24,6 +24,7 @@ type Options struct {
 	// Objects, from Build, spare the compiler. Those that are damaged, or for other kernels or
 	// another processor, are ignored.
 	Objects []byte
+	Peers   device.Peers // for a program with collectives
 }
 
 const hugePage = 2 << 20
@@ -35,6 +36,8 @@ type machine struct {
 	routines map[*graph.Graph]uintptr
 	mapping  []byte
 	arena    []byte
+	peers    device.Peers
+	inFlight int // collectives
 
 	// Runs end within Submit. The results of the last stay in the arena, and move to spare only if
 	// another run starts before they are collected.
@@ -59,7 +62,7 @@ func Open(p *launch.Program, options Options) (device.Stepper, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{program: p, library: library, routines: map[*graph.Graph]uintptr{}}
+	m := &machine{program: p, library: library, peers: options.Peers, routines: map[*graph.Graph]uintptr{}}
 	if err := m.start(threads); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -150,6 +153,13 @@ func (m *machine) admit(routine *launch.Routine, inputs [][]byte) error {
 }
 
 func (m *machine) run(g *graph.Graph, begin, end int) time.Duration {
+	if m.peers != nil {
+		return m.runAmongPeers(g, begin, end)
+	}
+	return m.runKernels(g, begin, end)
+}
+
+func (m *machine) runKernels(g *graph.Graph, begin, end int) time.Duration {
 	m.call = [...]uintptr{m.pool, m.routines[g], uintptr(begin), uintptr(end)}
 	took, _, _ := purego.SyscallN(m.library.run, m.call[:]...)
 	return time.Duration(took)

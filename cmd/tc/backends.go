@@ -12,11 +12,14 @@ import (
 	"tc/internal/interp"
 	"tc/internal/kernel"
 	"tc/internal/launch"
+	"tc/internal/mpi"
 )
 
 // deviceFlags are the back ends' own flags of `tc run`.
 type deviceFlags struct {
 	Threads int `placeholder:"N" help:"Threads on the CPU: one for each core by default. No result depends on it."`
+
+	world *mpi.World // nil for a process by itself
 }
 
 // A backend is a value of --target.
@@ -41,7 +44,7 @@ var backends = []*backend{
 		builder: func() error { _, err := cpu.Compiler(); return err },
 		build:   cpu.Build,
 		open: func(_ *graph.Program, p *launch.Program, objects []byte, f deviceFlags) (device.Device, error) {
-			return cpu.Open(p, cpu.Options{Threads: f.Threads, Objects: objects})
+			return cpu.Open(p, cpu.Options{Threads: f.Threads, Objects: objects, Peers: f.peers()})
 		},
 	},
 	{
@@ -49,8 +52,8 @@ var backends = []*backend{
 		name: "interp", target: c.Target, sources: cSources, free: freeOnHost,
 		builder: func() error { return nil },
 		build:   func(*launch.Program) ([]byte, error) { return nil, nil },
-		open: func(p *graph.Program, _ *launch.Program, _ []byte, _ deviceFlags) (device.Device, error) {
-			return interp.Open(p), nil
+		open: func(p *graph.Program, _ *launch.Program, _ []byte, f deviceFlags) (device.Device, error) {
+			return interp.OpenAmong(p, f.peers()), nil
 		},
 	},
 }
@@ -91,9 +94,9 @@ func chooseBackend(name string, gpu gpuFlags, usable func(*backend) error) (*bac
 	return nil, usagef("--target is one of %s, not %q", strings.Join(names, ", "), name)
 }
 
-func freeOnHost(deviceFlags) (int, error) {
+func freeOnHost(f deviceFlags) (int, error) {
 	const process = 64 << 20 // for data, threads and files, on top of what tc has taken so far
-	return max(host.FreeMemory()-process, 0), nil
+	return max(host.FreeMemory()/f.world.Place().Locals-process, 0), nil
 }
 
 func cSources(p *launch.Program) (map[string]string, error) {

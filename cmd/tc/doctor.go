@@ -10,6 +10,7 @@ import (
 	"tc/cuda"
 	"tc/internal/cache"
 	"tc/internal/host"
+	"tc/internal/mpi"
 )
 
 type doctorCommand struct{}
@@ -62,6 +63,9 @@ func findMPI() (string, error) {
 	path, err := exec.LookPath("mpirun")
 	if err != nil {
 		return "", errors.New("mpirun is not on the PATH; a run on one device does not need it\nget it with `apt install openmpi-bin` or `conda install -c conda-forge openmpi`")
+	}
+	if _, err := mpi.Compiler(); err != nil {
+		return "", err
 	}
 	return versionOf(path)
 }

@@ -16,6 +16,8 @@ import (
 type gpuFlags struct {
 	Device *int   `placeholder:"N" help:"Which GPU to use: 0 by default."`
 	Arch   string `placeholder:"sm_NN" help:"The kind of GPU to plan and build for: by default that of --device, or sm_80 where there is none."`
+
+	local int // the GPU without --device: one for each rank of a machine
 }
 
 // choose returns the CUDA back end if the flags ask for it, or if no target is named and a GPU
@@ -28,7 +30,7 @@ func (f gpuFlags) choose(target string) (*backend, error) {
 		}
 		return nil, nil
 	}
-	number := *cmp.Or(f.Device, new(0))
+	number := *cmp.Or(f.Device, &f.local)
 	gpu, noGPU := cuda.Find(number)
 	arch := cu.DefaultArch
 	switch {

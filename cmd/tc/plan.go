@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"tc/cpu"
+	"tc/internal/mpi"
 	"tc/internal/report"
 )
 
@@ -31,6 +32,8 @@ type planReport struct {
 	*report.Memory
 	Target    string          `json:"target"`
 	Precision string          `json:"precision"`
+	Ranks     int             `json:"ranks"`
+	Sent      int             `json:"sent_bytes"` // by each rank, in a step
 	Fit       *fitted         `json:"fit,omitempty"`
 	Why       *[]report.Story `json:"why,omitempty"`
 	Tradeoff  []report.Point  `json:"tradeoff,omitempty"`
@@ -58,7 +61,7 @@ func (c *planCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	r.Memory = report.New(plan)
+	r.Memory, r.Ranks, r.Sent = report.New(plan), p.Ranks, plan.Sent()
 	r.Outside = p.overheads()
 	if c.Why != "" {
 		stories, err := r.Memory.Why(c.Why)
@@ -105,6 +108,9 @@ func (p *planning) overheads() []report.Overhead {
 		context = 512 << 20
 	)
 	outside := []report.Overhead{{What: "the tc process, its kernels and its batches, on the host", Bytes: process}}
+	if p.Ranks > 1 {
+		outside = append(outside, report.Overhead{What: "MPI and its buffers, on the host", Bytes: mpi.ScratchBytes})
+	}
 	if p.backend.arch != "" {
 		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: context})
 	}

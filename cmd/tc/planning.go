@@ -21,6 +21,7 @@ type planFlags struct {
 	Precision string   `placeholder:"f32|tf32|bf16" help:"How floats are stored and multiplied: f32 by default."`
 	Disable   []string `hidden:"" placeholder:"PASS" help:"Leave out passes of the compiler, to find a fault in one."`
 	gpuFlags
+	rankFlags
 }
 
 // A planning is a program with the choices that its plan depends on.
@@ -36,6 +37,9 @@ type planning struct {
 func (f planFlags) prepare(from sourceFlags, usable func(*backend) error) (*planning, error) {
 	s, err := from.open()
 	if err != nil {
+		return nil, err
+	}
+	if err := f.apply(s); err != nil {
 		return nil, err
 	}
 	stored := s.archive.Options
@@ -67,7 +71,8 @@ func (f planFlags) prepare(from sourceFlags, usable func(*backend) error) (*plan
 
 // stored is what a .tcx keeps of the flags.
 func (p *planning) stored() map[string]string {
-	return map[string]string{"budget": p.flags.Budget, "target": p.flags.Target, "precision": p.flags.Precision, "arch": p.backend.arch}
+	return map[string]string{"budget": p.flags.Budget, "target": p.flags.Target, "precision": p.flags.Precision, "arch": p.backend.arch,
+		"ranks": fmt.Sprint(p.Ranks), "shard": fmt.Sprint(p.Shard)}
 }
 
 func (p *planning) plan(program *graph.Program) (*build.Plan, error) {
@@ -78,8 +83,14 @@ func (p *planning) plan(program *graph.Program) (*build.Plan, error) {
 func (p *planning) describe(program *graph.Program, plan *build.Plan) string {
 	line := fmt.Sprintf("%s on %s in %s: %s, an arena of %s", p.path, p.flags.Target, p.flags.Precision,
 		counted(countParameters(program).all(), "parameter"), host.Size(plan.Arena))
+	if p.Ranks > 1 {
+		line += fmt.Sprintf(" on each of %d ranks", p.Ranks)
+	}
 	if plan.Arena < plan.Unbudgeted {
 		line += fmt.Sprintf(" (%s without a budget; about %.0f%% more time)", host.Size(plan.Unbudgeted), 100*plan.Recompute)
+	}
+	if sent := plan.Sent(); sent > 0 {
+		line += fmt.Sprintf("; a rank sends %s a step", host.Size(sent))
 	}
 	return line
 }

@@ -61,6 +61,7 @@ const heapBytes = 72 << 20
 // A job is one `tc run`, once it has been planned.
 type job struct {
 	*runCommand
+	team     team
 	planning *planning
 	run      *train.Run
 	program  *graph.Program
@@ -69,9 +70,9 @@ type job struct {
 	compile  time.Duration // in the front end, the planner and the back end's compiler
 }
 
-func (c *runCommand) Run() (err error) {
+func (c *runCommand) run(t team) (err error) {
 	host.KeepHeapSmall(heapBytes)
-	j := &job{runCommand: c}
+	j := &job{runCommand: c, team: t}
 	begun := time.Now()
 	if j.planning, err = c.prepare(c.sourceFlags, (*backend).usable); err != nil {
 		return err
@@ -80,9 +81,12 @@ func (c *runCommand) Run() (err error) {
 		return err
 	}
 	j.compile = time.Since(begun)
+	if err := j.agree(j.program); err != nil {
+		return err
+	}
 	j.run, err = train.Open(j.program, train.Options{
 		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, Weights: c.Weights, Only: c.Only, Steps: c.Steps, Seed: c.Seed,
-		SaveEvery: c.SaveEvery, Results: os.Stdout, Progress: os.Stderr, Terminal: terminal(os.Stderr),
+		SaveEvery: c.SaveEvery, World: c.world, Results: os.Stdout, Progress: os.Stderr, Terminal: terminal(os.Stderr),
 	})
 	if err != nil {
 		return err
@@ -150,7 +154,7 @@ func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Devic
 func (j *job) train(d device.Device) (err error) {
 	defer func() { err = errors.Join(err, d.Close()) }()
 	var recorder *profile.Recorder
-	if j.Profile {
+	if j.Profile && j.world.Rank() == 0 {
 		stepper, ok := d.(device.Stepper)
 		if !ok {
 			return usagef("--profile times kernels, and --target %s has none", j.planning.flags.Target)
@@ -159,7 +163,8 @@ func (j *job) train(d device.Device) (err error) {
 		d = recorder
 	}
 	stopped := interruptible(func(ctx context.Context) error { return j.run.Train(ctx, j.program, d) })
-	if stopped != nil && !errors.As(stopped, new(exitError)) {
+	// Before the device closes, which may wait for the other ranks.
+	if stopped = j.team.settle(stopped); stopped == exitError(exitFailure) || stopped != nil && !errors.As(stopped, new(exitError)) {
 		return stopped
 	}
 	if recorder != nil {

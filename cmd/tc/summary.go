@@ -38,6 +38,7 @@ func (j *job) summarise() error {
 		Flags: map[string]any{
 			"set": p.Set, "budget": p.flags.Budget, "precision": p.flags.Precision, "steps": j.Steps, "weights": j.Weights, "out": j.run.Folder(),
 			"save_every": j.SaveEvery, "resume": j.Resume, "only": j.Only, "threads": j.Threads, "seed": done.Seed, "profile": j.Profile,
+			"ranks": p.Ranks, "shard": p.Shard,
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,
 		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compile.Seconds(), GPU: j.gpu,

@@ -26,6 +26,7 @@ func problemOf(s *kernel.Sequence, target kernel.Target) *planner.Problem {
 		op.Once, op.Checkpoint, op.Backward = call.Once, call.Checkpoint, call.Stage != graph.Forward
 		p.Ops[i] = op
 	}
+	chainCollectives(p, s)
 	return p
 }
 

@@ -20,6 +20,11 @@ type Program struct {
 
 	Train *Block // may be nil
 	Evals []*Block
+
+	// Ranks is how many processes share each update; 0 means 1. With several and a train block,
+	// the host writes each one's number into Rank before anything runs.
+	Ranks int
+	Rank  *Var
 }
 
 // A Setting is a const, with the value that it took.
@@ -36,6 +41,10 @@ type Var struct {
 	tensor.Type
 	Origin *Origin
 	Use    Use // of a parameter
+
+	// Whole, if set, is the shape of an optimizer's state that is split over the ranks. Each has
+	// the next Shape.Elements() of its elements, and the last have padding.
+	Whole tensor.Shape
 
 	// Load, if set, gives the initial value: its tensor LoadName.
 	Load     *Load

@@ -50,9 +50,9 @@ func VarOf(n *Node) *Var {
 }
 
 // Accumulate ends the part of a step that runs for each batch. It returns each parameter's
-// gradient averaged over the batches by weight, an f32 scalar, and the variables that hold the
+// gradient averaged over all ranks' batches by weight, an f32 scalar, and the variables that hold the
 // sums, for the program to adopt. They start as zeros. A nil gradient stays nil.
-func (b *Builder) Accumulate(params []*Var, gradients []*Node, weight *Node) (means []*Node, sums []*Var) {
+func (b *Builder) Accumulate(params []*Var, gradients []*Node, weight *Node, ranks int) (means []*Node, sums []*Var) {
 	defer func(site Site) { b.Site = site }(b.Site)
 	b.Site.Stage = Backward
 	before := maps.Clone(b.current)
@@ -71,14 +71,6 @@ func (b *Builder) Accumulate(params []*Var, gradients []*Node, weight *Node) (me
 		}
 	}
 	b.early, b.current, b.updated = b.graph(nil), before, b.count
-
-	b.Site.Stage = Update
-	scale := b.Apply(Where, b.Apply(Equal, total, b.f32(0)), b.f32(0), b.Apply(Div, b.f32(1), total))
-	for i, sum := range means {
-		if sum != nil {
-			means[i] = b.Apply(Mul, sum, scale)
-		}
-	}
 	b.resets = sums
-	return means, sums
+	return b.means(means, total, ranks), sums
 }

@@ -14,11 +14,15 @@ import (
 type interpreter struct {
 	vars    map[*graph.Var]tensor.Tensor
 	waiting [][][]byte
+	peers   device.Peers
 }
 
 // Open returns a device that needs no compilation.
-func Open(p *graph.Program) device.Device {
-	d := &interpreter{vars: map[*graph.Var]tensor.Tensor{}}
+func Open(p *graph.Program) device.Device { return OpenAmong(p, nil) }
+
+// OpenAmong is Open for one of several ranks.
+func OpenAmong(p *graph.Program, peers device.Peers) device.Device {
+	d := &interpreter{vars: map[*graph.Var]tensor.Tensor{}, peers: peers}
 	for _, v := range p.Vars {
 		d.vars[v] = tensor.New(v.Type)
 	}
@@ -40,7 +44,7 @@ func (d *interpreter) Submit(g *graph.Graph, count graph.Count, inputs [][]byte)
 	for _, r := range g.Results {
 		roots = append(roots, r.Node)
 	}
-	values := evaluate(append(roots, g.Assigns...), func(n *graph.Node) []byte {
+	values := evaluate(append(roots, g.Assigns...), d.peers, func(n *graph.Node) []byte {
 		switch op := n.Op.(type) {
 		case graph.Read:
 			return d.vars[op.Var].Data
@@ -75,11 +79,11 @@ func (d *interpreter) Close() error { return nil }
 
 // Values computes nodes of one graph, with zeros for its inputs, variables and counters.
 func Values(nodes ...*graph.Node) []tensor.Tensor {
-	return evaluate(nodes, func(n *graph.Node) []byte { return make([]byte, n.Bytes()) })
+	return evaluate(nodes, nil, func(n *graph.Node) []byte { return make([]byte, n.Bytes()) })
 }
 
 // evaluate computes the roots, and drops each value after its last use.
-func evaluate(roots []*graph.Node, leaf func(*graph.Node) []byte) []tensor.Tensor {
+func evaluate(roots []*graph.Node, peers device.Peers, leaf func(*graph.Node) []byte) []tensor.Tensor {
 	nodes := graph.Ancestors(roots...)
 	uses := map[*graph.Node]int{}
 	for _, n := range nodes {
@@ -95,6 +99,14 @@ func evaluate(roots []*graph.Node, leaf func(*graph.Node) []byte) []tensor.Tenso
 		switch op := n.Op.(type) {
 		case graph.Pick:
 			values[n] = []tensor.Tensor{values[n.In[0]][op.Output]}
+		case graph.Collective:
+			in, out := values[n.In[0]][0].Data, tensor.New(n.Type)
+			if op == graph.AllReduce {
+				in = append(out.Data[:0], in...)
+			}
+			peers.Start(op, in, out.Data)
+			peers.Wait()
+			values[n] = []tensor.Tensor{out}
 		case graph.Computer:
 			in := make([]tensor.Tensor, len(n.In))
 			for i, operand := range n.In {

@@ -21,6 +21,7 @@ type batch struct {
 type feed struct {
 	source data.Source // nil for a block without inputs
 	next   int         // the number of the batch that take returns
+	stride int         // to the one after; those between are other ranks'
 	filled chan filled
 	empty  chan [][]byte
 }
@@ -31,9 +32,11 @@ type filled struct {
 	err     error
 }
 
-// feed starts to read batches first to end-1.
+// feed starts to read this rank's share of batches first to end-1.
 func (m machine) feed(block *graph.Block, first, end int) *feed {
-	f := &feed{source: m.sources[block.Name], next: first}
+	rank, size := m.share(block)
+	first += rank
+	f := &feed{source: m.sources[block.Name], next: first, stride: size}
 	if f.source == nil {
 		return f
 	}
@@ -53,7 +56,7 @@ func (m machine) feed(block *graph.Block, first, end int) *feed {
 				f.filled <- filled{err: fmt.Errorf("internal error while reading data: %v", fault)}
 			}
 		}()
-		for k := first; k < end; k++ {
+		for k := first; k < end; k += size {
 			buffers, ok := <-f.empty
 			if !ok {
 				return
@@ -87,7 +90,7 @@ type pipeline struct {
 // submit starts the next batch on g, or on short if it has fewer rows, then receives the batch before.
 func (p *pipeline) submit(g, short *graph.Graph, step, index int) error {
 	b := batch{g, graph.Count{Seed: p.seed, Step: int32(step), Batch: int32(index)}, p.feed.next}
-	p.feed.next++
+	p.feed.next += p.feed.stride
 	p.inputs = p.inputs[:0]
 	if p.feed.source != nil {
 		next := <-p.feed.filled
@@ -112,12 +115,13 @@ func (p *pipeline) submit(g, short *graph.Graph, step, index int) error {
 
 // step submits the batches of one update.
 func (p *pipeline) step(block *graph.Block, step int) error {
+	rank, size := p.options.World.Rank(), p.options.World.Size()
 	for i := range block.Accumulate - 1 {
-		if err := p.submit(block.Early, nil, step, i); err != nil {
+		if err := p.submit(block.Early, nil, step, i*size+rank); err != nil {
 			return err
 		}
 	}
-	return p.submit(block.Main, nil, step, block.Accumulate-1)
+	return p.submit(block.Main, nil, step, (block.Accumulate-1)*size+rank)
 }
 
 // drain receives the batch that is waiting, if there is one.

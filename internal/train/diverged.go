@@ -76,7 +76,7 @@ func (m machine) replay(w *watcher, from int, failure *Diverged) error {
 		return err
 	}
 	block := m.program.Train
-	line := &pipeline{machine: m, feed: m.feed(block, m.firstStep()*block.Accumulate, (failure.step+1)*block.Accumulate), receive: w.receive}
+	line := &pipeline{machine: m, feed: m.feed(block, m.firstBatch(m.firstStep()), m.firstBatch(failure.step+1)), receive: w.receive}
 	defer line.feed.stop()
 	for step := m.firstStep(); step <= failure.step; step++ {
 		for _, eval := range m.program.Evals {

@@ -38,13 +38,20 @@ func (m machine) pass(ctx context.Context, block *graph.Block, step int, receive
 	batches := m.batches(block)
 	line := &pipeline{machine: m, feed: m.feed(block, 0, batches), receive: receive}
 	defer line.feed.stop()
-	for i := 0; i < batches && ctx.Err() == nil; i++ {
+	rank, size := m.share(block)
+	for i := rank; i < batches && ctx.Err() == nil; i += size {
 		if err := line.submit(block.Main, block.Short, step, i); err != nil {
 			return err
 		}
 	}
+	idle := ctx.Err() == nil && batches%size > 0 && rank >= batches%size // while other ranks run the last batches
 	if err := line.drain(); err != nil {
 		return err
+	}
+	if idle {
+		if err := receive(batch{}, nil); err != nil {
+			return err
+		}
 	}
 	return ctx.Err()
 }
@@ -56,13 +63,13 @@ func (t *trainer) evaluate(ctx context.Context, block *graph.Block, w io.Writer)
 	outputs := &outputs{folder: t.folder}
 	defer outputs.discard()
 	text := &printer{w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{}}
-	err := t.pass(ctx, block, t.step, func(b batch, results [][]byte) error {
+	err := t.pass(ctx, block, t.step, t.pooled(block, func(b batch, results [][]byte) error {
 		tally.add(b, results)
 		if err := text.add(b, results); err != nil {
 			return err
 		}
 		return outputs.add(b, results)
-	})
+	}))
 	if ending := text.endLine(); err == nil {
 		err = ending
 	}

@@ -139,6 +139,9 @@ func (f *folder) release() error {
 
 // WriteJSON replaces a file of the run's folder.
 func (r *Run) WriteJSON(name string, value any) error {
+	if !r.leads() {
+		return nil
+	}
 	return host.Replace(r.folder.path(name), func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")

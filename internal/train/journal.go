@@ -40,9 +40,13 @@ type logFile struct {
 	length int64
 }
 
+func newJournal() *journal {
+	return &journal{marked: map[string]int64{}, quoted: map[string][]byte{}, tags: map[[2]string]string{}}
+}
+
 // openJournal cuts the logs back to where they were when the state was saved, and goes on from there.
 func (m machine) openJournal() (*journal, error) {
-	j := &journal{marked: map[string]int64{}, quoted: map[string][]byte{}, tags: map[[2]string]string{}}
+	j := newJournal()
 	var spared []row
 	if m.saved != nil {
 		maps.Copy(j.marked, m.saved.Logs)

@@ -20,6 +20,7 @@ type trainer struct {
 	machine
 	step int // finished steps
 
+	crew       *crew
 	journal    *journal
 	progress   *progress
 	tokenizers map[string]*tokenizer.Tokenizer // by path
@@ -55,6 +56,11 @@ func (t *trainer) begin() (err error) {
 	if err := t.start(); err != nil {
 		return err
 	}
+	if !t.leads() {
+		t.progress = newProgress(t.options, t.step, t.steps)
+		t.journal, err = nowhere()
+		return err
+	}
 	t.folder.begun = true
 	if t.saved == nil {
 		if err := t.folder.clear(); err != nil {
@@ -78,9 +84,9 @@ func (t *trainer) train(ctx context.Context) error {
 		return nil
 	}
 	block := t.program.Train
-	line := &pipeline{machine: t.machine, feed: t.feed(block, t.step*block.Accumulate, t.steps*block.Accumulate), receive: t.receiver()}
+	line := &pipeline{machine: t.machine, feed: t.feed(block, t.firstBatch(t.step), t.firstBatch(t.steps)), receive: t.pooled(block, t.receiver())}
 	defer line.feed.stop()
-	for lastSave := time.Now(); t.step < t.steps; {
+	for lastSave := t.crew.now(); t.step < t.steps; {
 		if err := t.evaluateDue(ctx); err != nil {
 			return err
 		}
@@ -94,7 +100,7 @@ func (t *trainer) train(ctx context.Context) error {
 			if every := t.options.SaveEvery; every > 0 {
 				save = next%every == 0
 			} else {
-				save = time.Since(lastSave) >= saveInterval
+				save = t.crew.now().Sub(lastSave) >= saveInterval
 			}
 			pause = first || save || next == t.steps || ctx.Err() != nil ||
 				slices.ContainsFunc(t.program.Evals, func(b *graph.Block) bool { return due(b, next) })
@@ -109,7 +115,7 @@ func (t *trainer) train(ctx context.Context) error {
 			if err := t.save(); err != nil {
 				return err
 			}
-			lastSave = time.Now()
+			lastSave = t.crew.now()
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"tc/internal/device"
 	"tc/internal/diag"
 	"tc/internal/graph"
+	"tc/internal/mpi"
 )
 
 // Options are the choices of one run.
@@ -26,6 +27,8 @@ type Options struct {
 	Steps             *int    // nil: as in the run that is resumed, else as in the program
 	Seed              *uint64 // nil: as in the run that is resumed, else 0
 	SaveEvery         int     // steps; 0 saves by the clock
+
+	World *mpi.World // the other ranks, if there are any
 
 	Results  io.Writer // the closing reports, and what print_text prints
 	Progress io.Writer
@@ -67,13 +70,13 @@ func (r *Run) open(whole *graph.Program) (err error) {
 		return err
 	}
 	p := r.Select(whole)
-	if r.folder, err = claim(p, r.options); err != nil {
-		return err
-	}
-	if r.options.Resume {
-		if err := r.resume(p); err != nil {
-			return err
+	if r.leads() {
+		if r.folder, err = claim(p, r.options); err == nil && r.options.Resume {
+			err = r.resume(p)
 		}
+	}
+	if err := r.shareFolder(err); err != nil {
+		return err
 	}
 	if r.saved == nil {
 		if r.weights, err = openWeights(p, r.options.Weights); err != nil {
@@ -86,7 +89,10 @@ func (r *Run) open(whole *graph.Program) (err error) {
 	if err := r.chooseSteps(p); err != nil {
 		return err
 	}
-	return r.openData(whole, p)
+	if err := r.openData(whole, p); err != nil {
+		return err
+	}
+	return r.agreeOnData()
 }
 
 func checkBlocks(p *graph.Program, only string) error {
@@ -152,6 +158,7 @@ func (r *Run) firstStep() int {
 // not finite, the error is a *Diverged.
 func (r *Run) Train(ctx context.Context, p *graph.Program, d device.Device) error {
 	t := &trainer{machine: machine{r, p, d}, step: r.firstStep()}
+	t.crew, ctx = newCrew(ctx, r.options.World)
 	err := t.run(ctx)
 	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed}
 	return err

@@ -27,6 +27,8 @@ type state struct {
 	Consts  map[string]string `json:"consts"`
 	Schema  data.Schema       `json:"schema"`
 	Logs    map[string]int64  `json:"logs"` // the length of each log
+	Ranks   int               `json:"ranks,omitempty"`
+	Skew    int               `json:"skew,omitempty"` // batches read, less those that so many ranks read in so many steps
 
 	file *safetensors.File
 }
@@ -50,7 +52,7 @@ func openState(path string) (*state, error) {
 }
 
 func (s *state) close() error {
-	if s == nil {
+	if s == nil || s.file == nil {
 		return nil
 	}
 	return s.file.Close()
@@ -74,11 +76,11 @@ func (r *Run) resume(p *graph.Program) (err error) {
 	if seed := r.options.Seed; seed != nil && *seed != r.saved.Seed {
 		return fmt.Errorf("cannot resume %s with --seed %d, since it began with --seed %d", r.Folder(), *seed, r.saved.Seed)
 	}
-	r.seed, r.schema = r.saved.Seed, r.saved.Schema
-	if r.options.Steps == nil {
-		r.options.Steps = r.saved.Steps
-	}
+	r.adopt()
 	r.say("resuming %s after step %d", r.Folder(), r.saved.Step)
+	if before, now := max(r.saved.Ranks, 1), r.options.World.Size(); before != now && p.Train != nil {
+		r.say("the number of ranks was %d and is now %d, and an update takes that many times its batches", before, now)
+	}
 	for _, c := range p.Consts {
 		if before, ok := r.saved.Consts[c.Name]; ok && before != c.Value {
 			r.say("warning: const %s was %s, and is now %s", c.Name, before, c.Value)
@@ -87,10 +89,18 @@ func (r *Run) resume(p *graph.Program) (err error) {
 	return nil
 }
 
+// adopt takes over the saved run's choices.
+func (r *Run) adopt() {
+	r.seed, r.schema = r.saved.Seed, r.saved.Schema
+	if r.options.Steps == nil {
+		r.options.Steps = r.saved.Steps
+	}
+}
+
 func (s *state) differences(p *graph.Program) (differences []string) {
 	known := map[string]bool{}
 	for _, v := range persistent(p) {
-		known[v.Name] = true
+		v, known[v.Name] = wholeVar(v), true
 		switch entry := s.file.Lookup(v.Name); {
 		case entry == nil:
 			differences = append(differences, fmt.Sprintf("%s is new", v.Name))
@@ -101,7 +111,7 @@ func (s *state) differences(p *graph.Program) (differences []string) {
 		}
 	}
 	for _, entry := range s.file.Entries {
-		if !known[entry.Name] && p.Train != nil { // an evaluation alone leaves the optimizers' state unread
+		if !known[entry.Name] && !isOfAnotherRank(entry.Name) && p.Train != nil { // an evaluation alone leaves the optimizers' state unread
 			differences = append(differences, fmt.Sprintf("%s is gone", entry.Name))
 		}
 	}
@@ -114,10 +124,16 @@ func persistent(p *graph.Program) []*graph.Var {
 
 // start gives the variables their saved values, or their first ones.
 func (m machine) start() error {
-	if m.saved == nil {
-		return m.initialise()
+	if err := m.writeRank(); err != nil {
+		return err
 	}
-	return m.fill(m.saved.file.Lookup)
+	if m.saved != nil {
+		return m.restore()
+	}
+	if err := m.initialise(); err != nil {
+		return err
+	}
+	return m.agreeOnWeights()
 }
 
 // save replaces the state, unless the last update has ruined a parameter. The logs are synced
@@ -126,10 +142,15 @@ func (t *trainer) save() error {
 	if t.program.Train == nil || t.saved != nil && t.saved.Step == t.step {
 		return nil
 	}
+	if !t.leads() {
+		t.saved = &state{Step: t.step, Ranks: t.options.World.Size(), Skew: t.skew()}
+		return t.jointly(nil, nil)
+	}
 	if err := t.journal.sync(); err != nil {
 		return err
 	}
 	s := state{Version: stateVersion, Step: t.step, Seed: t.seed, Steps: t.options.Steps, Consts: map[string]string{}, Schema: t.schema, Logs: t.journal.marked}
+	s.Ranks, s.Skew = t.options.World.Size(), t.skew()
 	for _, c := range t.program.Consts {
 		s.Consts[c.Name] = c.Value
 	}
@@ -138,12 +159,16 @@ func (t *trainer) save() error {
 		return err
 	}
 	var ruined *graph.Var
-	err = t.store(stateFile, persistent(t.program), map[string]string{stateKey: string(text)}, func(v *graph.Var, piece []byte) error {
+	check := func(v *graph.Var, piece []byte) error {
 		if v.Kind == graph.Parameter && v.Use == graph.Trained && !allFinite(tensor.As[float32](piece)) {
 			ruined = v
 			return errors.New("not finite")
 		}
 		return nil
+	}
+	own := t.program.OwnVars()
+	err = t.jointly(func(v *graph.Var) bool { return own[v] }, func(m machine) error {
+		return m.store(stateFile, persistent(m.program), map[string]string{stateKey: string(text)}, check)
 	})
 	if ruined != nil {
 		return t.diverged(&Diverged{step: t.step - 1, variable: ruined})

@@ -106,6 +106,9 @@ func (m machine) store(name string, vars []*graph.Var, metadata map[string]strin
 }
 
 func (m machine) saveWeights() error {
+	if !m.leads() {
+		return nil
+	}
 	// transformers reads only files that name the framework whose layouts they have.
 	return m.store(weightsFile, variables(m.program, graph.Parameter, graph.State), map[string]string{"format": "pt"}, nil)
 }

@@ -8,8 +8,10 @@ package eval
 
 import (
 	"cmp"
+	"context"
 
 	"tc/compiler/internal/builtin"
+	"tc/compiler/internal/spread"
 	"tc/internal/diag"
 	"tc/internal/graph"
 	"tc/internal/tensor"
@@ -24,8 +26,13 @@ type Options struct {
 	ReadFile func(path string) ([]byte, error)
 	// ShortBatch gives the rows of a short last batch, by eval block, to fill Block.Short.
 	ShortBatch map[string]int
+	// Ranks is how many processes share each update, and Shard splits the optimizers' state over them.
+	Ranks int
+	Shard bool
 	// Observe, if set, is told each time a name in the user's files is bound or read.
 	Observe func(Observation)
+	// Context, if set, stops the evaluation with an error when it ends.
+	Context context.Context
 }
 
 // An Observation is what a name stood for at one moment. A name in a loop or a function has many.
@@ -80,7 +87,7 @@ type evaluator struct {
 // *diag.Diagnostic.
 func Program(path string, opts Options) (program *graph.Program, warnings []*diag.Diagnostic, err error) {
 	e := &evaluator{
-		Options: opts, program: &graph.Program{}, frame: &frame{},
+		Options: opts, program: &graph.Program{Ranks: opts.Ranks}, frame: &frame{},
 		warned: map[string]bool{}, modules: map[string]*module{}, usedSet: map[string]bool{}, listEnds: map[*Value]int{},
 		sketches: newSketchpad(), initOptim: newTarget(), tokenizers: map[string]*tokenizer.Tokenizer{},
 	}
@@ -91,6 +98,9 @@ func Program(path string, opts Options) (program *graph.Program, warnings []*dia
 		e.nameVariables()
 		e.checkParameters()
 		e.buildInitialization()
+		if e.Ranks > 1 && e.program.Train != nil {
+			spread.Program(e.program, e.Shard)
+		}
 	})
 	if mistake != nil {
 		return nil, e.warnings, mistake
@@ -100,6 +110,9 @@ func Program(path string, opts Options) (program *graph.Program, warnings []*dia
 
 // spend counts work against maxSteps.
 func (e *evaluator) spend(steps int) {
+	if e.Context != nil {
+		e.must(e.Context.Err())
+	}
 	if e.steps += steps; e.steps > maxSteps {
 		panic(diag.Errorf(e.at, "compiling takes more than the limit of %d steps", maxSteps).
 			WithHelp("loops are unrolled when compiling; use tensor operations for work on many elements, and a block's `steps` to repeat it"))

@@ -39,11 +39,13 @@ func minimize(e *evaluator, c *call) Value {
 	if b.results = append(b.results, result); b.firstLoss == nil {
 		b.firstLoss = &result
 	}
+	if args[3].value != nil && (b.Accumulate > 1 || e.Ranks > 1) {
+		b.results = append(b.results, graph.Result{Kind: graph.Weight, Node: weight, Span: result.Span})
+	}
 	if b.Accumulate > 1 {
-		if args[3].value != nil {
-			b.results = append(b.results, graph.Result{Kind: graph.Weight, Node: weight, Span: result.Span})
-		}
 		gradients = e.accumulate(params, gradients, weight)
+	} else if e.Ranks > 1 {
+		gradients = b.Average(gradients, weight, e.Ranks)
 	}
 
 	b.Site.Stage = graph.Update
@@ -164,7 +166,7 @@ func (e *evaluator) accumulate(params []*variable, gradients []*graph.Node, weig
 	for i, p := range params {
 		vars[i] = p.Var
 	}
-	means, sums := e.block.Builder.Accumulate(vars, gradients, weight)
+	means, sums := e.block.Builder.Accumulate(vars, gradients, weight, e.Ranks)
 	for _, sum := range sums {
 		e.addVariable(sum)
 	}

@@ -2,9 +2,7 @@ package eval
 
 import (
 	"errors"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -165,7 +163,7 @@ func (e *evaluator) fileModule(path, name string, at diag.Span) *module {
 	}
 	read := e.ReadFile
 	if read == nil {
-		read = readSource
+		read = lang.ReadFile
 	}
 	text, err := read(path)
 	if err != nil {
@@ -180,16 +178,6 @@ func (e *evaluator) fileModule(path, name string, at diag.Span) *module {
 	m.file = file
 	e.runModule(m)
 	return m
-}
-
-// readSource reads no more than is needed to tell that a file is too large, even as UTF-16.
-func readSource(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, 4*lang.MaxSourceBytes))
 }
 
 func (e *evaluator) newModule(key, name string, u *unit) *module {

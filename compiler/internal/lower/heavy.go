@@ -27,6 +27,10 @@ func (l *lowering) heavy(n *graph.Node) Ref {
 		return l.topK(n)
 	case graph.ScatterAdd:
 		return l.scatterAdd(n, op)
+	case graph.Start:
+		return l.start(n, op.Of)
+	case graph.Wait:
+		return l.wait(n, op.Of)
 	}
 	panic(fmt.Sprintf("no lowering for %v", n))
 }

@@ -1,0 +1,208 @@
+package spread
+
+import (
+	"math"
+	"slices"
+
+	"tc/compiler/internal/rewrite"
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// A form is how the ranks hold a value.
+type form uint8
+
+const (
+	// whole: each has all of it.
+	whole form = iota
+	// parted: its elements, padded, are the rows of a [ranks, n], and each has its own row.
+	parted
+	// partial: each has a term of the sum that it is.
+	partial
+)
+
+// shardUpdates gives each rank a part of every summed gradient, and of all that follows from those
+// element by element, the optimizers' state included. Any other operation gets its operands made
+// whole again. So every optimizer keeps its meaning, and the usual ones gather only new parameters.
+func shardUpdates(p *graph.Program) {
+	elsewhere := map[*graph.Var]bool{}
+	for _, g := range p.Graphs() {
+		if g != p.Train.Main && g != p.InitOptimizers {
+			for _, n := range g.Nodes() {
+				elsewhere[graph.VarOf(n)] = true
+			}
+		}
+	}
+	for more := true; more; { // one state may follow from another
+		forms := formsOf(p.Train.Main.Nodes(), p.Ranks)
+		more = false
+		for _, n := range p.Train.Main.Assigns {
+			if v := graph.VarOf(n); v.Kind == graph.OptimizerState && v.Whole == nil && forms[n.In[1]] == parted && !elsewhere[v] {
+				v.Whole, v.Shape, more = v.Shape, partShape(v.Shape, p.Ranks), true
+			}
+		}
+	}
+	p.Train.Main, p.InitOptimizers = shard(p, p.Train.Main), shard(p, rewrite.Clean(p.InitOptimizers))
+}
+
+func partShape(whole tensor.Shape, ranks int) tensor.Shape {
+	return tensor.Shape{1, (whole.Elements() + ranks - 1) / ranks}
+}
+
+func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
+	forms := map[*graph.Node]form{}
+	for _, n := range nodes {
+		elements := n.Shape.Elements()
+		switch op := n.Op.(type) {
+		case graph.Collective:
+			if n.Stage == graph.Backward && elements >= ranks && elements <= math.MaxInt32-ranks {
+				forms[n] = parted
+			}
+		case graph.Read, graph.Assign:
+			if graph.VarOf(n).Whole != nil {
+				forms[n] = parted
+			}
+		case graph.Fn:
+			if slices.ContainsFunc(n.In, func(in *graph.Node) bool { return forms[in] == parted }) {
+				forms[n] = parted
+			} else if op == graph.Add && forms[n.In[0]] == partial && forms[n.In[1]] == partial {
+				forms[n] = partial
+			}
+		case graph.Reduce:
+			if op.Fn == graph.Add && elements == 1 && n.DType == tensor.F32 && forms[n.In[0]] == parted {
+				forms[n] = partial
+			}
+		case graph.Reshape:
+			forms[n] = forms[n.In[0]]
+		}
+	}
+	return forms
+}
+
+type sharding struct {
+	*graph.Rewriter // has each node in its own form
+	program         *graph.Program
+	forms           map[*graph.Node]form
+	parts           map[*graph.Node]*graph.Node // of whole nodes
+}
+
+func shard(p *graph.Program, g *graph.Graph) *graph.Graph {
+	nodes := g.Nodes()
+	s := &sharding{graph.NewRewriter(nodes), p, formsOf(nodes, p.Ranks), map[*graph.Node]*graph.Node{}}
+	for _, n := range nodes {
+		s.Site = n.Site
+		s.Set(n, s.remake(n))
+	}
+	sharded := s.Graph(g)
+	for i, result := range g.Results {
+		s.Site = result.Node.Site
+		sharded.Results[i].Node = s.whole(result.Node)
+	}
+	return sharded
+}
+
+func (s *sharding) remake(n *graph.Node) *graph.Node {
+	switch op := n.Op.(type) {
+	case graph.Read:
+		return s.Read(op.Var)
+	case graph.Assign:
+		if s.forms[n] == parted {
+			s.Assign(op.Var, s.part(n.In[1]))
+			return s.Read(op.Var)
+		}
+	}
+	switch form := s.forms[n]; {
+	case form == whole:
+		return s.Remake(n, s.whole)
+	case graph.Is[graph.Collective](n):
+		return s.Collective(graph.ReduceScatter, s.rows(s.whole(n.In[0])), s.program.Ranks)
+	case graph.Is[graph.Reduce](n):
+		return s.Reshape(s.Reduce(graph.Add, s.withoutPadding(n.In[0]), graph.AxesOf(1)), n.Shape)
+	case form == partial:
+		return s.Copy(n)
+	case graph.Is[graph.Reshape](n):
+		return s.Get(n.In[0])
+	}
+	return s.applyToParts(n)
+}
+
+func (s *sharding) applyToParts(n *graph.Node) *graph.Node {
+	in := make([]*graph.Node, len(n.In))
+	for i, x := range n.In {
+		in[i] = s.part(x)
+	}
+	if n.Op == graph.Cast {
+		return s.Cast(in[0], n.DType)
+	}
+	return s.Apply(n.Op.(graph.Fn), in...)
+}
+
+// whole returns all of an old node. Asking twice costs nothing, since equal nodes merge.
+func (s *sharding) whole(n *graph.Node) *graph.Node {
+	x := s.Get(n)
+	switch s.forms[n] {
+	case partial:
+		return s.Collective(graph.AllReduce, x, s.program.Ranks)
+	case parted:
+		all := s.Collective(graph.AllGather, s.Cast(x, max(x.DType, tensor.I32)), s.program.Ranks)
+		all = s.Slice(s.Reshape(all, tensor.Shape{all.Shape.Elements()}), 0, 0, n.Shape.Elements(), 1)
+		return s.Cast(s.Reshape(all, n.Shape), n.DType)
+	}
+	return x
+}
+
+// part returns this rank's row of an old node. What an update computes element by element from
+// whole values, a parameter's decay say, is computed for that row alone.
+func (s *sharding) part(n *graph.Node) *graph.Node {
+	if s.forms[n] == parted {
+		return s.Get(n)
+	}
+	if s.parts[n] == nil {
+		if graph.Is[graph.Fn](n) && n.Stage == graph.Update {
+			s.parts[n] = s.applyToParts(n)
+		} else {
+			s.parts[n] = s.ownRow(s.whole(n))
+		}
+	}
+	return s.parts[n]
+}
+
+func (s *sharding) ownRow(x *graph.Node) *graph.Node {
+	ranks, elements := s.program.Ranks, x.Shape.Elements()
+	shape := partShape(x.Shape, ranks)
+	switch {
+	case graph.Is[graph.Const](x):
+		return s.Full(tensor.Type{DType: x.DType, Shape: shape}, x.Op.(graph.Const).Value())
+	case graph.Is[graph.Expand](x) && x.In[0].Shape.Elements() == 1:
+		return s.Expand(s.Reshape(x.In[0], tensor.Shape{1, 1}), shape)
+	case elements%ranks == 0:
+		return s.Gather(s.rows(x), s.Reshape(s.Read(s.program.Rank), tensor.Shape{1, 1}), 0)
+	}
+	return s.Gather(s.Reshape(x, tensor.Shape{1, elements}), s.positions(shape), 1) // the padding repeats the last
+}
+
+// rows lays a new node out with a row for each rank.
+func (s *sharding) rows(x *graph.Node) *graph.Node {
+	ranks, elements := s.program.Ranks, x.Shape.Elements()
+	length := partShape(x.Shape, ranks)[1]
+	padding := s.Full(tensor.Type{DType: x.DType, Shape: tensor.Shape{ranks*length - elements}}, 0)
+	if padding.Shape[0] > 0 {
+		x = s.Concat(0, s.Reshape(x, tensor.Shape{elements}), padding)
+	}
+	return s.Reshape(x, tensor.Shape{ranks, length})
+}
+
+// positions says where in the whole each element of this rank's part lies.
+func (s *sharding) positions(part tensor.Shape) *graph.Node {
+	first := s.Apply(graph.Mul, s.Read(s.program.Rank), s.Scalar(tensor.I32, float64(part[1])))
+	return s.Apply(graph.Add, s.Positions(part, 1), first)
+}
+
+func (s *sharding) withoutPadding(n *graph.Node) *graph.Node {
+	x, elements := s.Get(n), n.Shape.Elements()
+	if elements%s.program.Ranks == 0 {
+		return x
+	}
+	inside := s.Apply(graph.Less, s.positions(x.Shape), s.Scalar(tensor.I32, float64(elements)))
+	return s.Apply(graph.Where, inside, x, s.Scalar(x.DType, 0))
+}

@@ -1,0 +1,58 @@
+// Package spread makes a program whose gradients are averaged over several ranks fit to run on
+// them: every rank makes the same update, or with sharding its own part of it. All ranks get one
+// graph, and differ only in the variable that holds their number.
+package spread
+
+import (
+	"tc/compiler/internal/rewrite"
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+// Program changes p, which has a train block, in place.
+func Program(p *graph.Program, shard bool) {
+	p.Rank = &graph.Var{Name: "(rank)", Kind: graph.Accumulator, Type: tensor.Type{DType: tensor.I32}, Origin: &graph.Origin{Span: p.Train.Span}}
+	p.Vars = append(p.Vars, p.Rank)
+	p.Train.Main = updateAlike(p, rewrite.Clean(p.Train.Main))
+	if shard {
+		shardUpdates(p)
+	}
+}
+
+// updateAlike keeps the ranks' parameters equal. An update may read more than averaged gradients:
+// a random draw, a state, this batch's loss. Of those it gets the last rank's, as under
+// `accumulate` it gets the last batch's.
+func updateAlike(p *graph.Program, g *graph.Graph) *graph.Graph {
+	ownVars, own := p.OwnVars(), map[*graph.Node]bool{}
+	return graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
+		switch op := n.Op.(type) {
+		case graph.Collective:
+			return nil
+		case graph.Input, graph.Random:
+			own[n] = true
+		case graph.Read:
+			own[n] = ownVars[op.Var]
+		}
+		return r.Remake(n, func(in *graph.Node) *graph.Node {
+			replaced := graph.Is[graph.Assign](n) && in == n.In[0]
+			if own[in] && !replaced && n.Stage == graph.Update && !graph.IsView(n) {
+				return ofLastRank(r.Builder, p, r.Get(in))
+			}
+			own[n] = own[n] || own[in] && !replaced
+			return r.Get(in)
+		})
+	})
+}
+
+func ofLastRank(b *graph.Builder, p *graph.Program, x *graph.Node) *graph.Node {
+	if graph.Is[graph.Expand](x) {
+		return b.Expand(ofLastRank(b, p, x.In[0]), x.Shape)
+	}
+	if x.DType == tensor.F32 {
+		isLast := b.Apply(graph.Equal, b.Read(p.Rank), b.Scalar(tensor.I32, float64(p.Ranks-1)))
+		return b.Collective(graph.AllReduce, b.Apply(graph.Where, isLast, x, b.Scalar(tensor.F32, 0)), p.Ranks)
+	}
+	row := b.Reshape(b.Cast(x, tensor.I32), tensor.Shape{1, x.Shape.Elements()})
+	last := b.Slice(b.Collective(graph.AllGather, row, p.Ranks), 0, p.Ranks-1, 1, 1)
+	return b.Cast(b.Reshape(last, x.Shape), x.DType)
+}

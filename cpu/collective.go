@@ -1,0 +1,45 @@
+package cpu
+
+import (
+	"time"
+
+	"tc/internal/graph"
+	"tc/internal/launch"
+)
+
+// pollEvery is the launches between two calls of MPI, which moves data only while it is called.
+const pollEvery = 4
+
+// runAmongPeers is run for a program with collectives.
+func (m *machine) runAmongPeers(g *graph.Graph, begin, end int) time.Duration {
+	started, launches := time.Now(), m.program.Routines[g].Launches
+	for i := begin; i < end; i++ {
+		switch l := &launches[i]; {
+		case m.program.Kernels[l.Kernel].Collective() != nil:
+			m.runKernels(g, begin, i)
+			m.communicate(l)
+		case m.inFlight > 0 && i+1-begin == pollEvery:
+			m.runKernels(g, begin, i+1)
+			m.peers.Poll()
+		default:
+			continue
+		}
+		begin = i + 1
+	}
+	m.runKernels(g, begin, end)
+	return time.Since(started)
+}
+
+func (m *machine) communicate(l *launch.Launch) {
+	k := m.program.Kernels[l.Kernel]
+	operand := func(i int) []byte {
+		return m.slot(launch.Slot{Offset: l.Operands[i], Bytes: k.Operands[i].High * k.Operands[i].DType.Size()})
+	}
+	if c := k.Collective(); c.Wait {
+		m.peers.Wait()
+		m.inFlight--
+	} else {
+		m.peers.Start(c.Of, operand(c.In), operand(c.Out))
+		m.inFlight++
+	}
+}
