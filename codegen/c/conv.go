@@ -100,7 +100,8 @@ func (c conv) start() *text {
 	}
 	t.define("MAKES_IMAGE", c.Makes == graph.Image, "MAKES_FILTER", c.Makes == graph.Filter, "ELEMENT", elementType(c.dtype()),
 		"SOURCE_OPERAND", image, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features,
-		"IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1, "GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
+		"IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1,
+		"GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
 	source, result := c.ends()
 	t.defineAxes("IMAGE", c.Image[1:])
 	t.defineAxes("FEATURES", c.Features[1:])
@@ -160,7 +161,8 @@ func (c pixelConv) product() product {
 	patches := c.patches()
 	_, result := c.ends()
 	p := product{
-		jobs: c.Groups * patches.phases, m: c.Image[0] * patches.grid[0] * patches.grid[1], n: result[3] / c.Groups, k: patches.taps * patches.channels,
+		jobs: c.Groups * patches.phases,
+		m:    c.Image[0] * patches.grid[0] * patches.grid[1], n: result[3] / c.Groups, k: patches.taps * patches.channels,
 		a: factor{dtype: c.dtype(), gathered: true}, bytes: c.kernel.Bytes(), epilogue: len(c.kernel.Loop.Body),
 	}
 	p.b = factor{dtype: tensor.F32, step: p.n, outer: 1}

@@ -64,9 +64,12 @@ func (w *winogradConv) planPixels() {
 		return
 	}
 	w.storesA = stores(w.m * w.k)
-	w.mc, w.nc, w.kc = clike.RoundUp(clike.CeilDiv(w.m, clike.CeilDiv(w.m, 64)), 8), channelBlock(w.n, 32), channelBlock(w.k, 32<<oneIf(w.storesA))
+	w.mc = clike.RoundUp(clike.CeilDiv(w.m, clike.CeilDiv(w.m, 64)), mostRows)
+	w.nc, w.kc = channelBlock(w.n, 32), channelBlock(w.k, 32<<oneIf(w.storesA))
 }
 
+// planFilter takes square blocks, over short passes. It stores the features if several strips read
+// them, and cuts the tiles into splits if the blocks are few.
 func (w *winogradConv) planFilter() {
 	w.storesA = w.n > 64 && stores(w.m*w.k)
 	w.mc, w.nc, w.kc = channelBlock(w.m, 64), channelBlock(w.n, 64), min(w.k, 16<<oneIf(w.storesA))
@@ -106,7 +109,7 @@ func (w winogradConv) source() source {
 	} else if total := w.total(t, w.splits, w.storedFloats()); w.splits > 1 {
 		phases = append(phases, total)
 	}
-	for _, name := range []string{"conv_points.h", "matmul_tile.h", "conv_products.h"} {
+	for _, name := range []string{"conv_points.h", "conv_ahead.h", "matmul_tile.h", "conv_products.h"} {
 		t.paste(name)
 	}
 	return source{[]string{"conv_winograd.h"}, t.String(), phases}

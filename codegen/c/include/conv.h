@@ -25,23 +25,18 @@ INLINE window window_of_phase(i64 phase, i64 taps, i64 stride, i64 dilation, i64
     return w;
 }
 
-// Both may overwrite up to VL - 1 floats past the last.
+// Overwrites up to VL - 1 floats past the last.
 INLINE void fill_zeros(float *to, i64 count) {
     for (i64 i = 0; i < count; i += VL) {
-        __asm__("" : : "X"(to)); // or the compiler calls memset for a few vectors
+        STAY_A_LOOP(to);
         vstore(to + i, (vf){0});
     }
 }
 
-INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int is_bf16) {
-    i64 i = 0;
-    for (; i + VL <= count; i += VL) {
-        __asm__("" : : "X"(to));
-        vstore(to + i, load_either(from, at + i, VL, is_bf16));
-    }
-    if (i < count) vstore(to + i, load_either(from, at + i, count - i, is_bf16));
+OUTLINE void transposed_f32(vf x[VL], const void *from, i64 stride, i64 rows, int n) {
+    load_transposed(x, from, 0, stride, rows, n, 0);
 }
-
-OUTLINE void transposed_f32(vf x[VL], const void *from, i64 stride, i64 rows, int n) { load_transposed(x, from, 0, stride, rows, n, 0); }
-OUTLINE void transposed_bf16(vf x[VL], const void *from, i64 stride, i64 rows, int n) { load_transposed(x, from, 0, stride, rows, n, 1); }
-#define LOAD_TRANSPOSED(x, from, stride, rows, n) (IS_BF16(from) ? transposed_bf16 : transposed_f32)(x, from, stride, rows, n)
+OUTLINE void transposed_bf16(vf x[VL], const void *from, i64 stride, i64 rows, int n) {
+    load_transposed(x, from, 0, stride, rows, n, 1);
+}
+#define LOAD_TRANSPOSED(x, from, stride, rows, n) FOR_TYPE(transposed, from)(x, from, stride, rows, n)

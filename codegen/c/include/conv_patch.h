@@ -17,18 +17,20 @@ INLINE void k_copy_patch(float *to, const A_TYPE *source, i64 pixel) {
 
 OUTLINE void k_gather(const k_job *job, float *to, uint64_t pixel, i64 first, i64 count) {
     pixel += job->first_pixel;
-    i64 top = pixel / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first, left = pixel % GRID_W * PATCH_STRIDE_W + job->columns.first;
+    i64 top = pixel / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first;
+    i64 left = pixel % GRID_W * PATCH_STRIDE_W + job->columns.first;
     i64 image = pixel / (GRID_W * GRID_H), taps = PHASES > 1 ? job->columns.taps : FILTER_W;
     if (count == 0) return;
-    if (WHOLE_PATCHES && top >= 0 && top + (FILTER_H - 1) * PATCH_DILATION_H < SOURCE_H && left >= 0 && left + (FILTER_W - 1) * PATCH_DILATION_W < SOURCE_W) {
+    i64 bottom = top + (FILTER_H - 1) * PATCH_DILATION_H, right = left + (FILTER_W - 1) * PATCH_DILATION_W;
+    if (WHOLE_PATCHES && top >= 0 && bottom < SOURCE_H && left >= 0 && right < SOURCE_W) {
         k_copy_patch(to, job->source, (image * SOURCE_H + top) * SOURCE_W + left);
         return;
     }
 
     i64 run = ROW_IS_RUN ? taps * PATCH_CHANNELS : PATCH_CHANNELS;
     i64 tap = (uint64_t)first / PATCH_CHANNELS, r = tap / taps, s = ROW_IS_RUN ? 0 : tap % taps;
-    to -= first - (r * taps + s) * PATCH_CHANNELS;
-    i64 from = first - (r * taps + s) * PATCH_CHANNELS;
+    i64 from = first - (r * taps + s) * PATCH_CHANNELS; // in the first run
+    to -= from;
     for (i64 end = from + count; end > 0; end -= run, to += run, from = 0) {
         i64 y = top + r * PATCH_DILATION_H, x = left + s * PATCH_DILATION_W, until = MIN(run, end);
         i64 low = until, high = until; // the part of the run that lies in the source
@@ -37,7 +39,8 @@ OUTLINE void k_gather(const k_job *job, float *to, uint64_t pixel, i64 first, i6
             high = MAX(MIN(until, (SOURCE_W - x) * PATCH_CHANNELS), low);
         }
         fill_zeros(to + from, low - from);
-        copy_run(to + low, job->source, ((image * SOURCE_H + y) * SOURCE_W + x) * GROUPS * PATCH_CHANNELS + low, high - low, IS_BF16(job->source));
+        i64 start = ((image * SOURCE_H + y) * SOURCE_W + x) * GROUPS * PATCH_CHANNELS;
+        copy_run(to + low, job->source, start + low, high - low, IS_BF16(job->source));
         fill_zeros(to + high, until - high);
         if (ROW_IS_RUN || ++s == taps) r++, s = 0;
     }

@@ -55,7 +55,8 @@ INLINE void k_warm(const k_job *job, i64 row, i64 column) { k_prefetch(job->cont
 // An image's gradient takes the taps phase by phase, and each phase's from last to first.
 INLINE i64 k_place_of_tap(i64 tap) {
     i64 r = tap / FILTER_W, s = tap % FILTER_W;
-    window rows = k_rows(phase_of_tap(r, STRIDE_H, DILATION_H, PADDING_H)), columns = k_columns(phase_of_tap(s, STRIDE_W, DILATION_W, PADDING_W));
+    window rows = k_rows(phase_of_tap(r, STRIDE_H, DILATION_H, PADDING_H));
+    window columns = k_columns(phase_of_tap(s, STRIDE_W, DILATION_W, PADDING_W));
     return k_first_tap(rows, columns) + (FILTER_H - 1 - r) / PERIOD_H * columns.taps + (FILTER_W - 1 - s) / PERIOD_W;
 }
 
@@ -72,8 +73,9 @@ OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
         float *to = (float *)args->workspace + (group * TAPS + (MAKES_IMAGE ? k_place_of_tap(tap) : tap)) * PATCH_CHANNELS * N;
         for (i64 feature = first; feature < MIN(first + VL, GROUP_FEATURES); feature++) {
             for (i64 channel = 0; channel < GROUP_CHANNELS; channel++) {
-                float weight = LOAD(filter + (feature * channels + channel % channels) * TAPS + tap);
-                to[MAKES_IMAGE ? feature * N + channel : channel * N + feature] = channel / channels == feature / features ? weight : 0;
+                int joined = channel / channels == feature / features;
+                float weight = joined ? LOAD(filter + (feature * channels + channel % channels) * TAPS + tap) : 0;
+                to[MAKES_IMAGE ? feature * N + channel : channel * N + feature] = weight;
             }
         }
     }
@@ -91,7 +93,10 @@ OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
         for (i64 at = 0; at < row; at += VL) {
             i64 n = MIN(VL, row - at);
             LOAD_TRANSPOSED(x, filter + at, row, features, n);
-            for (i64 i = 0; i < n; i++) vstoren(to + ((at + i) % TAPS * GROUP_CHANNELS + (at + i) / TAPS) * N + first, x[i], features);
+            for (i64 i = 0; i < n; i++) {
+                i64 channel = (at + i) / TAPS, tap = (at + i) % TAPS;
+                vstoren(to + (tap * GROUP_CHANNELS + channel) * N + first, x[i], features);
+            }
         }
         return;
     }

@@ -28,10 +28,6 @@ _Static_assert((A_FLOATS + B_FLOATS + POINTS * SUMS_PLANE) * sizeof(float) <= SC
 #define TILE_A_STEP (MAKES_FILTER ? MC : 1)
 #define TILE_B_STEP NC
 #define TILE_SUMS_ROW NC
-#define ROUNDS 1
-#define TILES_A_PLANE (CEIL_DIV(MC, MR) * (NC / NR))
-// The tiles of one plane stream in the next plane of the workspace.
-#define TILE_STREAMS (STORES_A ? CEIL_DIV(MC, TILES_A_PLANE) : STORES_B ? CEIL_DIV(NC, TILES_A_PLANE) : 0)
 
 typedef struct { i64 image, y, x; } k_corner;
 INLINE k_corner k_corner_of(uint64_t tile) {
@@ -45,7 +41,8 @@ INLINE void k_locate(const ELEMENT **square, int size, const ELEMENT *from, k_co
         uint64_t y = corner.y + i;
         UNROLL for (int j = 0; j < size; j++) {
             uint64_t x = corner.x + j;
-            *square++ = y < (uint64_t)height && x < (uint64_t)width ? from + ((corner.image * height + y) * width + x) * channels : zeros;
+            int inside = y < (uint64_t)height && x < (uint64_t)width;
+            *square++ = inside ? from + ((corner.image * height + y) * width + x) * channels : zeros;
         }
     }
 }
@@ -66,9 +63,10 @@ INLINE void k_patches(const tc_args *args, float *to, i64 plane, i64 tile, i64 t
 #if MAKES_FILTER
 
 OUTLINE void k_block_of_a(const tc_args *args, float *to, i64 feature, i64 tile) {
+    const ELEMENT *features = args->operands[FEATURES_OPERAND];
     for (i64 end = MIN(tile + KC, K); tile < end; tile++) {
         const ELEMENT *square[4 * 4];
-        k_locate(square, 4, (const ELEMENT *)args->operands[FEATURES_OPERAND] + feature, k_corner_of(tile), FEATURES_H, FEATURES_W, M);
+        k_locate(square, 4, features + feature, k_corner_of(tile), FEATURES_H, FEATURES_W, M);
         NO_UNROLL for (i64 c = 0; c < MC; c += VL, to += VL) {
             TRANSFORM(tile_to_points, 4, VLOADN(square[4 * i + j] + c, VL), 6, vstore(to + (6 * i + j) * A_PLANE, y));
         }
@@ -86,7 +84,8 @@ OUTLINE void k_finish_block(const tc_args *args, const float *sums, i64 split, i
         NO_UNROLL for (i64 channel = left; channel < left + NC; channel += VL, sums += VL) {
             float taps[9 * VL], piece[10 * VL];
             float *to = SPLITS > 1 ? (float *)args->workspace + STORED_FLOATS + (split * M + feature) * 9 * N + channel : taps;
-            TRANSFORM(points_to_filter, 6, vload(sums + (6 * i + j) * SUMS_PLANE), 3, vstore(to + (3 * i + j) * (SPLITS > 1 ? N : VL), y));
+            const i64 stride = SPLITS > 1 ? N : VL;
+            TRANSFORM(points_to_filter, 6, vload(sums + (6 * i + j) * SUMS_PLANE), 3, vstore(to + (3 * i + j) * stride, y));
             if (SPLITS == 1) k_finish_piece(context, feature, channel * 9, piece, taps, VL, 9, VL);
         }
     }
@@ -105,14 +104,15 @@ OUTLINE void k_block_of_b(const tc_args *args, float *block, i64 left, i64 step)
     for (i64 outer = 0; outer < (MAKES_IMAGE ? KC : NC); outer += MAKES_IMAGE ? 1 : VL) {
         for (i64 inner = 0; inner < (MAKES_IMAGE ? NC : KC); inner += VL) {
             i64 row = MAKES_IMAGE ? outer : inner, column = MAKES_IMAGE ? inner : outer;
+            const ELEMENT *from = filter + 9 * (MAKES_IMAGE ? (step + row) * N + left + column : (left + column) * K + step + row);
             vf taps[ROUND_UP(9 * AT_ONCE, VL)];
             NO_UNROLL for (i64 i = 0; i < 9 * AT_ONCE; i += VL) {
-                if (MAKES_IMAGE) LOAD_TRANSPOSED(taps + i, filter + ((step + row) * N + left + column) * 9 + i, 9, VL, MIN(VL, 9 - i));
-                else LOAD_TRANSPOSED(taps + i, filter + ((left + column) * K + step + row) * 9 + i, 9 * K, VL, VL);
+                LOAD_TRANSPOSED(taps + i, from + i, MAKES_IMAGE ? 9 : 9 * K, VL, MIN(VL, 9 * AT_ONCE - i));
             }
             NO_UNROLL for (i64 c = 0; c < AT_ONCE; c++) {
                 float *to = block + (row + c) * NC + column;
-                TRANSFORM(filter_to_points, 3, taps[MAKES_IMAGE ? 8 - 3 * i - j : 9 * c + 3 * i + j], 6, vstore(to + (6 * i + j) * B_PLANE, y));
+                TRANSFORM(filter_to_points, 3, taps[MAKES_IMAGE ? 8 - 3 * i - j : 9 * c + 3 * i + j], 6,
+                          vstore(to + (6 * i + j) * B_PLANE, y));
             }
         }
     }
@@ -129,63 +129,13 @@ OUTLINE void k_finish_block(const tc_args *args, const float *sums, i64 split, i
         NO_UNROLL for (i64 at = 0; at < 4 * 4; at++) {
             i64 y = corner.y + at / 4, x = corner.x + at % 4;
             if ((RESULT_H % 4 != 0 && y >= RESULT_H) || (RESULT_W % 4 != 0 && x >= RESULT_W)) continue;
-            for (i64 c = 0; c < NC / VL; c++) k_finish(context, (corner.image * RESULT_H + y) * RESULT_W + x, left + c * VL, results[at][c], VL);
+            i64 pixel = (corner.image * RESULT_H + y) * RESULT_W + x;
+            for (i64 c = 0; c < NC / VL; c++) k_finish(context, pixel, left + c * VL, results[at][c], VL);
         }
     }
 }
 
 #endif
-
-// While a pass multiplies, its tiles take turns to fetch what the next transforms will touch.
-#define TURNS (POINTS * TILES_A_PLANE)
-#define TILE_PIXELS(tiles, width) (4 * 4 * (tiles) + ((width) > 4 ? 4 * (width) : 0))
-
-typedef struct {
-    const float *stored;
-    i64 turn;
-    const ELEMENT *a, *b; // where the next blocks start in their operands, or 0
-    i64 row, column;      // the first result that this pass finishes, or -1
-    k_context context;
-} k_ahead;
-
-// The first pixel in the row of tiles that holds a tile.
-INLINE i64 k_pixel_of(i64 tile, i64 height, i64 width) {
-    k_corner corner = k_corner_of(tile);
-    return (corner.image * height + corner.y) * width;
-}
-
-INLINE k_ahead k_ahead_of(const tc_args *args, i64 top, i64 left, i64 step, int finishes) {
-    k_ahead ahead = {.row = !finishes ? -1 : MAKES_FILTER ? top : k_pixel_of(top, RESULT_H, RESULT_W), .column = left, .context = k_prepare(args)};
-    step = finishes ? 0 : step + KC;
-    if (finishes) left = (left + NC) % N, top += left ? 0 : MC;
-    const ELEMENT *source = args->operands[SOURCE_OPERAND];
-#if MAKES_FILTER
-    ahead.a = (const ELEMENT *)args->operands[FEATURES_OPERAND] + k_pixel_of(step, FEATURES_H, FEATURES_W) * M + top;
-    ahead.b = source + k_pixel_of(step, SOURCE_H, SOURCE_W) * N + left;
-#else
-    if (PASSES > 1 || left == 0) ahead.a = source + k_pixel_of(top, SOURCE_H, SOURCE_W) * K + step;
-    ahead.b = (const ELEMENT *)args->operands[FILTER_OPERAND] + 9 * (MAKES_IMAGE ? step * N + left : left * K + step);
-#endif
-    return ahead;
-}
-
-INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
-    const i64 size = sizeof(ELEMENT), turn = ahead->turn;
-    if (MAKES_FILTER) {
-        if (!STORES_A) fetch_share(ahead->a, TILE_PIXELS(KC, FEATURES_W), MC * size, M * size, turn, TURNS);
-        fetch_share(ahead->b, TILE_PIXELS(KC, SOURCE_W), NC * size, N * size, turn, TURNS);
-    } else {
-        if (!STORES_A && ahead->a) fetch_share(ahead->a, TILE_PIXELS(MC, SOURCE_W), KC * size, K * size, turn, TURNS);
-        if (!STORES_B) fetch_share(ahead->b, MAKES_IMAGE ? KC : NC, 9 * (MAKES_IMAGE ? NC : KC) * size, 9 * (MAKES_IMAGE ? N : K) * size, turn, TURNS);
-    }
-    if (SPLITS == 1 && ahead->row >= 0) {
-        const i64 row_lines = (MAKES_FILTER ? 9 : 1) * NC / LINE_FLOATS, lines = (MAKES_FILTER ? 1 : 4 * 4) * MC * row_lines, share = CEIL_DIV(lines, TURNS);
-        NO_UNROLL for (uint64_t line = turn * share, end = MIN(line + share, (uint64_t)lines); line < end; line++) {
-            k_prefetch(ahead->context, ahead->row + line / row_lines, (MAKES_FILTER ? 9 : 1) * ahead->column + line % row_lines * LINE_FLOATS);
-        }
-    }
-    return ahead->stored;
-}
 
 #define STORE_TASKS ((STORES_A ? ROW_BLOCKS : STRIPS) * PASSES)
 OUTLINE void k_store(const tc_args *args, i64 task, tc_thread *thread) {

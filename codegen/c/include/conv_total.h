@@ -2,7 +2,8 @@
 
 // Finishes some taps of up to VL channels, which are neighbours in the filter from its column first on.
 // The piece has room for them and a vector more.
-INLINE void k_finish_piece(k_context context, i64 feature, i64 first, float *piece, const float *sums, i64 tap_stride, i64 taps, i64 channels) {
+INLINE void k_finish_piece(k_context context, i64 feature, i64 first, float *piece,
+                           const float *sums, i64 tap_stride, i64 taps, i64 channels) {
     // A store may spill into the next channel's first taps, so those come last.
     NO_UNROLL for (i64 tap = (taps - 1) / VL * VL; tap >= 0; tap -= VL) {
         vf x[VL];
@@ -33,7 +34,8 @@ OUTLINE void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
     sums += feature / (GROUP_FEATURES / MERGED) % MERGED * channels;
     for (i64 channel = 0; channel < channels; channel += PIECE_CHANNELS) {
         for (i64 tap = 0; tap < FILTER_TAPS; tap += PIECE_TAPS) {
-            k_finish_piece(context, feature, channel * FILTER_TAPS + tap, thread->scratch, sums + tap * GROUP_CHANNELS + channel, GROUP_CHANNELS,
+            k_finish_piece(context, feature, channel * FILTER_TAPS + tap, thread->scratch,
+                           sums + tap * GROUP_CHANNELS + channel, GROUP_CHANNELS,
                            MIN(PIECE_TAPS, FILTER_TAPS - tap), MIN(PIECE_CHANNELS, channels - channel));
         }
     }

@@ -45,7 +45,7 @@ typedef struct {
 } pack_source;
 
 // Where a copy goes: panels of width lanes, a multiple of VL, each with one row for each step.
-// Lanes past the source's last are left as they were, or made 0.
+// Lanes past the source's last hold anything.
 typedef struct {
     float *to;
     i64 width, panel_floats;
@@ -55,19 +55,26 @@ INLINE vf load_either(const void *from, i64 at, int n, int is_bf16) {
     return is_bf16 ? vloadn_bf16((const bf16 *)from + at, n) : vloadn((const float *)from + at, n);
 }
 
+// Keeps the compiler from calling memcpy or memset in place of a loop over a few vectors.
+#define STAY_A_LOOP(p) __asm__("" : : "X"(p))
+
+// Overwrites up to VL - 1 floats past the last.
+INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int is_bf16) {
+    i64 i = 0;
+    for (; i + VL <= count; i += VL) {
+        STAY_A_LOOP(to);
+        vstore(to + i, load_either(from, at + i, VL, is_bf16));
+    }
+    if (i < count) vstore(to + i, load_either(from, at + i, count - i, is_bf16));
+}
+
 // The source's lanes are neighbours already.
 INLINE void pack_along(pack_panels p, pack_source s, int is_bf16) {
     for (i64 step = 0; step < s.steps; step++) {
         float *to = p.to + step * p.width;
         i64 at = step * s.step_stride;
         for (i64 first = 0; first < s.lanes; first += p.width, to += p.panel_floats) {
-            i64 lanes = MIN(p.width, s.lanes - first), lane = 0;
-            for (; lane + VL <= lanes; lane += VL) {
-                vf x = load_either(s.from, at + first + lane, VL, is_bf16);
-                __asm__("" : : "X"(to)); // or the compiler calls memcpy for a few vectors
-                vstore(to + lane, x);
-            }
-            if (lane < lanes) vstore(to + lane, load_either(s.from, at + first + lane, lanes - lane, is_bf16));
+            copy_run(to, s.from, at + first, MIN(p.width, s.lanes - first), is_bf16);
         }
     }
 }
@@ -98,7 +105,8 @@ INLINE void pack_across(pack_panels p, pack_source s, int is_bf16) {
         float *to = p.to + lane / p.width * p.panel_floats + lane % p.width;
         for (i64 step = 0; step < s.steps; step += VL) {
             vf x[VL];
-            load_transposed(x, s.from, lane * s.lane_stride + step, s.lane_stride, s.lanes - lane, MIN(VL, s.steps - step), is_bf16);
+            int n = MIN(VL, s.steps - step);
+            load_transposed(x, s.from, lane * s.lane_stride + step, s.lane_stride, s.lanes - lane, n, is_bf16);
             UNROLL for (int i = 0; i < VL; i++, to += p.width) vstore(to, x[i]);
         }
     }
@@ -121,11 +129,12 @@ OUTLINE void pack_across_f32(pack_panels p, pack_source s) { pack_across(p, s, 0
 OUTLINE void pack_across_bf16(pack_panels p, pack_source s) { pack_across(p, s, 1); }
 
 #define IS_BF16(p) (sizeof *(p) == sizeof(bf16))
-#define PACK(panels, from, lanes, lane_stride, steps, step_stride)                             \
-    do {                                                                                       \
-        pack_source source = {from, lanes, steps, lane_stride, step_stride};                   \
+#define FOR_TYPE(name, p) (IS_BF16(p) ? name##_bf16 : name##_f32)
+#define PACK(panels, from, lanes, lane_stride, steps, step_stride)                                    \
+    do {                                                                                              \
+        pack_source source = {from, lanes, steps, lane_stride, step_stride};                          \
         if ((lane_stride) == 1 && (lanes) == panels.width) pack_whole(panels, source, IS_BF16(from)); \
-        else if ((lane_stride) == 1) (IS_BF16(from) ? pack_along_bf16 : pack_along_f32)(panels, source); \
-        else if ((step_stride) == 1) (IS_BF16(from) ? pack_across_bf16 : pack_across_f32)(panels, source); \
-        else pack_strided(panels, source, IS_BF16(from));                                      \
+        else if ((lane_stride) == 1) FOR_TYPE(pack_along, from)(panels, source);                      \
+        else if ((step_stride) == 1) FOR_TYPE(pack_across, from)(panels, source);                     \
+        else pack_strided(panels, source, IS_BF16(from));                                             \
     } while (0)

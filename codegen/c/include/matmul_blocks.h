@@ -43,7 +43,9 @@ OUTLINE void k_finish_tile(const k_job *shared, const float *sums, i64 row, i64 
         if (N % NR == 0 && LIGHT_EPILOGUE) {
             UNROLL for (i64 j = 0; j < NR; j += VL) k_put(&job, row, column + j, vload(sums + j), VL);
         } else {
-            NO_UNROLL for (i64 j = 0; j < columns; j += VL) k_put(&job, row, column + j, vload(sums + j), N % VL ? MIN(VL, columns - j) : VL);
+            NO_UNROLL for (i64 j = 0; j < columns; j += VL) {
+                k_put(&job, row, column + j, vload(sums + j), N % VL ? MIN(VL, columns - j) : VL);
+            }
         }
     }
 }
@@ -83,11 +85,13 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
                 else ahead.a = job.a + (bottom < M ? bottom : 0) * A_ROW;
                 ahead.a_turn = 0;
             }
-            const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW : (const float *)job.a + tile_row * A_ROW + step * A_STEP;
+            const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW
+                                     : (const float *)job.a + tile_row * A_ROW + step * A_STEP;
             ahead.row = row + MR;
             for (i64 column = left; column < right; column += NR) {
                 i64 tile_column = !PACKS_B && N % NR != 0 ? MIN(column, N - NR) : column;
-                const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS : (const float *)job.b + step * B_STEP + tile_column;
+                const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS
+                                         : (const float *)job.b + step * B_STEP + tile_column;
                 ahead.column = column;
                 k_tile(a, b, depth, sums, !ONE_PASS && step > 0, &ahead);
                 if (finishes) k_finish_tile(&job, sums + (row - tile_row) * NR + column - tile_column, row, column);

@@ -16,8 +16,9 @@
 // A copy of B is in panels, each as wide as a tile; a gathered one is in whole rows.
 #define TILE_B_STEP (GATHERS_B ? ROUND_UP(NC, 2 * LINE_FLOATS) + LINE_FLOATS : PACKS_B ? NR : B_STEP)
 #define PANEL_FLOATS (GATHERS_B ? NR : (ROUND_UP(KC, VL) + 1) * NR)
+#define PANELS_FLOATS ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS)
 #define TILE_B_COLUMN ROUND_UP(KC, LINE_FLOATS) // for matmul_dots.h
-#define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KC * TILE_B_STEP : PACKS_B ? ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS) : 0)
+#define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KC * TILE_B_STEP : PACKS_B * PANELS_FLOATS)
 
 #define TILE_SUMS_ROW NR
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
