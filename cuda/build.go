@@ -70,8 +70,7 @@ func generate(p *launch.Program, arch cu.Arch) ([]cu.Code, error) {
 }
 
 func flags(arch cu.Arch) []string {
-	return []string{"--gpu-architecture=" + arch.String(), "--std=c++17", "--fmad=false", "--generate-line-info",
-		"--device-as-default-execution-space"} // for generic lambdas
+	return []string{"--gpu-architecture=" + arch.String(), "--std=c++17", "--fmad=false", "--device-as-default-execution-space"}
 }
 
 // cubinName changes with the source, so a cubin from another version of tc is not taken for this one's.

@@ -1,10 +1,13 @@
 package cuda
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,7 +15,9 @@ import (
 
 	"tc/codegen/cu"
 	"tc/compiler"
+	"tc/cuda/internal/nvidia"
 	planning "tc/internal/build"
+	"tc/internal/cache"
 	"tc/internal/kernel"
 	"tc/internal/launch"
 )
@@ -36,14 +41,28 @@ func planned(t *testing.T, path string, arch cu.Arch, precision kernel.Precision
 
 var spills = regexp.MustCompile(`[1-9]\d* bytes spill (stores|loads)`)
 
+// report compiles a kernel and gives what ptxas says of it. Only new kernels take any time.
+func report(compiler *nvidia.NVRTC, kept *cache.Cache, code cu.Code, arch cu.Arch) ([]byte, error) {
+	return kept.Get(cache.KeyOf("ptxas", compiler.Path, compiler.Version.String(), cubinName(code, arch)), func() ([]byte, error) {
+		cubin, log, err := compiler.Compile("kernel.cu", code.Source, append(flags(arch), "--ptxas-options=-v")...)
+		if err != nil || !strings.HasPrefix(string(cubin), "\x7fELF") || !strings.Contains(log, "spill stores") {
+			return nil, fmt.Errorf("no cubin with a report: %v\n%s", err, log)
+		}
+		return []byte(log), nil
+	})
+}
+
+// With TC_LONG_TESTS=1 it takes every conformance case and workload, and with TC_NVRTC_ONE_IN=N
+// only every Nth of their kernels.
 func TestNVRTCCompilesEveryKernel(t *testing.T) {
 	if os.Getenv("CUDA_HOME") == "" || os.Getenv("STANDIN") != "" {
 		t.Skip("needs the real NVRTC: run tests/cuda/install, and set CUDA_HOME")
 	}
-	real, err := nvrtc()
+	compiler, err := nvrtc()
 	if err != nil {
 		t.Fatal(err)
 	}
+	oneIn, _ := strconv.Atoi(os.Getenv("TC_NVRTC_ONE_IN"))
 	paths, _ := filepath.Glob("../bench/workloads/*.tl")
 	cases, _ := filepath.Glob("../tests/conformance/*/model.tl")
 	if paths = append(paths, cases...); os.Getenv("TC_LONG_TESTS") == "" {
@@ -52,7 +71,7 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	seen := map[string]bool{}
+	kept, seen, compiled := cache.Open(), map[string]bool{}, 0
 	for _, path := range paths {
 		for _, arch := range []cu.Arch{80, 90} {
 			for _, precision := range []kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16} {
@@ -61,19 +80,24 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 					if code.Source == "" || seen[cubinName(code, arch)] {
 						continue
 					}
-					seen[cubinName(code, arch)] = true
+					if seen[cubinName(code, arch)] = true; len(seen)%max(oneIn, 1) != 0 {
+						continue
+					}
+					compiled++
 					group.Go(func() error {
-						cubin, log, err := real.Compile("kernel.cu", code.Source, append(flags(arch), "--ptxas-options=-v")...)
-						spilled := strings.Contains(path, "workloads") && spills.MatchString(log)
-						if err != nil || spilled || !strings.HasPrefix(string(cubin), "\x7fELF") || !strings.Contains(log, "spill stores") {
-							t.Errorf("%s, %v, %s, %s: %v\n%s", path, arch, precision, kernelName(p, i), err, log)
+						log, err := report(compiler, kept, code, arch)
+						if spilled := spills.Find(log); spilled != nil && strings.Contains(path, "workloads") {
+							err = errors.New(string(spilled))
+						}
+						if err != nil {
+							t.Errorf("%s, %v, %s, %s: %v", path, arch, precision, kernelName(p, i), err)
 						}
 						return nil
 					})
 				}
 			}
 		}
+		t.Logf("%s: %d of %d kernels so far", path, compiled, len(seen))
 	}
 	_ = group.Wait() // failures are the test's
-	t.Logf("NVRTC %v compiled %d different kernels of %d programs", real.Version, len(seen), len(paths))
 }

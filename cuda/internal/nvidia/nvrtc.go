@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ebitengine/purego"
@@ -68,6 +69,9 @@ func (n *NVRTC) Compile(name, source string, options ...string) (cubin []byte, l
 		return nil, "", err
 	}
 	defer n.c.Destroy(&program)
+	if n.Version >= 12040 {
+		options = append(slices.Clip(options), "--minimal") // it then skips declarations that no kernel uses
+	}
 	texts := make([]*byte, len(options)+1)
 	for i, option := range options {
 		texts[i] = &[]byte(option + "\x00")[0]
