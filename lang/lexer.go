@@ -22,6 +22,7 @@ const (
 	operatorToken
 	endToken     // exactly one follows each statement
 	invalidToken // stands for the first mistake that the lexer found, and matches nothing
+	commentToken // seen by the formatter alone
 )
 
 var (

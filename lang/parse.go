@@ -3,6 +3,8 @@ package lang
 import (
 	"bytes"
 	"errors"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/alecthomas/participle/v2"
@@ -29,6 +31,19 @@ const (
 	anExpression = "an expression"
 	aStatement   = "a statement"
 )
+
+// Read takes no more of a source than is needed to tell that it is too large, even as UTF-16.
+func Read(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, 4*MaxSourceBytes)) }
+
+// ReadFile is Read for a file.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return Read(f)
+}
 
 // NewSource decodes a file's bytes, which are UTF-8 or UTF-16, with or without a byte-order mark.
 func NewSource(name string, data []byte) *diag.File {

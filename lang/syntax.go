@@ -1,4 +1,4 @@
-// Package lang turns the text of a .tl file into a syntax tree. It knows nothing of tensors.
+// Package lang turns the text of a .tl file into a syntax tree, and formats it. It knows nothing of tensors.
 //
 // A lexer of our own decides where statements end and which words are keywords, which leaves a
 // grammar that needs no backtracking. Participle parses the statements (grammar.go), and hands
