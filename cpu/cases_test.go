@@ -19,7 +19,10 @@ func elementwise(c *devicetest.Case) {
 		x, bias := c.Floats(shape...), c.Floats(shape[len(shape)-1])
 		c.Output(c.Apply(graph.Tanh, c.Apply(graph.Mul, c.Apply(graph.Add, x, bias), c.Random(1<<40, shape))))
 	}
-	c.Output(c.Slice(c.Floats(7, 100), 1, 99, 45, -2), c.Concat(1, c.Floats(5, 19), c.Floats(5, 1)), c.Positions(tensor.Shape{3, 21}, 1))
+	for _, slice := range []struct{ start, step int }{{99, -2}, {47, -1}, {5, 2}} {
+		c.Output(c.Slice(c.Floats(7, 100), 1, slice.start, 48, slice.step))
+	}
+	c.Output(c.Concat(1, c.Floats(5, 19), c.Floats(5, 1)), c.Positions(tensor.Shape{3, 21}, 1))
 	bytes, flags := c.Ints(tensor.U8, 256, 37), c.Ints(tensor.Bool, 2, 37)
 	c.Output(c.Apply(graph.Xor, bytes, c.Ints(tensor.U8, 256, 37)), c.Apply(graph.Less, flags, c.Ints(tensor.Bool, 2, 37)),
 		c.Apply(graph.Where, flags, bytes, c.Scalar(tensor.U8, 200)), c.Cast(bytes, tensor.F32), c.Cast(flags, tensor.I32))

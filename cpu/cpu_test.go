@@ -144,3 +144,26 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	t.Setenv("CC", "no-such-compiler -O1")
 	fails(p, cpu.Options{}, `$CC names "no-such-compiler"`)
 }
+
+func TestOffsetsPassFourGiB(t *testing.T) {
+	const far = 1<<32 + 64
+	g := &graph.Graph{}
+	spread := &kernel.Kernel{
+		Operands: []kernel.Operand{{DType: tensor.U8, High: 40}, {DType: tensor.U8, Written: true, High: far + 20}},
+		Loop: &kernel.Loop{Axes: []kernel.Axis{{Size: 2}, {Size: 20}}, Body: []kernel.Instr{
+			{Op: kernel.Load, DType: tensor.U8, View: kernel.View{Operand: 0, Strides: []int{20, 1}}},
+			{Op: kernel.Store, DType: tensor.U8, Args: []int{0}, View: kernel.View{Operand: 1, Strides: []int{far, 1}}},
+		}},
+	}
+	const text = "the first twenty....and the last twenty."
+	d := open(t, &launch.Program{
+		Arena: far + 1024, Kernels: []*kernel.Kernel{spread}, Constants: []launch.Constant{{Offset: far + 512, Data: text}},
+		Routines: map[*graph.Graph]*launch.Routine{g: {Counters: launch.Slot{Bytes: 16}, Launches: []launch.Launch{{Operands: []int{far + 512, 64}}}}},
+	}, cpu.Options{})
+	check(t, d.Submit(g, graph.Count{}, nil))
+	got := make([]byte, 40)
+	check(t, errors.Join(d.Peek(64, got[:20]), d.Peek(64+far, got[20:])))
+	if string(got) != text {
+		t.Errorf("got %q", got)
+	}
+}

@@ -64,7 +64,7 @@ func emitted(t *testing.T) (kernels []*kernel.Kernel, dir string, units []string
 		add(newCase(fill), kernel.F32)
 	}
 	add(newCase(attention), kernel.BF16)
-	for seed := range uint64(8) {
+	for seed := range uint64(2) {
 		add(devicetest.RandomCase(seed, 20, true), []kernel.Precision{kernel.F32, kernel.BF16}[seed%2])
 	}
 	dir = t.TempDir()

@@ -4,6 +4,7 @@ package c
 const (
 	cores           = 2
 	cyclesPerSecond = 3.5e9
+	cacheBytes      = 512 << 10 // what a core's own cache can be counted on to hold
 	launchSeconds   = 0.05e-6
 	handOverSeconds = 0.3e-6
 )
@@ -11,7 +12,7 @@ const (
 // memorySeconds is the time for one core to move a kernel's bytes, from the nearest level that holds them.
 func memorySeconds(bytes int) float64 {
 	switch {
-	case bytes <= 512<<10:
+	case bytes <= cacheBytes:
 		return float64(bytes) / 120e9
 	case bytes <= 16<<20:
 		return float64(bytes) / 60e9

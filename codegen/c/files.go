@@ -3,10 +3,10 @@ package c
 import (
 	"embed"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
@@ -28,8 +28,6 @@ type File struct{ Name, Text string }
 
 // kernelsPerFile weighs the C compiler's start-up against the cores that can share the work.
 const kernelsPerFile = 6
-
-var includeLine = regexp.MustCompile(`(?m)^#include "(.+)"`)
 
 // Files prints kernels, with the headers that they need. Linked together, the files export
 // tc_kernels: a tc_kernel of abi.h for each kernel, in order.
@@ -58,8 +56,8 @@ func Files(kernels []*kernel.Kernel) []File {
 
 	headers := map[string]bool{}
 	for i := 0; i < len(files); i++ {
-		for _, match := range includeLine.FindAllStringSubmatch(files[i].Text, -1) {
-			if name := match[1]; !headers[name] {
+		for _, quoted := range directives(files[i].Text, `#include "`) {
+			if name := strings.TrimSuffix(quoted, `"`); !headers[name] {
 				headers[name] = true
 				files = append(files, File{name, included(name)})
 			}
@@ -68,10 +66,35 @@ func Files(kernels []*kernel.Kernel) []File {
 	return files
 }
 
-var (
-	ownName    = regexp.MustCompile(`\bk_`)
-	defineLine = regexp.MustCompile(`(?m)^\s*#\s*define (\w+)`)
-)
+// directives lists the first word after each use of a preprocessor directive, once, in order.
+func directives(text, directive string) (words []string) {
+	for line := range strings.Lines(text) {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(line), directive); ok {
+			if word := rest[:strings.IndexAny(rest+" ", "( ")]; !slices.Contains(words, word) {
+				words = append(words, word)
+			}
+		}
+	}
+	return words
+}
+
+// prefixed gives each name that starts with k_ another prefix.
+func prefixed(text, prefix string) string {
+	var out strings.Builder
+	for {
+		before, after, found := strings.Cut(text, "k_")
+		out.WriteString(before)
+		if !found {
+			return out.String()
+		}
+		if last, _ := utf8.DecodeLastRuneInString(out.String()); last == '_' || unicode.IsLetter(last) || unicode.IsDigit(last) {
+			out.WriteString("k_")
+		} else {
+			out.WriteString(prefix)
+		}
+		text = after
+	}
+}
 
 // named prints a source as kernel number i.
 func (s source) named(i int, k *kernel.Kernel) string {
@@ -85,14 +108,10 @@ func (s source) named(i int, k *kernel.Kernel) string {
 	}
 	t.Line("{0, 0},")
 	t.Line("};")
-	macros := map[string]bool{}
-	for _, match := range defineLine.FindAllStringSubmatch(s.text, -1) {
-		macros[match[1]] = true
-	}
-	for _, macro := range slices.Sorted(maps.Keys(macros)) {
+	for _, macro := range directives(s.text, "#define ") {
 		t.Line("#undef %s", macro)
 	}
-	return ownName.ReplaceAllLiteralString(t.String(), fmt.Sprintf("k%d_", i))
+	return prefixed(t.String(), fmt.Sprintf("k%d_", i))
 }
 
 func table(kernels int) string {

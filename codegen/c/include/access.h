@@ -37,6 +37,12 @@ INLINE vi vclamp(vi index, i64 size) {
     return vselecti(index > last, last, index) & (index > 0);
 }
 
+#define LANE_REVERSED(i) (VL - 1 - (i))
+#define REVERSED(x) SHUFFLE(x, x, LANE_REVERSED)
+// Every other element of two vectors that overlap by one, so that neither passes the last of them.
+#define LANE_EVEN(i) (2 * (i) + ((i) >= VL / 2))
+#define EVENS(a, b) SHUFFLE(a, b, LANE_EVEN)
+
 // Lane i is at p + i * stride, and in a gather, index[i] * step further.
 #define ONE_BY_ONE(name, element, vector)                                                      \
     INLINE vector gather_##name(const element *p, i64 stride, vi index, i64 step, int n) {     \
@@ -45,6 +51,8 @@ INLINE vi vclamp(vi index, i64 size) {
         return load_##name(lanes, VL);                                                         \
     }                                                                                          \
     INLINE vector strided_##name(const element *p, i64 stride, int n) {                        \
+        if (stride == -1 && n == VL) return REVERSED(load_##name(p - (VL - 1), VL));           \
+        if (stride == 2 && n == VL) return EVENS(load_##name(p, VL), load_##name(p + VL - 1, VL)); \
         element lanes[VL] = {EACH_LANE(LANE_STRIDED)};                                         \
         return load_##name(lanes, VL);                                                         \
     }                                                                                          \

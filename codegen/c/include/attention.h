@@ -40,59 +40,76 @@ typedef struct {
 typedef struct {
     struct {
         const char *next;
-        i64 step, rows, bytes;
+        i64 step, rows;
     } runs[8];
     i64 count, rows, pace;
 } k_ahead;
 
-INLINE void k_expect(k_ahead *ahead, const void *first, i64 step, i64 rows, i64 bytes) {
+INLINE void k_expect(k_ahead *ahead, const void *first, i64 step, i64 rows) {
     if (rows <= 0) return;
-    ahead->runs[ahead->count++] = (__typeof__(ahead->runs[0])){first, step, rows, bytes};
+    ahead->runs[ahead->count++] = (__typeof__(ahead->runs[0])){first, step, rows};
     ahead->rows += rows;
 }
 
 // The rows that are expected last are fetched first.
-#define EXPECT(ahead, view, b, h, first, rows, width) \
-    k_expect(ahead, AT(view, b, h, first), view##_ROW * (i64)sizeof(view##_TYPE), rows, (width) * sizeof(view##_TYPE))
+#define EXPECT(ahead, view, b, h, first, rows) k_expect(ahead, AT(view, b, h, first), view##_ROW * (i64)sizeof(view##_TYPE), rows)
+#define FETCHED_BYTES MIN(512, MAX(DEPTH, WIDTH) * (i64)sizeof(Q_TYPE)) // of each row
 
 INLINE void k_fetch(k_ahead *ahead) {
     if (ahead->count == 0) return;
     __auto_type run = &ahead->runs[ahead->count - 1];
     i64 rows = MIN(run->rows, ahead->pace);
     for (const char *row = run->next; row != run->next + rows * run->step; row += run->step) {
-        for (i64 i = 0; i < run->bytes; i += 64) __builtin_prefetch(row + i, 0, 2);
+        UNROLL for (i64 i = 0; i < FETCHED_BYTES; i += 64) __builtin_prefetch(row + i, 0, 2);
     }
     run->next += rows * run->step;
     if ((run->rows -= rows) == 0) ahead->count--;
 }
 
-// c = c * factor + a b, where c has so many rows, rounded up to a tile's, and element (m, k) of a
-// is a[m * a_row + k * a_next]. If fresh, c is not read. Factor may be null, for 1.
-OUTLINE void k_product(k_ahead *ahead, k_vectors c, int fresh, const vf *factor, const void *a, i64 a_row, i64 a_next, k_vectors b, i64 rows, i64 depth) {
-    NO_UNROLL for (i64 top = 0; top < rows; top += TILE_ROWS) {
-        vf sums[TILE_ROWS][VECTORS], *tile = c.at + top * c.row;
-        const float *left = (const float *)a + top * a_row;
-        UNROLL for (int m = 0; m < TILE_ROWS; m++) UNROLL for (int j = 0; j < VECTORS; j++) sums[m][j] = vsplat(0);
-        k_fetch(ahead);
-        NO_UNROLL for (i64 k = 0; k < depth; k++) {
-            UNROLL for (int m = 0; m < TILE_ROWS; m++) {
-                vf x = vsplat(left[m * a_row + k * a_next]);
-                UNROLL for (int j = 0; j < VECTORS; j++) sums[m][j] = vfma(x, b.at[k * b.row + j * b.next], sums[m][j]);
-            }
-        }
-        if (!fresh) {
-            UNROLL for (int m = 0; m < TILE_ROWS; m++) UNROLL for (int j = 0; j < VECTORS; j++) {
-                vf old = tile[m * c.row + j * c.next];
-                sums[m][j] = factor ? vfma(old, factor[j], sums[m][j]) : old + sums[m][j];
-            }
-        }
-        UNROLL for (int m = 0; m < TILE_ROWS; m++) UNROLL for (int j = 0; j < VECTORS; j++) tile[m * c.row + j * c.next] = sums[m][j];
+// A product c = c * factor + a b, in which element (m, k) of a is a[m * a_row + k * a_next]. If
+// fresh, c is not read. Factor may be null, for 1.
+typedef struct {
+    k_vectors c;
+    int fresh;
+    const vf *factor;
+    const float *a;
+    i64 a_row, a_next;
+    k_vectors b;
+    i64 depth;
+} k_terms;
+
+INLINE void k_tile(k_terms t, i64 top, const int rows) {
+    vf sums[2 * TILE_ROWS][VECTORS], *c = t.c.at + top * t.c.row;
+    const float *a = t.a + top * t.a_row;
+#define EACH_SUM UNROLL for (int m = 0; m < rows; m++) UNROLL for (int j = 0; j < VECTORS; j++)
+    EACH_SUM sums[m][j] = vsplat(0);
+    NO_UNROLL for (i64 k = 0; k < t.depth; k++) {
+        EACH_SUM sums[m][j] = vfma(vsplat(a[m * t.a_row + k * t.a_next]), t.b.at[k * t.b.row + j * t.b.next], sums[m][j]);
     }
+    if (!t.fresh) {
+        EACH_SUM sums[m][j] = vfma(c[m * t.c.row + j * t.c.next], t.factor ? t.factor[j] : vsplat(1), sums[m][j]);
+    }
+    EACH_SUM c[m * t.c.row + j * t.c.next] = sums[m][j];
 }
+
+// Does so many rows of a product, rounded up to TILE_ROWS. With 16 registers such a tile has too few
+// sums to keep the processor busy, so three of them are done as two.
+OUTLINE void k_product(k_ahead *ahead, const k_terms *terms, i64 rows) {
+    k_terms t = *terms;
+    i64 top = 0;
+    NO_UNROLL for (; VREGS == 16 && top < rows / 12 * 12; top += 6) k_fetch(ahead), k_tile(t, top, 6);
+    NO_UNROLL for (; top < rows; top += TILE_ROWS) k_fetch(ahead), k_tile(t, top, TILE_ROWS);
+}
+
+#define PRODUCT(ahead, rows, ...) k_product(ahead, &(k_terms){__VA_ARGS__}, rows)
 
 // The two layouts: scores by key, and a transposed group, vf[VECTORS][padded width].
 #define BY_KEY(scores) ((k_vectors){scores[0], VECTORS, 1})
 #define BY_COLUMN(group) ((k_vectors){group[0], 1, sizeof group[0] / sizeof(vf)})
+
+// An array of rows as a product's a: as it lies, or transposed.
+#define ACROSS(rows) .a = (const float *)rows, .a_row = sizeof rows[0] / sizeof(float), .a_next = 1
+#define DOWN(rows) .a = (const float *)rows, .a_row = 1, .a_next = sizeof rows[0] / sizeof(float)
 
 // Copies rows of a view to dense floats, with zeros in their padding.
 #define COPY_ROWS(to, view, b, h, first, rows, width, factor)                                            \
@@ -155,7 +172,7 @@ INLINE void k_apply_mask(const tc_args *args, k_scores scores, k_place at) {
 #endif
 
 INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const k_block *block, k_vectors queries, k_place at) {
-    k_product(ahead, BY_KEY(scores), 1, 0, block->keys, D, 1, queries, at.keys, DEPTH);
+    PRODUCT(ahead, at.keys, .c = BY_KEY(scores), .fresh = 1, ACROSS(block->keys), .b = queries, .depth = DEPTH);
 #ifdef MASK_TYPE
     k_apply_mask(args, scores, at);
 #endif
@@ -170,8 +187,8 @@ INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const 
 INLINE i64 k_visible(i64 key, i64 end) { return MIN(KEY_BLOCK, (CAUSAL ? MIN(end, KEYS) : KEYS) - key); }
 
 INLINE void k_expect_block(const tc_args *args, k_ahead *ahead, i64 b, i64 head, i64 first, i64 count) {
-    EXPECT(ahead, V, b, head, first, count, WIDTH);
-    EXPECT(ahead, K, b, head, first, count, DEPTH);
+    EXPECT(ahead, V, b, head, first, count);
+    EXPECT(ahead, K, b, head, first, count);
 }
 
 // Spreads what is expected over the products of the queries from first to end with a block of keys.

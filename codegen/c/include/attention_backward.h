@@ -37,22 +37,24 @@ INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query
 
 INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
     k_score(args, &state->ahead, state->weights, &state->block, BY_COLUMN(group->queries), at);
-    k_product(&state->ahead, BY_KEY(state->by_scores), 1, 0, state->block.values, E, 1, BY_COLUMN(group->by_out), at.keys, WIDTH);
+    PRODUCT(&state->ahead, at.keys, .c = BY_KEY(state->by_scores), .fresh = 1, ACROSS(state->block.values),
+            .b = BY_COLUMN(group->by_out), .depth = WIDTH);
     for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) {
         vf weight = k_exp(state->weights[s][j] - group->log_sum[j]);
         vf keep = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), vsplat(KEEP), vsplat(0)) : vsplat(1);
         state->weights[s][j] = weight * keep;
         state->by_scores[s][j] = weight * (state->by_scores[s][j] * keep - group->mean[j]);
     }
-    k_product(&state->ahead, BY_COLUMN(group->by_queries), at.key == 0, 0, state->block.keys, 1, D, BY_KEY(state->by_scores), DEPTH, at.keys);
+    PRODUCT(&state->ahead, DEPTH, .c = BY_COLUMN(group->by_queries), .fresh = at.key == 0, DOWN(state->block.keys),
+            .b = BY_KEY(state->by_scores), .depth = at.keys);
     i64 rows = MIN(GROUP, QUERIES - at.query);
     NO_UNROLL for (i64 i = 0; i * VL < DEPTH; i += VECTORS) {
         k_vectors sums = {&state->by_block.keys[0][i], D / VL, 1}, queries = {&group->query_rows[0][i], D / VL, 1};
-        k_product(&state->ahead, sums, 0, 0, state->by_scores, GROUP, 1, queries, at.keys, rows);
+        PRODUCT(&state->ahead, at.keys, .c = sums, ACROSS(state->by_scores), .b = queries, .depth = rows);
     }
     NO_UNROLL for (i64 i = 0; i * VL < WIDTH; i += VECTORS) {
         k_vectors sums = {&state->by_block.values[0][i], E / VL, 1}, by_out = {&group->by_out_rows[0][i], E / VL, 1};
-        k_product(&state->ahead, sums, 0, 0, state->weights, GROUP, 1, by_out, at.keys, rows);
+        PRODUCT(&state->ahead, at.keys, .c = sums, ACROSS(state->weights), .b = by_out, .depth = rows);
     }
 }
 
@@ -79,17 +81,17 @@ INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 visit, i64 key
     k_job now = k_job_at(visit), next = k_job_at(MIN(visit + PARTS, JOBS / PARTS * SHARING * BLOCKS - 1));
     ahead->count = ahead->rows = 0;
     if (key == 0) {
-        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first, DEPTH);
-        EXPECT(ahead, OUT, next.b, next.h, next.first, next.end - next.first, WIDTH);
-        EXPECT(ahead, DOUT, next.b, next.h, next.first, next.end - next.first, WIDTH);
-        EXPECT(ahead, DQ, now.b, now.h, now.first, now.end - now.first, DEPTH);
+        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first);
+        EXPECT(ahead, OUT, next.b, next.h, next.first, next.end - next.first);
+        EXPECT(ahead, DOUT, next.b, next.h, next.first, next.end - next.first);
+        EXPECT(ahead, DQ, now.b, now.h, now.first, now.end - now.first);
     }
     i64 keys = k_visible(key + KEY_BLOCK, now.end);
     if (keys > 0) k_expect_block(args, ahead, now.b, now.h / SHARING, key + KEY_BLOCK, keys);
     else k_expect_block(args, ahead, next.b, next.h / SHARING, 0, k_visible(0, next.end));
     if (!STAGED) {
-        EXPECT(ahead, DV, now.b, now.h / SHARING, key, k_visible(key, KEYS), WIDTH);
-        EXPECT(ahead, DK, now.b, now.h / SHARING, key, k_visible(key, KEYS), DEPTH);
+        EXPECT(ahead, DV, now.b, now.h / SHARING, key, k_visible(key, KEYS));
+        EXPECT(ahead, DK, now.b, now.h / SHARING, key, k_visible(key, KEYS));
     }
     k_pace(ahead, now.first, now.end, key, CEIL_DIV(MIN(KEYS, KEY_BLOCK) * (2 + (D + E) / GROUP) + DEPTH, TILE_ROWS));
 }

@@ -29,7 +29,8 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
         state->scores[s][j] = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), weight, vsplat(0)) : weight;
     }
     UNROLL for (int j = 0; j < VECTORS; j++) group->top[j] = top[j], group->sum[j] = sum[j];
-    k_product(&state->ahead, BY_COLUMN(group->out), at.key == 0, factor, state->block.values, 1, E, BY_KEY(state->scores), WIDTH, at.keys);
+    PRODUCT(&state->ahead, WIDTH, .c = BY_COLUMN(group->out), .fresh = at.key == 0, .factor = factor, DOWN(state->block.values),
+            .b = BY_KEY(state->scores), .depth = at.keys);
 }
 
 INLINE void k_finish(const tc_args *args, k_group *group, i64 b, i64 h, i64 query) {
@@ -48,8 +49,8 @@ INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 job, i64 key) 
     k_job now = k_job_at(job), next = k_job_at(MIN(job + 1, JOBS - 1));
     ahead->count = ahead->rows = 0;
     if (key == 0) {
-        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first, DEPTH);
-        EXPECT(ahead, OUT, now.b, now.h, now.first, now.end - now.first, WIDTH);
+        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first);
+        EXPECT(ahead, OUT, now.b, now.h, now.first, now.end - now.first);
     }
     i64 keys = k_visible(key + KEY_BLOCK, now.end);
     if (keys > 0) k_expect_block(args, ahead, now.b, now.h / SHARING, key + KEY_BLOCK, keys);

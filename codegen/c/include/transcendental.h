@@ -59,14 +59,15 @@ INLINE vf floor_f32(vf x) {
     return vselect(vabs(x) < 0x1p23f, vselect(whole > x, whole - 1, whole), x);
 }
 
-// Polynomials, with their coefficients from the lowest power up.
-INLINE vf poly2(vf x, float a, float b, vf c) { return vfma(vfma(c, x, vsplat(b)), x, vsplat(a)); }
-#define POLY2(x, a, b, c) poly2(x, a, b, vsplat(c))
-#define POLY3(x, a, ...) vfma(POLY2(x, __VA_ARGS__), x, vsplat(a))
-#define POLY4(x, a, b, ...) poly2(x, a, b, POLY2(x, __VA_ARGS__))
-#define POLY5(x, a, b, ...) poly2(x, a, b, POLY3(x, __VA_ARGS__))
-#define POLY6(x, a, b, ...) poly2(x, a, b, POLY4(x, __VA_ARGS__))
-#define POLY7(x, a, b, ...) poly2(x, a, b, POLY5(x, __VA_ARGS__))
+// Polynomials, with their coefficients from the lowest power up. They are summed in pairs, since one
+// long chain of multiply-adds would leave the processor waiting.
+INLINE vf linear(vf x, float a, float b) { return vfma(vsplat(b), x, vsplat(a)); }
+#define POLY2(x, a, b, c) vfma(linear(x, b, c), x, vsplat(a))
+#define POLY3(x, a, b, c, d) vfma(linear(x, c, d), x * x, linear(x, a, b))
+#define POLY4(x, a, ...) vfma(POLY3(x, __VA_ARGS__), x, vsplat(a))
+#define POLY5(x, a, b, ...) vfma(POLY3(x, __VA_ARGS__), x * x, linear(x, a, b))
+#define POLY6(x, a, ...) vfma(POLY5(x, __VA_ARGS__), x, vsplat(a))
+#define POLY7(x, a, b, ...) vfma(POLY5(x, __VA_ARGS__), x * x, linear(x, a, b))
 
 // In these two parts of ln 2, the first has so few bits that its multiples are exact.
 #define LN_2_HIGH 0x1.62ep-1f
