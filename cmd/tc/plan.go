@@ -3,9 +3,11 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 
 	"tc/cpu"
+	"tc/internal/host"
 	"tc/internal/mpi"
 	"tc/internal/report"
 )
@@ -15,6 +17,7 @@ type planCommand struct {
 	planFlags
 	Memory   bool   `help:"Report on memory. It is the only report, so this may be left out."`
 	JSON     bool   `help:"Print one JSON object."`
+	HTML     string `placeholder:"FILE" help:"Write a page with pictures of the plan, which needs no network."`
 	Why      string `placeholder:"FILE:LINE|PATH" help:"Say who made a line's or a model's tensors, who needs them, and when they are freed."`
 	Fit      string `placeholder:"CONST" help:"Find the largest value of a const that fits the budget, or else the free memory."`
 	Tradeoff bool   `help:"Tabulate budget against extra time."`
@@ -70,10 +73,17 @@ func (c *planCommand) Run() error {
 		}
 		r.Why = &stories
 	}
-	if c.Tradeoff {
+	if c.Tradeoff || c.HTML != "" {
 		if r.Tradeoff, err = report.Tradeoff(plan); err != nil {
 			return err
 		}
+	}
+	if c.HTML != "" {
+		title, budget := p.describe(program, plan), p.options.Budget.Limit(plan.Unbudgeted)
+		if err := host.Replace(c.HTML, func(w io.Writer) error { return r.WriteHTML(w, title, budget, r.Tradeoff) }); err != nil {
+			return err
+		}
+		say("wrote %s", c.HTML)
 	}
 	if c.JSON {
 		encoder := json.NewEncoder(os.Stdout)

@@ -39,7 +39,6 @@ func (u *usage) chart() string {
 		label := map[int]string{rows - 1: host.Size(high), 0: host.Size(low)}[row]
 		s.WriteString("\n" + strings.TrimRight(fmt.Sprintf("%12s │%s", label, string(bars)), " "))
 	}
-	stages := []string{"forward", "recomputation", "backward", "update"}
 	fmt.Fprintf(&s, "\n%12s  ", "")
 	for _, times := range spent {
 		most := stages[0]

@@ -130,6 +130,12 @@ func (u *usage) moment(launch int) Moment {
 	return Moment{u.Name, u.stage(launch), launch, lineOf(u.place(u.call(launch).Origin))}
 }
 
+// blocks lists the routine with the peak, and then those of the other blocks.
+func (m *Memory) blocks() []*usage {
+	others := slices.DeleteFunc(slices.Clone(m.usages), func(u *usage) bool { return u == m.lead || u.Block == nil })
+	return append([]*usage{m.lead}, others...)
+}
+
 // atPeak lists what is live at the peak.
 func (m *Memory) atPeak() []stay {
 	return slices.DeleteFunc(slices.Clone(m.lead.stays), func(s stay) bool { return !m.lead.isLive(s, m.lead.peak) })

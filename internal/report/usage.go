@@ -167,7 +167,9 @@ func (u *usage) updates(launch int) bool {
 	})
 }
 
-// stage is a word for what a launch is part of.
+var stages = []string{"forward", "recomputation", "backward", "update"}
+
+// stage is the one of those that a launch is part of.
 func (u *usage) stage(launch int) string {
 	if u.Schedule.Steps[launch].Replay {
 		return "recomputation"

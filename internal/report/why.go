@@ -39,7 +39,7 @@ func (m *Memory) Why(what string) ([]Story, error) {
 	}
 	stories := []Story{}
 	told := map[string]bool{} // a variable has a stay in every block
-	for _, u := range slices.Concat([]*usage{m.lead}, slices.DeleteFunc(slices.Clone(m.usages), func(u *usage) bool { return u == m.lead || u.Block == nil })) {
+	for _, u := range m.blocks() {
 		var found []int
 		for i, s := range u.stays {
 			if matches(u, i) && !u.continues(i) && (!s.fixed || s.path == "" || !told[s.path]) {
