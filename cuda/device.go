@@ -14,13 +14,21 @@ import (
 	"tc/internal/graph"
 	"tc/internal/host"
 	"tc/internal/launch"
+	"tc/internal/mpi"
 )
 
 // Options say where a program runs.
 type Options struct {
 	Device int
-	Arch   cu.Arch // that the program was planned for; 0 is the GPU's own
-	Cubins []byte  // from Build; those that are missing, or for another GPU, are built
+	Arch   cu.Arch    // that the program was planned for; 0 is the GPU's own
+	Cubins []byte     // from Build; those that are missing, or for another GPU, are built
+	World  *mpi.World // for a program with collectives
+}
+
+// Usage is what the driver says of a GPU's memory, in bytes.
+type Usage struct {
+	Arena int // by which the free memory fell as the arena was allocated, so in whole pages
+	Total int // taken on the whole GPU, by any process
 }
 
 // A Device is a program on a GPU. It is a device.Stepper.
@@ -29,13 +37,14 @@ type Device struct {
 	driver  nvidia.Driver
 	program *launch.Program
 	arena   nvidia.Pointer
-	used    int
+	usage   Usage
 
 	owned      []nvidia.Resource
 	multiplier *nvidia.Multiplier // nil if no kernel is a product
 	kernels    []loadedKernel
 	graphs     map[*launch.Routine]nvidia.Graph // empty if every launch is waited for
 	pipeline
+	collectives
 }
 
 // Open builds a program's kernels and gives it its arena.
@@ -63,13 +72,15 @@ func Open(p *launch.Program, options Options) (*Device, error) {
 			d.allocate,
 			func() error { return d.openPipeline(arch) },
 			func() error { return d.load(codes, cubins, arch) },
+			func() error { return d.join(options.World) },
 			d.capture,
 			d.initialize,
 			d.measure,
 		)
 	})
 	if err != nil {
-		_ = d.Close() // the first error is the one to tell
+		d.communicator = nil // closing it could wait for ranks that have not failed
+		_ = d.Close()        // the first error is the one to tell
 		return nil, d.explainMemory(err)
 	}
 	return d, nil
@@ -96,7 +107,14 @@ func keep[R nvidia.Resource](d *Device, into *R, create func() (R, error)) func(
 }
 
 func (d *Device) allocate() error {
-	return keep(d, &d.arena, func() (nvidia.Pointer, error) { return d.driver.Allocate(d.program.Arena) })()
+	var before, after int
+	err := inOrder(
+		func() (err error) { before, err = d.driver.FreeMemory(); return err },
+		keep(d, &d.arena, func() (nvidia.Pointer, error) { return d.driver.Allocate(d.program.Arena) }),
+		func() (err error) { after, err = d.driver.FreeMemory(); return err },
+	)
+	d.usage.Arena = before - after
+	return err
 }
 
 func (d *Device) at(offset int) nvidia.Pointer { return d.arena + nvidia.Pointer(offset) }
@@ -113,7 +131,7 @@ func (d *Device) initialize() error {
 	return d.driver.Finish(d.compute)
 }
 
-// capture records every routine now, so that all the memory that the run takes is taken at its start.
+// capture records every routine now, so that a lack of memory shows before the first step.
 func (d *Device) capture() error {
 	if os.Getenv(blockingVariable) == "1" {
 		return nil
@@ -153,12 +171,12 @@ func (d *Device) explainMemory(err error) error {
 
 func (d *Device) measure() error {
 	free, err := d.driver.FreeMemory()
-	d.used = d.gpu.Memory - free
+	d.usage.Total = d.gpu.Memory - free
 	return err
 }
 
-// Used is the bytes taken on the whole GPU, by any process, once the program had loaded.
-func (d *Device) Used() int { return d.used }
+// Usage is the GPU's memory as it was once the program had loaded.
+func (d *Device) Usage() Usage { return d.usage }
 
 // GPU is where the program runs.
 func (d *Device) GPU() *GPU { return d.gpu }
@@ -225,6 +243,6 @@ func (d *Device) Close() error {
 			err = cmp.Or(err, d.driver.Release(resource))
 		}
 		d.compute, d.multiplier, d.owned = 0, nil, nil
-		return err
+		return cmp.Or(err, d.leave())
 	})
 }

@@ -54,6 +54,9 @@ func (d *Device) loadKernel(k *loadedKernel, code cu.Code, cubin []byte) (err er
 
 // launch gives one launch to the stream.
 func (d *Device) launch(l *launch.Launch) error {
+	if d.program.Kernels[l.Kernel].Collective() != nil {
+		return d.failed(l, d.communicate(l))
+	}
 	arguments := make([]uint64, 0, len(l.Operands)+len(l.Scalars)+1)
 	for _, offset := range l.Operands {
 		arguments = append(arguments, uint64(d.at(offset)))

@@ -74,29 +74,30 @@ func cudaBackend(number int, arch cu.Arch) *backend {
 			free, err := gpu.Free()
 			return max(free-cuda.Headroom, 0), err
 		},
-		open: func(_ *graph.Program, p *launch.Program, objects []byte, _ deviceFlags) (device.Device, error) {
-			return cuda.Open(p, cuda.Options{Device: number, Arch: arch, Cubins: objects})
+		open: func(_ *graph.Program, p *launch.Program, objects []byte, f deviceFlags) (device.Device, error) {
+			return cuda.Open(p, cuda.Options{Device: number, Arch: arch, Cubins: objects, World: f.world})
 		},
 	}
 }
 
 // A gpuSummary is the part of run.json that tells of a GPU's memory.
 type gpuSummary struct {
-	Name string `json:"name"`
-	Arch string `json:"arch"`
+	Name      string `json:"name"`
+	Arch      string `json:"arch"`
+	Allocated int    `json:"allocated_bytes"` // the arena, as the driver measures it
 	// The driver tells only what is free on the whole GPU, so other processes count as context.
 	Context int `json:"context_bytes"`
 	Used    int `json:"used_bytes"`
 }
 
-// measureGPU gives nil for a device that is no GPU. One that has just opened has taken all it will.
+// measureGPU gives nil for a device that is no GPU.
 func measureGPU(d device.Device, arena int) *gpuSummary {
 	opened, ok := d.(*cuda.Device)
 	if !ok {
 		return nil
 	}
-	gpu, used := opened.GPU(), opened.Used()
-	return &gpuSummary{gpu.Name, gpu.Arch.String(), used - arena, used}
+	gpu, usage := opened.GPU(), opened.Usage()
+	return &gpuSummary{gpu.Name, gpu.Arch.String(), usage.Arena, usage.Total - arena, usage.Total}
 }
 
 func (s *gpuSummary) String() string {

@@ -81,7 +81,7 @@ func FindNCCL() (string, error) {
 	if _, err := purego.Dlopen(file, purego.RTLD_LAZY); err == nil {
 		return file, nil
 	}
-	return "", fmt.Errorf("%s was not found; a run on one device does not need it\n"+
+	return "", fmt.Errorf("%s was not found; only a run on several GPUs needs it\n"+
 		"get it with `pip install nvidia-nccl-cu12` or `conda install -c conda-forge nccl`", file)
 }
 
