@@ -37,9 +37,9 @@ const (
 
 // heuristic is a cublasLtMatmulHeuristicResult_t.
 type heuristic struct {
-	algo          [8]uint64
-	workspaceSize uint64
-	state         int32
-	wavesCount    float32
-	reserved      [4]int32
+	Algo          [8]uint64
+	WorkspaceSize uint64
+	State         int32
+	WavesCount    float32
+	Reserved      [4]int32
 }

@@ -144,7 +144,7 @@ func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
 	}
 	var found int32
 	statuses = append(statuses, m.c.Heuristic(m.handle, p.operation, p.a, p.b, p.d, p.d, preference, 1, &p.chosen, &found))
-	if err := m.check(cmp.Or(append(statuses, p.chosen.state)...)); err != nil {
+	if err := m.check(cmp.Or(append(statuses, p.chosen.State)...)); err != nil {
 		return nil, err
 	}
 	if found == 0 {
@@ -183,5 +183,5 @@ func (p *Product) Run(s Stream, arguments []uint64) error {
 		}
 	}
 	return m.check(m.c.Matmul(m.handle, p.operation, &alpha, a, p.a, b, p.b, &beta, c, p.d, d, p.d,
-		&p.chosen.algo, m.workspace, m.workspaceBytes, s))
+		&p.chosen.Algo, m.workspace, m.workspaceBytes, s))
 }

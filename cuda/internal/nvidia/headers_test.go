@@ -68,7 +68,8 @@ func TestBindingsAgreeWithTheHeaders(t *testing.T) {
 	layout := reflect.TypeFor[heuristic]()
 	assert("sizeof(%s) == %d && alignof(%[1]s) == %[3]d", result, layout.Size(), layout.Align())
 	for field := range layout.Fields() {
-		assert("offsetof(%s, %s) == %d && sizeof(%[1]s::%[2]s) == %[4]d", result, field.Name, field.Offset, field.Type.Size())
+		name := strings.ToLower(field.Name[:1]) + field.Name[1:]
+		assert("offsetof(%s, %s) == %d && sizeof(%[1]s::%[2]s) == %[4]d", result, name, field.Offset, field.Type.Size())
 	}
 
 	// The symbol that a name stands for in the headers must be the one that is loaded.
