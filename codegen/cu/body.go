@@ -268,13 +268,18 @@ func jumps(stride int) bool { return stride != 0 && !isUnit(stride) }
 
 func isUnit(stride int) bool { return stride == 1 || stride == -1 }
 
-// widest returns a body with the longest run, up to a limit, that most accesses can move at once.
-// A run divides the given length, and is no longer than makes 16 bytes of the narrowest floats.
-func (w *writer) widest(lane, length, limit int) body {
-	if !slices.ContainsFunc(w.k.Operands, func(o kernel.Operand) bool { return o.DType == tensor.BF16 }) {
-		limit = min(limit, packBytes/tensor.F32.Size())
+// fullRun is how many of the kernel's narrowest floats one instruction moves.
+func (w *writer) fullRun() int {
+	if slices.ContainsFunc(w.k.Operands, func(o kernel.Operand) bool { return o.DType == tensor.BF16 }) {
+		return packBytes / tensor.BF16.Size()
 	}
-	b := w.body(lane, limit)
+	return packBytes / tensor.F32.Size()
+}
+
+// widest returns a body with the longest run, up to a limit, that most accesses can move at once.
+// A run divides the given length.
+func (w *writer) widest(lane, length, limit int) body {
+	b := w.body(lane, min(limit, w.fullRun()))
 	for ; b.run > 1; b.run /= 2 {
 		votes := 0
 		for i, instr := range b.Body {

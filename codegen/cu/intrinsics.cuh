@@ -35,6 +35,13 @@ __device__ __forceinline__ unsigned char* dynamic_shared() {
     extern __shared__ __align__(16) unsigned char dynamic_bytes[];
     return dynamic_bytes;
 }
+
+// __expf without its care for denormal results, which takes three of its five instructions.
+__device__ __forceinline__ float exp_flushed(float x) {
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
+    return y;
+}
 #endif
 
 // All 32 lanes call mma_* and load_matrices* together. Below, g is lane / 4 and t is lane % 4.

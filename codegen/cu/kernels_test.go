@@ -294,6 +294,20 @@ func TestOrdered(t *testing.T) {
 	})
 }
 
+// Tensors that need 64-bit positions are too large for a test, so small ones are given them.
+func TestWidePositions(t *testing.T) {
+	cu.UseWidePositions(t)
+	check(t, exact, []form{{"every form", "product<MakeImage>", "", func(c *devicetest.Case) {
+		x, w := c.Floats(2, 5, 6, 4), c.Floats(4, 4, 3, 3)
+		y := c.Conv(graph.Window{Stride: [2]int{2, 1}, Padding: [2]int{1, 1}, Dilation: [2]int{1, 1}, Groups: 1}, x, w)
+		y = c.Attention(graph.Attention{Scale: 0.1, Causal: true, Dropout: 0.1}, y, y, y, nil)
+		y = c.Gather(c.Slice(y, 2, 5, 6, -1), c.Ints(tensor.I32, 6, 1, 1, 20, 1), 2)
+		y = c.MatMul(c.Softmax(y, 3), c.Floats(1, 3, 4, 40))
+		c.OutputWithGradients(c.Transpose(c.Scan(c.Scalar(tensor.F32, 0.5), y), 2, 3), x, w)
+		c.Output(c.TopK(x, 2), c.TopK(c.Floats(2, 700), 2))
+	}}})
+}
+
 func TestRandomPrograms(t *testing.T) {
 	if !long {
 		t.Skip("needs TC_LONG_TESTS=1")

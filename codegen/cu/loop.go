@@ -18,6 +18,8 @@ const (
 	busyThreads = 512 * processors
 	// largestTeam leaves each thread 128 registers.
 	largestTeam = 512
+	// mostTurn is the most runs whose code is unrolled.
+	mostTurn = 16
 )
 
 // A nest prints a loop. A team of threads shares the runs of a sweep. Each takes several at a turn,
@@ -70,12 +72,15 @@ func (n *nest) axes(reduced bool) (axes []int) {
 
 func (n *nest) runs(axes []int) int { return n.counts(axes, n.run).Elements() }
 
+// runsInFlight is how many runs make up for one that is too short to load 16 bytes.
+func (n *nest) runsInFlight() int { return max(n.fullRun()/n.run, 1) }
+
 // elementwise prints a loop with no reduced axis as one sweep, of which each block takes one turn.
 func (n *nest) elementwise() {
 	n.swept = n.axes(false)
 	runs := n.runs(n.swept)
 	n.team = powerOfTwo(runs/processors, 2*warp, usualThreads)
-	n.turn = min(max(runs/busyThreads, 1), max(4/n.run, 1))
+	n.turn = min(max(runs/busyThreads, 1), n.runsInFlight())
 	n.begin(n.team, n.Points())
 	n.includeFunctions()
 	n.entry("", clike.CeilDiv(runs, n.team*n.turn), 0, func() {
@@ -110,9 +115,9 @@ func (n *nest) reduction() {
 		spacing = threads / n.team
 	}
 	n.turn = clike.CeilDiv(runs, n.team)
-	holds := n.turn <= min(turns, 16)
+	holds := n.turn <= min(turns, mostTurn)
 	if !holds {
-		n.turn = min(turns, 4)
+		n.turn = min(turns, 4*n.runsInFlight(), mostTurn)
 	}
 
 	n.begin(threads, n.Points())

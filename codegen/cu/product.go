@@ -87,6 +87,7 @@ func (w *writer) beginProduct(p product, counts ...int) (blocks, shared int) {
 // includeTiles prints tiles of an element type, and the fastest way to multiply them that the
 // precision allows. The tensor cores take their operands only from shared memory.
 func (w *writer) includeTiles(element tensor.DType, inShared bool) {
+	w.tiled = inShared
 	w.Line("typedef %s Element;", cType(element))
 	w.Line("#define ASYNC_COPIES %t", w.arch.TensorCores())
 	w.include("tile")

@@ -27,13 +27,17 @@ const (
 	packBytes = 16
 )
 
+// narrowLimit is where 32-bit positions end, with room for a block to count past an end before it checks.
+var narrowLimit = 1 << 30
+
 // A writer prints one kernel: its shapes as constants, the files of kernels/ that use them, and its entries.
 type writer struct {
 	clike.Text
 	k         *kernel.Kernel
 	precision kernel.Precision
 	arch      Arch
-	threads   int // in a block of any entry
+	threads   int  // in a block of any entry
+	tiled     bool // the entries need their registers more than they need many blocks at once
 	entries   []Entry
 }
 
@@ -89,11 +93,10 @@ func workspace(k *kernel.Kernel) int {
 // begin prints what every source starts with. Positions are 32-bit, which is much the faster, unless
 // an operand or one of the given counts is too large for that.
 func (w *writer) begin(threads int, counts ...int) {
-	const roomy = 1 << 30 // a block may count past an end before it checks
 	for _, operand := range w.k.Operands {
 		counts = append(counts, operand.High-operand.Low)
 	}
-	if slices.Max(counts) < roomy {
+	if slices.Max(counts) < narrowLimit {
 		w.Line("typedef u32 Count;\ntypedef int Offset;")
 	} else {
 		w.Line("typedef u64 Count;\ntypedef i64 Offset;")
@@ -145,8 +148,14 @@ func (w *writer) entry(part string, blocks, shared int, body func()) {
 	for i := range w.k.Scalars {
 		parameters = append(parameters, fmt.Sprintf("u64 s%d", i))
 	}
+	bounds := fmt.Sprint(w.threads)
+	if w.tiled {
+		// Left to choose, ptxas may spill a few registers to fit one more block. Eight warps need a
+		// second block to run while they wait at a barrier.
+		bounds += fmt.Sprintf(", %d", max(w.threads/(4*warp), 1))
+	}
 	name := "tc_" + w.k.Name() + part
-	w.Line(`extern "C" __global__ void __launch_bounds__(%d) %s(%s, void* workspace) {`, w.threads, name, strings.Join(parameters, ", "))
+	w.Line(`extern "C" __global__ void __launch_bounds__(%s) %s(%s, void* workspace) {`, bounds, name, strings.Join(parameters, ", "))
 	body()
 	w.CloseTo(0)
 	w.entries = append(w.entries, Entry{Name: name, Grid: [3]int{blocks, 1, 1}, Block: [3]int{w.threads, 1, 1}, Shared: shared})

@@ -127,6 +127,7 @@ template <class T> inline T __shfl_down_sync(unsigned mask, T value, unsigned de
 
 // What intrinsics.cuh writes in PTX.
 inline unsigned char* dynamic_shared() { return standin_dynamic_shared(); }
+inline float exp_flushed(float x) { return x < -87.33f ? 0 : expf(x); }
 #if STANDIN_ARCH >= 80
 inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000 : (__float_as_uint(x) + 0x1000) & 0xffffe000; }
 inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {

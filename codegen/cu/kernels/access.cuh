@@ -1,5 +1,5 @@
 // Loads and stores, of one element or of several neighbours at once. A bf16 is a float outside memory.
-#pragma nv_diag_suppress declared_but_not_referenced  // generated code names every position
+#pragma nv_diag_suppress 177  // unused names: no kernel needs every constant and position
 #define INLINE __device__ __forceinline__
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 #define INF __uint_as_float(0x7f800000)

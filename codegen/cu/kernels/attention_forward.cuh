@@ -28,12 +28,12 @@ INLINE void attend(Q q, K k, V v, Mask mask, u64 random, Out out, float* log_sum
             float largest = top[i];
             EACH(j, s.Across) largest = fmaxf(largest, s.at[i][j]);
             largest = row_max(largest);
-            const float base = largest == -INF ? 0 : largest, shrink = __expf(top[i] - base);
+            const float base = largest == -INF ? 0 : largest, shrink = exp_flushed(top[i] - base);
             top[i] = largest;
             sum[i] *= shrink;
             EACH(j, result.Across) result.at[i][j] *= shrink;
             EACH(j, s.Across) {
-                const float weight = __expf(s.at[i][j] - base);
+                const float weight = exp_flushed(s.at[i][j] - base);
                 sum[i] += weight;
                 s.at[i][j] = weight * patch.keep(i, j, random);
             }

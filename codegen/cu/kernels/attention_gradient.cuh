@@ -48,7 +48,7 @@ INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out
 
         const Patch<false> patch{share, share.first + share.warp_row, first};
         patch.to_scores(s, mask);
-        EACH_SUM(i, j, s) s.at[i][j] = __expf(s.at[i][j] - log_sum[i]) * (patch.keep(i, j, random) * by_weight.at[i][j] - mean[i]);
+        EACH_SUM(i, j, s) s.at[i][j] = exp_flushed(s.at[i][j] - log_sum[i]) * (patch.keep(i, j, random) * by_weight.at[i][j] - mean[i]);
         multiply_held(result, s, keys, share.slice * DepthSlice);
     }
     EACH_SUM(i, j, result) result.at[i][j] *= Scale;
@@ -94,7 +94,7 @@ INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out, const floa
         patch.to_scores(s, mask);
         EACH_SUM(i, j, s) {
             const float2 of_query = statistics[column_of(j)];
-            const float weight = __expf(s.at[i][j] - of_query.x), keep = patch.keep(i, j, random);
+            const float weight = exp_flushed(s.at[i][j] - of_query.x), keep = patch.keep(i, j, random);
             by_score.at[i][j] = weight * (keep * by_score.at[i][j] - of_query.y);
             s.at[i][j] = weight * keep;
         }

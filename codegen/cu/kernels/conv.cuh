@@ -11,16 +11,19 @@ INLINE void pack_filter(const Element* filter, Element* packed) {
     if (weight < Weights) packed[channels_last(weight)] = filter[weight];
 }
 
-template <Count Height, Count Width, Count Channels> INLINE Place pixel_place(Count sample, int y, int x, Count channel) {
-    return {Offset(((sample * Height + y) * Width + x) * Channels + channel), u32(y) < Height && u32(x) < Width};
+// A channel of the pixel that is `shift` away from another. A product's loop changes either the first
+// two or the last two, so their shares of the offset are kept apart for the compiler to hoist.
+template <Count Height, Count Width, Count Channels> INLINE Place pixel_place(Count sample, int2 pixel, int2 shift, Count channel) {
+    const Count start = ((sample * Height + pixel.y) * Width + pixel.x) * Channels, further = (shift.y * Width + shift.x) * Channels + channel;
+    return {Offset(start + further), u32(pixel.y + shift.y) < Height && u32(pixel.x + shift.x) < Width};
 }
 
 // An element of the patch of the image under a pixel of the features.
 INLINE Place in_patch(Count group, Count pixel, Count element) {
-    const int tap = element / Inputs;
-    const int y = int(pixel / FeatureW % FeatureH) * StrideH - PaddingH + tap / FilterW * DilationH;
-    const int x = int(pixel % FeatureW) * StrideW - PaddingW + tap % FilterW * DilationW;
-    return pixel_place<ImageH, ImageW, Groups * Inputs>(pixel / FeatureW / FeatureH, y, x, group * Inputs + element % Inputs);
+    const u32 tap = element / Inputs;
+    const int2 corner = make_int2(pixel % FeatureW * StrideW - PaddingW, pixel / FeatureW % FeatureH * StrideH - PaddingH);
+    const int2 shift = make_int2(tap % FilterW * DilationW, tap / FilterW * DilationH);
+    return pixel_place<ImageH, ImageW, Groups * Inputs>(pixel / FeatureW / FeatureH, corner, shift, group * Inputs + element % Inputs);
 }
 
 // Patches times the filter. A batch is a group.
@@ -50,9 +53,7 @@ template <int Filter, int Stride, int Padding, int Dilation> struct Phase {
     INLINE u32 over_taps(u32 n) const { return Most == 1 || taps == Most ? n / Most : n / max(Most - 1, 1); }
     INLINE int tap(int nth) const { return first + nth * Apart; }
     INLINE int in_image(int position) const { return position * Stride + phase; }
-    INLINE int in_features(int position, int nth) const {
-        return position + (phase + Padding - first * Dilation) / Stride - nth * (Apart * Dilation / Stride);
-    }
+    INLINE int to_features(int nth) const { return (phase + Padding - first * Dilation) / Stride - nth * (Apart * Dilation / Stride); }
 };
 
 // Features times the filter. A batch is a group and a phase on each axis, so a stride multiplies no zeros.
@@ -71,9 +72,9 @@ struct MakeImage {
         return make_int2(k / Outputs - y * across.taps, y);
     }
     INLINE Place left(Count pixel, Count k) const {
-        const int2 nth = nth_taps(k);
-        const int y = down.in_features(pixel / Width % Height, nth.y), x = across.in_features(pixel % Width, nth.x);
-        return pixel_place<FeatureH, FeatureW, Groups * Outputs>(pixel / Width / Height, y, x, group * Outputs + k % Outputs);
+        const int2 nth = nth_taps(k), position = make_int2(pixel % Width, pixel / Width % Height);
+        const int2 shift = make_int2(across.to_features(nth.x), down.to_features(nth.y));
+        return pixel_place<FeatureH, FeatureW, Groups * Outputs>(pixel / Width / Height, position, shift, group * Outputs + k % Outputs);
     }
     INLINE Place right(Count input, Count k) const {
         const int2 nth = nth_taps(k);
@@ -81,8 +82,8 @@ struct MakeImage {
         return {Offset((group * Outputs + k % Outputs) * Patch + tap * Inputs + input), true};
     }
     template <class Epilogue> INLINE void finish(Count pixel, Count input, const float (&sums)[Run], Epilogue epilogue) const {
-        const Place place = pixel_place<ImageH, ImageW, 1>(pixel / Width / Height, down.in_image(pixel / Width % Height), across.in_image(pixel % Width), 0);
-        if (place.inside) epilogue(place.at, group * Inputs + input, sums);
+        const int y = down.in_image(pixel / Width % Height), x = across.in_image(pixel % Width);
+        if (y < ImageH && x < ImageW) epilogue((pixel / Width / Height * ImageH + y) * ImageW + x, group * Inputs + input, sums);
     }
 };
 

@@ -46,7 +46,8 @@ template <int Height, int Length, int Pad = Packed> struct Tile {
 #pragma unroll 4
             for (u32 i = threadIdx.x; i < Height * Length; i += Threads) {
                 const Place from = place(i / Length, i % Length);
-                *at(i / Length, i % Length) = from.inside ? base[from.at] : Element(0);
+                const Element element = base[from.inside ? from.at : 0];  // with no branch, the loads overlap
+                *at(i / Length, i % Length) = from.inside ? element : Element(0);
             }
         }
     }
