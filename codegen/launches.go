@@ -27,6 +27,9 @@ func NewWriter(p *launch.Program) *Writer {
 
 // Routine returns r with a launch for each step of a plan, whose region starts at base.
 func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Plan, base int) *launch.Routine {
+	for _, call := range s.Calls { // not in the plan's order, so that every budget shares the built kernels
+		w.number(call.Kernel)
+	}
 	r.Launches = make([]launch.Launch, len(plan.Steps))
 	for i, step := range plan.Steps {
 		call := &s.Calls[step.Op]

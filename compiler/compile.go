@@ -26,6 +26,8 @@ var passes = []struct {
 }{
 	// First, because the rest know nothing of detach, or of composites.
 	{"", rewrite.Clean},
+	// Before the passes that put what they make next to its first reader.
+	{"weave", rewrite.WeaveGradients},
 	// Before cloning, which would hide that a chunk's gradient follows from its logits.
 	{"chunk", rewrite.ChunkLogits},
 	// Late, because it reads off the final graph what the backward pass needs.
@@ -35,7 +37,7 @@ var passes = []struct {
 }
 
 // Optimizations are the names of all that can be turned off.
-var Optimizations = []string{"chunk", "clone", "fuse"}
+var Optimizations = []string{"weave", "chunk", "clone", "fuse"}
 
 // Compile writes a graph as calls of kernels, which it shares through the set.
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {

@@ -126,6 +126,9 @@ func (g *generator) train() {
 	for i, v := range g.vars {
 		values[i] = g.Read(v)
 	}
+	if g.chance(30) {
+		g.Output(g.Gradients(loss, g.pool[:1])...)
+	}
 	gradients := g.Gradients(loss, append(values, oneOf(g, g.pool...)))
 	g.Output(gradients[len(values)])
 	g.Site.Stage = graph.Update

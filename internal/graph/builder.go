@@ -40,6 +40,7 @@ type Builder struct {
 	simplify bool
 
 	count   int
+	sweeps  int32
 	equal   map[uint64]*Node
 	repeats map[*Node]int
 	inputs  []Field

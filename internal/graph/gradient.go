@@ -77,7 +77,8 @@ func Cut(loss *Node, isTarget func(*Node) bool) *Node {
 // not reach is nil.
 func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
 	defer func(site Site, simplify bool) { b.Site, b.simplify = site, simplify }(b.Site, b.simplify)
-	b.simplify, b.Site.Stage, b.Site.Checkpoint = true, Backward, 0
+	b.sweeps++
+	b.simplify, b.Site.Stage, b.Site.Checkpoint, b.Site.Sweep = true, Backward, 0, b.sweeps
 
 	d := differentiation{b: b, states: make([]gradientState, b.count)}
 	for _, n := range targets {

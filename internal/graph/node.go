@@ -46,8 +46,9 @@ type Computer interface {
 type Site struct {
 	Origin *Origin
 	Phase
-	Checkpoint int  // not 0 inside a `checkpoint` region, and different for each time one is entered
-	Clone      bool // a forward value that the backward pass makes again, rather than keep
+	Checkpoint int   // not 0 inside a `checkpoint` region, and different for each time one is entered
+	Sweep      int32 // of a backward value: which of the graph's differentiations made it, from 1
+	Clone      bool  // a forward value that the backward pass makes again, rather than keep
 }
 
 // An Origin is a place in the user's own files, never in the standard library.

@@ -12,17 +12,11 @@ import (
 // parameters alone: statistics, losses and updates. So do the parameters' gradients.
 type narrowing struct {
 	notOnlyUpdates []bool // by node ID
-	casts          map[castKey]*Value
-}
-
-// The backward pass casts a weight again, rather than keep the copy.
-type castKey struct {
-	value *Value
-	phase graph.Phase
+	casts          map[*Value]*Value
 }
 
 func newNarrowing(nodes []*graph.Node) *narrowing {
-	w := &narrowing{notOnlyUpdates: make([]bool, nodes[len(nodes)-1].ID+1), casts: map[castKey]*Value{}}
+	w := &narrowing{notOnlyUpdates: make([]bool, nodes[len(nodes)-1].ID+1), casts: map[*Value]*Value{}}
 	for _, n := range slices.Backward(nodes) {
 		_, sums := n.Op.(graph.Reduce)
 		if n.Stage != graph.Update && (n.Stage == graph.Forward || sums || graph.IsHeavy(n) || w.notOnlyUpdates[n.ID]) {
@@ -59,13 +53,17 @@ func (l *lowering) wide(r Ref) Ref {
 	return l.recast(r, tensor.F32)
 }
 
+// recast returns r on a copy of its value. A later phase makes its own copy rather than keep one,
+// unless that was in use a moment ago, as where the two passes take turns chunk by chunk.
 func (l *lowering) recast(r Ref, d tensor.DType) Ref {
-	key := castKey{r.Value, l.node.Phase}
-	if l.narrow.casts[key] == nil {
+	const moment = 64 // operations
+	cast := l.narrow.casts[r.Value]
+	if cast == nil || cast.Phase != l.node.Phase && len(l.Ops)-cast.Readers[len(cast.Readers)-1].Index > moment {
 		t := tensor.Type{DType: d, Shape: r.Value.Shape}
 		order := rowMajor(len(t.Shape))
-		l.narrow.casts[key] = l.copyOf(Ref{Value: r.Value, Strides: stridesIn(t.Shape, order)}, t, order).Value
+		cast = l.copyOf(Ref{Value: r.Value, Strides: stridesIn(t.Shape, order)}, t, order).Value
+		l.narrow.casts[r.Value] = cast
 	}
-	r.Value = l.narrow.casts[key]
+	r.Value = cast
 	return r
 }
