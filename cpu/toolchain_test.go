@@ -114,3 +114,10 @@ func TestKernelsCompileForAArch64(t *testing.T) {
 	_, dir, units := emitted(t)
 	run(t, dir, "", append([]string{"clang", "--target=aarch64-linux-gnu", "-ffreestanding", "-O1", "-c"}, units...)...)
 }
+
+func TestPoolHasNoRace(t *testing.T) {
+	needLong(t, "gcc")
+	program := filepath.Join(t.TempDir(), "pool")
+	run(t, ".", "", "gcc", "-O1", "-Wall", "-Werror", "-fsanitize=thread", "-Iruntime", "-I../codegen/c/include", "-o", program, "testdata/pool.c")
+	run(t, ".", "", program)
+}

@@ -80,7 +80,7 @@ func (p attentionPlan) work() float64 {
 	if p.Gradient {
 		products, moves = 3*p.Depth+2*p.Width, 3*moves
 	}
-	cycles := float64(p.Batch*p.Heads*queries) * (keys*(float64(products)/2+8) + 8*float64(moves))
+	cycles := float64(p.Batch*p.Heads*queries) * (keys*(0.55*float64(products)+8) + 16*float64(moves))
 	return cycles / cyclesPerSecond
 }
 

@@ -13,11 +13,11 @@ const (
 func memorySeconds(bytes int) float64 {
 	switch {
 	case bytes <= cacheBytes:
-		return float64(bytes) / 120e9
+		return float64(bytes) / 100e9
 	case bytes <= 16<<20:
-		return float64(bytes) / 60e9
+		return float64(bytes) / 50e9
 	}
-	return float64(bytes) / 25e9
+	return float64(bytes) / 30e9
 }
 
 // taskCount is a power of two, so that common numbers of threads share the tasks evenly. Even

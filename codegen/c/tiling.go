@@ -102,9 +102,10 @@ func (t tiling) estimate() (cycles float64) {
 	return cycles
 }
 
-// work is the seconds that one core takes.
+// work is the seconds that one core takes. Its arithmetic and its waits for memory mostly overlap.
 func (t tiling) work(k *kernel.Kernel) float64 {
-	return t.cycles/cyclesPerSecond + memorySeconds(k.Bytes())
+	arithmetic, memory := t.cycles/cyclesPerSecond, memorySeconds(k.Bytes())
+	return max(arithmetic, memory) + min(arithmetic, memory)/4
 }
 
 // cut orders the axes and chooses blocks for about so many tasks, dividing the outer axes first.

@@ -21,6 +21,7 @@
 #define OWN_LINE _Alignas(128)
 
 enum {
+    STACK_BYTES = 1 << 20,      // more than some systems give, and less than a huge page
     SPINS_BEFORE_STEALING = 48, // about a microsecond: a look at another's share costs it a cache miss
     SPINS_BEFORE_YIELDING = 128,
     NANOSECONDS_BEFORE_SLEEP = 1000 * 1000,
@@ -58,12 +59,16 @@ typedef struct {
     bool impatient; // it last found a share that nobody had begun
 } thread;
 
-typedef struct pool {
-    OWN_LINE _Atomic i64 done;
+// A count that only grows, and that threads wait for.
+typedef struct {
+    OWN_LINE _Atomic i64 value;
     _Atomic int sleepers;
-    OWN_LINE _Atomic i64 jobs; // how many were posted
+    pthread_cond_t grown; // with the pool's lock
+} counter;
+
+typedef struct pool {
+    counter done, jobs; // of tasks, and of jobs posted
     pthread_mutex_t lock;
-    pthread_cond_t changed;
     job job; // guarded by lock; one without steps ends the threads
     routine *routines;
     OWN_LINE int size;
@@ -99,8 +104,8 @@ static i64 nanoseconds(void) {
     return now.tv_sec * (i64)1000000000 + now.tv_nsec;
 }
 
-static bool spin_until(_Atomic i64 *count, i64 goal, int spins) {
-    for (; *count < goal; relax()) {
+static bool spin_until(counter *count, i64 goal, int spins) {
+    for (; count->value < goal; relax()) {
         if (spins-- == 0) return false;
     }
     return true;
@@ -128,7 +133,7 @@ static void spread(thread *self) {
 }
 
 // Yielding gives the core to a thread that was stopped in the middle of a task, if there is one.
-static void wait_until(thread *self, _Atomic i64 *count, i64 goal) {
+static void wait_until(thread *self, counter *count, i64 goal) {
     pool *p = self->pool;
     if (spin_until(count, goal, SPINS_BEFORE_YIELDING)) return;
     spread(self);
@@ -137,22 +142,22 @@ static void wait_until(thread *self, _Atomic i64 *count, i64 goal) {
         if (spin_until(count, goal, SPINS_BEFORE_STEALING)) return;
     }
     pthread_mutex_lock(&p->lock);
-    p->sleepers++;
-    while (*count < goal) pthread_cond_wait(&p->changed, &p->lock);
-    p->sleepers--;
+    count->sleepers++;
+    while (count->value < goal) pthread_cond_wait(&count->grown, &p->lock);
+    count->sleepers--;
     pthread_mutex_unlock(&p->lock);
 }
 
-static void wake(pool *p) {
-    if (p->sleepers == 0) return;
+static void wake(pool *p, counter *count) {
+    if (count->sleepers == 0) return;
     pthread_mutex_lock(&p->lock); // a sleeper holds it from its last look at the count until it waits
     pthread_mutex_unlock(&p->lock);
-    pthread_cond_broadcast(&p->changed);
+    pthread_cond_broadcast(&count->grown);
 }
 
 // Counts tasks as done, in a phase that ends at goal.
 static void report(pool *p, i64 tasks, i64 goal) {
-    if (tasks > 0 && atomic_fetch_add(&p->done, tasks) + tasks == goal) wake(p);
+    if (tasks > 0 && atomic_fetch_add(&p->done.value, tasks) + tasks == goal) wake(p, &p->done);
 }
 
 // Takes the next task of a share, or returns -1. Numbers only grow, so a thread that has fallen
@@ -197,7 +202,7 @@ static void walk(thread *self, job j) {
         if (spin_until(&p->done, goal, self->impatient ? 0 : SPINS_BEFORE_STEALING)) continue;
         self->impatient = false;
         // Threads that had no share stay out of a small phase. The caller never does.
-        for (int i = 1; i < p->size && (did > 0 || index == 0 || s->phase.tasks >= p->size) && p->done < goal; i++) {
+        for (int i = 1; i < p->size && (did > 0 || index == 0 || s->phase.tasks >= p->size) && p->done.value < goal; i++) {
             report(p, work(self, (index + i) % p->size, s, end, first), goal);
         }
         wait_until(self, &p->done, goal);
@@ -212,7 +217,7 @@ static void *serve(void *argument) {
         wait_until(self, &p->jobs, seen + 1);
         pthread_mutex_lock(&p->lock);
         job j = p->job;
-        seen = p->jobs;
+        seen = p->jobs.value;
         pthread_mutex_unlock(&p->lock);
         if (!j.begin) return NULL;
         walk(self, j);
@@ -223,8 +228,8 @@ static void post(pool *p, job j) {
     pthread_mutex_lock(&p->lock);
     p->job = j;
     pthread_mutex_unlock(&p->lock);
-    p->jobs++; // after the unlock, so that a spinning thread does not go to sleep on the lock
-    wake(p);
+    p->jobs.value++; // after the unlock, so that a spinning thread does not go to sleep on the lock
+    wake(p, &p->jobs);
 }
 
 EXPORT void tc_close(pool *p) {
@@ -235,7 +240,8 @@ EXPORT void tc_close(pool *p) {
         p->routines = r->next;
         free(r);
     }
-    pthread_cond_destroy(&p->changed);
+    pthread_cond_destroy(&p->done.grown);
+    pthread_cond_destroy(&p->jobs.grown);
     pthread_mutex_destroy(&p->lock);
     free(p);
 }
@@ -249,7 +255,11 @@ EXPORT pool *tc_open(i64 size) {
     p->size = (int)size;
     for (int i = 0; i < size; i++) p->threads[i].core = -1;
     pthread_mutex_init(&p->lock, NULL);
-    pthread_cond_init(&p->changed, NULL);
+    pthread_cond_init(&p->done.grown, NULL);
+    pthread_cond_init(&p->jobs.grown, NULL);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
 
     sigset_t all, before; // signals are for the host's threads
     sigfillset(&all);
@@ -258,9 +268,10 @@ EXPORT pool *tc_open(i64 size) {
         thread *t = &p->threads[p->started];
         t->pool = p;
         t->own.scratch = aligned_alloc(4096, SCRATCH_BYTES);
-        if (!t->own.scratch || (p->started > 0 && pthread_create(&t->id, NULL, serve, t) != 0)) break;
+        if (!t->own.scratch || (p->started > 0 && pthread_create(&t->id, &attributes, serve, t) != 0)) break;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     if (p->started == size) return p;
     tc_close(p);
     return NULL;
@@ -306,7 +317,7 @@ EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launche
 EXPORT i64 tc_run(pool *p, const routine *r, i64 begin, i64 end) {
     i64 start = nanoseconds();
     job j = {r->steps + r->starts[begin], r->steps + r->starts[end], 0};
-    j.base = p->done - j.begin->first;
+    j.base = p->done.value - j.begin->first;
     float_mode before = swap_float_mode(FLUSH_DENORMALS);
     if (j.end->first - j.begin->first > j.end - j.begin) post(p, j); // else no step has work to share
     walk(&p->threads[0], j);
