@@ -104,6 +104,32 @@ func (r Ref) through(view *graph.Node) (Ref, bool) {
 	return r, true // an axis of size 1 has stride 0, so expanding it changes nothing
 }
 
+// orderFor is an order of r's axes in which a reshape needs no copy. Only the axes that it joins
+// must come together; the rest stay as they lie, so an upsampled image is still channels-last.
+func (r Ref) orderFor(from, to tensor.Shape) []int {
+	var runs [][]int
+	var innermost Ref // the least stride of each run
+	taken, given, next := 1, 1, 0
+	for axis, size := range from {
+		if taken == given {
+			runs, innermost.Strides = append(runs, nil), append(innermost.Strides, 0)
+		}
+		for taken *= size; given < taken; next++ {
+			given *= to[next]
+		}
+		last := len(runs) - 1
+		runs[last] = append(runs[last], axis)
+		if stride, least := abs(r.Strides[axis]), &innermost.Strides[last]; stride != 0 && (*least == 0 || stride < *least) {
+			*least = stride
+		}
+	}
+	var order []int
+	for _, run := range innermost.order() {
+		order = append(order, runs[run]...)
+	}
+	return order
+}
+
 func (r Ref) sliced(s graph.Slice, count int) Ref {
 	r.Offset += s.Start * r.Strides[s.Axis]
 	r.Strides = slices.Clone(r.Strides)

@@ -88,8 +88,9 @@ func (l *lowering) lower(n *graph.Node) Ref {
 		return l.assign(n, op)
 	case graph.Reshape, graph.Permute, graph.Expand, graph.Slice:
 		r, ok := l.refs[n.In[0].ID].through(n)
-		if !ok {
-			r, _ = l.dense(n.In[0]).through(n)
+		if x := n.In[0]; !ok {
+			from := l.ref(x)
+			r, _ = l.copyOf(from, l.stored(x, []Ref{from}), from.orderFor(x.Shape, n.Shape)).through(n)
 		}
 		return r
 	case graph.Fn:
