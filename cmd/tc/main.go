@@ -16,12 +16,16 @@ import (
 
 // Each command has a file of its own, with its flags, its example and its Run method.
 type commands struct {
-	Check   checkCommand   `cmd:"" help:"Find a program's errors, and count its parameters."`
-	Plan    planCommand    `cmd:"" help:"Tell a step's peak memory, and what it is made of, before anything runs."`
-	Compile compileCommand `cmd:"" help:"Plan and build a program into a .tcx file."`
-	Run     runCommand     `cmd:"" help:"Train a program."`
-	Doctor  doctorCommand  `cmd:"" help:"Say which compilers, drivers and libraries were found, and how to get the rest."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Check      checkCommand      `cmd:"" help:"Find a program's errors, and count its parameters."`
+	Plan       planCommand       `cmd:"" help:"Tell a step's peak memory, and what it is made of, before anything runs."`
+	Compile    compileCommand    `cmd:"" help:"Plan and build a program into a .tcx file."`
+	Run        runCommand        `cmd:"" help:"Train a program."`
+	Init       initCommand       `cmd:"" help:"Start a project from an example."`
+	Fmt        fmtCommand        `cmd:"" help:"Format programs."`
+	Lsp        lspCommand        `cmd:"" help:"Serve an editor: errors as you type, shapes on hover, definitions and formatting."`
+	Completion completionCommand `cmd:"" help:"Print the script that completes tc's commands in a shell."`
+	Doctor     doctorCommand     `cmd:"" help:"Say which compilers, drivers and libraries were found, and how to get the rest."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
 // Exit codes. A signal gives 128 plus its number, as in a shell.
@@ -50,6 +54,9 @@ func execute(args []string) (err error) {
 	parser := kong.Must(&commands{}, kong.Name("tc"),
 		kong.Description("A compiler for training neural networks, which plans every byte before it runs."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+	if completeLine(parser) {
+		return nil
+	}
 	if len(args) == 0 {
 		args = []string{"--help"}
 	} else if args[0] == "help" {
