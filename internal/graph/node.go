@@ -104,13 +104,20 @@ func Is[T Op](n *Node) bool {
 	return ok
 }
 
-// Nodes lists all that the graph computes, in the program's order.
+// Nodes lists all that the graph computes, in the program's order. The list is not to be changed.
 func (g *Graph) Nodes() []*Node {
+	if roots := g.roots(); !slices.Equal(roots, g.listedRoots) {
+		return Ancestors(roots...)
+	}
+	return g.listed
+}
+
+func (g *Graph) roots() []*Node {
 	roots := slices.Clone(g.Assigns)
 	for _, r := range g.Results {
 		roots = append(roots, r.Node)
 	}
-	return Ancestors(roots...)
+	return roots
 }
 
 // Ancestors lists the roots and all that they depend on, in the program's order.

@@ -105,6 +105,9 @@ type Graph struct {
 
 	// Merged lists values that were written many times and are computed once.
 	Merged []Merge
+
+	// A pass's result keeps its Nodes for the next passes.
+	listed, listedRoots []*Node
 }
 
 // A Merge counts how often one value was written.

@@ -77,5 +77,6 @@ func (r *Rewriter) Graph(g *Graph) *Graph {
 	for i, n := range out.Assigns {
 		out.Assigns[i] = r.Get(n)
 	}
+	out.listed, out.listedRoots = out.Nodes(), out.roots()
 	return out
 }

@@ -148,13 +148,16 @@ func (f *fusion) repeat(g *group, readers []*group) {
 // can join the kernel that makes its gradient.
 func (f *fusion) hoistUpdates() {
 	for _, g := range f.groups {
+		if g.heavy != nil || g.ops[len(g.ops)-1].Stage != graph.Update {
+			continue
+		}
 		hoists := g.axes.points() == 1 || !slices.ContainsFunc(f.outputs(g), isTemporary)
 		for _, op := range g.ops {
 			hoists = hoists || largeOperands(op) > 0 && slices.ContainsFunc(op.In, func(r lower.Ref) bool {
 				return r.Value != nil && r.Value.Def != nil && f.of[r.Value.Def.ID] != g && isLarge(r, op)
 			})
 		}
-		if hoists && g.heavy == nil && g.ops[len(g.ops)-1].Stage == graph.Update {
+		if hoists {
 			place := -1
 			f.predecessors(g, func(p *group) { place = max(place, p.place) })
 			g.place = place
@@ -167,19 +170,20 @@ func isTemporary(v *lower.Value) bool { return v.Home.Kind == kernel.Temporary }
 // joinElementwise pulls elementwise kernels into those that feed them, before epilogues are chosen:
 // an activation that is computed again and its gradient then share one pass.
 func (f *fusion) joinElementwise() {
-	plain := func(g *group) bool { return g.heavy == nil && !g.axes.reduces() }
 	for _, g := range f.groups {
-		if plain(g) {
-			f.grow(g, func(reader *group) bool { return plain(reader) && f.hoist(g, reader) })
+		if isElementwise(g) {
+			f.grow(g, func(reader *group) bool { return isElementwise(reader) && f.hoist(g, reader) })
 		}
 	}
 }
+
+func isElementwise(g *group) bool { return g.heavy == nil && !g.axes.reduces() }
 
 func (f *fusion) addEpilogues() {
 	for _, g := range f.groups {
 		if g.heavy != nil && g.heavy.Kind == lower.Product {
 			f.grow(g, func(reader *group) bool {
-				return f.hoist(g, reader) || reader.heavies <= g.heavies+1 && f.sink(g, reader)
+				return isElementwise(reader) && (f.hoist(g, reader) || reader.heavies <= g.heavies+1 && f.sink(g, reader))
 			})
 		}
 	}

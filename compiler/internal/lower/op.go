@@ -17,6 +17,8 @@ type Value struct {
 	Readers []*Op
 	Next    *Op // the operation that overwrites it
 	Number  int // of its buffer, from 1, once it has one
+
+	elements int // remembered, because fusion asks often
 }
 
 // A Ref maps the points of some axes to the elements of a value, or of a generator: a constant, a
@@ -89,7 +91,12 @@ func (op *Op) Points() int {
 }
 
 // Elements is the length of the value.
-func (v *Value) Elements() int { return v.Shape.Elements() }
+func (v *Value) Elements() int {
+	if v.elements == 0 {
+		v.elements = v.Shape.Elements()
+	}
+	return v.elements
+}
 
 // refs visits the operands and the destination of a loop.
 func (op *Op) refs(visit func(*Ref)) {
