@@ -227,6 +227,82 @@ model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
     }
 }
 
+# What pretrained models are made of.
+
+# A Linear plus a product of two thin matrices, which starts at zero. The names are PEFT's. With rank 0 it is a plain layer.
+model LoRALinear(in_features: int, out_features: int, rank: int = 8, alpha = rank, bias = true, dropout = 0, fan_in_fan_out = false) {
+    param weight = uniform([in_features, out_features] if fan_in_fan_out else [out_features, in_features], in_features)
+    if bias {
+        param bias = uniform([out_features], in_features)
+    } else {
+        bias = none
+    }
+    if checked(rank) > 0 {
+        lora_A = Linear(in_features, rank, bias = false)
+        lora_B = Linear(rank, out_features, bias = false, std = 0)
+    }
+
+    fn forward(x) {
+        y = linear(x, weight.T if fan_in_fan_out else weight, bias)
+        return y if rank == 0 else y + lora_B(lora_A(x.dropout(dropout)) * (alpha / rank))
+    }
+}
+
+# Attention for one token at a time, to the keys and values that earlier calls have left at the positions before it.
+model KVCache(heads: int, length: int, head_dim: int, batch: int = 1) {
+    state keys = zeros(as_list([batch, heads, length, head_dim]))
+    state values = zeros_like(keys)
+
+    fn forward(q: f32[batch, _, 1, head_dim], k: f32[batch, heads, 1, head_dim], v: f32[batch, heads, 1, head_dim], position) {
+        slots = arange(length)
+        # Looking the position up stops the run once the cache is full.
+        position = slots[reshape(position, 1)]
+        set keys = where((slots == position)[:, none], k, keys)
+        set values = where((slots == position)[:, none], v, values)
+        return attention(q, keys, values, mask = (slots <= position)[none, none, none])
+    }
+}
+
+# ResNet-18's and ResNet-34's residual block, as in torchvision and timm.
+model BasicBlock(in_channels: int, out_channels: int, stride: int = 1) {
+    conv1 = Conv2d(in_channels, out_channels, 3, stride, padding = 1, bias = false)
+    bn1 = BatchNorm2d(out_channels)
+    conv2 = Conv2d(out_channels, out_channels, 3, padding = 1, bias = false)
+    bn2 = BatchNorm2d(out_channels)
+    downsample = none
+    if stride != 1 or in_channels != out_channels {
+        downsample = Sequential([Conv2d(in_channels, out_channels, 1, stride, bias = false), BatchNorm2d(out_channels)])
+    }
+
+    fn forward(x) {
+        y = bn2(conv2(relu(bn1(conv1(x)))))
+        return relu(y + (x if downsample == none else downsample(x)))
+    }
+}
+
+# Rotary positions. Feature i turns with feature i + D / 2, which is the layout of Hugging Face's weights.
+fn rotary(x: f32[..., T, D], positions = arange(T), theta = 10_000) {
+    assert(D % 2 == 0, "rotary turns features in pairs, but there are " + str(D))
+    assert(positions.shape[-1:] == [T], "rotary needs a position for each of " + str(T) + " tokens, not " + str(positions))
+    angles = positions[..., none] * tensor([theta ** (-i / D) for i in range(0, D, 2)])
+    a, b = chunk(x, 2, dim = -1)
+    return cat([a * cos(angles) - b * sin(angles), b * cos(angles) + a * sin(angles)], dim = -1)
+}
+
+# An index along the last axis, drawn from the top_k likeliest. At temperature 0 it is the likeliest.
+fn sample(logits, temperature: float = 1, top_k: int = none) {
+    assert(temperature >= 0, "sample: `temperature` cannot be negative")
+    assert(top_k == none or top_k > 0, "sample: `top_k` must be above 0, or none to draw from all")
+    if temperature == 0 {
+        return argmax(logits, dim = -1)
+    }
+    if top_k == none or top_k >= logits.shape[-1] {
+        return categorical(logits / temperature)
+    }
+    likeliest, indices = topk(logits, top_k)
+    return gather(indices, -1, categorical(likeliest / temperature)[..., none])[..., 0]
+}
+
 # What the layers share.
 
 fn uniform(shape, fan_in) {

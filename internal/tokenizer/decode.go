@@ -8,17 +8,19 @@ import (
 
 const replacement = string(utf8.RuneError)
 
-// Decode returns the text of the tokens, special ones included. An id without a token, and bytes
-// that are not UTF-8, become U+FFFD.
+// Decode returns the text of the tokens, special ones included. A negative id is padding, and has
+// no text. Any other id without a token, and bytes that are not UTF-8, become U+FFFD.
 func (t *Tokenizer) Decode(ids []int32) string {
 	return string(toValid(t.appendText(nil, ids)))
 }
 
 func (t *Tokenizer) appendText(text []byte, ids []int32) []byte {
 	for _, id := range ids {
-		if id < 0 || int(id) >= len(t.text) || t.text[id] == "" {
+		switch {
+		case id < 0:
+		case int(id) >= len(t.text) || t.text[id] == "":
 			text = append(text, replacement...)
-		} else {
+		default:
 			text = append(text, t.text[id]...)
 		}
 	}

@@ -55,6 +55,7 @@ func TestEncodeMatchesTheReference(t *testing.T) {
 func TestPublishedTokenizers(t *testing.T) {
 	for model, want := range map[string][2]string{
 		"gpt2":                  {"76d1654a7608766b", "887a6e687dd672d5"},
+		"distilgpt2":            {"76d1654a7608766b", "887a6e687dd672d5"},
 		"SmolLM2-135M-Instruct": {"7da5971b4855b258", "4bec71e9eff3f0f2"},
 	} {
 		t.Run(model, func(t *testing.T) {
@@ -119,12 +120,12 @@ func TestDecoderWritesWholeCharacters(t *testing.T) {
 	for _, step := range []struct {
 		ids  []int32
 		want string
-	}{{[]int32{'a', 0xe8}, "a"}, {[]int32{0xaa}, "a"}, {[]int32{0x9e, 0xff, 256, -1, 0xc3}, "a語\ufffd\ufffd\ufffd"}} {
+	}{{[]int32{'a', 0xe8}, "a"}, {[]int32{0xaa}, "a"}, {[]int32{0x9e, 0xff, 256, -1, 0xc3}, "a語\ufffd\ufffd"}} {
 		if must(0, d.Write(step.ids)); out.String() != step.want {
 			t.Errorf("got %q, want %q", out.String(), step.want)
 		}
 	}
-	if must(0, d.Flush()); strings.Count(out.String(), "\ufffd") != 4 {
+	if must(0, d.Flush()); strings.Count(out.String(), "\ufffd") != 3 {
 		t.Errorf("after the flush: %q", out.String())
 	}
 }

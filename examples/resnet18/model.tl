@@ -1,0 +1,72 @@
+# ResNet-18, pretrained on ImageNet, with a new head for your own classes. It needs the model (47 MB):
+#
+#   hf download timm/resnet18.a1_in1k model.safetensors --local-dir resnet18.a1_in1k
+#
+# `hf` comes with `pip install huggingface_hub`. Save your images, in a shuffled order, with NumPy:
+#
+#   np.savez("images.npz", x=pixels, y=labels)    # uint8 [N, 224, 224, 3] in RGB, and ints [N] from 0
+import nn
+import optim
+import data
+
+const model = "resnet18.a1_in1k"    # the model's folder
+const images = "images.npz"
+const holdout = 0.1
+const size = 224
+const classes = 10
+const new_head = true               # false keeps ImageNet's, which has 1000 classes
+const head_only = false             # true leaves the rest as it is, and its running statistics too
+const lr = 3e-3 if head_only else 3e-4
+const steps = 200
+const batch = 32
+
+const depths = [2, 2, 2, 2]         # ResNet-34 has [3, 4, 6, 3]
+const widths = [64, 128, 256, 512]
+
+fn stage(i) {
+    first = nn.BasicBlock(64, widths[0]) if i == 0 else nn.BasicBlock(widths[i - 1], widths[i], stride = 2)
+    return nn.Sequential([first] + [nn.BasicBlock(widths[i], widths[i]) for block in range(1, depths[i])])
+}
+
+model ResNet {
+    conv1 = nn.Conv2d(3, 64, 7, stride = 2, padding = 3, bias = false)
+    bn1 = nn.BatchNorm2d(64)
+    layer1, layer2, layer3, layer4 = [stage(i) for i in range(4)]
+    fc = nn.Linear(widths[-1], classes)
+
+    fn features(x) {
+        x = max_pool2d(relu(bn1(conv1(x))), 3, stride = 2, padding = 1)
+        return mean(layer4(layer3(layer2(layer1(x)))), dim = [2, 3])
+    }
+
+    fn forward(pixels: u8[B, _, _, 3]) -> f32[B, classes] {
+        # ImageNet's means and deviations, which the model was trained with.
+        x = permute((pixels / 255 - tensor([0.485, 0.456, 0.406])) / tensor([0.229, 0.224, 0.225]), 0, 3, 1, 2)
+        if head_only {
+            eval_mode {
+                return fc(features(x))
+            }
+        }
+        return fc(features(x))
+    }
+}
+
+net = ResNet()
+load(net, model, fresh = ["fc.*"] if new_head else [])
+
+opt = optim.AdamW(net.fc if head_only else net, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))
+rows = data.arrays(images, holdout = holdout)
+
+train fit(data = rows.train, steps = steps) {
+    input x: u8[batch, size, size, 3]
+    input y: i32[batch]
+    minimize(cross_entropy(net(x), y), opt)
+}
+
+eval held_out(data = rows.holdout, every = 50) {
+    input x: u8[batch, size, size, 3]
+    input y: i32[batch]
+    logits = net(x)
+    report(loss = cross_entropy(logits, y), accuracy = mean(argmax(logits, dim = -1) == y))
+    output(logits = logits)
+}

@@ -1,0 +1,94 @@
+"""Compares every logit of the examples with PyTorch's: as published, then trained and loaded back as docs/pretrained.md shows."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import timm
+import tokenizers
+import torch
+import transformers
+from record import HERE, PROMPT, normalized, pixels
+from safetensors.torch import load_file, save_file
+
+ROOT = HERE.parent.parent
+TOLERANCE = 1e-3
+
+
+def documented() -> dict[str, Any]:
+    """The names that the manual's Python defines."""
+    names: dict[str, Any] = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "pretrained.md").read_text(encoding="utf-8"), re.DOTALL):
+        exec(block, names)  # noqa: S102
+    return names
+
+
+class Trial:
+    """One model's folder, and its example in a scratch folder."""
+
+    def __init__(self, tc: str, folder: Path, work: Path) -> None:
+        references = json.loads((HERE / "references.json").read_text(encoding="utf-8"))
+        reference = next(each for each in references if each["folder"] == folder.name)
+        self.tc, self.folder, self.work, self.out = tc, folder, work, work / "run"
+        self.example, self.consts = reference["example"], reference["consts"] | {"model": folder}
+        self.source = (ROOT / "examples" / self.example / "model.tl").read_text(encoding="utf-8")
+        self.passed = True
+
+    def run(self, block: str, *flags: str, **consts: Any) -> torch.Tensor:
+        (self.work / "model.tl").write_text(self.source, encoding="utf-8")
+        settings = [f"--set={name}={value}" for name, value in (self.consts | consts).items()]
+        subprocess.run([self.tc, "run", "--out", self.out, "--overwrite", *settings, *flags], cwd=self.work, check=True, stdout=subprocess.DEVNULL)
+        return load_file(self.out / f"{block}.safetensors")["logits"]
+
+    def compare(self, what: str, got: torch.Tensor, want: torch.Tensor, untrained: torch.Tensor | None = None) -> None:
+        difference = (got - want).abs().max().item()
+        self.passed &= difference < TOLERANCE
+        print(f"{self.folder.name}, {what}: the largest difference in {got.numel():,} logits is {difference:.1e}", flush=True)
+        if untrained is not None and (got - untrained).abs().max() < 100 * TOLERANCE:
+            sys.exit("training changed too little for that to show anything")
+
+    def language_model(self, rank: int) -> None:
+        self.source += "eval prompted { output(logits = net(start[none])) }\n"
+        (self.work / "input.txt").write_text("It was the best of times. " * 100, encoding="utf-8")
+        ids = torch.tensor([tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).encode(PROMPT, add_special_tokens=False).ids])
+        published = transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)(ids).logits
+        self.compare("as published", self.run("prompted", "--only", "prompted"), published)
+        got = self.run("prompted", rank=rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-4)
+        self.compare(f"trained at rank {rank}, merged", got, documented()["merged"](self.folder, self.out)(ids).logits, published)
+        if rank:
+            self.compare(f"trained at rank {rank}, in peft", got, documented()["adapted"](self.folder, self.out, rank)(ids).logits, published)
+
+    def resnet(self) -> None:
+        images = pixels(224)
+        save_file({"x": images.repeat(2, 1, 1, 1), "y": torch.tensor([0, 1, 0, 1])}, self.work / "images.safetensors")
+        self.consts |= {"images": "images.safetensors", "holdout": 0.5, "batch": 2}
+        model = timm.create_model("resnet18").eval()
+        model.load_state_dict(load_file(self.folder / "model.safetensors"))
+        self.compare("as published", self.run("held_out", "--only", "held_out"), model(normalized(images)))
+        got = self.run("held_out", steps=2, new_head="true", classes=10)
+        self.compare("trained with a new head", got, documented()["classifier"](self.out)(normalized(images)))
+
+
+@torch.no_grad()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path, help="model folders, named as in references.json")
+    parser.add_argument("--tc", default="tc", help="the binary, on PATH or by its absolute path")
+    parser.add_argument("--rank", type=int, default=8, help="of LoRA; 0 trains the whole model")
+    options = parser.parse_args()
+    passed = True
+    for folder in options.folders:
+        with tempfile.TemporaryDirectory() as work:
+            trial = Trial(options.tc, folder.resolve(), Path(work))
+            trial.resnet() if trial.example == "resnet18" else trial.language_model(options.rank)
+            passed &= trial.passed
+    sys.exit(0 if passed else f"a difference is not below {TOLERANCE}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+package tests
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"tc/internal/safetensors"
+	"tc/internal/tensor"
+)
+
+// A pretrainedModel is a folder, and what pretrained/record.py saw transformers or timm compute from it.
+type pretrainedModel struct {
+	Folder, Example string
+	Consts          map[string]string
+	Shape           tensor.Shape
+	Stride          int
+	Logits          []float64 // one in Stride
+	Tokens          []int32   // the prompt and its greedy continuation
+	Text            string
+}
+
+func (m pretrainedModel) tiny() bool { return strings.HasPrefix(m.Folder, "tiny-") }
+
+func eachPretrainedModel(t *testing.T, test func(*testing.T, pretrainedModel)) {
+	t.Parallel()
+	var models []pretrainedModel
+	if err := json.Unmarshal(read(t, "pretrained", "references.json"), &models); err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range models {
+		t.Run(m.Folder, func(t *testing.T) {
+			t.Parallel()
+			test(t, m)
+		})
+	}
+}
+
+// flags point the model's example at its folder. A published one is looked for in TC_MODELS.
+func (m pretrainedModel) flags(t *testing.T) []string {
+	t.Helper()
+	folder := filepath.Join("pretrained", m.Folder)
+	if !m.tiny() {
+		folder = filepath.Join(os.Getenv("TC_MODELS"), m.Folder)
+		if _, err := os.Stat(folder); err != nil {
+			t.Skip("it is not in TC_MODELS")
+		}
+	}
+	flags := []string{"--target", "cpu", "--set", "model=" + folder}
+	if m.Example == "resnet18" {
+		flags = append(flags, "--set", "images="+ringImages(t, m.Consts["size"]), "--set", "holdout=0.5", "--set", "batch=2")
+	}
+	for name, value := range m.Consts {
+		flags = append(flags, "--set", name+"="+value)
+	}
+	return flags
+}
+
+// ringImages writes record.py's two images twice: to train on, and to hold out.
+func ringImages(t *testing.T, side string) string {
+	t.Helper()
+	var size int
+	if err := json.Unmarshal([]byte(side), &size); err != nil {
+		t.Fatal(err)
+	}
+	pixels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4, size, size, 3}})
+	for i := range pixels.Data {
+		n, y, x, c := i/3/size/size%2, i/3/size%size, i/3%size, i%3
+		pixels.Data[i] = byte((x*x+(n+1)*y*y)/40 + 70*c)
+	}
+	labels := tensor.Tensor{Type: tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4}}, Data: []byte{0, 1, 0, 1}}
+	var file bytes.Buffer
+	if err := safetensors.Write(&file, []safetensors.Item{safetensors.InMemory("x", pixels), safetensors.InMemory("y", labels)}, nil); err != nil {
+		t.Fatal(err)
+	}
+	return write(t, filepath.Join(t.TempDir(), "images.safetensors"), file.String())
+}
+
+func TestPretrainedLogits(t *testing.T) {
+	eachPretrainedModel(t, func(t *testing.T, m pretrainedModel) {
+		file, block, out := example(m.Example), "held_out", t.TempDir()
+		if m.Tokens != nil {
+			block = "prompted"
+			file = write(t, filepath.Join(t.TempDir(), "model.tl"), string(read(t, file))+"eval prompted { output(logits = net(start[none])) }\n")
+		}
+		tc(t, append([]string{"run", file, "--only", block, "--out", out}, m.flags(t)...)...)
+		got := readTensors(t, out, block+".safetensors")["logits"]
+		if !slices.Equal(got.Shape, m.Shape) {
+			t.Fatalf("the logits are %v, want %v", got.Shape, m.Shape)
+		}
+		worst := 0.0
+		for i, want := range m.Logits {
+			worst = max(worst, math.Abs(got.At(i*m.Stride)-want))
+		}
+		if t.Logf("the largest difference is %.1e", worst); !(worst < 1e-3) {
+			t.Fail()
+		}
+	})
+}
+
+func TestPretrainedGreedyText(t *testing.T) {
+	eachPretrainedModel(t, func(t *testing.T, m pretrainedModel) {
+		if m.Tokens == nil {
+			return
+		}
+		out := t.TempDir()
+		var progress bytes.Buffer
+		run := command(append([]string{"run", example(m.Example), "--only", "sample", "--out", out}, m.flags(t)...)...)
+		run.Stderr = &progress
+		text, err := run.Output()
+		if err != nil {
+			t.Fatalf("%v\n%s", err, &progress)
+		}
+		if got := tensor.As[int32](readTensors(t, out, "sample.safetensors")["tokens"].Data); !slices.Equal(got, m.Tokens) {
+			t.Errorf("the tokens are\n%v, want\n%v", got, m.Tokens)
+		}
+		want := m.Text
+		if m.tiny() { // which goes on with bytes that are not UTF-8
+			want = m.Consts["prompt"]
+		}
+		if !strings.HasPrefix(string(text), want) {
+			t.Errorf("the text is %q, want %q", text, want)
+		}
+	})
+}
+
+// Fine-tuning lowers the held-out loss, and changes the chosen tensors alone.
+func TestPretrainedFineTuning(t *testing.T) {
+	eachPretrainedModel(t, func(t *testing.T, m pretrainedModel) {
+		if !m.tiny() {
+			t.Skip("it is too slow")
+		}
+		flags, trained := m.flags(t), ".lora_"
+		if m.Tokens == nil {
+			flags, trained = append(flags, settings("new_head=true head_only=true classes=2")...), "net.fc."
+		} else {
+			text := write(t, filepath.Join(t.TempDir(), "input.txt"), strings.Repeat("One day, one day. ", 100))
+			flags = append(flags, "--set", "text="+text, "--set", "holdout=0.1", "--set", "tokens=1")
+		}
+		train := func(steps string) (loss float64, weights map[string]tensor.Tensor) {
+			out := t.TempDir()
+			tc(t, slices.Concat([]string{"run", example(m.Example), "--steps", steps, "--out", out}, flags, settings("lr=0.01"))...)
+			for line := range bytes.Lines(read(t, out, "metrics.jsonl")) {
+				var row struct {
+					Block  string
+					Values struct{ Loss float64 }
+				}
+				if json.Unmarshal(line, &row) == nil && row.Block == "held_out" {
+					loss = row.Values.Loss
+				}
+			}
+			return loss, readTensors(t, out, "weights.safetensors")
+		}
+		first, before := train("0")
+		last, after := train("40")
+		if !(last > 0 && last < 0.98*first) {
+			t.Errorf("the held-out loss goes from %g to %g", first, last)
+		}
+		for name := range before {
+			changed := !bytes.Equal(before[name].Data, after[name].Data)
+			if strings.HasPrefix(name, "net.") && changed != strings.Contains(name, trained) {
+				t.Errorf("%s: changed is %v", name, changed)
+			}
+		}
+	})
+}
+
+// The examples' own sizes are those of the published models. Planning needs a tokenizer, and no weights.
+func TestPretrainedExamplesPlan(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]int{"gpt2": 124_439_808 + 294_912, "llama": 134_515_008 + 460_800, "resnet18": 11_181_642} {
+		if p := planOf(t, example(name), "--set", "model=pretrained/tiny-gpt2"); p.ByKind["parameters"] != 4*want {
+			t.Errorf("%s has %d parameters, want %d", name, p.ByKind["parameters"]/4, want)
+		}
+	}
+	if p := planOf(t, example("gpt2"), "--set", "model=pretrained/tiny-gpt2", "--budget", "600MiB"); p.Arena > 600*mib {
+		t.Errorf("LoRA on GPT-2 takes %d bytes", p.Arena)
+	}
+}
