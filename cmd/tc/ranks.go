@@ -14,6 +14,7 @@ import (
 	"tc/internal/device"
 	"tc/internal/diag"
 	"tc/internal/graph"
+	"tc/internal/launch"
 	"tc/internal/mpi"
 	"tc/internal/train"
 )
@@ -148,6 +149,17 @@ func (j *job) agree(program *graph.Program) error {
 		facts["--set "+name] = value
 	}
 	return j.world.Agree(facts)
+}
+
+// buildOnce has the first rank of each machine fill the cache of kernels, while the others wait.
+func (j *job) buildOnce(launches *launch.Program) {
+	if j.world == nil {
+		return
+	}
+	if place := j.world.Place(); place.LocalRank == 0 && place.Locals > 1 && j.planning.archive.Objects == nil {
+		_, _ = j.planning.backend.build(launches) // every rank meets a failure again as it opens its device
+	}
+	j.world.Barrier()
 }
 
 func given[T any](flag *T) string {

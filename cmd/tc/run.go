@@ -147,6 +147,7 @@ func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Devic
 	// Only the launch list is needed from here on, and what made it should not be resident beside the arena.
 	*plan = build.Plan{Launch: plan.Launch, Arena: plan.Arena, Unbudgeted: plan.Unbudgeted, Recompute: plan.Recompute}
 	debug.FreeOSMemory()
+	j.buildOnce(plan.Launch)
 	return j.planning.backend.open(program, plan.Launch, j.planning.archive.Objects, j.deviceFlags)
 }
 

@@ -134,6 +134,9 @@ func orNone(fact string) string {
 	return fact
 }
 
+// Barrier sleeps until every rank has called it.
+func (w *World) Barrier() { w.c.Barrier() }
+
 // Leave waits for every rank to leave.
 func (w *World) Leave() { w.c.Leave() }
 

@@ -21,6 +21,7 @@ var shimSource []byte
 // A shim is shim.c, loaded.
 type shim struct {
 	Join      func(rank, size *int32)                         `c:"tc_join"`
+	Barrier   func()                                          `c:"tc_barrier"`
 	Leave     func()                                          `c:"tc_leave"`
 	Fail      func(word *uint64, milliseconds int32) int32    `c:"tc_fail"`
 	Abort     func(code int32)                                `c:"tc_abort"`

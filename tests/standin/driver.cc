@@ -19,7 +19,15 @@
 namespace standin {
 namespace {
 
-using Graph = std::vector<std::shared_ptr<Work>>;
+struct Stream;
+
+// A Node is captured work, an event's recording, or a wait for the recording with a number.
+struct Node {
+    std::shared_ptr<Work> work;
+    Stream* branch;  // null on the stream that began the capture
+    int waits_for = -1;
+};
+using Graph = std::vector<Node>;
 
 // A Mark is one recording of an event.
 struct Mark {
@@ -30,6 +38,8 @@ struct Mark {
 struct Event {
     bool timed;
     std::shared_ptr<Mark> last;
+    std::weak_ptr<Graph> capture = {};  // of its last recording, which is that node
+    int node = 0;
 };
 
 struct Task {
@@ -39,8 +49,10 @@ struct Task {
 
 struct Stream {
     std::deque<Task> tasks;
-    std::unique_ptr<Graph> capture;
-    bool invalidated = false;
+    std::shared_ptr<Graph> capture;
+    bool invalidated = false, forked = false;
+
+    void add(std::shared_ptr<Work> work, int waits_for = -1) { capture->push_back({work, forked ? this : nullptr, waits_for}); }
 };
 
 struct Function {
@@ -65,6 +77,7 @@ struct Call : Work {
 constexpr size_t context_bytes = 300 << 20, page = 4096;
 std::recursive_mutex device;
 bool initialized;
+int retained;
 int sticky;  // a kernel's fault spoils the context
 char primary;
 thread_local int pushed, capturing;
@@ -159,6 +172,7 @@ int refuse(int result, const char* format, ...) {
 }
 
 bool context_is_current() { return pushed > 0; }
+int current_device() { return retained; }
 
 bool on_device(const void* at, size_t bytes) {
     std::lock_guard lock(device);
@@ -177,7 +191,7 @@ int enqueue(void* handle, Work* taken) {
     Stream* stream = find(handle);
     REQUIRE(stream, invalid_handle);
     if (stream->invalidated) return capture_invalidated;
-    stream->capture ? stream->capture->push_back(work) : stream->tasks.push_back({work, {}, {}});
+    stream->capture ? stream->add(work) : stream->tasks.push_back({work, {}, {}});
     return success;
 }
 
@@ -213,7 +227,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int ordinal) {
     return *value = attribute == 75 ? arch() / 10 : arch() % 10, success;
 }
 
-int cuDevicePrimaryCtxRetain(void** context, int ordinal) { REQUIRE_DEVICE(ordinal); return record("context", ordinal), *context = &primary, success; }
+int cuDevicePrimaryCtxRetain(void** context, int ordinal) { REQUIRE_DEVICE(ordinal); return record("context", retained = ordinal), *context = &primary, success; }
 int cuCtxPushCurrent_v2(void* context) { REQUIRE(context == &primary, invalid_context); return pushed++, success; }
 int cuCtxPopCurrent_v2(void** context) { REQUIRE(pushed > 0, invalid_context); return pushed--, *context = &primary, success; }
 
@@ -299,14 +313,23 @@ int cuEventDestroy_v2(Event* event) { ENTER; return delete event, success; }
 int cuEventSynchronize(Event* event) { ENTER_OUTSIDE_CAPTURE; return run_until([=] { return !event->last || event->last->reached; }); }
 
 int cuEventRecord(Event* event, Stream* stream) {
-    ENTER_OUTSIDE_CAPTURE;
+    ENTER;
     REQUIRE(find(stream), invalid_handle);
+    event->capture = stream->capture;
+    if (stream->capture) return event->node = stream->capture->size(), event->last = nullptr, stream->add({}), success;
+    if (int result = forbid_capture(__func__)) return result;
     return stream->tasks.push_back({{}, {}, event->last = std::make_shared<Mark>()}), success;
 }
 
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
-    ENTER_OUTSIDE_CAPTURE;
+    ENTER;
     REQUIRE(find(stream) && flags == 0, invalid_handle);
+    if (auto capture = event->capture.lock()) {  // a stream that waits for a captured event joins the capture
+        REQUIRE(!stream->capture || stream->capture == capture, capture_isolation);
+        stream->forked |= !stream->capture, stream->capture = capture;
+        return stream->add({}, event->node), success;
+    }
+    if (int result = forbid_capture(__func__)) return result;
     return stream->tasks.push_back({{}, event->last, {}}), success;
 }
 
@@ -320,15 +343,26 @@ int cuEventElapsedTime_v2(float* milliseconds, Event* start, Event* end) { retur
 int cuStreamBeginCapture_v2(Stream* stream, int mode) {
     ENTER;
     REQUIRE(find(stream) && !stream->capture && mode >= 0 && mode <= 2, illegal_state);
-    return stream->capture = std::make_unique<Graph>(), capturing++, success;
+    return stream->capture = std::make_shared<Graph>(), capturing++, success;
 }
 
 int cuStreamEndCapture(Stream* stream, Graph** graph) {
     ENTER;
-    REQUIRE(find(stream) && stream->capture && capturing, illegal_state);
+    REQUIRE(find(stream) && stream->capture && !stream->forked && capturing, illegal_state);
     capturing--;
-    if (stream->invalidated) return stream->capture.reset(), stream->invalidated = false, *graph = nullptr, capture_invalidated;
-    return *graph = stream->capture.release(), success;
+    const auto nodes = stream->capture;
+    int result = stream->invalidated ? capture_invalidated : success;
+    for (Stream& other : streams) {
+        if (other.capture != nodes) continue;
+        bool joined = true;
+        for (int i = 0, last = -1; i < int(nodes->size()); i++) {
+            if ((*nodes)[i].branch == &other) last = i, joined = false;
+            joined |= !(*nodes)[i].branch && (*nodes)[i].waits_for == last;
+        }
+        if (!joined && !result) result = refuse(capture_unjoined, "a stream that joined a capture was not waited for");
+        other.capture.reset(), other.invalidated = other.forked = false;
+    }
+    return *graph = result ? nullptr : new Graph(*nodes), result;
 }
 
 int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, Word flags) { ENTER; REQUIRE(graph && !flags, invalid_value); return *executable = new Graph(*graph), success; }
@@ -338,7 +372,11 @@ int cuGraphExecDestroy(Graph* graph) { ENTER; return delete graph, success; }
 int cuGraphLaunch(Graph* graph, Stream* stream) {
     ENTER_OUTSIDE_CAPTURE;
     REQUIRE(graph && find(stream), invalid_value);
-    for (const auto& work : *graph) stream->tasks.push_back({work, {}, {}});
+    std::vector<std::shared_ptr<Mark>> marks;
+    for (const Node& node : *graph) {
+        marks.push_back(node.work ? nullptr : std::make_shared<Mark>());
+        (node.branch ? node.branch : stream)->tasks.push_back({node.work, node.waits_for < 0 ? nullptr : marks[node.waits_for], marks.back()});
+    }
     return record("graph_launch", graph->size()), success;
 }
 

@@ -29,6 +29,8 @@ enum Result {
     launch_failed = 719,
     capture_unsupported = 900,
     capture_invalidated = 901,
+    capture_unjoined = 904,
+    capture_isolation = 905,
 };
 
 inline long long setting(const char* name, long long otherwise) {
@@ -72,6 +74,7 @@ struct Launch {
 // Says on standard error why a call is refused, and returns `result`.
 int refuse(int result, const char* format, ...) __attribute__((format(printf, 2, 3)));
 bool context_is_current();
+int current_device();
 // Reports whether the bytes lie within one allocation, or else within its guards.
 bool on_device(const void* at, size_t bytes);
 bool near_device(uintptr_t at);

@@ -36,10 +36,14 @@ static void await(MPI_Request *request) {
     while (!ended(request)) sched_yield();
 }
 
-void tc_leave(void) {
+void tc_barrier(void) {
     MPI_Request request;
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
-    await(&request);
+    while (!ended(&request)) usleep(500);
+}
+
+void tc_leave(void) {
+    tc_barrier();
     MPI_Finalize();
 }
 
