@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"strings"
 
 	"github.com/ebitengine/purego"
 
@@ -36,15 +37,30 @@ type shim struct {
 	Await         func(slot int32)                                    `c:"tc_await"`
 }
 
-// Compiler is the path of $MPICC, or else of mpicc.
+// Compiler is the path of $MPICC, or else of the mpicc that belongs with the launcher, or else of
+// the one on the PATH.
 func Compiler() (string, error) {
-	name := cmp.Or(os.Getenv("MPICC"), "mpicc")
+	name := cmp.Or(os.Getenv("MPICC"), besideLauncher(), "mpicc")
 	path, err := exec.LookPath(name)
 	if err != nil {
 		return "", fmt.Errorf("several ranks need MPI's C compiler, and %s was not found\n"+
 			"get it with `apt install libopenmpi-dev`, load your cluster's MPI module, or set MPICC", name)
 	}
 	return path, nil
+}
+
+// besideLauncher may find none. Debian keeps several MPIs in one folder, under longer names.
+func besideLauncher() string {
+	parent, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid()))
+	kind, known := map[string]string{
+		"orterun": "openmpi", "orted": "openmpi", "prterun": "openmpi", "prted": "openmpi", "hydra_pmi_proxy": "mpich",
+	}[filepath.Base(parent)]
+	for _, name := range []string{"mpicc." + kind, "mpicc"} {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(parent), name)); known && err == nil {
+			return path
+		}
+	}
+	return ""
 }
 
 // load builds the shim, or finds it in the cache, and loads it and with it MPI.
@@ -56,12 +72,18 @@ func (s *shim) load(compiler string) error {
 	defer os.RemoveAll(dir)
 	source, object := filepath.Join(dir, "shim.c"), filepath.Join(dir, "shim.so")
 	flags, _ := exec.Command(compiler, "-show").Output() // they name the installation, where it can tell
+	options := []string{"-O2", "-shared", "-fPIC"}
+	for flag := range strings.FieldsSeq(string(flags)) {
+		if folder, ok := strings.CutPrefix(flag, "-L"); ok { // not every mpicc tells the loader too
+			options = append(options, "-Wl,-rpath,"+folder)
+		}
+	}
 	installed, _ := filepath.EvalSymlinks(compiler)
-	code, err := cache.Open().Get(cache.KeyOf(installed, string(flags), string(shimSource)), func() ([]byte, error) {
+	code, err := cache.Open().Get(cache.KeyOf(installed, string(flags), fmt.Sprint(options), string(shimSource)), func() ([]byte, error) {
 		if err := os.WriteFile(source, shimSource, 0o600); err != nil {
 			return nil, err
 		}
-		if output, err := exec.Command(compiler, "-O2", "-shared", "-fPIC", "-o", object, source).CombinedOutput(); err != nil {
+		if output, err := exec.Command(compiler, append(options, "-o", object, source)...).CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("%s failed (%w); are MPI's headers installed (`apt install libopenmpi-dev`)?\n%s", compiler, err, output)
 		}
 		return os.ReadFile(object)
