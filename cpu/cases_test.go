@@ -2,6 +2,7 @@ package cpu_test
 
 import (
 	"math"
+	"slices"
 
 	"tc/internal/devicetest"
 	"tc/internal/graph"
@@ -93,4 +94,36 @@ func masks(c *devicetest.Case) {
 
 func wideHeads(c *devicetest.Case) {
 	heads{1, 2, 1, 18, 18, 2000, 1500}.attend(c, graph.Attention{Causal: true}, nil)
+}
+
+// largeShapes is random layouts, broadcasts and reductions, at sizes that are cut into tasks.
+func largeShapes(c *devicetest.Case) {
+	pick := func(choices ...int) int { return choices[c.Rand.IntN(len(choices))] }
+	for range 4 {
+		shape := tensor.Shape{}
+		for len(shape) < 4 && shape.Elements() < 2000 {
+			shape = append(shape, pick(2, 3, 9, 16, 17, 40, 65, 130))
+		}
+		operand := func() *graph.Node {
+			order, stored := c.Rand.Perm(len(shape)), make([]int, len(shape))
+			if pick(0, 1) == 0 {
+				slices.Sort(order)
+			}
+			for axis, from := range order {
+				stored[from] = pick(1, shape[axis], shape[axis], shape[axis])
+			}
+			return c.Expand(c.Permute(c.Floats(stored...), order...), shape)
+		}
+		x := c.Apply(graph.Mul, operand(), operand())
+		axes := graph.Axes(c.Rand.IntN(1 << len(shape)))
+		top := c.Reduce(graph.Max, x, axes)
+		y := c.Apply(graph.Exp, c.Apply(graph.Sub, x, top))
+		c.Output(c.Apply(graph.Add, operand(), c.Apply(graph.Div, y, c.Mean(y, axes))), top, c.Apply(graph.Sub, operand(), operand()))
+	}
+	h := heads{pick(1, 3), pick(2, 6), pick(1, 2), pick(3, 16, 33, 100, 140), pick(5, 64, 65, 150), pick(1, 12, 33), pick(4, 24, 40)}
+	op := graph.Attention{Causal: pick(0, 1) == 0, Dropout: float32(pick(0, 0, 1)) / 2}
+	if op.Causal {
+		h.keys = h.queries
+	}
+	h.attend(c, op, []*graph.Node{nil, c.Floats(h.queries, h.keys), c.Ints(tensor.Bool, 2, h.heads, 1, h.keys)}[pick(0, 1, 2)])
 }

@@ -67,14 +67,14 @@ func TestKernelsInBF16(t *testing.T) {
 }
 
 func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
-	programs := uint64(4)
+	programs := uint64(2)
 	if long {
 		programs = 200
 	}
 	for seed := range programs {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			b := backend(kernel.F32)
-			if seed%4 == 3 {
+			if seed%4 == 1 {
 				b = backend(kernel.BF16)
 				b.Tolerance = 0.1
 			}
@@ -96,5 +96,19 @@ func TestThreadsChangeNoBit(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestLargeShapesEqualTheInterpreter(t *testing.T) {
+	seeds := uint64(1)
+	if long {
+		seeds = 40
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			c := devicetest.NewCase(seed)
+			largeShapes(c)
+			c.Compare(t, backend(kernel.F32))
+		})
 	}
 }
