@@ -2,6 +2,7 @@ package lang
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,6 +60,9 @@ func FuzzFormat(f *testing.F) {
 			f.Fatal(err)
 		}
 		f.Add(string(text))
+		for seed := range uint64(10) {
+			f.Add(scatter(string(text), rand.New(rand.NewPCG(seed, 0))))
+		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		before, err := parse(text)
@@ -91,4 +95,27 @@ func skeleton(f *File) string {
 		text += c.Text
 	}
 	return strings.Join(strings.Fields(text), "")
+}
+
+// scatter puts random white space and comments between a program's tokens.
+func scatter(text string, random *rand.Rand) string {
+	var out strings.Builder
+	depth := 0
+	for _, t := range scan(text).tokens {
+		spaces := []string{" ", " ", " ", "  ", "\t", "     "}
+		switch t.Value {
+		case "(", "[":
+			depth++
+		case ")", "]":
+			depth--
+		}
+		if t.Type == endToken {
+			spaces = nil
+		}
+		if t.Type == endToken || t.Value == "{" || depth > 0 {
+			spaces = append(spaces, "\n", "\n\n\n", " # a\n", "     # b\n  # c\n")
+		}
+		out.WriteString(t.Value + spaces[random.IntN(len(spaces))])
+	}
+	return out.String()
 }

@@ -101,6 +101,9 @@ func TestEachExampleStandsAlone(t *testing.T) {
 	for _, model := range glob(t, example("*")) {
 		folder := t.TempDir()
 		tc(t, "init", filepath.Base(filepath.Dir(model)), folder)
-		tc(t, "check", folder)
+		// Those that encode a prompt cannot be checked before their tokenizer is downloaded.
+		if output, err := command("check", folder).CombinedOutput(); err != nil && !strings.Contains(string(output), "cannot read the tokenizer") {
+			t.Errorf("%s: %s", model, output)
+		}
 	}
 }
