@@ -252,7 +252,7 @@ func TestAttention(t *testing.T) {
 		{"one key", all, "", attention(plain, 2, 2, 67, 1, 1, 1, nil)},
 		{"128 wide", all, "", attention(causal, 1, 1, 70, 70, 128, 128, nil)},
 		{"slices", all, "", attention(plain, 1, 1, 18, 35, 136, 200, nil)},
-		{"too wide for shared memory", all, "", attention(causal, 1, 1, 18, 18, 2500, 300, nil)},
+		{"too wide for shared memory", all, "", attention(causal, 1, 1, 18, 18, 660, 660, nil)},
 		{"tall warps", "attend", "", func(c *devicetest.Case) {
 			c.Output(c.Attention(graph.Attention{Scale: 0.5}, c.Floats(1, 8, 4100, 8), c.Floats(1, 1, 20, 8), c.Floats(1, 1, 20, 8), nil))
 		}},

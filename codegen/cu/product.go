@@ -24,9 +24,11 @@ type factor struct{ deep, whole bool }
 // A tiling is the size of a block's tile, of a warp's, and of a step along the inner axis.
 type tiling struct{ rows, columns, warpRows, warpColumns, step int }
 
+func (t tiling) warps() int { return t.rows / t.warpRows * (t.columns / t.warpColumns) }
+
 func (p product) tiling(arch Arch) tiling {
 	const (
-		largest   = 128 // with 64 sums for each thread
+		largest   = 128
 		stepBytes = 128 // a line of the cache
 	)
 	t := tiling{
@@ -39,9 +41,12 @@ func (p product) tiling(arch Arch) tiling {
 			*side /= 2
 		}
 	}
+	// At most four warps, so that even with all their registers two blocks share a multiprocessor.
 	t.warpRows, t.warpColumns = min(t.rows, 32), min(t.columns, 32)
-	if t.rows*t.columns >= largest*largest/2 {
-		t.warpRows = 64
+	for _, side := range []*int{&t.warpRows, &t.warpColumns} {
+		if t.warps() > 4 {
+			*side *= 2
+		}
 	}
 	return t
 }
@@ -66,7 +71,7 @@ func (p product) shared(t tiling) int {
 // beginProduct prints the function product, and returns the shape of its launch.
 func (w *writer) beginProduct(p product, counts ...int) (blocks, shared int) {
 	t := p.tiling(w.arch)
-	threads := t.rows / t.warpRows * t.columns / t.warpColumns * warp
+	threads := t.warps() * warp
 	if p.direct {
 		threads = usualThreads
 	}

@@ -102,8 +102,8 @@ func (w *writer) begin(threads int, counts ...int) {
 		w.Line("typedef u64 Count;\ntypedef i64 Offset;")
 	}
 	w.threads = threads
-	w.constants("int", "Threads", threads)
 	w.include("access")
+	w.constants("int", "Threads", threads)
 }
 
 func (w *writer) include(names ...string) {
@@ -150,9 +150,7 @@ func (w *writer) entry(part string, blocks, shared int, body func()) {
 	}
 	bounds := fmt.Sprint(w.threads)
 	if w.tiled {
-		// Left to choose, ptxas may spill a few registers to fit one more block. Eight warps need a
-		// second block to run while they wait at a barrier.
-		bounds += fmt.Sprintf(", %d", max(w.threads/(4*warp), 1))
+		bounds += ", 1" // or ptxas may spill a few registers to fit one more block
 	}
 	name := "tc_" + w.k.Name() + part
 	w.Line(`extern "C" __global__ void __launch_bounds__(%s) %s(%s, void* workspace) {`, bounds, name, strings.Join(parameters, ", "))
