@@ -77,6 +77,10 @@ func TestMistakesSayWhatToWrite(t *testing.T) {
 		"randint(3, 3, [2])":                         {"3 and 3"},
 		"unbind(zeros(10 ** 9))":                     {"1000000000 tensors"},
 		"arange(10 ** 12)":                           {"2^31"},
+		"argmax(zeros(2, 2 ** 30))":                  {"2^31", "two axes"},
+		"topk(zeros(2 ** 31), 1)":                    {"2^31", "two axes"},
+		"zeros(2 ** 32)[[2 ** 31]]":                  {"2^31", "two axes"},
+		"gather(zeros(2 ** 31), 0, ids)":             {"2^31", "two axes"},
 		"interpolate(q, size = 10 ** 8 + 1)":         {"2^24"},
 	} {
 		_, _, err := evaluate(operands + expression + "\n}")

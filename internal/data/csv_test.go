@@ -148,3 +148,14 @@ func TestDigits(t *testing.T) {
 		equal(t, line, append(got[0][i*64:i*64+64:i*64+64], got[1][i]), want, err)
 	}
 }
+
+func TestAccountantsNegatives(t *testing.T) {
+	for cell, want := range map[string]number{
+		"(0.25)": {point, -0.25, 0}, "1,234.50-": {point, -1234.5, 0}, "(1.234,5)": {comma, 0, -1234.5}, "(1.234)": {point | comma, -1.234, -1234},
+		"(1)": {}, "1-": {}, "(-0.5)": {}, "(0.5": {}, "1.2.3-": {},
+	} {
+		if got := readNumber(cell); got != want {
+			t.Errorf("%s is read as %v, want %v", cell, got, want)
+		}
+	}
+}

@@ -30,6 +30,9 @@ var (
 	typography       = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ")
 )
 
+// accountantsNegative matches (0.25) and 0.25-. It needs a mark, since (1) and 1- may be labels.
+var accountantsNegative = regexp.MustCompile(`^(?:\((\d[\d ]*[.,][\d.,]*\d)\)|(\d[\d ]*[.,][\d.,]*\d)-)$`)
+
 // A number is what a cell means under each decimal mark that makes sense of it.
 type number struct {
 	marks                marks // none if it is not a number
@@ -55,6 +58,9 @@ func readNumber(cell string) number {
 	}
 	var n number
 	cell = typography.Replace(width.Fold.String(cell))
+	if amount := accountantsNegative.FindStringSubmatch(cell); amount != nil {
+		cell = "-" + amount[1] + amount[2]
+	}
 	if v, ok := parsePlain(ungroup(cell, groupedWithPoint, ",")); ok {
 		n.marks, n.withPoint = point, v
 	}

@@ -33,6 +33,7 @@ func (TopK) Name() string { return "topk" }
 // index broadcasts to the table.
 func (b *Builder) Gather(table, index *Node, axis int) *Node {
 	require(index.DType == tensor.I32 && index.Rank() == table.Rank() && table.Shape[axis] > 0, "gather", table, index)
+	requireIndexable(table.Shape[axis])
 	shape := resized(table.Shape, axis, index.Shape[axis])
 	return b.add(Gather{axis}, tensor.Type{DType: table.DType, Shape: shape}, table, b.Expand(index, shape))
 }
@@ -40,6 +41,7 @@ func (b *Builder) Gather(table, index *Node, axis int) *Node {
 // TopK finds the k largest along the last axis of an f32 or i32 tensor.
 func (b *Builder) TopK(x *Node, k int) *Node {
 	require(x.Rank() > 0 && k >= 0 && k <= x.Shape[x.Rank()-1] && numbers&(1<<x.DType) != 0, "this topk", x)
+	requireIndexable(x.Shape[x.Rank()-1])
 	return b.add(TopK{}, tensor.Type{DType: tensor.I32, Shape: resized(x.Shape, x.Rank()-1, k)}, x)
 }
 

@@ -84,11 +84,16 @@ func (b *Builder) Scalar(d tensor.DType, v float64) *Node { return b.Full(tensor
 // Literal is a copy of t.
 func (b *Builder) Literal(t tensor.Tensor) *Node { return b.add(Literal{string(t.Data)}, t.Type) }
 
+// requireIndexable refuses an axis whose positions an i32 cannot all name.
+func requireIndexable(size int) {
+	if size > math.MaxInt32 {
+		panic(Misuse("an axis of 2^31 or more elements is too long for i32 indices: split it into two axes"))
+	}
+}
+
 // Iota is the i32[n] of 0 to n-1.
 func (b *Builder) Iota(n int) *Node {
-	if n > math.MaxInt32 {
-		panic(Misuse("an axis that is indexed has fewer than 2^31 positions"))
-	}
+	requireIndexable(n)
 	return b.add(Iota{}, tensor.Type{DType: tensor.I32, Shape: tensor.Shape{n}})
 }
 
