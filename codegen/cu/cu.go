@@ -1,5 +1,8 @@
 // Package cu turns a kernel into CUDA source, or into a call of cuBLASLt. It needs no GPU.
 //
+// A kernel's source is its shapes as constants, the files of kernels/ that use them, and its entries.
+// Only a loop's instructions are printed from Go.
+//
 // The source is the small part of CUDA C++ that both NVRTC and the stand-in under tests/standin
 // build, so that the very text that a GPU runs is tested without one:
 //

@@ -167,6 +167,14 @@ func TestLoops(t *testing.T) {
 		{"a middle axis", "fold<", "", normalize(graph.AxesOf(1), 3, 70, 5)},
 		{"outer and inner axes", "fold<", "", normalize(graph.AxesOf(0, 2), 9, 5, 12)},
 		{"a sum in parts", "fold<", "", normalize(graph.AxesOf(0, 1), 4100, 12)},
+		{"many sums of one row", "fold<512, 1>", "", func(c *devicetest.Case) {
+			x, total := c.Floats(1, 4096), c.Scalar(tensor.F32, 0)
+			for range 28 {
+				x = c.Apply(graph.Sin, x)
+				total = c.Apply(graph.Add, total, c.Reduce(graph.Add, x, graph.AxesOf(1)))
+			}
+			c.Output(total)
+		}},
 		{"running means in place", "", kernel.F32, func(c *devicetest.Case) {
 			columns, rows := c.Var(1, 36), c.Var(3, 1)
 			c.Assign(columns, c.Apply(graph.Add, c.Read(columns), c.Mean(c.Floats(90, 36), graph.AxesOf(0))))

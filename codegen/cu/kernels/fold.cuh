@@ -1,3 +1,9 @@
+// All of a kernel's folds take turns with one array, however many there are.
+template <class T> INLINE T* fold_parts() {
+    __shared__ T parts[Threads];
+    return parts;
+}
+
 // Combines one value from each of a team's threads, which stand Spacing apart, and gives all of them
 // the result. Team and Spacing are powers of two. A team that spans warps needs the whole block to call.
 template <int Team, int Spacing, class T, class Combine> INLINE T fold(T x, Combine combine) {
@@ -6,7 +12,7 @@ template <int Team, int Spacing, class T, class Combine> INLINE T fold(T x, Comb
     for (int apart = Spacing; apart < Span && apart < 32; apart *= 2) x = combine(x, __shfl_xor_sync(AllLanes, x, apart));
     if constexpr (Team > 1 && Span > 32) {
         constexpr int Apart = Spacing > 32 ? Spacing : 32;
-        __shared__ T parts[Threads];
+        T* const parts = fold_parts<T>();
         __syncthreads();  // the last fold's parts have been read
         parts[threadIdx.x] = x;
         __syncthreads();
