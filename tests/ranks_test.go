@@ -76,7 +76,7 @@ func ranksConform(t *testing.T, target string) {
 		out := run()
 		compareMetrics(t, out, dir)
 		compareTensors(t, out, dir, "weights.safetensors")
-		requireSameFiles(t, out, run("--budget=min", "--threads=2"), "weights.safetensors", "metrics.jsonl")
+		requireSameFiles(t, out, run("--budget=min", "--threads=2", "--profile"), "weights.safetensors", "metrics.jsonl")
 
 		printed, err := command("plan", model, "--json", "--ranks=3", "--target", target, shard).Output()
 		var planned summary

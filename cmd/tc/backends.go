@@ -17,7 +17,7 @@ import (
 
 // deviceFlags are the back ends' own flags of `tc run`.
 type deviceFlags struct {
-	Threads int `placeholder:"N" help:"Threads on the CPU: one for each core by default. No result depends on it."`
+	Threads int `placeholder:"N" help:"Threads on the CPU: one for each core by default, shared among the ranks. No result depends on it."`
 
 	world *mpi.World // nil for a process by itself
 }

@@ -144,6 +144,7 @@ func (j *job) agree(program *graph.Program) error {
 		"--disable": strings.Join(j.Disable, ","), "--shard": given(&p.Shard), "--steps": given(j.Steps), "--seed": given(j.Seed),
 		"--weights": j.Weights, "--out": j.Out, "--only": j.Only, "--save-every": given(&j.SaveEvery),
 		"--resume": given(&j.Resume), "--overwrite": given(&j.Overwrite), "--profile": given(&j.Profile),
+		"CUDA_LAUNCH_BLOCKING": os.Getenv("CUDA_LAUNCH_BLOCKING"),
 	}
 	for name, value := range p.Set {
 		facts["--set "+name] = value

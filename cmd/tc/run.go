@@ -155,7 +155,7 @@ func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Devic
 func (j *job) train(d device.Device) (err error) {
 	defer func() { err = errors.Join(err, d.Close()) }()
 	var recorder *profile.Recorder
-	if j.Profile && j.world.Rank() == 0 {
+	if j.Profile { // on every rank, since NCCL wants a call in a CUDA graph on all or on none
 		stepper, ok := d.(device.Stepper)
 		if !ok {
 			return usagef("--profile times kernels, and --target %s has none", j.planning.flags.Target)
@@ -168,7 +168,7 @@ func (j *job) train(d device.Device) (err error) {
 	if stopped = j.team.settle(stopped); stopped == exitError(exitFailure) || stopped != nil && !errors.As(stopped, new(exitError)) {
 		return stopped
 	}
-	if recorder != nil {
+	if recorder != nil && j.world.Rank() == 0 {
 		trace := filepath.Join(j.run.Folder(), train.TraceFile)
 		if err := errors.Join(recorder.Report(os.Stdout), host.Replace(trace, recorder.WriteTrace)); err != nil {
 			return err

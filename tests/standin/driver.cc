@@ -173,6 +173,7 @@ int refuse(int result, const char* format, ...) {
 
 bool context_is_current() { return pushed > 0; }
 int current_device() { return retained; }
+bool in_capture() { return capturing > 0; }
 
 bool on_device(const void* at, size_t bytes) {
     std::lock_guard lock(device);

@@ -1,6 +1,7 @@
 // NCCL's double, for processes on one machine, which meet in a file. It holds its callers to the
-// rules of NCCL's manual: one GPU for each rank, the same calls in the same order on all, buffers on
-// the device that overlap only in the documented way, and no graph left when the communicator goes.
+// rules of NCCL's manual: one GPU for each rank, the same calls in the same order on all, in a graph
+// on all or on none, buffers on the device that overlap only in the documented way, and no graph left
+// when the communicator goes.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -31,7 +32,7 @@ enum Kind { all_reduce, reduce_scatter, all_gather };
 struct Meeting {
     std::atomic<long> arrivals;
     struct Seat {
-        int ranks, device, kind, element;
+        int ranks, device, kind, element, captured;
         size_t count;
         float shown[window];
     } seats[most_ranks];
@@ -66,6 +67,7 @@ struct Collective : Work {
     size_t count;
     int element;
     ncclComm& comm;
+    bool captured = in_capture();
 
     Collective(Kind k, const void* i, void* o, size_t n, int e, ncclComm& c)
         : kind(k), in(static_cast<const float*>(i)), out(static_cast<float*>(o)), count(n), element(e), comm(c) { comm.holders++; }
@@ -73,10 +75,10 @@ struct Collective : Work {
 
     int run() override {
         Meeting::Seat *seats = comm.meeting->seats, &own = seats[comm.rank];
-        own.kind = kind, own.element = element, own.count = count;
+        own.kind = kind, own.element = element, own.count = count, own.captured = captured;
         comm.barrier();
         for (int r = 0; r < comm.ranks; r++)
-            if (seats[r].kind != kind || seats[r].element != element || seats[r].count != count)
+            if (seats[r].kind != kind || seats[r].element != element || seats[r].count != count || seats[r].captured != captured)
                 return refuse(launch_failed, "NCCL: ranks %d and %d are in different collectives", comm.rank, r);
         for (int row = 0; row < (kind == reduce_scatter ? comm.ranks : 1); row++) {
             for (size_t at = 0; at < count; at += window) {

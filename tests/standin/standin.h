@@ -75,6 +75,7 @@ struct Launch {
 int refuse(int result, const char* format, ...) __attribute__((format(printf, 2, 3)));
 bool context_is_current();
 int current_device();
+bool in_capture();
 // Reports whether the bytes lie within one allocation, or else within its guards.
 bool on_device(const void* at, size_t bytes);
 bool near_device(uintptr_t at);
