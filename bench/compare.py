@@ -91,7 +91,8 @@ class Contest:
         self.flags = [str(file), "--target", args.device, "--precision", args.precision, *(f"--set={k}={v}" for k, v in self.consts.items())]
 
     def tc(self, *words: str) -> str:
-        done = subprocess.run([self.args.tc, *words, *self.flags], env=os.environ | {"TC_CACHE": str(self.scratch / "cache")}, capture_output=True, text=True)
+        env = os.environ | {"TC_CACHE": str(self.scratch / "cache")}
+        done = subprocess.run([self.args.tc, *words, *self.flags], env=env, capture_output=True, text=True, check=False)
         if done.returncode:
             sys.exit(f"tc failed on {self.name}:\n{done.stderr}")
         return done.stdout
@@ -111,7 +112,7 @@ class Contest:
         }
 
     def steps_in_a_turn(self, ms: float) -> int:
-        return max(2, round(1000 * self.args.seconds / ms))
+        return max(2, int(1000 * self.args.seconds / ms))
 
     def run(self) -> Result:
         cold, warm = self.train(2), self.train(2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -112,7 +113,7 @@ class Residual(nn.Module):
 
 def resnet18(compiled: Compiler, batch: int = 64, channels_last: int = 0) -> Workload:
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    blocks = (Residual(a, b) for a, b in zip(widths, widths[1:], strict=False))
+    blocks = (Residual(a, b) for a, b in pairwise(widths))
     net = nn.Sequential(normed_conv(3, 64, 3), nn.ReLU(inplace=True), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10))
     images = torch.randn(batch, 3, 32, 32)
     if channels_last:
