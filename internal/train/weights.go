@@ -69,6 +69,9 @@ func (w *weights) openLoad(p *graph.Program, load *graph.Load) error {
 		if len(unused) > 0 {
 			d = d.WithNote(diag.Span{}, "the model has no place for the file's %s", list(unused, ", "))
 		}
+		if prefix, ok := prefixOf(strings.TrimPrefix(missing[0], load.Prefix), unused); ok {
+			return d.WithHelp("perhaps the file's names need `prefix = %q`", prefix)
+		}
 		return d.WithHelp("check `prefix`, or name the tensors that keep their initial values in `fresh`")
 	case len(misshapen) > 0:
 		return diag.Errorf(load.Span, "%s does not fit the model: %s", load.Path, list(misshapen, "; ")).
@@ -118,6 +121,16 @@ func (w *weights) close() (err error) {
 		}
 	}
 	return err
+}
+
+// prefixOf finds what stands before a path in the first of the names that ends in it.
+func prefixOf(path string, names []string) (string, bool) {
+	for _, name := range names {
+		if strings.HasSuffix("."+name, "."+path) {
+			return strings.TrimSuffix(name, path), true
+		}
+	}
+	return "", false
 }
 
 // countsBatches recognises the counter that PyTorch's batch norms save.

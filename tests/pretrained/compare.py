@@ -58,7 +58,7 @@ class Trial:
         ids = torch.tensor([tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).encode(PROMPT, add_special_tokens=False).ids])
         published = transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)(ids).logits
         self.compare("as published", self.run("prompted", "--only", "prompted"), published)
-        got = self.run("prompted", rank=rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-4)
+        got = self.run("prompted", rank=rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-3)
         self.compare(f"trained at rank {rank}, merged", got, documented()["merged"](self.folder, self.out)(ids).logits, published)
         if rank:
             self.compare(f"trained at rank {rank}, in peft", got, documented()["adapted"](self.folder, self.out, rank)(ids).logits, published)
@@ -74,8 +74,8 @@ class Trial:
         self.compare("trained with a new head", got, documented()["classifier"](self.out)(normalized(images)))
 
 
-@torch.no_grad()
 def main() -> None:
+    torch.set_grad_enabled(False)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, help="model folders, named as in references.json")
     parser.add_argument("--tc", default="tc", help="the binary, on PATH or by its absolute path")

@@ -104,8 +104,8 @@ def resnet(folder: Path, model: Any, consts: dict[str, Any]) -> dict[str, Any]:
     return reference(folder, "resnet18", consts | {"new_head": False}, model.eval()(normalized(pixels(consts["size"]))))
 
 
-@torch.no_grad()
 def main(published: Path) -> None:
+    torch.set_grad_enabled(False)
     make_tiny_models()
     references = [
         language_model(HERE / "tiny-gpt2", "transformer."),
