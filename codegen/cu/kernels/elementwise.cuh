@@ -5,8 +5,6 @@ INLINE float fn_exp(float x) { return expf(x); }
 INLINE float fn_log(float x) { return logf(x); }
 INLINE float fn_log1p(float x) { return log1pf(x); }
 INLINE float fn_sqrt(float x) { return sqrtf(x); }
-INLINE float fn_sin(float x) { return sinf(x); }
-INLINE float fn_cos(float x) { return cosf(x); }
 INLINE float fn_tanh(float x) { return tanhf(x); }
 INLINE float fn_sigmoid(float x) { return __frcp_rn(1 + expf(-x)); }
 INLINE float fn_erf(float x) { return erff(x); }
@@ -16,7 +14,12 @@ INLINE float fn_add(float a, float b) { return a + b; }
 INLINE float fn_sub(float a, float b) { return a - b; }
 INLINE float fn_mul(float a, float b) { return a * b; }
 INLINE float fn_div(float a, float b) { return a / b; }
-INLINE float fn_pow(float a, float b) { return powf(a, b); }
+
+// These are so long that a copy for each element of a run can take minutes to compile.
+#define OUTLINE static __device__ __noinline__
+OUTLINE float fn_sin(float x) { return sinf(x); }
+OUTLINE float fn_cos(float x) { return cosf(x); }
+OUTLINE float fn_pow(float a, float b) { return powf(a, b); }
 
 INLINE int fn_neg(int x) { return -u32(x); }
 INLINE int fn_abs(int x) { return x < 0 ? fn_neg(x) : x; }
