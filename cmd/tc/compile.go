@@ -38,7 +38,7 @@ func (c *compileCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	plan, err := p.plan(program)
+	plan, err := p.launches(program, p.options.Budget)
 	if err != nil {
 		return err
 	}

@@ -79,6 +79,13 @@ func (p *planning) plan(program *graph.Program) (*build.Plan, error) {
 	return build.New(program, p.options)
 }
 
+// launches is a plan that can only be run, which may come from the cache.
+func (p *planning) launches(program *graph.Program, budget build.Budget) (*build.Plan, error) {
+	options := p.options
+	options.Budget = budget
+	return build.Cached(program, options, p.backend.arch)
+}
+
 // describe is a plan in one line.
 func (p *planning) describe(program *graph.Program, plan *build.Plan) string {
 	line := fmt.Sprintf("%s on %s in %s: %s, an arena of %s", p.path, p.flags.Target, p.flags.Precision,

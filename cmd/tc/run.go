@@ -127,7 +127,7 @@ func (j *job) load() (d device.Device, err error) {
 // fit plans within the budget or, where there is none, within the device's free memory.
 func (j *job) fit(program *graph.Program) (*build.Plan, error) {
 	p := j.planning
-	plan, err := p.plan(program)
+	plan, err := p.launches(program, p.options.Budget)
 	if err != nil {
 		return nil, err
 	}
@@ -140,13 +140,11 @@ func (j *job) fit(program *graph.Program) (*build.Plan, error) {
 		return plan, nil
 	}
 	say("the arena would take %s and only %s is free, so tc plans for that", host.Size(plan.Arena), host.Size(free))
-	return plan.Within(build.Bytes(max(free, 1)))
+	return p.launches(program, build.Bytes(free))
 }
 
 func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Device, error) {
-	// Only the launch list is needed from here on, and what made it should not be resident beside the arena.
-	*plan = build.Plan{Launch: plan.Launch, Arena: plan.Arena, Unbudgeted: plan.Unbudgeted, Recompute: plan.Recompute}
-	debug.FreeOSMemory()
+	debug.FreeOSMemory() // what made the launch list should not be resident beside the arena
 	j.buildOnce(plan.Launch)
 	return j.planning.backend.open(program, plan.Launch, j.planning.archive.Objects, j.deviceFlags)
 }

@@ -99,7 +99,7 @@ type Block struct {
 
 // A Graph is what runs for one batch: all that its results and assignments need.
 type Graph struct {
-	Inputs  []Field // an Input node's Attr indexes them
+	Inputs  []Field // an Input's Field indexes them
 	Results []Result
 	Assigns []*Node // the last Assign of each variable that changes
 

@@ -63,8 +63,9 @@ func (l *lowering) matMul(n *graph.Node) Ref {
 	}
 	a, b := n.In[0].Shape, n.In[1].Shape
 	rank := n.Rank()
+	batch := append(tensor.Shape(nil), a[:rank-2]...)
 	return l.product(n, n.Shape, in, func(k Binder) kernel.Heavy {
-		return &kernel.MatMul{Batch: a[:rank-2], M: a[rank-2], N: b[rank-1], K: a[rank-1], A: k.Read(in[0], a), B: k.Read(in[1], b)}
+		return &kernel.MatMul{Batch: batch, M: a[rank-2], N: b[rank-1], K: a[rank-1], A: k.Read(in[0], a), B: k.Read(in[1], b)}
 	})
 }
 
