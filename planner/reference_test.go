@@ -253,7 +253,9 @@ func TestReferenceExhaustive(t *testing.T) {
 			if sum, worst = sum+excess, max(worst, excess); excess == 0 {
 				optimal++
 			}
-			if excess <= 0.03 {
+			if excess > 0.03 {
+				t.Logf("graph %d in %d bytes: %.1f%% over the optimum", seed, budget, 100*excess)
+			} else {
 				near++
 			}
 		}
