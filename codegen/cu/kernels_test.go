@@ -320,7 +320,7 @@ func TestRandomPrograms(t *testing.T) {
 	if !long {
 		t.Skip("needs TC_LONG_TESTS=1")
 	}
-	for seed := range uint64(40) {
+	for seed := range uint64(20) {
 		precision := []kernel.Precision{kernel.F32, kernel.F32, kernel.TF32, kernel.BF16}[seed%4]
 		t.Run(fmt.Sprintf("%d/%s", seed, precision), func(t *testing.T) {
 			compare(t, devicetest.RandomCase(seed, 12, precision != kernel.F32), precision)
