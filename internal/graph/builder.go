@@ -118,8 +118,8 @@ func IsHeavy(n *Node) bool {
 }
 
 // Finish returns the graph of the results, the index checks and all assignments. After Accumulate,
-// early is the graph of the batches before the last. It has those results too that do not depend
-// on the update.
+// early is the graph of the batches before the last. It has those results too that neither depend
+// on the update nor read a changed variable after it.
 func (b *Builder) Finish(results []Result) (main, early *Graph) {
 	b.Site.Stage = Update
 	for _, v := range b.resets {
@@ -132,7 +132,8 @@ func (b *Builder) Finish(results []Result) (main, early *Graph) {
 	}
 	late := make([]bool, b.count)
 	for _, n := range main.Nodes() {
-		late[n.ID] = n.ID >= b.updated && Is[Assign](n) || slices.ContainsFunc(n.In, func(in *Node) bool { return late[in.ID] })
+		after := n.ID >= b.updated
+		late[n.ID] = after && Is[Assign](n) || slices.ContainsFunc(n.In, func(in *Node) bool { return late[in.ID] || after && Is[Assign](in) })
 	}
 	b.early.Inputs = main.Inputs
 	b.early.Results = slices.DeleteFunc(slices.Clone(main.Results), func(r Result) bool { return late[r.Node.ID] })

@@ -15,6 +15,18 @@ type marker struct{}
 func (marker) isComposite()                    {}
 func (marker) Compute(in, out []tensor.Tensor) { copy(out[0].Data, in[0].Data) }
 
+type distinct struct {
+	marker
+	serial int
+}
+
+func (distinct) Name() string { return "value" }
+
+// Distinct equals x, but is made here and merges with nothing: its gradient counts its own uses alone.
+func (b *Builder) Distinct(x *Node) *Node { return b.add(distinct{serial: b.count}, x.Type, x, x) }
+
+func (distinct) gradient(_ *Builder, _, g *Node, _ int) *Node { return g }
+
 type softmax struct {
 	marker
 	axes Axes

@@ -24,7 +24,7 @@ type Options struct {
 	Resume, Overwrite bool
 	Weights           string  // initial values
 	Only              string  // the one block to run; "" for all
-	Steps             *int    // nil: as in the run that is resumed, else as in the program
+	Steps             *int    // nil: as in the program, unless the run that is resumed had a goal that is later or still ahead
 	Seed              *uint64 // nil: as in the run that is resumed, else 0
 	SaveEvery         int     // steps; 0 saves by the clock
 
@@ -132,6 +132,11 @@ func (r *Run) Select(p *graph.Program) *graph.Program {
 }
 
 func (r *Run) chooseSteps(p *graph.Program) error {
+	if s := r.saved; r.options.Steps == nil && s != nil && s.Steps != nil {
+		if paused := p.Train != nil && s.Step == *s.Steps && s.Step < p.Train.Steps; !paused {
+			r.options.Steps = s.Steps
+		}
+	}
 	switch {
 	case p.Train == nil:
 		r.steps = r.firstStep()

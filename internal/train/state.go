@@ -92,9 +92,6 @@ func (r *Run) resume(p *graph.Program) (err error) {
 // adopt takes over the saved run's choices.
 func (r *Run) adopt() {
 	r.seed, r.schema = r.saved.Seed, r.saved.Schema
-	if r.options.Steps == nil {
-		r.options.Steps = r.saved.Steps
-	}
 }
 
 func (s *state) differences(p *graph.Program) (differences []string) {

@@ -79,19 +79,37 @@ type evaluator struct {
 	naming       int // goes up whenever a path may have changed
 	checkpoints  int
 
+	// The types of the computed values that `grad` differentiates by: those found so far, and those
+	// that an earlier evaluation found, which this one keeps distinct.
+	gradTypes, distinctTypes []tensor.Type
+
 	steps, depth int
+	recipes      int // made so far
 	listEnds     map[*Value]int // see concat
 }
 
 // Program evaluates the file at path. It returns warnings even with an error, which is always a
 // *diag.Diagnostic.
 func Program(path string, opts Options) (program *graph.Program, warnings []*diag.Diagnostic, err error) {
+	e, mistake := evaluateOnce(path, opts, nil)
+	if e.gradTypes != nil {
+		// By the time that `grad` named a value, equal ones had merged with it, and their uses counted as its own.
+		opts.Observe = nil
+		e, mistake = evaluateOnce(path, opts, e.gradTypes)
+	}
+	if mistake != nil {
+		return nil, e.warnings, mistake
+	}
+	return e.program, e.warnings, nil
+}
+
+func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*evaluator, *diag.Diagnostic) {
 	e := &evaluator{
-		Options: opts, program: &graph.Program{Ranks: opts.Ranks}, frame: &frame{},
+		Options: opts, distinctTypes: distinctTypes, program: &graph.Program{Ranks: opts.Ranks}, frame: &frame{},
 		warned: map[string]bool{}, modules: map[string]*module{}, usedSet: map[string]bool{}, listEnds: map[*Value]int{},
 		sketches: newSketchpad(), initOptim: newTarget(), tokenizers: map[string]*tokenizer.Tokenizer{},
 	}
-	mistake := e.try(func() {
+	return e, e.try(func() {
 		e.prelude = e.standardModule("prelude")
 		e.fileModule(path, "", diag.Span{})
 		e.checkSettingsUsed()
@@ -102,10 +120,6 @@ func Program(path string, opts Options) (program *graph.Program, warnings []*dia
 			spread.Program(e.program, e.Shard)
 		}
 	})
-	if mistake != nil {
-		return nil, e.warnings, mistake
-	}
-	return e.program, e.warnings, nil
 }
 
 // spend counts work against maxSteps.

@@ -107,9 +107,10 @@ func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation)
 	r := recipe{op: op, args: args, id: id, origin: e.originAt(at), noGrad: e.regions.noGrad, training: e.training()}
 	warn := func(message, help string) { e.warn(&diag.Diagnostic{Span: at, Message: message, Help: help}) }
 	if e.block != nil {
-		return e.follow(&r, e.block.Builder, e.operand, warn)
+		return e.distinguished(e.follow(&r, e.block.Builder, e.operand, warn))
 	}
 	e.spend(recipeSteps)
+	e.recipes++
 	kept, count := r, 0
 	return e.mapLeaves(e.follow(&kept, e.sketches.Builder, e.sketch, warn), func(v Value) Value {
 		n, ok := v.(*graph.Node)
@@ -136,8 +137,7 @@ func (e *evaluator) follow(r *recipe, b *graph.Builder, operand func(Value) Valu
 	parts, _ := result.([]Value)
 	e.spend(4 * (1 + len(parts)))
 	if b.Len() > maxNodes {
-		panic(diag.Errorf(e.at, "the step has more than the limit of %d operations", maxNodes).
-			WithHelp("loops are unrolled when compiling; use fewer iterations, or operations on whole tensors"))
+		panic(diag.Errorf(e.at, "the step has more than the limit of %d operations", maxNodes).WithHelp(unrolledHelp))
 	}
 	if !r.noGrad {
 		return result

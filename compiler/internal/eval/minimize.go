@@ -118,8 +118,7 @@ func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span
 	flow := e.flow(loss, isTarget, at)
 	for _, n := range flow {
 		if v := graph.VarOf(n); trained[v] && n != e.block.Read(v) {
-			panic(diag.Errorf(at, "this loss was computed from an outdated value of `%s`", v.Name).
-				WithNote(e.block.Read(v).Origin.Span, "it has changed since, here").
+			panic(errOutdated(at, e.block.Read(v)).
 				WithHelp("compute the loss again after that, `detach` the earlier value, or minimize the sum of the losses once"))
 		}
 	}
@@ -218,9 +217,14 @@ func grad(e *evaluator, c *call) Value {
 		}
 		n := e.snapshot(v).(*graph.Node)
 		targets, wanted[n] = append(targets, n), true
+		if graph.VarOf(n) == nil && !graph.Is[graph.Input](n) && !slices.ContainsFunc(e.gradTypes, n.Equal) {
+			e.gradTypes = append(e.gradTypes, n.Type)
+		}
 	}
 	isTarget := func(n *graph.Node) bool { return wanted[n] }
-	if !slices.ContainsFunc(e.flow(loss, isTarget, args[0].at), isTarget) {
+	flow := e.flow(loss, isTarget, args[0].at)
+	e.checkVersions(flow, targets, args[0].at)
+	if !slices.ContainsFunc(flow, isTarget) {
 		panic(errUnreached(loss, isTarget, args[0].at, "the values given to `grad`"))
 	}
 	b.Site.Origin = e.originAt(c.at)
@@ -232,6 +236,39 @@ func grad(e *evaluator, c *call) Value {
 		}
 		next++
 		return b.Detach(g, "grad")
+	})
+}
+
+// checkVersions refuses a gradient by a variable's value, if the loss used only an earlier one.
+func (e *evaluator) checkVersions(flow, targets []*graph.Node, at diag.Span) {
+	latest := map[*graph.Var]int{} // the ID of the last version in the flow
+	for _, n := range flow {
+		if v := graph.VarOf(n); v != nil {
+			latest[v] = n.ID
+		}
+	}
+	for _, n := range targets {
+		if id, used := latest[graph.VarOf(n)]; used && id < n.ID {
+			panic(errOutdated(at, n).WithHelp("call `grad` before that, or compute the loss again after it"))
+		}
+	}
+}
+
+func errOutdated(at diag.Span, current *graph.Node) *diag.Diagnostic {
+	return diag.Errorf(at, "this loss was computed from an outdated value of `%s`", graph.VarOf(current).Name).
+		WithNote(current.Origin.Span, "it has changed since, here")
+}
+
+// distinguished gives an operation's results an identity, if `grad` may be asked about them.
+func (e *evaluator) distinguished(result Value) Value {
+	if e.distinctTypes == nil || !e.block.isTrain {
+		return result
+	}
+	return e.mapLeaves(result, func(v Value) Value {
+		if n, ok := v.(*graph.Node); ok && slices.ContainsFunc(e.distinctTypes, n.Equal) {
+			return e.block.Distinct(n)
+		}
+		return v
 	})
 }
 

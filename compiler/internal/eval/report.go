@@ -65,6 +65,9 @@ func report(e *evaluator, c *call) Value {
 			result.Node = r.value
 			b.results = append(b.results, graph.Result{Kind: graph.Weight, Name: arg.name, Node: r.weight, Span: result.Span})
 		}
+		if b.Accumulate > 1 && graph.VarOf(result.Node) != nil {
+			result.Node = b.Distinct(result.Node) // tells a reading after the update from one before it
+		}
 		b.results = append(b.results, result)
 	}
 	return nil

@@ -139,6 +139,14 @@ func TestSteps(t *testing.T) {
 				by_h, (by_a, by_b) = grad(3 * h, [h, [a, b]])
 				report(h = by_h, a = by_a, b = by_b)
 			}`, series{"h": {3}, "a": {12}, "b": {0}}},
+		"grad counts the uses of a value, not those of its equals": {`
+			param a = 2
+			train fit(steps = 1) {
+				h, twin, nudge, start = a * a, a * a, zeros([]), zeros([])
+				one, other = detach(h), detach(h)
+				by = grad(3 * h + 5 * twin + 7 * nudge + 11 * start + 13 * one + 17 * other, [h, nudge, one, a])
+				report(h = by[0], nudge = by[1], one = by[2], a = by[3])
+			}`, series{"h": {3}, "nudge": {7}, "one": {13}, "a": {32}}},
 		"a copy starts equal, and has its own variables, fields and functions": {`
 			model M {
 				state s = rand([])

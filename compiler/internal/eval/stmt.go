@@ -138,7 +138,9 @@ func (e *evaluator) loop(target, list lang.Expr, body func() bool) (stopped bool
 	f, id := e.frame, e.frame.id
 	f.loops++
 	var bound []*binding
+	pace := e.newPace()
 	for i, item := range items {
+		e.checkPace(&pace, i, len(items), list.Span())
 		e.spend(1)
 		bound = bound[:0]
 		e.unpack(target, item, func(name *lang.Name, v Value) { bound = append(bound, e.bind(name, v, loopName)) })

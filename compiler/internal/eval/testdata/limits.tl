@@ -32,6 +32,20 @@ x = zeros(2 ** 30, 2 ** 30) ### 2^40 elements
 x = zeros(2000)
 for i in range(1_000_000) { n = len(unbind(x)) } ### more than the limit
 ---
+train fit {
+    x = ones(2)
+    for i in range(1_000_000) { x = tanh(x) * x + 1 } ### 1000000 iterations of this loop ~ limit of 2000000
+}
+---
+train fit {
+    x = ones(2)
+    for i in range(1000) { ### 1000 iterations of this loop
+        for j in range(1000) { x = tanh(x) * x + 1 }
+    }
+}
+---
+layers = [nn.Linear(2, 2) for i in range(1_000_000)] ### iterations of this loop
+---
 # A loop may build a long list, one item at a time.
 fn squares(n) {
     xs = []

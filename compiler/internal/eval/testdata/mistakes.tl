@@ -236,3 +236,11 @@ return 1 ### only allowed in a function
 ---
 mean = mean(x)
 z = mean(x) ### hides the built-in `mean`
+---
+param early = 1
+param fixed = 1
+train fit {
+    cost = early * fixed
+    minimize(cost, optim.SGD(early))
+    by = grad(cost, [early, fixed]) ### outdated value of `early` ~ call `grad` before
+}
