@@ -109,7 +109,7 @@ func (t team) settle(err error) error {
 		return exitError(130)
 	}
 	if d, ok := errors.AsType[*diag.Diagnostic](err); ok && errors.As(err, new(*train.Diverged)) {
-		d.WithHelp("only a run of one process looks for the line that caused it; `accumulate` gives that the same updates")
+		d.Help = "only a run of one process looks for the line that caused it; with `accumulate` it makes the same updates"
 	}
 	code := exitFailure
 	if t.world.Rank() == 0 {
