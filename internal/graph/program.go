@@ -103,6 +103,9 @@ type Graph struct {
 	Results []Result
 	Assigns []*Node // the last Assign of each variable that changes
 
+	// Short marks a Block's Short.
+	Short bool
+
 	// Merged lists values that were written many times and are computed once.
 	Merged []Merge
 

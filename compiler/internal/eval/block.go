@@ -60,6 +60,7 @@ func (e *evaluator) defineBlock(s *lang.Block) {
 	b.Main, b.Early = e.buildBlock(s, b, 0)
 	if rows := e.ShortBatch[b.Name]; !isTrain && rows > 0 {
 		b.Short, _ = e.buildBlock(s, b, rows)
+		b.Short.Short = true
 	}
 }
 

@@ -84,7 +84,7 @@ type evaluator struct {
 	gradTypes, distinctTypes []tensor.Type
 
 	steps, depth int
-	recipes      int // made so far
+	recipes      int            // made so far
 	listEnds     map[*Value]int // see concat
 }
 

@@ -9,6 +9,7 @@ import (
 
 const (
 	chunkRows   = 256
+	fewestRows  = chunkRows * 3 / 4 // of a chunk, when the rows are first divided
 	wideColumns = 2048
 	maskDepth   = 4
 )
@@ -44,6 +45,7 @@ const (
 type chunking struct {
 	nodes         []*graph.Node
 	rows, columns int
+	chunks        int
 	roles         []role // by ID, as are the next two
 	pass          []int  // how many passes over all chunks must end before it
 	whole         []bool // needed in one piece
@@ -67,16 +69,25 @@ func findChunking(g *graph.Graph) *chunking {
 		for x != nil && (graph.Is[graph.Fn](x) || graph.Is[graph.Reshape](x)) {
 			x = slices.MaxFunc(x.In, func(a, b *graph.Node) int { return workOf(a) - workOf(b) })
 		}
-		if !graph.Is[graph.MatMul](x) || x.Rank() != 2 || x.Shape[0] < chunkRows*3/2 || x.Shape[1] < max(wideColumns, 2*x.In[0].Shape[1]) {
+		if !graph.Is[graph.MatMul](x) || x.Rank() != 2 || countChunks(g, x.Shape[0]) < 2 || x.Shape[1] < max(wideColumns, 2*x.In[0].Shape[1]) {
 			continue
 		}
 		limit := idLimit(nodes)
 		c := &chunking{nodes: nodes, rows: x.Shape[0], columns: x.Shape[1], roles: make([]role, limit), pass: make([]int, limit), whole: make([]bool, limit)}
-		if c.roles[x.ID] = wide; c.classify(g) {
+		c.chunks, c.roles[x.ID] = countChunks(g, c.rows), wide
+		if c.classify(g) {
 			return c
 		}
 	}
 	return nil
+}
+
+// countChunks divides rows. A short batch must fit where the full one does, so its chunks are no larger than any that one may have.
+func countChunks(g *graph.Graph, rows int) int {
+	if g.Short {
+		return (rows + fewestRows - 1) / fewestRows
+	}
+	return (rows + chunkRows/2) / chunkRows
 }
 
 // workOf ranks operands so that a bias or a constant loses to the product that it is added to.
@@ -181,8 +192,7 @@ func (c *chunking) need(n *graph.Node) *graph.Node {
 func (c *chunking) runPass(pass int) {
 	ends := slices.DeleteFunc(slices.Clone(c.nodes), func(n *graph.Node) bool { return !c.whole[n.ID] || c.pass[n.ID] != pass })
 	pieces := make([][]*graph.Node, len(ends))
-	chunks := (c.rows + chunkRows/2) / chunkRows
-	size := ((c.rows+chunks-1)/chunks + 7) &^ 7
+	size := ((c.rows+c.chunks-1)/c.chunks + 7) &^ 7
 	for start := 0; start < c.rows; start += size {
 		for i, n := range ends {
 			piece := c.part(partKey{n, start, pass}, min(size, c.rows-start))
