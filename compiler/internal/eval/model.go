@@ -38,16 +38,19 @@ func (m *instance) typeName() string {
 // TypeName words it for messages.
 func (m *instance) TypeName() string { return "an instance of `" + m.typeName() + "`" }
 
-// members yields the fields, arguments and items, by name.
+// members yields the items, fields and arguments, by name. Arguments come last, so that a field which holds one names it.
 func (m *instance) members(yield func(string, Value) bool) {
 	for i, item := range m.items {
 		if !yield(strconv.Itoa(i), item) {
 			return
 		}
 	}
-	if m.scope != nil {
+	if m.scope == nil {
+		return
+	}
+	for _, arguments := range []bool{false, true} {
 		for _, b := range m.scope.ordered {
-			if b.isMember() && !yield(b.name, b.value) {
+			if b.isMember() && (b.kind == argumentName) == arguments && !yield(b.name, b.value) {
 				return
 			}
 		}

@@ -247,6 +247,7 @@ func TestNames(t *testing.T) {
 		"h = Holder(P())":                                  "h.inner.w h.s",
 		"n = nn.Sequential([relu, P()])":                   "n.1.w",
 		"a = P()\nh = Holder(a)\nc = copy(h)":              "a.w h.s c.inner.w c.s",
+		"model M(m) { body = m }\na = P()\nc = copy(M(a))": "a.w c.body.w",
 		"a = P()\na = P()":                                 "a.w a.w_2",
 		"for i in [0] { a = P() }\nb = a":                  "a.w",
 		"xs = []\nfor i in [0, 1] {\nx = P()\nxs += [x] }": "xs.0.w xs.1.w",
