@@ -47,8 +47,8 @@ func folded(path string) string {
 
 // contents names the tensors of a group, as in "f32[64, 128] x 512, and 3 more".
 func contents(stays []stay) string {
-	types := largestFirst(groupBy(stays, func(s stay) string { return s.Type.String() }))
-	text := types[0][0].Type.String() + times(len(types[0]))
+	types := largestFirst(groupBy(stays, func(s stay) string { return s.typ.String() }))
+	text := types[0][0].typ.String() + times(len(types[0]))
 	if rest := len(stays) - len(types[0]); rest > 0 {
 		text += fmt.Sprintf(", and %d more", rest)
 	}

@@ -110,7 +110,7 @@ func (d *pageData) routine(u *usage) pageRoutine {
 	flag := map[bool]int{true: 1}
 	for _, s := range u.stays {
 		counted, _ := u.counted(s)
-		addRow(r.Stays, columns, int(s.kind), d.tensors.of(s.Type.String()+" "+s.name), place(lineOf(s.span, s.path)),
+		addRow(r.Stays, columns, int(s.kind), d.tensors.of(s.typ.String()+" "+s.name), place(lineOf(s.span, s.path)),
 			s.offset, s.bytes, s.first, counted, s.last, flag[s.fixed], flag[s.replayed])
 	}
 	return r

@@ -34,9 +34,9 @@ func (k Kind) String() string {
 
 // A stay is bytes that are in the arena from one launch of a routine to another.
 type stay struct {
-	kind Kind
-	name string // of a variable or an input; else the operation that made it
-	tensor.Type
+	kind          Kind
+	name          string // of a variable or an input; else the operation that made it
+	typ           tensor.Type
 	span          diag.Span
 	path          string
 	offset, bytes int
@@ -108,11 +108,11 @@ func (u *usage) addSpans() {
 			s.takesOver = span.Reused
 		}
 		if s.replayed = u.Schedule.Steps[span.First].Replay; span.Buffer < 0 {
-			s.kind, s.name, s.Type = Workspace, "workspace", bytesType(span.Bytes)
+			s.kind, s.name, s.typ = Workspace, "workspace", bytesType(span.Bytes)
 			s.span, s.path = u.place(u.call(span.First).Origin)
 		} else {
 			b := u.Sequence.Buffers[span.Buffer]
-			if s.kind, s.name, s.Type = Gradients, b.Op, b.Type; b.Stage == graph.Forward || b.Clone {
+			if s.kind, s.name, s.typ = Gradients, b.Op, b.Type; b.Stage == graph.Forward || b.Clone {
 				s.kind = Activations
 			}
 			s.span, s.path = u.place(b.Origin)
@@ -129,7 +129,7 @@ func (u *usage) addFixed() {
 	add := func(kind Kind, name, path string, t tensor.Type, origin *graph.Origin, offset int) {
 		span, _ := u.place(origin)
 		if t.Bytes() > 0 {
-			u.stays = append(u.stays, stay{kind: kind, name: name, Type: t, span: span, path: path,
+			u.stays = append(u.stays, stay{kind: kind, name: name, typ: t, span: span, path: path,
 				offset: offset, bytes: t.Bytes(), last: len(u.live) - 1, fixed: true, takesOver: -1})
 		}
 	}

@@ -50,7 +50,7 @@ func (m *Memory) Why(what string) ([]Story, error) {
 		readers := u.readers()
 		for _, group := range groupBy(found, func(i int) string {
 			s := u.stays[i]
-			return fmt.Sprint(s.span.File.Name, s.span.Line, folded(s.path), folded(s.name), s.Type, s.kind, s.fixed || s.replayed || u.call(s.first).Stage == graph.Forward)
+			return fmt.Sprint(s.span.File.Name, s.span.Line, folded(s.path), folded(s.name), s.typ, s.kind, s.fixed || s.replayed || u.call(s.first).Stage == graph.Forward)
 		}) {
 			stories = append(stories, m.story(u, group, readers))
 		}
@@ -162,7 +162,7 @@ func (u *usage) readers() map[int][]int {
 
 func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 	first := u.stays[group[0]]
-	story := Story{Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name, Type: first.Type.String(), Kind: first.kind.String(),
+	story := Story{Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name, Type: first.typ.String(), Kind: first.kind.String(),
 		Bytes: first.bytes, NeededBy: []Moment{}}
 	for _, i := range group {
 		if s := u.stays[i]; s.replayed {
