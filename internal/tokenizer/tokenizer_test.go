@@ -188,7 +188,7 @@ func FuzzRoundTrip(f *testing.F) {
 	}
 	tokenizers := []*Tokenizer{Bytes(), variant("SmolLM2"), variant("Llama 3")}
 	f.Fuzz(func(t *testing.T, text string) {
-		text = strings.ReplaceAll(text, "<mask>", "mask") // it swallows spaces
+		text = strings.ReplaceAll(text, "<mask>", "[mask]") // it swallows spaces
 		for _, tokenizer := range tokenizers {
 			if got := tokenizer.Decode(tokenizer.Encode(text)); got != text && utf8.ValidString(text) {
 				t.Errorf("%q came back as %q", text, got)
