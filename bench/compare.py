@@ -133,9 +133,9 @@ class Contest:
         return Result(self.name, flops, ours, warm["compile_s"], warm["peak_rss_bytes"], {mode: p.side for mode, p in peers.items()}, budgets)
 
     def budgets(self, ours: Side) -> list[Side]:
-        """Times the smallest arena, and two between it and the one without a budget."""
+        """Times the smallest arena, and one between it and the one without a budget."""
         least = json.loads(self.tc("plan", "--json", "--budget", "min"))["arena_bytes"]
-        arenas = [least + (ours.peak_bytes - least) * part // 6 for part in (0, 1, 3)] if least < 0.95 * ours.peak_bytes else []
+        arenas = [least + (ours.peak_bytes - least) * part // 4 for part in (0, 1)] if least < 0.95 * ours.peak_bytes else []
         runs = [self.train(1 + self.steps_in_a_turn(ours.ms), "--budget", str(arena)) for arena in arenas]
         return [Side(run["compile_s"], run["arena_bytes"], [run["step_ms"]]) for run in runs]
 
@@ -149,7 +149,7 @@ def machine_peak() -> float:
         return 1e9 * float(subprocess.check_output([program, str(cores)]))
 
 
-def row(result: Result, peak: float | None) -> list[str]:
+def row(result: Result, peak: float) -> list[str]:
     def best(mode: str) -> Side | None:
         return min((side for name, side in result.peers.items() if name.startswith(mode)), key=lambda side: side.ms, default=None)
 
@@ -184,15 +184,17 @@ def main() -> None:
     if unknown := set(args.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
-    peak = machine_peak() if args.device == "cpu" else None
-    if peak:
-        print(f"The machine's peak is {peak / 1e9:.0f} GFLOP/s.\n")
-    print("| " + " | ".join(HEADINGS) + " |\n" + "|---" * len(HEADINGS) + "|", flush=True)
-    results = []
+    results, peak = [], 0.0
     for name in args.workloads or [name for name in WORKLOADS if name != "gpt" or args.device == "cuda"]:
+        if args.device == "cpu":  # again and again, since a shared machine is not always all there
+            peak = max(peak, machine_peak())
         with tempfile.TemporaryDirectory() as scratch:
             results.append(Contest(name, args, Path(scratch)).run())
-        print("| " + " | ".join(row(results[-1], peak)) + " |", flush=True)
+        print(f"{name}: {results[-1].tc} ms, against {results[-1].best_peer}", file=sys.stderr)
+    if peak:
+        print(f"The machine's peak is {peak / 1e9:.0f} GFLOP/s.\n")
+    for cells in [HEADINGS, ["---"] * len(HEADINGS), *(row(result, peak) for result in results)]:
+        print("| " + " | ".join(cells) + " |")
     if args.json:
         args.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
     if args.plot:

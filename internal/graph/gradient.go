@@ -138,10 +138,15 @@ func (d *differentiation) passOn(n *Node) {
 	}
 }
 
-// operandOrder puts a filter's gradient last. By then nothing reads the filter, so it can be updated.
+// operandOrder puts a large filter's gradient last: by then nothing reads the filter, so the update
+// joins that kernel. A small one's comes first, so that the other gradient can take the image's place.
 func operandOrder(n *Node) []int {
-	if c, ok := n.Op.(Conv); ok && c.Makes == Image {
-		return []int{1, 0}
+	if c, ok := n.Op.(Conv); ok && c.Makes != Filter {
+		filter := map[ConvPart]int{Image: 0, Features: 1}[c.Makes]
+		if n.In[filter].Bytes() < n.In[1-filter].Bytes()/4 {
+			return []int{filter, 1 - filter}
+		}
+		return []int{1 - filter, filter}
 	}
 	order := make([]int, len(n.In))
 	for i := range order {

@@ -6,11 +6,8 @@ import (
 	"tc/internal/graph"
 )
 
-// What a clone may cost: additions for each element, and full-sized values to read.
-const (
-	cloneCost    = 80
-	cloneSources = 2
-)
+// cloneCost is the most that a clone may cost, in additions for each element.
+const cloneCost = 80
 
 // CloneCheap makes the backward pass compute cheap forward values again, rather than keep them: a
 // norm's output, an activation and its parts, a dropout mask.
@@ -85,17 +82,23 @@ func isFree(n *graph.Node) bool {
 }
 
 type cloning struct {
-	needed []*graph.Node // in order
-	kept   []bool        // by ID, as are the rest
-	parent []*graph.Node // the nearest dominator in the family
-	root   []*graph.Node // nil for what follows from free values alone
+	needed  []*graph.Node // in order
+	kept    []bool        // by ID, as are the rest
+	parent  []*graph.Node // the nearest dominator in the family
+	root    []*graph.Node // nil for what follows from free values alone
+	heavies []int         // how many heavy operations come up to and with it
 }
 
 func newCloning(nodes []*graph.Node) *cloning {
 	limit := idLimit(nodes)
 	c := &cloning{kept: make([]bool, limit), parent: make([]*graph.Node, limit), root: make([]*graph.Node, limit)}
-	needed := make([]bool, limit)
+	needed, heavies := make([]bool, limit), 0
+	c.heavies = make([]int, limit)
 	for _, n := range nodes {
+		if graph.IsHeavy(n) {
+			heavies++
+		}
+		c.heavies[n.ID] = heavies
 		for _, in := range n.In {
 			if base := viewed(in); base.Stage == graph.Forward && n.Stage == graph.Backward {
 				needed[base.ID] = true
@@ -154,7 +157,8 @@ func (c *cloning) common(a, b *graph.Node) *graph.Node {
 // isCheap reports whether n can be made again, within the limits, from what is kept.
 func (c *cloning) isCheap(n *graph.Node) bool {
 	var seen []*graph.Node
-	cost, sources := 0, 0
+	var sources []int // how many heavy operations lead up to each
+	cost := 0
 	var visit func(x *graph.Node) bool
 	visit = func(x *graph.Node) bool {
 		if !graph.Is[graph.Fn](x) || x.Stage != graph.Forward {
@@ -169,12 +173,14 @@ func (c *cloning) isCheap(n *graph.Node) bool {
 				continue
 			}
 			if seen = append(seen, base); c.kept[base.ID] {
-				sources++
+				sources = append(sources, c.heavies[base.ID])
 			} else if rearranged(in) != base || !visit(base) {
 				return false
 			}
 		}
 		return true
 	}
-	return visit(n) && sources <= cloneSources
+	// Two sources must be made together, as a gate's are. Across a residual block, a budget would
+	// have to bring both ends back at once.
+	return visit(n) && (len(sources) < 2 || len(sources) == 2 && slices.Max(sources)-slices.Min(sources) <= 1)
 }
