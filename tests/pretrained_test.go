@@ -106,7 +106,7 @@ func TestPretrainedLogits(t *testing.T) {
 func TestPretrainedGreedyText(t *testing.T) {
 	eachPretrainedModel(t, func(t *testing.T, m pretrainedModel) {
 		if m.Tokens == nil {
-			return
+			t.Skip("it writes no text")
 		}
 		out := t.TempDir()
 		var progress bytes.Buffer
