@@ -46,7 +46,8 @@ class Side:
         return statistics.median(self.rounds_ms)
 
     def __str__(self) -> str:
-        return f"{self.ms:.4g} ± {(max(self.rounds_ms) - min(self.rounds_ms)) / 2:.2g}"
+        digits = 1 if self.ms < 100 else 0
+        return f"{self.ms:.{digits}f} ± {(max(self.rounds_ms) - min(self.rounds_ms)) / 2:.{digits}f}"
 
 
 @dataclass

@@ -17,13 +17,13 @@ import torch
 class Trainer:
     def __init__(self, args: argparse.Namespace) -> None:
         self.device, self.bf16 = args.device, args.precision == "bf16"
-        torch.set_default_device(self.device)
         torch.set_flush_denormal(True)
         torch.set_float32_matmul_precision("highest" if args.precision == "f32" else "high")
         torch.backends.cudnn.allow_tf32 = args.precision != "f32"
         torch.backends.cudnn.benchmark = True
         compiled: Any = torch.compile if args.mode == "compile" else lambda function: function
-        self.work: models.Workload = getattr(models, args.program)(compiled, **json.loads(args.consts))
+        with torch.device(self.device):  # only while building: a default device slows every later operation
+            self.work: models.Workload = getattr(models, args.program)(compiled, **json.loads(args.consts))
 
     def step(self) -> float:
         start, work = time.perf_counter(), self.work
