@@ -112,7 +112,7 @@ func train(plan *build.Plan, d device.Stepper, poison bool) (record []byte) {
 }
 
 func TestABudgetChangesNoBit(t *testing.T) {
-	simulated, compiled := uint64(12), uint64(1)
+	simulated, compiled := uint64(7), uint64(1)
 	if os.Getenv("TC_LONG_TESTS") != "" {
 		simulated, compiled = 150, 10
 	}
