@@ -107,7 +107,7 @@ class Contest:
         if self.program == "resnet18":
             variants[", channels last"] = self.consts | {"channels_last": 1}
         return {
-            mode + variant: Peer([self.program, json.dumps(consts), mode, self.args.device, self.args.precision])
+            mode + variant: Peer([self.program, json.dumps(consts), mode, self.args.peer_device or self.args.device, self.args.precision])
             for mode in self.args.modes.split(",")
             for variant, consts in variants.items()
         }
@@ -174,6 +174,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; by default all, but for gpt on a CPU")
     parser.add_argument("--tc", default="./tc", help="the binary")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--peer-device", choices=["cpu", "cuda"], help="PyTorch's, if it is not --device")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
     parser.add_argument("--modes", default="eager,compile", help="PyTorch's: eager, compile or both")
     parser.add_argument("--set", action="append", default=[], metavar="CONST=N", help="for each workload that has this const")

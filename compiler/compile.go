@@ -5,6 +5,8 @@ package compiler
 import (
 	"slices"
 
+	"tc/compiler/internal/batch"
+
 	"tc/compiler/internal/fuse"
 	"tc/compiler/internal/lower"
 	"tc/compiler/internal/rewrite"
@@ -19,33 +21,52 @@ type Options struct {
 	Disable   []string // names from Optimizations
 }
 
-// The passes over the graph, in order. Lowering and fusion follow.
+// The passes over the graph, in order. Lowering, fusion and batching follow.
 var passes = []struct {
 	name string // "" if it cannot be turned off
-	run  func(*graph.Graph) *graph.Graph
+	run  func(*graph.Graph, Options) *graph.Graph
 }{
 	// First, because the rest know nothing of detach, or of composites.
-	{"", rewrite.Clean},
+	{"", anyTarget(rewrite.Clean)},
 	// Before the passes that put what they make next to its first reader.
-	{"weave", rewrite.WeaveGradients},
+	{"weave", anyTarget(rewrite.WeaveGradients)},
+	// Before chunking, whose products are as large as they should be.
+	{"join", func(g *graph.Graph, o Options) *graph.Graph { return rewrite.JoinProducts(g, o.Target.LaunchFLOPs) }},
 	// Before cloning, which would hide that a chunk's gradient follows from its logits.
-	{"chunk", rewrite.ChunkLogits},
+	{"chunk", func(g *graph.Graph, o Options) *graph.Graph {
+		return rewrite.ChunkLogits(g, o.Target.TileBytes/o.Precision.ProductType().Size())
+	}},
+	// After the passes that make products.
+	{"pad", func(g *graph.Graph, o Options) *graph.Graph {
+		if o.Target.ProductMultiple == nil {
+			return g
+		}
+		return rewrite.PadProducts(g, o.Target.ProductMultiple(o.Precision), o.Target.LaunchFLOPs)
+	}},
 	// Late, because it reads off the final graph what the backward pass needs.
-	{"clone", rewrite.CloneCheap},
+	{"clone", anyTarget(rewrite.CloneCheap)},
 	// Last, because buckets follow the order in which gradients are finally made.
-	{"", rewrite.BucketCollectives},
+	{"", anyTarget(rewrite.BucketCollectives)},
+}
+
+func anyTarget(pass func(*graph.Graph) *graph.Graph) func(*graph.Graph, Options) *graph.Graph {
+	return func(g *graph.Graph, _ Options) *graph.Graph { return pass(g) }
 }
 
 // Optimizations are the names of all that can be turned off.
-var Optimizations = []string{"weave", "chunk", "clone", "fuse"}
+var Optimizations = []string{"weave", "join", "chunk", "pad", "clone", "fuse", "batch"}
 
 // Compile writes a graph as calls of kernels, which it shares through the set.
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {
 	for _, pass := range passes {
 		if pass.name == "" || !slices.Contains(opts.Disable, pass.name) {
-			g = pass.run(g)
+			g = pass.run(g, opts)
 		}
 	}
 	ops := lower.Graph(g, opts.Target, opts.Precision)
-	return fuse.Program(ops, opts.Target, slices.Contains(opts.Disable, "fuse"), kernels)
+	calls := fuse.Program(ops, opts.Target, slices.Contains(opts.Disable, "fuse"), kernels)
+	if opts.Target.MaxArguments == 0 || slices.Contains(opts.Disable, "batch") {
+		return calls
+	}
+	return batch.SmallCalls(calls, opts.Target.MaxArguments, kernels)
 }

@@ -114,3 +114,59 @@ func TestALoopsKernelsAreGeneratedOnce(t *testing.T) {
 		t.Errorf("%d kernels for 10 iterations, %d for 40", short, long)
 	}
 }
+
+func TestOddSidesArePaddedAndThePaddingNeverShows(t *testing.T) {
+	const rows, width, classes = 400, 5, 2051
+	c := devicetest.NewCase(6)
+	x, w, bias := c.Floats(rows, width), c.Floats(classes, width), c.Floats(classes)
+	logits := c.Apply(graph.Add, c.MatMul(x, c.Transpose(w, 0, 1)), bias)
+	loss := total(c, c.CrossEntropy(logits, c.Ints(tensor.I32, classes, rows), 0.1))
+	c.Output(loss, c.Reduce(graph.Min, logits, graph.AxesOf(1)))
+	c.Output(c.Gradients(loss, []*graph.Node{x, w, bias})...)
+	plan := c.Compare(t, likeAGPU())
+	for _, call := range calls(plan) {
+		if m, ok := call.Kernel.Heavy.(*kernel.MatMul); ok && (m.N%8 != 0 || slices.Max(m.A.Strides)%8 != 0 || slices.Max(m.B.Strides)%8 != 0) {
+			t.Errorf("this is not padded: %v", call.Kernel)
+		}
+	}
+	if chunk := rows / 2 * (classes + 5) * 4; plan.Arena > chunk*5/4 {
+		t.Errorf("the arena is %d bytes, so there is more than one chunk of %d", plan.Arena, chunk)
+	}
+}
+
+func TestALoopsProductsAreJoined(t *testing.T) {
+	const length = 32
+	c := devicetest.NewCase(7)
+	var weights []*graph.Node
+	for range 3 {
+		weights = append(weights, c.Read(c.Var(8, 8)))
+	}
+	h := c.Floats(4, 8)
+	for range length {
+		gate := func(i int) *graph.Node {
+			return c.Apply(graph.Sigmoid, c.MatMul(h, c.Transpose(weights[i], 0, 1)))
+		}
+		h = c.Apply(graph.Sub, c.Apply(graph.Mul, gate(0), gate(1)), gate(2))
+	}
+	c.OutputWithGradients(h, weights...)
+	products := count(c.Compare(t, likeAGPU()), func(c kernel.Call) bool { return c.Kernel.Heavy != nil && c.Kernel.Loop != nil })
+	// One for each iteration forward, one back but for the first, and two for each weight's gradient.
+	if want := length + length - 1 + 2*len(weights); products != want {
+		t.Errorf("%d products, want %d", products, want)
+	}
+}
+
+func TestSmallIndependentCallsShareALaunch(t *testing.T) {
+	c := devicetest.NewCase(8)
+	halve := func(x *graph.Node) *graph.Node { return c.Apply(graph.Mul, x, c.Scalar(tensor.F32, 0.5)) }
+	var vars []*graph.Var
+	for i := range 10 {
+		vars = append(vars, c.Var(3))
+		c.Assign(vars[i], halve(c.Read(vars[i])))
+	}
+	// This one overwrites what the first wrote, so it cannot join them.
+	c.Assign(vars[0], halve(c.Read(vars[0])))
+	if got := calls(c.Compare(t, likeAGPU())); len(got) != 2 {
+		t.Errorf("%d calls, want 2", len(got))
+	}
+}

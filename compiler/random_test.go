@@ -22,6 +22,14 @@ func simulated(epilogue kernel.Epilogue) devicetest.Backend {
 	return devicetest.Backend{Options: build.Options{Target: target, Precision: kernel.F32}, Open: devicetest.Simulate}
 }
 
+// likeAGPU asks for all that only a GPU's target does, and at sizes that small programs reach.
+func likeAGPU() devicetest.Backend {
+	backend := simulated(kernel.AddRelu)
+	backend.Target.ProductMultiple = func(kernel.Precision) int { return 8 }
+	backend.Target.LaunchFLOPs, backend.Target.MaxArguments = 1<<13, 40
+	return backend
+}
+
 func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
 	programs := uint64(120)
 	if os.Getenv("TC_LONG_TESTS") != "" {
@@ -30,13 +38,14 @@ func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
 	for seed := range programs {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			backend := simulated(kernel.AnyLoop)
+			if seed%6 == 1 || seed%12 >= 8 {
+				backend = likeAGPU()
+			}
 			switch seed % 6 {
-			case 1:
-				backend = simulated(kernel.AddOnly)
 			case 2:
 				backend.Budget = build.Least
 			case 3:
-				backend.Disable = []string{compiler.Optimizations[int(seed/6)%len(compiler.Optimizations)]}
+				backend.Disable = []string{compiler.Optimizations[int(seed/12)%len(compiler.Optimizations)]}
 			case 4:
 				backend.Precision, backend.Tolerance = kernel.BF16, 0.1
 			}

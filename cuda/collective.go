@@ -1,27 +1,22 @@
 package cuda
 
 import (
-	"slices"
-
 	"tc/cuda/internal/nvidia"
 	"tc/internal/kernel"
 	"tc/internal/launch"
-	"tc/internal/mpi"
 )
 
 // collectives run on a stream of their own, which leaves the compute stream at each start and
 // rejoins it at the wait. A captured graph has them as branches beside the backward pass.
 type collectives struct {
-	communicator    *nvidia.Communicator // nil if the program has no collective
 	network         nvidia.Stream
 	ready           nvidia.Event
 	arrived         [kernel.MaxInFlight]nvidia.Event
 	started, waited int
 }
 
-// join makes the communicator. MPI only carries its name.
-func (d *Device) join(world *mpi.World) error {
-	if !slices.ContainsFunc(d.program.Kernels, func(k *kernel.Kernel) bool { return k.Collective() != nil }) {
+func (d *Device) openNetwork() error {
+	if d.libraries.communicator == nil {
 		return nil
 	}
 	event := func() (nvidia.Event, error) { return d.driver.NewEvent(false) }
@@ -29,10 +24,7 @@ func (d *Device) join(world *mpi.World) error {
 	for i := range d.arrived {
 		steps = append(steps, keep(d, &d.arrived[i], event))
 	}
-	return inOrder(append(steps, func() (err error) {
-		d.communicator, err = nvidia.JoinNCCL(world.Rank(), world.Size(), func(id *nvidia.UniqueID) { world.Broadcast(0, mpi.Bytes(id.Words[:])) })
-		return err
-	})...)
+	return inOrder(steps...)
 }
 
 func (d *Device) communicate(l *launch.Launch) error {
@@ -48,17 +40,8 @@ func (d *Device) communicate(l *launch.Launch) error {
 		func() error { return d.driver.Record(d.compute, d.ready) },
 		func() error { return d.driver.After(d.network, d.ready) },
 		func() error {
-			return d.communicator.Run(d.network, c.Of, d.at(l.Operands[c.In]), d.at(l.Operands[c.Out]), min(in.High, out.High), in.DType)
+			return d.libraries.communicator.Run(d.network, c.Of, d.at(l.Operands[c.In]), d.at(l.Operands[c.Out]), min(in.High, out.High), in.DType)
 		},
 		func() error { return d.driver.Record(d.network, d.arrived[d.started%len(d.arrived)]) },
 	)
-}
-
-// leave comes after the graphs are released.
-func (d *Device) leave() error {
-	if d.communicator == nil {
-		return nil
-	}
-	defer func() { d.communicator = nil }()
-	return d.communicator.Close()
 }

@@ -23,6 +23,8 @@ type Options struct {
 	Arch   cu.Arch    // that the program was planned for; 0 is the GPU's own
 	Cubins []byte     // from Build; those that are missing, or for another GPU, are built
 	World  *mpi.World // for a program with collectives
+
+	Libraries *Libraries // from Start, whose options then hold; if nil, Open starts them
 }
 
 // Usage is what the driver says of a GPU's memory, in bytes.
@@ -39,48 +41,43 @@ type Device struct {
 	arena   nvidia.Pointer
 	usage   Usage
 
-	owned      []nvidia.Resource
-	multiplier *nvidia.Multiplier // nil if no kernel is a product
-	kernels    []loadedKernel
-	graphs     map[*launch.Routine]nvidia.Graph // empty if every launch is waited for
+	owned     []nvidia.Resource
+	libraries *Libraries
+	functions [][]nvidia.Function              // of each kernel's entries
+	graphs    map[*launch.Routine]nvidia.Graph // empty if every launch is waited for
 	pipeline
 	collectives
 }
 
 // Open builds a program's kernels and gives it its arena.
 func Open(p *launch.Program, options Options) (*Device, error) {
-	gpu, err := Find(options.Device)
-	if err != nil {
-		return nil, err
+	libraries := options.Libraries
+	if libraries == nil {
+		var err error
+		if libraries, err = Start(p, options); err != nil {
+			return nil, err
+		}
 	}
-	arch := cmp.Or(options.Arch, gpu.Arch)
-	if arch > gpu.Arch {
-		return nil, fmt.Errorf("the program is compiled for %v, which %v cannot run; use --arch %v", arch, gpu, gpu.Arch)
+	gpu := libraries.gpu
+	d := &Device{gpu: gpu, driver: gpu.driver, program: p, libraries: libraries, graphs: map[*launch.Routine]nvidia.Graph{}}
+	cubins, err := build(p, libraries.codes, libraries.arch, gpu.Arch, options.Cubins)
+	if err == nil {
+		err = gpu.enter(func() error {
+			return inOrder(
+				d.allocate,
+				d.openPipeline,
+				d.openNetwork,
+				func() error { return d.load(cubins) },
+				d.runProductsOnce,
+				d.capture,
+				d.initialize,
+				d.measure,
+			)
+		})
 	}
-	codes, err := generate(p, arch)
 	if err != nil {
-		return nil, err
-	}
-	cubins, err := build(p, codes, arch, gpu.Arch, options.Cubins)
-	if err != nil {
-		return nil, err
-	}
-
-	d := &Device{gpu: gpu, driver: gpu.driver, program: p, graphs: map[*launch.Routine]nvidia.Graph{}}
-	err = gpu.enter(func() error {
-		return inOrder(
-			d.allocate,
-			func() error { return d.openPipeline(arch) },
-			func() error { return d.load(codes, cubins, arch) },
-			func() error { return d.join(options.World) },
-			d.capture,
-			d.initialize,
-			d.measure,
-		)
-	})
-	if err != nil {
-		d.communicator = nil // closing it could wait for ranks that have not failed
-		_ = d.Close()        // the first error is the one to tell
+		libraries.communicator = nil // closing it could wait for ranks that have not failed
+		_ = d.Close()                // the first error is the one to tell
 		return nil, d.explainMemory(err)
 	}
 	return d, nil
@@ -178,6 +175,10 @@ func (d *Device) measure() error {
 // Usage is the GPU's memory as it was once the program had loaded.
 func (d *Device) Usage() Usage { return d.usage }
 
+// RefusedProducts counts the kinds of matrix product that cuBLAS has no algorithm for, and that
+// generated kernels do instead.
+func (d *Device) RefusedProducts() int { return d.libraries.refused }
+
 // GPU is where the program runs.
 func (d *Device) GPU() *GPU { return d.gpu }
 
@@ -236,13 +237,11 @@ func (d *Device) Close() error {
 		if d.compute != 0 {
 			err = d.driver.Finish(d.compute)
 		}
-		if d.multiplier != nil {
-			d.multiplier.Close()
-		}
+		d.libraries.closeBlas()
 		for _, resource := range slices.Backward(d.owned) {
 			err = cmp.Or(err, d.driver.Release(resource))
 		}
-		d.compute, d.multiplier, d.owned = 0, nil, nil
-		return cmp.Or(err, d.leave())
+		d.compute, d.owned = 0, nil
+		return cmp.Or(err, d.libraries.leave())
 	})
 }

@@ -101,8 +101,8 @@ func (g *GPU) Free() (free int, err error) {
 	return free, err
 }
 
-// Headroom is left beside an arena for what the driver keeps: the code of kernels and of cuBLAS,
-// and graphs. It is an estimate.
+// Headroom is left beside an arena for what the driver still takes once the Libraries have
+// started: the code of kernels, and graphs. It is an estimate.
 const Headroom = 256 << 20
 
 // Compiler says which NVRTC builds kernels.

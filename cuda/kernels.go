@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
 
 	"tc/codegen/cu"
@@ -8,48 +9,51 @@ import (
 	"tc/internal/launch"
 )
 
-type loadedKernel struct {
-	entries   []cu.Entry
-	functions []nvidia.Function // of the entries
-	product   *nvidia.Product   // may be nil
-}
-
-func (d *Device) load(codes []cu.Code, cubins [][]byte, arch cu.Arch) error {
-	d.kernels = make([]loadedKernel, len(codes))
-	for i, code := range codes {
-		if code.Gemm != nil && d.multiplier == nil {
-			library, err := blas()
-			if err != nil {
-				return err
-			}
-			if d.multiplier, err = library.NewMultiplier(d.at(d.program.Reserved.Offset), arch.BlasWorkspace()); err != nil {
-				return fmt.Errorf("cuBLAS does not start: %w", err)
-			}
+func (d *Device) load(cubins [][]byte) error {
+	d.functions = make([][]nvidia.Function, len(cubins))
+	for i, cubin := range cubins {
+		if cubin == nil {
+			continue
 		}
-		if err := d.loadKernel(&d.kernels[i], code, cubins[i]); err != nil {
+		var err error
+		if d.functions[i], err = d.loadModule(cubin, d.libraries.codes[i].Entries); err != nil {
 			return fmt.Errorf("cannot load %s: %w", describe(d.program, firstLaunch(d.program, i)), err)
 		}
 	}
 	return nil
 }
 
-func (d *Device) loadKernel(k *loadedKernel, code cu.Code, cubin []byte) (err error) {
+func (d *Device) loadModule(cubin []byte, entries []cu.Entry) (functions []nvidia.Function, err error) {
 	var module nvidia.Module
-	if cubin != nil {
-		if err := keep(d, &module, func() (nvidia.Module, error) { return d.driver.Load(cubin) })(); err != nil {
-			return err
+	if err := keep(d, &module, func() (nvidia.Module, error) { return d.driver.Load(cubin) })(); err != nil {
+		return nil, err
+	}
+	functions = make([]nvidia.Function, len(entries))
+	for i, entry := range entries {
+		if functions[i], err = d.driver.Function(module, entry.Name, entry.Shared); err != nil {
+			return nil, err
 		}
 	}
-	k.entries, k.functions = code.Entries, make([]nvidia.Function, len(code.Entries))
-	for i, entry := range code.Entries {
-		if k.functions[i], err = d.driver.Function(module, entry.Name, entry.Shared); err != nil {
-			return err
+	return functions, nil
+}
+
+// runProductsOnce has cuBLAS load the code of each algorithm now, and not during a capture, where it
+// may not allocate. The arena is cleared afterwards.
+func (d *Device) runProductsOnce() error {
+	ran := make([]bool, len(d.program.Kernels))
+	for _, routine := range d.program.Routines {
+		for i := range routine.Launches {
+			l := &routine.Launches[i]
+			if d.libraries.products[l.Kernel] == nil || ran[l.Kernel] {
+				continue
+			}
+			ran[l.Kernel] = true
+			if err := cmp.Or(d.launch(l), d.failed(l, d.driver.Finish(d.compute))); err != nil {
+				return err
+			}
 		}
 	}
-	if code.Gemm != nil {
-		k.product, err = d.multiplier.Prepare(code.Gemm)
-	}
-	return err
+	return nil
 }
 
 // launch gives one launch to the stream.
@@ -63,14 +67,13 @@ func (d *Device) launch(l *launch.Launch) error {
 	}
 	arguments = append(append(arguments, l.Scalars...), uint64(d.at(l.Workspace.Offset)))
 
-	k := d.kernels[l.Kernel]
-	for i, entry := range k.entries {
-		if err := d.driver.Launch(d.compute, k.functions[i], entry.Grid, entry.Block, entry.Shared, arguments); err != nil {
+	if product := d.libraries.products[l.Kernel]; product != nil {
+		return d.failed(l, product.Run(d.compute, arguments, d.at(d.program.Reserved.Offset)))
+	}
+	for i, entry := range d.libraries.codes[l.Kernel].Entries {
+		if err := d.driver.Launch(d.compute, d.functions[l.Kernel][i], entry.Grid, entry.Block, entry.Shared, arguments); err != nil {
 			return d.failed(l, err)
 		}
-	}
-	if k.product != nil {
-		return d.failed(l, k.product.Run(d.compute, arguments))
 	}
 	return nil
 }

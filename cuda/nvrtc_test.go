@@ -24,7 +24,12 @@ import (
 
 func planned(t *testing.T, path string, arch cu.Arch, precision kernel.Precision) (*launch.Program, []cu.Code) {
 	t.Helper()
-	program, _, err := compiler.Evaluate(path, compiler.Source{})
+	return plannedWith(t, path, nil, arch, precision)
+}
+
+func plannedWith(t *testing.T, path string, set map[string]string, arch cu.Arch, precision kernel.Precision) (*launch.Program, []cu.Code) {
+	t.Helper()
+	program, _, err := compiler.Evaluate(path, compiler.Source{Set: set})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +80,11 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 	for _, path := range paths {
 		for _, arch := range []cu.Arch{80, 90} {
 			for _, precision := range []kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16} {
-				p, codes := planned(t, path, arch, precision)
+				var set map[string]string
+				if filepath.Base(path) == "gpt.tl" && arch == 90 {
+					set = map[string]string{"batch": "32"} // which has enough heads to give each a block
+				}
+				p, codes := plannedWith(t, path, set, arch, precision)
 				for i, code := range codes {
 					if code.Source == "" || seen[cubinName(code, arch)] {
 						continue

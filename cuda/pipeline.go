@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
 	"tc/internal/graph"
 	"tc/internal/launch"
@@ -36,8 +35,8 @@ type run struct {
 	done    nvidia.Event
 }
 
-func (d *Device) openPipeline(arch cu.Arch) error {
-	in, out := 1, 1
+func (d *Device) openPipeline() error {
+	arch, in, out := d.libraries.arch, 1, 1
 	for _, routine := range d.program.Routines {
 		in, out = max(in, routine.In.Bytes), max(out, routine.Out.Bytes)
 	}

@@ -81,10 +81,15 @@ func requireSameKeys[V any](t *testing.T, what string, got, want map[string]V) {
 
 func compareMetrics(t *testing.T, out, dir string) {
 	t.Helper()
+	compareMetricsWithin(t, out, dir, func(string) float64 { return 1e-4 })
+}
+
+func compareMetricsWithin(t *testing.T, out, dir string, share func(metric string) float64) {
+	t.Helper()
 	got, want := readMetrics(t, out, "metrics.jsonl"), readMetrics(t, dir, "expected.jsonl")
 	requireSameKeys(t, filepath.Base(out), got, want)
 	for key, value := range want {
-		if !(math.Abs(got[key]-value) <= 1e-4*math.Abs(value)+1e-5) {
+		if !(math.Abs(got[key]-value) <= share(key)*(math.Abs(value)+0.1)) {
 			t.Errorf("%s: %s is %v, want %v", filepath.Base(out), key, got[key], value)
 		}
 	}

@@ -1,38 +1,98 @@
 package tests
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 )
 
-func TestConformanceOnCUDA(t *testing.T) {
+func needCUDA(t *testing.T) {
+	t.Helper()
 	if os.Getenv("STANDIN") == "" && os.Getenv("TC_TEST_GPU") != "1" {
 		t.Skip("run it under tests/standin/with, or with a GPU and TC_TEST_GPU=1")
 	}
+}
+
+// In f32 every result is held to PyTorch's. The tensor cores round their operands, so there the
+// reported values are held to what that allows. A budget changes no bit in any precision.
+func TestConformanceOnCUDA(t *testing.T) {
+	needCUDA(t)
 	models, _ := filepath.Glob("conformance/*/model.tl")
 	if len(models) == 0 {
 		t.Fatal("there are no cases")
 	}
-	for _, model := range models {
-		dir := filepath.Dir(model)
-		t.Run(filepath.Base(dir), func(t *testing.T) {
-			t.Parallel()
-			run := func(flags ...string) string {
-				out := filepath.Join(t.TempDir(), "cuda"+strings.Join(flags, ""))
-				tc(t, append([]string{"run", model, "--weights", filepath.Join(dir, "init.safetensors"), "--out", out, "--target", "cuda"}, flags...)...)
-				return out
-			}
-			first, least := run(), run("--budget=min")
-			compareMetrics(t, first, dir)
-			requireSameFiles(t, first, least, "metrics.jsonl")
-			expected, _ := filepath.Glob(filepath.Join(dir, "expected.*.safetensors"))
-			for _, path := range expected {
-				name := strings.TrimPrefix(filepath.Base(path), "expected.")
-				compareTensors(t, first, dir, name)
-				requireSameFiles(t, first, least, name)
+	for _, precision := range []struct {
+		name      string
+		tolerance float64
+	}{{"f32", 1e-4}, {"bf16", 4e-2}, {"tf32", 1.5e-2}} {
+		t.Run(precision.name, func(t *testing.T) {
+			for _, model := range models {
+				t.Run(filepath.Base(filepath.Dir(model)), func(t *testing.T) {
+					t.Parallel()
+					conformOnCUDA(t, model, precision.name, precision.tolerance)
+				})
 			}
 		})
+	}
+}
+
+// isShareOfRows tells the metrics that count the rows with the right answer. They jump when rounding turns a near tie.
+func isShareOfRows(metric string) bool {
+	return strings.Contains(metric, "top1") || strings.Contains(metric, "accuracy")
+}
+
+func conformOnCUDA(t *testing.T, model, precision string, tolerance float64) {
+	dir := filepath.Dir(model)
+	run := func(flags ...string) string {
+		out := filepath.Join(t.TempDir(), "cuda"+strings.Join(flags, ""))
+		tc(t, append([]string{"run", model, "--weights", filepath.Join(dir, "init.safetensors"), "--out", out,
+			"--target", "cuda", "--precision", precision}, flags...)...)
+		return out
+	}
+	first, least := run(), run("--budget=min")
+	compareMetricsWithin(t, first, dir, func(name string) float64 {
+		if precision != "f32" && isShareOfRows(name) {
+			return math.Inf(1)
+		}
+		return tolerance
+	})
+	requireSameFiles(t, first, least, "metrics.jsonl")
+	expected, _ := filepath.Glob(filepath.Join(dir, "expected.*.safetensors"))
+	for _, path := range expected {
+		name := strings.TrimPrefix(filepath.Base(path), "expected.")
+		if precision == "f32" {
+			compareTensors(t, first, dir, name)
+		}
+		requireSameFiles(t, first, least, name)
+	}
+}
+
+func TestDigitsTrainOnCUDAAsOnTheCPU(t *testing.T) {
+	needCUDA(t)
+	data, _ := filepath.Abs("../../shared/data")
+	if _, err := os.Stat(filepath.Join(data, "digits_train.csv")); err != nil {
+		t.Skip(err)
+	}
+	metrics := func(target string) map[string]float64 {
+		out := filepath.Join(t.TempDir(), target)
+		tc(t, "run", workload("digits"), "--target", target, "--steps", "20", "--out", out,
+			"--set", "train_file="+filepath.Join(data, "digits_train.csv"), "--set", "test_file="+filepath.Join(data, "digits_test.csv"))
+		return readMetrics(t, out, "metrics.jsonl")
+	}
+	got, want := metrics("cuda"), metrics("cpu")
+	requireSameKeys(t, "the run on CUDA", got, want)
+	if len(want) < 20 {
+		t.Fatalf("only %v were reported", want)
+	}
+	for key, value := range want {
+		allowed := 1e-3 * math.Abs(value)
+		if isShareOfRows(key) {
+			allowed = 0.01
+		}
+		if !(math.Abs(got[key]-value) <= allowed) {
+			t.Errorf("%s is %v, and %v on the CPU", key, got[key], value)
+		}
 	}
 }

@@ -33,6 +33,7 @@ type backend struct {
 
 	sources func(*launch.Program) (map[string]string, error)  // by file name
 	build   func(*launch.Program) (objects []byte, err error) // for a .tcx
+	start   func(*launch.Program, deviceFlags) error          // libraries that take memory of their own; may be nil
 	free    func(deviceFlags) (int, error)                    // the bytes that an arena may take
 	open    func(p *graph.Program, launches *launch.Program, objects []byte, f deviceFlags) (device.Device, error)
 }

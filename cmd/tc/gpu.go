@@ -61,11 +61,16 @@ func (f gpuFlags) choose(target string) (*backend, error) {
 }
 
 func cudaBackend(number int, arch cu.Arch) *backend {
+	var started *cuda.Libraries // for the next device
 	return &backend{
 		name: "cuda", target: *cu.Target(arch), arch: arch.String(),
 		builder: func() error { _, err := cuda.Compiler(); return err },
 		build:   func(p *launch.Program) ([]byte, error) { return cuda.Build(p, arch) },
 		sources: func(p *launch.Program) (map[string]string, error) { return cuda.Sources(p, arch) },
+		start: func(p *launch.Program, f deviceFlags) (err error) {
+			started, err = cuda.Start(p, cuda.Options{Device: number, Arch: arch, World: f.world})
+			return err
+		},
 		free: func(deviceFlags) (int, error) {
 			gpu, err := cuda.Find(number)
 			if err != nil {
@@ -75,7 +80,7 @@ func cudaBackend(number int, arch cu.Arch) *backend {
 			return max(free-cuda.Headroom, 0), err
 		},
 		open: func(_ *graph.Program, p *launch.Program, objects []byte, f deviceFlags) (device.Device, error) {
-			return cuda.Open(p, cuda.Options{Device: number, Arch: arch, Cubins: objects, World: f.world})
+			return cuda.Open(p, cuda.Options{Cubins: objects, Libraries: started})
 		},
 	}
 }
@@ -88,6 +93,7 @@ type gpuSummary struct {
 	// The driver tells only what is free on the whole GPU, so other processes count as context.
 	Context int `json:"context_bytes"`
 	Used    int `json:"used_bytes"`
+	Refused int `json:"refused_products"` // kinds of product that cuBLAS has no algorithm for
 }
 
 // measureGPU gives nil for a device that is no GPU.
@@ -97,7 +103,7 @@ func measureGPU(d device.Device, arena int) *gpuSummary {
 		return nil
 	}
 	gpu, usage := opened.GPU(), opened.Usage()
-	return &gpuSummary{gpu.Name, gpu.Arch.String(), usage.Arena, usage.Total - arena, usage.Total}
+	return &gpuSummary{gpu.Name, gpu.Arch.String(), usage.Arena, usage.Total - arena, usage.Total, opened.RefusedProducts()}
 }
 
 func (s *gpuSummary) String() string {

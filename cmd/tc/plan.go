@@ -15,6 +15,7 @@ import (
 type planCommand struct {
 	sourceFlags
 	planFlags
+	cardFlag
 	Memory   bool   `help:"Report on memory. It is the only report, so this may be left out."`
 	JSON     bool   `help:"Print one JSON object."`
 	HTML     string `placeholder:"FILE" help:"Write a page with pictures of the plan, which needs no network."`
@@ -27,12 +28,14 @@ func (*planCommand) Help() string {
 	return "Allocates no arena, opens no data, and needs no GPU and no C compiler.\n\nExamples:\n\n" +
 		"\ttc plan --memory model.tl --budget 2GiB\n" +
 		"\ttc plan --memory model.tl --why model.tl:24\n" +
-		"\ttc plan --memory model.tl --fit batch --budget 8GiB"
+		"\ttc plan --memory model.tl --fit batch --budget 8GiB\n" +
+		"\ttc plan --memory model.tl --gpu h100 --precision bf16"
 }
 
 // planReport is all that `tc plan` can say.
 type planReport struct {
 	*report.Memory
+	*estimate
 	Target    string          `json:"target"`
 	Precision string          `json:"precision"`
 	Ranks     int             `json:"ranks"`
@@ -43,6 +46,10 @@ type planReport struct {
 }
 
 func (c *planCommand) Run() error {
+	card, err := c.chooseCard(&c.planFlags)
+	if err != nil {
+		return err
+	}
 	p, err := c.prepare(c.sourceFlags, func(*backend) error { return nil })
 	if err != nil {
 		return err
@@ -66,6 +73,9 @@ func (c *planCommand) Run() error {
 	}
 	r.Memory, r.Ranks, r.Sent = report.New(plan), p.Ranks, plan.Sent()
 	r.Outside = p.overheads()
+	if card != nil {
+		r.estimate = estimateOn(card, plan)
+	}
 	if c.Why != "" {
 		stories, err := r.Memory.Why(c.Why)
 		if err != nil {
@@ -97,6 +107,9 @@ func (c *planCommand) Run() error {
 // text answers the question that was asked, or gives the whole report if none was.
 func (c *planCommand) text(headline string, r planReport) string {
 	text := headline + "\n"
+	if r.estimate != nil {
+		text += r.estimate.String() + "\n"
+	}
 	if r.Fit != nil {
 		text = r.Fit.String() + "\n\n" + text
 	}
@@ -107,22 +120,19 @@ func (c *planCommand) text(headline string, r planReport) string {
 		text += report.TradeoffTable(r.Tradeoff)
 	}
 	if r.Why == nil && !c.Tradeoff {
-		text += "\n" + r.String()
+		text += "\n" + r.Memory.String()
 	}
 	return text
 }
 
 func (p *planning) overheads() []report.Overhead {
-	const (
-		process = 48 << 20
-		context = 512 << 20
-	)
+	const process = 48 << 20
 	outside := []report.Overhead{{What: "the tc process, its kernels and its batches, on the host", Bytes: process}}
 	if p.Ranks > 1 {
 		outside = append(outside, report.Overhead{What: "MPI and its buffers, on the host", Bytes: mpi.ScratchBytes})
 	}
 	if p.backend.arch != "" {
-		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: context})
+		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: contextBytes})
 	}
 	return append(outside, report.Overhead{What: "scratch for each thread, at most", Bytes: cpu.ScratchBytes})
 }

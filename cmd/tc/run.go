@@ -121,6 +121,10 @@ func (j *job) load() (d device.Device, err error) {
 		return nil, err
 	}
 	j.gpu = measureGPU(d, j.plan.Arena)
+	if j.gpu != nil && j.gpu.Refused > 0 {
+		say("warning: cuBLAS has no algorithm for %s on this GPU, so tc's own kernels do them, which may be slower",
+			counted(int64(j.gpu.Refused), "matrix product"))
+	}
 	return d, nil
 }
 
@@ -130,6 +134,11 @@ func (j *job) fit(program *graph.Program) (*build.Plan, error) {
 	plan, err := p.launches(program, p.options.Budget)
 	if err != nil {
 		return nil, err
+	}
+	if p.backend.start != nil {
+		if err := p.backend.start(plan.Launch, j.deviceFlags); err != nil {
+			return nil, err
+		}
 	}
 	free, err := p.backend.free(j.deviceFlags)
 	if err != nil || plan.Arena <= free {

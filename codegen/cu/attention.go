@@ -5,20 +5,30 @@ import (
 
 	"tc/codegen/internal/clike"
 	"tc/internal/kernel"
+	"tc/internal/tensor"
 )
 
 // An attentionTiling has the sizes that attention.cuh names.
 type attentionTiling struct {
 	warps, warpRows, step          int
 	slices, depthSlice, widthSlice int
-	shared                         int // 0 if the heads are too wide for shared memory
+	shared                         int  // 0 if the heads are too wide for shared memory
+	wholeHeads                     bool // a block makes all three gradients of one head of keys
 }
 
-func (w *writer) tileAttention(a *kernel.Attention) attentionTiling {
-	const (
-		widestSlice = 128
-		statistics  = 1 << 10 // bytes of static shared memory
-	)
+const (
+	// widestSlice is the most columns of a result that a warp keeps in registers.
+	widestSlice = 128
+	// staticShared is room for a gradient's statistics of one step.
+	staticShared = 1 << 10
+)
+
+// enoughHeads keep a GPU busy with a block each, however the last wave of blocks falls.
+var enoughHeads = 2 * processors
+
+func (t attentionTiling) blockRows() int { return t.warps * t.warpRows }
+
+func tileAttention(k *kernel.Kernel, a *kernel.Attention, arch Arch) attentionTiling {
 	t := attentionTiling{warpRows: leastTile, slices: clike.CeilDiv(max(a.Depth, a.Width), widestSlice)}
 	t.depthSlice = clike.RoundUp(clike.CeilDiv(a.Depth, t.slices), leastTile)
 	t.widthSlice = clike.RoundUp(clike.CeilDiv(a.Width, t.slices), leastTile)
@@ -34,36 +44,75 @@ func (w *writer) tileAttention(a *kernel.Attention) attentionTiling {
 	case t.widthSlice <= widestSlice/2 && a.Mask == nil && a.Dropout == 0 && a.Queries >= 256 && a.Batch*a.Heads*a.Queries >= 256*processors:
 		t.warpRows *= 2 // each key that a warp reads then serves twice the queries
 	}
-	t.warps, t.step = powerOfTwo(clike.CeilDiv(owned, t.warpRows), 1, 4), powerOfTwo(walked, leastTile, longestStep)
+	t.step = powerOfTwo(walked, leastTile, longestStep)
+	size, room := k.Operands[a.Q.Operand].DType.Size(), arch.portableShared()-staticShared
 
-	size := w.size(a.Q.Operand)
-	depthBytes, widthBytes := t.slices*t.depthSlice*size+packBytes, t.slices*t.widthSlice*size+packBytes
-	ownBytes := depthBytes
-	if a.Gradient {
-		ownBytes += widthBytes
+	if a.Gradient && t.slices == 1 && a.Batch*a.KeyHeads >= enoughHeads {
+		// Each block of keys adds to the sums of all its queries, in memory, so twice the usual keys halve that traffic.
+		whole := t
+		whole.wholeHeads, whole.warps = true, powerOfTwo(clike.CeilDiv(a.Keys, t.warpRows), 2, 8)
+		if whole.fit(a, size, room) {
+			return whole
+		}
 	}
-	for fitted := t; fitted.warps > 0; {
-		fitted.shared = fitted.warps*t.warpRows*ownBytes + fitted.step*(depthBytes+widthBytes)
+	t.warps = powerOfTwo(clike.CeilDiv(owned, t.warpRows), 1, 4)
+	if !t.fit(a, size, room) {
+		t.step = leastTile
+	}
+	return t
+}
+
+// fit shortens the step, and then takes fewer warps, until the tiles fit in so many bytes of shared
+// memory. It changes nothing if they never do.
+func (t *attentionTiling) fit(a *kernel.Attention, size, room int) bool {
+	depthBytes, widthBytes := t.slices*t.depthSlice*size+packBytes, t.slices*t.widthSlice*size+packBytes
+	for fitted := *t; fitted.warps > 0; {
+		ownBytes := depthBytes
+		if a.Gradient {
+			ownBytes += widthBytes
+		}
+		if t.wholeHeads {
+			ownBytes += fitted.step*size + packBytes
+		}
+		fitted.shared = fitted.blockRows()*ownBytes + fitted.step*(depthBytes+widthBytes)
 		switch {
-		case fitted.shared+statistics <= w.arch.SharedLimit():
-			return fitted
+		case fitted.shared <= room:
+			*t = fitted
+			return true
 		case fitted.step > leastTile:
 			fitted.step /= 2
 		default:
 			fitted.warps /= 2
 		}
 	}
-	t.step = leastTile
-	return t
+	return false
+}
+
+// attentionWorkspace holds a gradient's mean for each query. With whole heads of more keys than a block
+// takes at once, the f32 sums of the gradient by the queries come first.
+func attentionWorkspace(k *kernel.Kernel, a *kernel.Attention, arch Arch) int {
+	if !a.Gradient {
+		return 0
+	}
+	return a.Batch * a.Heads * a.Queries * (1 + tileAttention(k, a, arch).keptSums(a)) * tensor.F32.Size()
+}
+
+// keptSums is how many sums a query has in the workspace.
+func (t attentionTiling) keptSums(a *kernel.Attention) int {
+	if t.wholeHeads && a.Keys > t.blockRows() {
+		return t.depthSlice
+	}
+	return 0
 }
 
 func (w *writer) attention(a *kernel.Attention) {
-	t, element := w.tileAttention(a), w.k.Operands[a.Q.Operand].DType
+	t, element := tileAttention(w.k, a, w.arch), w.k.Operands[a.Q.Operand].DType
 	var kept float32
 	if a.Dropout < 1 {
 		kept = 1 / (1 - a.Dropout)
 	}
-	w.begin(t.warps*warp, a.Batch*a.Heads*a.Queries)
+	queries := a.Batch * a.Heads * a.Queries
+	w.begin(t.warps*warp, queries*(1+t.keptSums(a)))
 	w.constants("int", "Heads", a.Heads, "KeyHeads", a.KeyHeads, "Queries", a.Queries, "Keys", a.Keys, "Depth", a.Depth, "Width", a.Width)
 	w.constants("int", "WarpRows", t.warpRows, "Step", t.step, "Slices", t.slices, "DepthSlice", t.depthSlice, "WidthSlice", t.widthSlice)
 	w.constants("float", "Scale", a.Scale, "Dropout", a.Dropout, "Kept", kept)
@@ -81,7 +130,7 @@ func (w *writer) attention(a *kernel.Attention) {
 	}
 	inputs := fmt.Sprintf("%s, %s, %s, %s, %s", w.view(a.Q, a.Depth), w.view(a.K, a.Depth), w.view(a.V, a.Width), mask, random)
 	blocks := func(heads, length int) int {
-		return a.Batch * heads * clike.CeilDiv(length, t.warps*t.warpRows) * t.slices
+		return a.Batch * heads * clike.CeilDiv(length, t.blockRows()) * t.slices
 	}
 	if !a.Gradient {
 		w.include("attention_forward")
@@ -89,9 +138,16 @@ func (w *writer) attention(a *kernel.Attention) {
 		return
 	}
 	w.include("attention_gradient")
-	rows := fmt.Sprintf("%s, p%d, static_cast<float*>(workspace)", w.view(a.DOut, a.Width), a.LogSums)
-	w.call("_queries", blocks(a.Heads, a.Queries), t.shared, "by_queries(%s, %s, %s, %s);", inputs, w.view(a.Out, a.Width), rows, w.view(a.DQ, a.Depth))
-	w.call("_keys", blocks(a.KeyHeads, a.Keys), t.shared, "by_keys(%s, %s, %s, %s);", inputs, rows, w.view(a.DK, a.Depth), w.view(a.DV, a.Width))
+	const workspace = "static_cast<float*>(workspace)"
+	out, dQ, dK, dV := w.view(a.Out, a.Width), w.view(a.DQ, a.Depth), w.view(a.DK, a.Depth), w.view(a.DV, a.Width)
+	rows := fmt.Sprintf("%s, p%d, %s + %d", w.view(a.DOut, a.Width), a.LogSums, workspace, queries*t.keptSums(a))
+	if t.wholeHeads {
+		w.include("attention_heads")
+		w.call("", a.Batch*a.KeyHeads, t.shared, "by_heads(%s, %s, %s, %s, %s, %s, %s);", inputs, out, rows, workspace, dQ, dK, dV)
+		return
+	}
+	w.call("_queries", blocks(a.Heads, a.Queries), t.shared, "by_queries(%s, %s, %s, %s);", inputs, out, rows, dQ)
+	w.call("_keys", blocks(a.KeyHeads, a.Keys), t.shared, "by_keys(%s, %s, %s, %s);", inputs, rows, dK, dV)
 }
 
 // view is a View of attention.cuh, on a line of its own.

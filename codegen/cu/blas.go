@@ -1,26 +1,21 @@
 package cu
 
 import (
-	_ "embed"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"tc/internal/graph"
 	"tc/internal/kernel"
 	"tc/internal/tensor"
 )
 
-//go:embed bias.cu
-var convertBias string
-
 // A Gemm is one call of cublasLtMatmul: D = op(A) op(B) + C + bias for each of Batch matrices,
-// where D is M x N. Everything is column-major, and sums are f32.
+// where D is M x N, perhaps with a ReLU. Everything is column-major, and sums are f32.
 type Gemm struct {
 	M, N, K, Batch int
 	A, B, D        Matrix
-	C, Bias        int  // arguments, or None. C lies as D does, and may be D. Bias has D's type and M elements.
+	C, Bias        int // arguments, or None. C lies as D does, and may be D. Bias has D's type and M elements.
+	Relu           bool
 	TF32           bool // f32 operands may be rounded for the tensor cores
 }
 
@@ -49,57 +44,66 @@ func (a Arch) BlasWorkspace() int {
 
 // callBlas describes a matrix product to cuBLAS. It returns false for other kernels, and for
 // strides, types and epilogues that cuBLAS does not take.
-func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, bool) {
+func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, bool) {
 	product, ok := k.Heavy.(*kernel.MatMul)
 	if !ok {
-		return Code{}, false
+		return nil, false
 	}
-	out, addend, ok := addOnly(k.Loop)
+	e, ok := epilogueOf(k.Loop)
 	if !ok {
-		return Code{}, false
+		return nil, false
 	}
-	g, ok := gemm(k, product, out)
+	g, ok := gemm(k, product, e.out)
 	if !ok {
-		return Code{}, false
+		return nil, false
 	}
-	g.TF32 = precision == kernel.TF32 && g.A.DType == tensor.F32 && arch.TensorCores()
-	code := Code{Gemm: g}
-	if addend == nil {
-		return code, true
+	g.Relu, g.TF32 = e.relu, precision == kernel.TF32 && g.A.DType == tensor.F32 && arch.TensorCores()
+	if e.addend == nil {
+		return g, true
 	}
-
-	added := k.Operands[addend.Operand]
+	added := k.Operands[e.addend.Operand]
 	switch {
-	case added.DType == g.D.DType && slices.Equal(addend.Strides, out.Strides):
-		g.C, g.D.Align = addend.Operand, min(g.D.Align, alignment(added))
-	case !isBias(addend.Strides, product, out):
-		return Code{}, false
-	case added.DType == g.D.DType && added.Aligned:
-		g.Bias = addend.Operand
+	case added.DType != g.D.DType:
+		return nil, false
+	case slices.Equal(e.addend.Strides, e.out.Strides):
+		g.C, g.D.Align = e.addend.Operand, min(g.D.Align, alignment(added))
+	case isBias(e.addend.Strides, product, e.out) && added.Aligned:
+		g.Bias = e.addend.Operand
 	default:
-		return withConvertedBias(k, g, addend.Operand), true
+		return nil, false
 	}
-	return code, true
+	return g, true
 }
 
-// addOnly finds the views of a loop that stores the product, or its sum with one load.
-func addOnly(loop *kernel.Loop) (out kernel.View, addend *kernel.View, ok bool) {
+// An epilogue is a loop of the form kernel.AddRelu.
+type epilogue struct {
+	addend *kernel.View // may be nil
+	relu   bool
+	out    kernel.View
+}
+
+// epilogueOf reads a loop from its store back to the product.
+func epilogueOf(loop *kernel.Loop) (e epilogue, ok bool) {
 	store := loop.Body[len(loop.Body)-1]
 	if store.Op != kernel.Store {
-		return out, nil, false
+		return e, false
 	}
-	value := loop.Body[store.Args[0]]
-	if len(loop.Body) == 2 {
-		return store.View, nil, value.Op == kernel.Product
+	e.out = store.View
+	value, seen := loop.Body[store.Args[0]], 2
+	if value.Op == kernel.Apply && value.Fn == graph.Relu {
+		e.relu, value, seen = true, loop.Body[value.Args[0]], seen+1
 	}
-	if len(loop.Body) != 4 || value.Op != kernel.Apply || value.Fn != graph.Add {
-		return out, nil, false
+	if value.Op == kernel.Apply && value.Fn == graph.Add {
+		product, load := loop.Body[value.Args[0]], loop.Body[value.Args[1]]
+		if product.Op != kernel.Product {
+			product, load = load, product
+		}
+		if load.Op != kernel.Load {
+			return e, false
+		}
+		e.addend, value, seen = &load.View, product, seen+2
 	}
-	product, load := loop.Body[value.Args[0]], loop.Body[value.Args[1]]
-	if product.Op != kernel.Product {
-		product, load = load, product
-	}
-	return store.View, &load.View, product.Op == kernel.Product && load.Op == kernel.Load
+	return e, value.Op == kernel.Product && seen == len(loop.Body)
 }
 
 // gemm lays out the bare product. A row-major result is the column-major product of the
@@ -180,21 +184,4 @@ func isBias(strides []int, p *kernel.MatMul, out kernel.View) bool {
 		want[axis] = 1
 	}
 	return slices.Equal(strides, want)
-}
-
-func withConvertedBias(k *kernel.Kernel, g *Gemm, bias int) Code {
-	const threads = 256
-	names := map[tensor.DType]string{tensor.F32: "float", tensor.BF16: "bf16"}
-	from, to := names[k.Operands[bias].DType], names[g.D.DType]
-	g.Bias = len(k.Operands) + k.Scalars
-	parameters := slices.Concat(
-		slices.Repeat([]string{"void*"}, len(k.Operands)), slices.Repeat([]string{"u64"}, k.Scalars), []string{to + "* workspace"})
-	parameters[bias] = "const " + from + "* bias"
-	return Code{
-		Source: fmt.Sprintf("%s\nextern \"C\" __global__ void __launch_bounds__(%d) convert_bias(%s) {\n    convert<%d>(bias, workspace);\n}\n",
-			convertBias, threads, strings.Join(parameters, ", "), g.M),
-		Entries:   []Entry{{Name: "convert_bias", Grid: [3]int{(g.M + threads - 1) / threads, 1, 1}, Block: [3]int{threads, 1, 1}}},
-		Gemm:      g,
-		Workspace: g.M * g.D.DType.Size(),
-	}
 }

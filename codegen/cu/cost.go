@@ -6,43 +6,38 @@ import (
 	"tc/internal/tensor"
 )
 
-// An A100's published rates. None of this has been measured; the planner needs only the ratios.
+// What a kernel is taken to reach of a card's published rates. None of these has been measured.
 const (
-	launchSeconds       = 2e-6
-	bytesPerSecond      = 1.5e12
-	operationsPerSecond = 9.7e12 // an FMA is one
-	bf16PerSecond       = 312e12 // FLOPs of the tensor cores
-
-	// The share of a peak that a product is taken to reach.
-	blasShare, ownShare = 0.8, 0.5
+	launchSeconds = 2e-6 // from one kernel of a CUDA graph to the next
+	trafficShare  = 0.8
+	blasShare     = 0.7
+	ownShare      = 0.5
+	// From sm_90 on, the full rate takes instructions that only cuBLAS uses; mma.sync has about 60% of it.
+	ownShareFromHopper = 0.3
 )
 
-// seconds is a roofline: the launches, and the longer of the arithmetic and the traffic.
-func seconds(k *kernel.Kernel, arch Arch) float64 {
-	launches, work := 1.0, 0.0
-	if k.Loop != nil {
-		work = loopOperations(k.Loop) / operationsPerSecond
+// Seconds estimates a launch's time as a roofline: its launches, and the longer of its arithmetic
+// and its traffic.
+func (c Card) Seconds(k *kernel.Kernel, precision kernel.Precision) float64 {
+	launches, work := 1.0, c.loopSeconds(k.Loop)
+	product := func(operand int, byBlas bool) float64 {
+		return k.Heavy.FLOPs() / c.productRate(k.Operands[operand].DType, precision, byBlas)
 	}
-	product := func(operand int, share float64) float64 {
-		if k.Operands[operand].DType == tensor.BF16 && arch.TensorCores() {
-			return k.Heavy.FLOPs() / (share * bf16PerSecond)
-		}
-		return k.Heavy.FLOPs() / (share * 2 * operationsPerSecond)
-	}
-	bytes := k.Bytes() + 2*workspace(k)
+	bytes := k.Bytes() + 2*workspace(k, c.Arch)
 	switch heavy := k.Heavy.(type) {
+	case *kernel.Batch:
+		work = float64(heavy.Sets) * c.loopSeconds(heavy.Of.Loop)
 	case *kernel.MatMul:
-		share := ownShare
-		if _, ok := callBlas(k, kernel.F32, arch); ok {
-			share = blasShare
-		}
-		work += product(heavy.A.Operand, share)
+		_, byBlas := callBlas(k, precision, c.Arch)
+		work += product(heavy.A.Operand, byBlas)
 	case *kernel.Conv:
-		if work += product(heavy.First, ownShare); heavy.Makes == graph.Filter || newConvolution(heavy).repacks() {
+		work += product(heavy.First, false)
+		if heavy.Makes == graph.Filter || newConvolution(heavy).repacks() {
 			launches++
 		}
 	case *kernel.Attention:
-		if work = product(heavy.Q.Operand, ownShare); heavy.Gradient {
+		work = product(heavy.Q.Operand, false)
+		if heavy.Gradient && !tileAttention(k, heavy, c.Arch).wholeHeads {
 			launches, work = 2, work*7/5 // both launches make the scores and the gradient by the weights
 		}
 	case *kernel.ScatterAdd:
@@ -51,7 +46,32 @@ func seconds(k *kernel.Kernel, arch Arch) float64 {
 		byRounds, byRanks := topKSeconds(heavy)
 		work = min(byRounds, byRanks)
 	}
-	return launches*launchSeconds + max(work, float64(bytes)/bytesPerSecond)
+	return launches*launchSeconds + max(work, float64(bytes)/(trafficShare*c.bytesPerSecond))
+}
+
+// productRate is the FLOP/s of a product of operands of one type.
+func (c Card) productRate(element tensor.DType, precision kernel.Precision, byBlas bool) float64 {
+	peak, share := c.f32, ownShare
+	if usesTensorCores(c.Arch, element, precision) {
+		peak = c.tf32
+		if element == tensor.BF16 {
+			peak = c.bf16
+		}
+		if c.Arch >= 90 && c.Arch < 120 {
+			share = ownShareFromHopper
+		}
+	}
+	if byBlas {
+		share = blasShare
+	}
+	return share * peak
+}
+
+func (c Card) loopSeconds(l *kernel.Loop) float64 {
+	if l == nil {
+		return 0
+	}
+	return loopOperations(l) / (c.f32 / 2) // the published rate counts an FMA as two
 }
 
 // loopOperations takes every instruction to run at every point, once.

@@ -72,7 +72,17 @@ func (a Arch) SharedLimit() int {
 	return 99 << 10
 }
 
-// Code is how one kernel runs: its entries in order, and then its Gemm if it has one.
+// portableShared is the shared memory that code for an architecture may count on. It also runs on
+// later GPUs, and some of those have less: an RTX 3090 than an A100, and an RTX 5090 than an H100.
+func (a Arch) portableShared() int {
+	const turing, geForce = Arch(75), Arch(120)
+	if a <= turing {
+		return turing.SharedLimit()
+	}
+	return geForce.SharedLimit()
+}
+
+// Code is how one kernel runs: as a Gemm, or else as its entries in order.
 type Code struct {
 	Source    string // empty if there are no entries
 	Entries   []Entry
@@ -91,12 +101,18 @@ type Entry struct {
 
 // Generate writes the code of a kernel. It is a function of its arguments alone.
 func Generate(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
-	code, ok := callBlas(k, precision, arch)
-	if !ok {
-		var err error
-		if code, err = write(k, precision, arch); err != nil {
-			return Code{}, fmt.Errorf("kernel %s: %w", k.Name(), err)
-		}
+	if g, ok := callBlas(k, precision, arch); ok {
+		return Code{Gemm: g}, nil
+	}
+	return GenerateSource(k, precision, arch)
+}
+
+// GenerateSource is Generate without cuBLAS, for a product that it turns out to have no algorithm for.
+// The workspace is the same either way, so a plan holds for both.
+func GenerateSource(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
+	code, err := write(k, precision, arch)
+	if err != nil {
+		return Code{}, fmt.Errorf("kernel %s: %w", k.Name(), err)
 	}
 	if code.Source != "" {
 		code.Source = extents(k, code.Workspace) + intrinsics + "\n" + code.Source

@@ -8,3 +8,10 @@ func UseWidePositions(t *testing.T) {
 	narrowLimit = 0
 	t.Cleanup(func() { narrowLimit = before })
 }
+
+// UseWholeHeads gives each head of attention's gradient a block however few they are, until the test ends.
+func UseWholeHeads(t *testing.T) {
+	before := enoughHeads
+	enoughHeads = 0
+	t.Cleanup(func() { enoughHeads = before })
+}

@@ -1,6 +1,7 @@
 package cu_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -32,9 +33,9 @@ func TestMain(m *testing.M) {
 	standintest.Main(m)
 }
 
-func open(p *launch.Program) (device.Device, error) {
+func open(p *launch.Program, planned cu.Arch) (device.Device, error) {
 	if !onlyCompile {
-		return cuda.Open(p, cuda.Options{})
+		return cuda.Open(p, cuda.Options{Arch: planned})
 	}
 	for _, arch := range []cu.Arch{75, 90} {
 		if _, err := cuda.Build(p, arch); err != nil {
@@ -44,15 +45,32 @@ func open(p *launch.Program) (device.Device, error) {
 	return devicetest.Simulate(p)
 }
 
+// arch is what the tests plan for: the GPU's own architecture, unless TC_TEST_ARCH names an earlier one.
+func arch(t *testing.T) cu.Arch {
+	if name := os.Getenv("TC_TEST_ARCH"); name != "" || onlyCompile {
+		planned, err := cu.ParseArch(cmp.Or(name, cu.DefaultArch.String()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return planned
+	}
+	gpu, err := cuda.Find(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return gpu.Arch
+}
+
 // compare checks a case against the interpreter, and returns the source of its entries.
 func compare(t *testing.T, c *devicetest.Case, precision kernel.Precision) (entries string) {
 	t.Helper()
 	tolerance := map[kernel.Precision]float64{kernel.F32: 2e-5, kernel.TF32: 3e-3, kernel.BF16: 3e-2}[precision]
 	plan := c.Compare(t, devicetest.Backend{
-		Options: build.Options{Target: *cu.Target(cu.DefaultArch), Precision: precision}, Open: open, Tolerance: tolerance,
+		Options: build.Options{Target: *cu.Target(arch(t)), Precision: precision}, Tolerance: tolerance,
+		Open: func(p *launch.Program) (device.Device, error) { return open(p, arch(t)) },
 	})
 	for _, k := range plan.Launch.Kernels {
-		code, err := cu.Generate(k, precision, cu.DefaultArch)
+		code, err := cu.Generate(k, precision, arch(t))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -234,23 +252,27 @@ func TestConvolutions(t *testing.T) {
 	})
 }
 
-func TestAttention(t *testing.T) {
-	attention := func(op graph.Attention, heads, keyHeads, queries, keys, depth, width int, mask func(*devicetest.Case) *graph.Node) func(*devicetest.Case) {
-		return func(c *devicetest.Case) {
-			op.Scale, op.Call = float32(1/math.Sqrt(float64(depth))), 7
-			q, k, v := c.Floats(2, queries, heads, depth), c.Floats(2, keyHeads, keys, depth), c.Floats(2, keyHeads, keys, width)
-			var m *graph.Node
-			if mask != nil {
-				m = mask(c)
-			}
-			c.OutputWithGradients(c.Attention(op, c.Transpose(q, 1, 2), k, v, m), q, k, v)
+func attention(op graph.Attention, heads, keyHeads, queries, keys, depth, width int, mask func(*devicetest.Case) *graph.Node) func(*devicetest.Case) {
+	return func(c *devicetest.Case) {
+		op.Scale, op.Call = float32(1/math.Sqrt(float64(depth))), 7
+		q, k, v := c.Floats(2, queries, heads, depth), c.Floats(2, keyHeads, keys, depth), c.Floats(2, keyHeads, keys, width)
+		var m *graph.Node
+		if mask != nil {
+			m = mask(c)
 		}
+		c.OutputWithGradients(c.Attention(op, c.Transpose(q, 1, 2), k, v, m), q, k, v)
 	}
-	emptyRows := func(c *devicetest.Case) *graph.Node {
-		return c.Apply(graph.And, c.Ints(tensor.Bool, 2, 2, 1, 1, 70), c.Ints(tensor.Bool, 2, 21, 1))
-	}
-	added := func(c *devicetest.Case) *graph.Node { return c.Floats(3, 37, 37) }
-	plain, causal := graph.Attention{}, graph.Attention{Causal: true}
+}
+
+func emptyRows(c *devicetest.Case) *graph.Node {
+	return c.Apply(graph.And, c.Ints(tensor.Bool, 2, 2, 1, 1, 70), c.Ints(tensor.Bool, 2, 21, 1))
+}
+
+func added(c *devicetest.Case) *graph.Node { return c.Floats(3, 37, 37) }
+
+var plain, causal = graph.Attention{}, graph.Attention{Causal: true}
+
+func TestAttention(t *testing.T) {
 	const all = "by_keys"
 	check(t, precisions, []form{
 		{"causal, grouped", all, kernel.BF16, attention(causal, 2, 1, 70, 70, 16, 8, nil)},
@@ -263,6 +285,43 @@ func TestAttention(t *testing.T) {
 		{"too wide for shared memory", all, "", attention(causal, 1, 1, 18, 18, 660, 660, nil)},
 		{"tall warps", "attend", "", func(c *devicetest.Case) {
 			c.Output(c.Attention(graph.Attention{Scale: 0.5}, c.Floats(1, 8, 4100, 8), c.Floats(1, 1, 20, 8), c.Floats(1, 1, 20, 8), nil))
+		}},
+	})
+}
+
+func TestAttentionByWholeHeads(t *testing.T) {
+	cu.UseWholeHeads(t)
+	const all = "by_heads"
+	check(t, precisions, []form{
+		{"several blocks of keys, grouped", all, kernel.BF16, attention(causal, 2, 1, 150, 150, 16, 8, nil)},
+		{"whole tiles", all, "", attention(causal, 1, 1, 384, 384, 64, 64, nil)},
+		{"more keys than queries", all, "", attention(plain, 2, 2, 45, 300, 24, 40, nil)},
+		{"rows with no keys", all, "", attention(plain, 4, 2, 21, 70, 5, 19, emptyRows)},
+		{"mask and dropout", all, "", attention(graph.Attention{Causal: true, Dropout: 0.3}, 3, 3, 37, 37, 12, 12, added)},
+		{"one key", all, "", attention(plain, 2, 2, 67, 1, 1, 1, nil)},
+		{"80 wide", all, "", attention(causal, 1, 1, 140, 140, 80, 80, nil)},
+		{"128 wide", all, "", attention(causal, 1, 1, 140, 140, 128, 128, nil)},
+	})
+}
+
+func TestBatches(t *testing.T) {
+	many := func(count int, each func(c *devicetest.Case)) func(*devicetest.Case) {
+		return func(c *devicetest.Case) {
+			for range count {
+				each(c)
+			}
+		}
+	}
+	const all = "switch (blockIdx.y)"
+	check(t, exact, []form{
+		{"more counters than one launch takes", all, kernel.F32, many(300, func(c *devicetest.Case) {
+			count := c.Var()
+			c.Assign(count, c.Apply(graph.Add, c.Read(count), c.Scalar(tensor.F32, 1)))
+		})},
+		{"reductions", all, "", many(5, func(c *devicetest.Case) { c.Output(c.Softmax(c.Floats(70, 300), 1)) })},
+		{"transposes", all, "", many(3, func(c *devicetest.Case) { c.Output(c.Transpose(c.Floats(45, 33), 0, 1)) })},
+		{"parts of one buffer", all, "", func(c *devicetest.Case) {
+			c.Output(c.MatMul(c.Concat(1, c.Floats(6, 8), c.Floats(6, 8), c.Floats(6, 8)), c.Floats(24, 4)))
 		}},
 	})
 }

@@ -37,7 +37,7 @@ func (p product) tiling(arch Arch) tiling {
 	}
 	// Large tiles read the least, but there must be enough of them.
 	for _, side := range []*int{&t.columns, &t.rows} {
-		if *side == largest && (p.blocks(t) < processors || p.shared(t) > arch.SharedLimit()) {
+		if *side == largest && (p.blocks(t) < processors || p.shared(t) > arch.portableShared()) {
 			*side /= 2
 		}
 	}
@@ -96,15 +96,15 @@ func (w *writer) includeTiles(element tensor.DType, inShared bool) {
 	w.Line("typedef %s Element;", cType(element))
 	w.Line("#define ASYNC_COPIES %t", w.arch.TensorCores())
 	w.include("tile")
-	if inShared && w.tensorCores(element) {
+	if inShared && usesTensorCores(w.arch, element, w.precision) {
 		w.include("multiply_mma")
 	} else {
 		w.include("multiply_fma")
 	}
 }
 
-func (w *writer) tensorCores(element tensor.DType) bool {
-	return w.arch.TensorCores() && (element == tensor.BF16 || w.precision == kernel.TF32)
+func usesTensorCores(arch Arch, element tensor.DType, precision kernel.Precision) bool {
+	return arch.TensorCores() && (element == tensor.BF16 || precision == kernel.TF32)
 }
 
 // longestEpilogue is the most elements that a thread finishes at once: 16 bytes of sums.

@@ -2,27 +2,42 @@ package cu
 
 import "tc/internal/kernel"
 
-const align = 256
+const (
+	align = 256
+	// tileBytes is large, since each tile of logits reads and writes the whole gradient of their weights.
+	tileBytes = 256 << 20
+	// launchFLOPs is launchSeconds of an A100's tensor cores, at the rate that a small product reaches.
+	launchFLOPs = 256 << 20
+	// maxArguments of 8 bytes, and the workspace's pointer, fit the 4 KiB that every driver takes.
+	maxArguments = 511
+)
 
 // Target describes a GPU to the compiler and the planner. The reserved bytes are cuBLAS's
 // workspace, and after it the place where the next step's inputs wait.
 func Target(arch Arch) *kernel.Target {
+	// Plans need only the ratios of times, so one card's rates serve for all.
+	typical := a100
+	typical.Arch = arch
 	return &kernel.Target{
 		Name:  "cuda",
 		Align: align,
 		Epilogue: func(heavy kernel.Heavy) kernel.Epilogue {
 			if _, ok := heavy.(*kernel.MatMul); ok {
-				return kernel.AddOnly
+				return kernel.AddRelu
 			}
 			return kernel.AnyLoop
 		},
-		Workspace: func(k *kernel.Kernel) int {
-			if code, ok := callBlas(k, kernel.F32, arch); ok {
-				return code.Workspace
+		TileBytes: tileBytes,
+		ProductMultiple: func(precision kernel.Precision) int {
+			if precision == kernel.F32 || !arch.TensorCores() {
+				return 1
 			}
-			return workspace(k)
+			return packBytes / precision.ProductType().Size()
 		},
-		Seconds:  func(k *kernel.Kernel) float64 { return seconds(k, arch) },
-		Reserved: func(inputs int) int { return arch.BlasWorkspace() + (inputs+align-1)/align*align },
+		LaunchFLOPs:  launchFLOPs,
+		MaxArguments: maxArguments,
+		Workspace:    func(k *kernel.Kernel) int { return workspace(k, arch) },
+		Seconds:      func(k *kernel.Kernel) float64 { return typical.Seconds(k, kernel.F32) },
+		Reserved:     func(inputs int) int { return arch.BlasWorkspace() + (inputs+align-1)/align*align },
 	}
 }

@@ -36,6 +36,7 @@ type writer struct {
 	k         *kernel.Kernel
 	precision kernel.Precision
 	arch      Arch
+	sets      int  // of operands, in a batch; otherwise 1
 	threads   int  // in a block of any entry
 	tiled     bool // the entries need their registers more than they need many blocks at once
 	entries   []Entry
@@ -46,9 +47,12 @@ func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error
 	if k.Loop != nil && slices.Contains(k.Loop.Axes, kernel.Axis{}) {
 		return Code{}, nil
 	}
-	w := &writer{k: k, precision: precision, arch: arch}
+	w := &writer{k: k, precision: precision, arch: arch, sets: 1}
 	switch heavy := k.Heavy.(type) {
 	case nil:
+		w.loop()
+	case *kernel.Batch:
+		w.k, w.sets = heavy.Of, heavy.Sets
 		w.loop()
 	case *kernel.Collective: // NCCL's
 	case *kernel.MatMul:
@@ -74,18 +78,16 @@ func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error
 	if len(w.entries) == 0 {
 		return Code{}, nil
 	}
-	return Code{Source: w.String(), Entries: w.entries, Workspace: workspace(k)}, nil
+	return Code{Source: w.String(), Entries: w.entries, Workspace: workspace(k, arch)}, nil
 }
 
 // workspace is the Workspace of the code that write gives.
-func workspace(k *kernel.Kernel) int {
+func workspace(k *kernel.Kernel, arch Arch) int {
 	switch heavy := k.Heavy.(type) {
 	case *kernel.Conv:
 		return convWorkspace(k, heavy)
 	case *kernel.Attention:
-		if heavy.Gradient {
-			return heavy.Batch * heavy.Heads * heavy.Queries * tensor.F32.Size()
-		}
+		return attentionWorkspace(k, heavy, arch)
 	}
 	return 0
 }
@@ -135,15 +137,12 @@ func (w *writer) entry(part string, blocks, shared int, body func()) {
 		return
 	}
 	var parameters []string
-	for i, operand := range w.k.Operands {
-		parameter := cType(operand.DType) + "*"
-		if !operand.Written {
-			parameter = "const " + parameter
+	for i := range w.sets * len(w.k.Operands) {
+		if w.sets > 1 {
+			parameters = append(parameters, fmt.Sprintf("%s a%d", w.pointerType(i%len(w.k.Operands)), i))
+		} else {
+			parameters = append(parameters, w.pointer(i))
 		}
-		if !w.inPlace(i) {
-			parameter += " __restrict__"
-		}
-		parameters = append(parameters, fmt.Sprintf("%s p%d", parameter, i))
 	}
 	for i := range w.k.Scalars {
 		parameters = append(parameters, fmt.Sprintf("u64 s%d", i))
@@ -153,10 +152,48 @@ func (w *writer) entry(part string, blocks, shared int, body func()) {
 		bounds += ", 1" // or ptxas may spill a few registers to fit one more block
 	}
 	name := "tc_" + w.k.Name() + part
-	w.Line(`extern "C" __global__ void __launch_bounds__(%s) %s(%s, void* workspace) {`, bounds, name, strings.Join(parameters, ", "))
+	w.Line(`extern "C" __global__ void __launch_bounds__(%s) %s(%s, void* workspace) {`,
+		bounds, name, strings.Join(parameters, ", "))
+	if w.sets > 1 {
+		w.chooseSet()
+	}
 	body()
 	w.CloseTo(0)
-	w.entries = append(w.entries, Entry{Name: name, Grid: [3]int{blocks, 1, 1}, Block: [3]int{w.threads, 1, 1}, Shared: shared})
+	w.entries = append(w.entries,
+		Entry{Name: name, Grid: [3]int{blocks, w.sets, 1}, Block: [3]int{w.threads, 1, 1}, Shared: shared})
+}
+
+func (w *writer) pointerType(operand int) string {
+	if o := w.k.Operands[operand]; o.Written {
+		return cType(o.DType) + "*"
+	}
+	return "const " + cType(w.k.Operands[operand].DType) + "*"
+}
+
+// pointer declares an operand.
+func (w *writer) pointer(operand int) string {
+	if w.inPlace(operand) {
+		return fmt.Sprintf("%s p%d", w.pointerType(operand), operand)
+	}
+	return fmt.Sprintf("%s __restrict__ p%d", w.pointerType(operand), operand)
+}
+
+// chooseSet gives each row of a batch's grid its own operands, out of the arguments a0, a1...
+// A switch reads them where they lie; indexing would first copy them all to local memory.
+func (w *writer) chooseSet() {
+	operands := len(w.k.Operands)
+	for i := range operands {
+		w.Line("%s = a%d;", w.pointer(i), i)
+	}
+	w.Line("switch (blockIdx.y) {")
+	for set := 1; set < w.sets; set++ {
+		assignments := make([]string, operands)
+		for i := range assignments {
+			assignments[i] = fmt.Sprintf("p%d = a%d", i, set*operands+i)
+		}
+		w.Line("case %d: %s; break;", set, strings.Join(assignments, ", "))
+	}
+	w.Line("}")
 }
 
 // call prints an entry that is one statement.

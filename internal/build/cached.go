@@ -111,6 +111,7 @@ type stored struct {
 func init() {
 	for _, heavy := range []kernel.Heavy{
 		&kernel.MatMul{}, &kernel.Conv{}, &kernel.Attention{}, &kernel.Scan{}, &kernel.TopK{}, &kernel.ScatterAdd{}, &kernel.Collective{},
+		&kernel.Batch{},
 	} {
 		gob.Register(heavy)
 	}

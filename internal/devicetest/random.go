@@ -145,7 +145,7 @@ func (g *generator) train() {
 // A move makes a new value, of moderate size, from x.
 var moves = []func(g *generator, x *graph.Node) *graph.Node{
 	unary, unary, binary, binary, binary, selection, dropout, permute, slice, reshape, expand,
-	concat, reduce, normalize, product, product, convolution, attention, lookup, scan, integers,
+	concat, reduce, normalize, product, product, convolution, attention, lookup, scan, integers, recurrence,
 }
 
 func unary(g *generator, x *graph.Node) *graph.Node {
@@ -257,6 +257,37 @@ func product(g *generator, x *graph.Node) *graph.Node {
 		y = g.Transpose(g.leaf(tensor.Shape{n, k}), 0, 1)
 	}
 	return g.scaled(g.MatMul(x, y), k)
+}
+
+// recurrence unrolls a cell whose layers read the same states, with the same weights each time.
+func recurrence(g *generator, x *graph.Node) *graph.Node {
+	x = g.withRank(x, 2)
+	if x.Shape[0] > 12 || x.Shape[1] > 200 {
+		return x
+	}
+	layer := func(from, to int) func(*graph.Node) *graph.Node {
+		weight, bias := g.Transpose(g.Read(g.Var(to, from)), 0, 1), g.Read(g.Var(to))
+		biased, rectified := g.chance(70), !g.smooth && g.chance(60)
+		return func(x *graph.Node) *graph.Node {
+			y := g.MatMul(x, weight)
+			if biased {
+				y = g.Apply(graph.Add, y, bias)
+			}
+			if rectified {
+				return g.Apply(graph.Relu, y)
+			}
+			return y
+		}
+	}
+	width, hidden := oneOf(g, 5, 8, 8, 16), oneOf(g, 3, 8, 16)
+	older, newer, up, down := layer(width, width), layer(width, width), layer(width, hidden), layer(hidden, width)
+	a := g.tame(g.scaled(layer(x.Shape[1], width)(x), x.Shape[1]))
+	b := g.tame(a)
+	for range oneOf(g, 3, 5, 5, 19) {
+		sum := g.Apply(graph.Add, g.Apply(graph.Add, older(a), newer(b)), g.scaled(down(up(b)), 4*hidden))
+		a, b = b, g.tame(g.scaled(sum, 16*width))
+	}
+	return b
 }
 
 func convolution(g *generator, x *graph.Node) *graph.Node {

@@ -75,10 +75,7 @@ func (s *simulator) Step(g *graph.Graph, count graph.Count, inputs [][]byte, vis
 		copy(s.arena[slot.Offset:][:slot.Bytes], inputs[i])
 	}
 	for i := range r.Launches {
-		s.launch, s.kernel = &r.Launches[i], s.program.Kernels[r.Launches[i].Kernel]
-		if product := s.heavy(); s.kernel.Loop != nil {
-			s.loop(product)
-		}
+		s.run(s.program.Kernels[r.Launches[i].Kernel], r.Launches[i])
 		visit(i, 0)
 	}
 	var results [][]byte
@@ -87,6 +84,22 @@ func (s *simulator) Step(g *graph.Graph, count graph.Count, inputs [][]byte, vis
 	}
 	s.waiting = append(s.waiting, results)
 	return nil
+}
+
+func (s *simulator) run(k *kernel.Kernel, l launch.Launch) {
+	if batch, ok := k.Heavy.(*kernel.Batch); ok {
+		// Last to first, so that a set which needs an earlier one's result shows.
+		sets := slices.Collect(slices.Chunk(l.Operands, len(batch.Of.Operands)))
+		for _, operands := range slices.Backward(sets) {
+			s.run(batch.Of, launch.Launch{Operands: operands, Scalars: l.Scalars})
+		}
+		return
+	}
+	s.kernel, s.launch = k, &l
+	product := s.heavy()
+	if k.Loop != nil {
+		s.loop(product)
+	}
 }
 
 // element returns one element of an operand, as a tensor.

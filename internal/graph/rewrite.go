@@ -44,6 +44,18 @@ func (r *Rewriter) Set(old, replacement *Node) { r.copies[old.ID] = replacement 
 // Copy makes an old node again, from its operands' replacements.
 func (r *Rewriter) Copy(old *Node) *Node { return r.Remake(old, r.Get) }
 
+// Need returns the replacement of an old node. If there is none yet, it first copies the node, and
+// any operand that has none either. Site stays as it was.
+func (r *Rewriter) Need(old *Node) *Node {
+	if r.Get(old) == nil {
+		site := r.Site
+		r.Site = old.Site
+		r.Set(old, r.Remake(old, r.Need))
+		r.Site = site
+	}
+	return r.Get(old)
+}
+
 // Remake makes an old node again, from operands of the same shapes that operand chooses.
 func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
 	var few [4]*Node

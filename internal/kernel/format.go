@@ -48,6 +48,9 @@ func (o Opcode) String() string {
 
 // String prints the whole kernel. Equal kernels, and only those, print alike.
 func (k *Kernel) String() string {
+	if batch, ok := k.Heavy.(*Batch); ok {
+		return fmt.Sprintf("%d sets of operands for %v", batch.Sets, batch.Of)
+	}
 	var s strings.Builder
 	fmt.Fprintf(&s, "%s, %d scalars\n", k.Name(), k.Scalars)
 	for i, operand := range k.Operands {

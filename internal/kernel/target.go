@@ -1,5 +1,7 @@
 package kernel
 
+import "tc/internal/tensor"
+
 // A Target is what the compiler and the planner know of a back end. All of it is a rule of the
 // kernel alone, never of the threads or of a timing, so planning needs no device and repeats.
 type Target struct {
@@ -10,6 +12,17 @@ type Target struct {
 	Epilogue func(Heavy) Epilogue
 	// RowMajorWeights asks that a matrix which many products take as B is copied once to [K, N].
 	RowMajorWeights bool
+	// TileBytes is the size that suits a tile of a wide value, such as a language model's logits.
+	// With 0, tiles have the fewest rows that multiply well.
+	TileBytes int
+	// ProductMultiple is what the sides of a matrix product should be multiples of. It may be nil.
+	ProductMultiple func(Precision) int
+	// LaunchFLOPs is the arithmetic that takes as long as starting a launch. The compiler joins
+	// products that are smaller. It is 0 where a launch costs next to nothing.
+	LaunchFLOPs float64
+	// MaxArguments is the most operands and scalars that a Batch may have, or 0 if there are no batches.
+	MaxArguments int
+
 	// Workspace is the bytes of the arena that a kernel needs while it runs.
 	Workspace func(*Kernel) int
 	// Seconds estimates a launch's time.
@@ -26,9 +39,9 @@ type Epilogue int
 const (
 	// StoreOnly stores the Product, densely.
 	StoreOnly Epilogue = iota
-	// AddOnly stores, densely, the sum of the Product and one Load. That is either dense, with the
-	// store's type, or a bias: it varies along the last axis alone.
-	AddOnly
+	// AddRelu stores, densely, the Product after an addition, a Relu or both. What is added has the
+	// store's type. It is dense, or else a bias: an aligned vector along the last axis.
+	AddRelu
 	// AnyLoop is any loop without reduced axes.
 	AnyLoop
 )
@@ -42,6 +55,14 @@ const (
 	TF32 Precision = "tf32"
 	BF16 Precision = "bf16"
 )
+
+// ProductType is how the operands and the result of a product are stored.
+func (p Precision) ProductType() tensor.DType {
+	if p == BF16 {
+		return tensor.BF16
+	}
+	return tensor.F32
+}
 
 // Points is how many times a loop's body runs in one sweep.
 func (l *Loop) Points() int {
@@ -69,6 +90,9 @@ func (k *Kernel) FLOPs() (flops float64) {
 
 // Bytes estimates the memory that a kernel reads and writes.
 func (k *Kernel) Bytes() (bytes int) {
+	if batch, ok := k.Heavy.(*Batch); ok {
+		return batch.Sets * batch.Of.Bytes()
+	}
 	for _, operand := range k.Operands {
 		elements := operand.High - operand.Low
 		if k.Heavy == nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -28,7 +29,7 @@ func (c command) with(variables ...string) command {
 func (c command) expect(code int, arguments string, parts ...string) string {
 	c.Helper()
 	cmd := exec.Command(c.path, strings.Fields(arguments)...)
-	cmd.Env = append(os.Environ(), c.environment...)
+	cmd.Env = slices.Concat(os.Environ(), []string{"STANDIN_ARCH=80", "STANDIN_REFUSE="}, c.environment)
 	output, _ := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != code {
 		c.Fatalf("tc %s exits with %d:\n%s", arguments, cmd.ProcessState.ExitCode(), output)
@@ -101,6 +102,29 @@ func TestCommands(t *testing.T) {
 		tc = tc.with(fmt.Sprint("STANDIN_MEMORY=", 302<<20))
 		tc.expect(1, "run "+model+run, "is free")
 		tc.expect(1, "run --budget 1GiB "+model+run, "out of memory", "2.0", "MiB free of 302")
+	})
+
+	test("products that cuBLAS refuses", func(tc command, run, folder string) {
+		const warning = "cuBLAS has no algorithm for"
+		weights := func(refuse, flags string) string {
+			said := tc.with("STANDIN_REFUSE="+refuse).expect(0, "run "+model+run+flags)
+			if strings.Contains(said, warning) != (refuse == "all") {
+				tc.Errorf("with STANDIN_REFUSE=%s:\n%s", refuse, said)
+			}
+			return string(must(os.ReadFile(folder + "/out/weights.safetensors")))
+		}
+		if weights("", "") != weights("picky", "") {
+			tc.Error("a product that needs weaker preferences did not stay with cuBLAS")
+		}
+		if weights("all", "") != weights("all", "--budget min") {
+			tc.Error("a budget changes the result of the generated products")
+		}
+	})
+
+	test("the libraries start before free memory is measured", func(tc command, run, _ string) {
+		// The stand-in's context takes 300 MiB, and tc leaves 256 more.
+		tc = tc.with(fmt.Sprint("STANDIN_MEMORY=", (300+500+256+2)<<20), fmt.Sprint("STANDIN_LIBRARY_MEMORY=", 500<<20))
+		tc.expect(1, "run "+model+run, "only 2.00 MiB is free")
 	})
 
 	test("drivers that do not work", func(tc command, run, _ string) {

@@ -3,6 +3,7 @@ package cuda_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"testing"
@@ -72,9 +73,12 @@ func TestProductsGoToCuBLAS(t *testing.T) {
 				c.MatMul(c.Slice(c.Floats(5, 11), 1, 1, 7, 1), c.Floats(7, 3)),
 				c.MatMul(c.Floats(2, 3, 5, 7), flipped(c.Floats(2, 3, 3, 7))),
 				plus(c.Floats(8)), plus(c.Slice(c.Floats(9), 0, 1, 8, 1)), plus(c.MatMul(c.Floats(5, 2), c.Floats(2, 8))),
+				c.MatMul(c.Apply(graph.Relu, c.MatMul(c.Floats(5, 7), c.Floats(7, 8))), c.Floats(8, 3)),
+				c.MatMul(c.Apply(graph.Relu, c.Apply(graph.Add, c.MatMul(c.Floats(5, 7), c.Floats(7, 8)), c.Floats(8))), c.Floats(8, 3)),
 			)
-			var biases, sums int
-			for _, k := range c.Compare(t, backend(precision)).Launch.Kernels {
+			var biases, sums, relus int
+			for _, call := range c.Compare(t, backend(precision)).Largest().Sequence.Calls {
+				k := call.Kernel
 				if _, ok := k.Heavy.(*kernel.MatMul); !ok {
 					continue
 				}
@@ -83,15 +87,48 @@ func TestProductsGoToCuBLAS(t *testing.T) {
 					t.Errorf("cuBLAS is not given %v", k)
 				case g.TF32 != (precision == kernel.TF32):
 					t.Errorf("TF32 is %v", g.TF32)
+				case g.Relu:
+					relus++
 				case g.Bias != cu.None:
 					biases++
 				case g.C != cu.None:
 					sums++
 				}
 			}
-			if biases < 2 || sums < 1 {
-				t.Errorf("cuBLAS adds %d biases and %d matrices", biases, sums)
+			if biases < 2 || sums < 1 || relus < 2 {
+				t.Errorf("cuBLAS adds %d biases and %d matrices, and applies %d ReLUs", biases, sums, relus)
 			}
+		})
+	}
+}
+
+// NVIDIA does not say what cuBLAS's ReLU makes of a NaN, and a run that has diverged must not look healthy.
+func TestAProductsReluKeepsANaN(t *testing.T) {
+	for _, precision := range []kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16} {
+		c := devicetest.NewCase(1)
+		x := tensor.New(tensor.Type{DType: tensor.F32, Shape: tensor.Shape{64, 64}})
+		x.Set(70, math.NaN())
+		hidden := c.Apply(graph.Relu, c.Apply(graph.Add, c.MatMul(c.Given(x), c.Floats(64, 64)), c.Floats(64)))
+		c.Output(c.MatMul(hidden, c.Floats(64, 64)))
+		kernels := c.Compare(t, backend(precision)).Launch.Kernels
+		if !slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool { return k.Name() == "matmul_add_relu" }) {
+			t.Errorf("the ReLU is not in the product's launch: %v", kernels)
+		}
+	}
+}
+
+// Code for an architecture runs on every later GPU, and so must fit in the shared memory of the smallest.
+func TestAPlanForAnEarlierGPULoads(t *testing.T) {
+	for _, arch := range []cu.Arch{70, 80} {
+		if arch > must(cuda.Find(0)).Arch {
+			continue
+		}
+		c := devicetest.NewCase(1)
+		q := c.Floats(1, 1, 64, 128)
+		c.OutputWithGradients(c.Attention(graph.Attention{Scale: 0.01}, q, q, q, nil), q)
+		c.Compare(t, devicetest.Backend{
+			Options: build.Options{Target: *cu.Target(arch), Precision: kernel.F32},
+			Open:    func(p *launch.Program) (device.Device, error) { return cuda.Open(p, cuda.Options{Arch: arch}) },
 		})
 	}
 }

@@ -18,7 +18,7 @@ struct Extent {
 
 // A module exports one of these as standin_module, and an Entry as standin_entry_NAME for each NAME.
 struct Module {
-    int arch, entries;
+    int arch;
     const Extent* extents;
     char *shared, *shared_end;  // its __shared__ variables, which are all of its .bss
 };

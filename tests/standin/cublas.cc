@@ -1,4 +1,4 @@
-// cuBLASLt's double: cublasLtMatmul on column-major f32 and bf16, with strided batches and a bias.
+// cuBLASLt's double: cublasLtMatmul on column-major f32 and bf16, with strided batches, a bias and a ReLU.
 #include <vector>
 
 #include "standin.h"
@@ -6,8 +6,9 @@
 namespace standin {
 namespace {
 
-enum Status { ok = 0, uninitialized = 1, invalid = 7, execution_failed = 13, unsupported = 15 };
-enum { real_32f = 0, real_16bf = 14, compute_32f = 68, compute_tf32 = 77, epilogue_default = 1, epilogue_bias = 4 };
+enum Status { ok = 0, uninitialized = 1, allocation_failed = 3, invalid = 7, execution_failed = 13, unsupported = 15 };
+enum { real_32f = 0, real_16bf = 14, compute_32f = 68, compute_tf32 = 77, epilogue_default = 1, epilogue_relu = 2, epilogue_bias = 4 };
+enum { reduce_in_f32 = 2 };
 
 struct Layout {
     int type;
@@ -23,6 +24,7 @@ struct Operation {
     int32_t transposed[2] = {0, 0};
     uint32_t epilogue = epilogue_default;
     const void* bias = nullptr;
+    bool has_run = false;  // its code is loaded when it first runs
 };
 
 struct Preference {
@@ -57,8 +59,18 @@ int check_shapes(const Operation& op, const Layout& a, const Layout& b, const La
     if (d.batch > 1 && d.stride == 0) return refuse(invalid, "a batch's results overlap");
     if (a.type != b.type || c.type != d.type || (a.type == real_32f ? d.type != real_32f : op.compute != compute_32f))
         return refuse(unsupported, "cublasLtMatmul does not take these types together");
-    if (op.epilogue != epilogue_default && (op.epilogue != epilogue_bias || !op.bias)) return refuse(invalid, "a bad epilogue");
+    const bool known = op.epilogue == epilogue_default || (op.epilogue && !(op.epilogue & ~(epilogue_relu | epilogue_bias)));
+    if (!known || (op.epilogue & epilogue_bias && !op.bias)) return refuse(invalid, "a bad epilogue");
     return ok;
+}
+
+// STANDIN_REFUSE says which products have no algorithm: all, the unaligned, or the picky, which insist on f32 partial sums.
+bool has_algorithm(const Layout& a, const Layout& b, const Layout& d, const Preference& preference) {
+    bool aligned = true;
+    for (const Layout* m : {&a, &b, &d}) aligned &= m->lead * m->size() % 16 == 0;
+    for (uint32_t bytes : preference.align) aligned &= bytes >= 16;
+    return !setting_is("STANDIN_REFUSE", "all") && !(setting_is("STANDIN_REFUSE", "unaligned") && !aligned) &&
+           !(setting_is("STANDIN_REFUSE", "picky") && preference.reductions == reduce_in_f32);
 }
 
 float load(const void* from, int type, int64_t i) {
@@ -108,7 +120,8 @@ struct Product : Work {
                 for (int64_t i = 0; i < rows; i++) {
                     float x = alpha * sums[i];
                     if (beta != 0) x += beta * load(in_c, c.type, batch * c.stride + j * c.lead + i);
-                    if (op.epilogue == epilogue_bias) x += load(op.bias, d.type, i);
+                    if (op.epilogue & epilogue_bias) x += load(op.bias, d.type, i);
+                    if (op.epilogue & epilogue_relu && x < 0) x = 0;
                     store(out, d.type, batch * d.stride + j * d.lead + i, x);
                 }
             }
@@ -126,6 +139,7 @@ const char* cublasLtGetStatusString(int) { return "the stand-in refuses it"; }
 
 int cublasLtCreate(char** handle) {
     if (!context_is_current()) return refuse(uninitialized, "cublasLtCreate has no current context");
+    if (!take_library_memory()) return refuse(allocation_failed, "cublasLtCreate cannot allocate");
     return *handle = new char, ok;
 }
 int cublasLtDestroy(char* handle) { return delete handle, ok; }
@@ -161,6 +175,8 @@ int cublasLtMatmulAlgoGetHeuristic(char* handle, Operation* op, Layout* a, Layou
     if (!handle || !context_is_current()) return refuse(uninitialized, "the heuristic has no handle or no current context");
     if (wanted < 1) return invalid;
     if (int status = check_shapes(*op, *a, *b, *c, *d)) return status;
+    if (a->type == real_16bf && arch() < 80) return unsupported;
+    if (!has_algorithm(*a, *b, *d, *preference)) return *found = 0, ok;
     *results = {chosen, *preference, {}, preference->workspace, ok, {}};
     return *found = 1, ok;
 }
@@ -181,8 +197,10 @@ int cublasLtMatmul(char* handle, Operation* op, const float* alpha, const void* 
         if (!on_device(pointers[i], layouts[i]->bytes())) return refuse(invalid, "%c reaches outside the allocation", 'A' + i);
     }
     if (out == in_a || out == in_b) return refuse(invalid, "D is also a factor");
-    if (op->epilogue == epilogue_bias && (uintptr_t(op->bias) % 16 || !on_device(op->bias, d->rows * d->size())))
+    if (op->epilogue & epilogue_bias && (uintptr_t(op->bias) % 16 || !on_device(op->bias, d->rows * d->size())))
         return refuse(invalid, "the bias is misaligned or not on the device");
+    if (!op->has_run && in_capture()) return refuse(execution_failed, "a product first runs during a capture, where its code cannot be loaded");
+    op->has_run = true;
 
     auto product = new Product;
     product->op = *op, product->a = *a, product->b = *b, product->c = *c, product->d = *d;

@@ -78,18 +78,18 @@ constexpr size_t context_bytes = 300 << 20, page = 4096;
 std::recursive_mutex device;
 bool initialized;
 int retained;
+size_t library_bytes;
 int sticky;  // a kernel's fault spoils the context
 char primary;
 thread_local int pushed, capturing;
 std::list<Stream> streams;
 std::vector<Range> allocations, pinned;
 
-int arch() { return setting("STANDIN_ARCH", 80); }
 int shared_limit() { return (arch() == 75 ? 64 : arch() < 80 ? 96 : arch() == 80 || arch() == 87 ? 163 : arch() >= 90 && arch() < 120 ? 227 : 99) << 10; }
 size_t total_bytes() { return setting("STANDIN_MEMORY", 16LL << 30); }
 
 size_t free_bytes() {
-    size_t used = context_bytes;
+    size_t used = context_bytes + library_bytes;
     for (Range range : allocations) used += range.high - range.low;
     return used < total_bytes() ? total_bytes() - used : 0;
 }
@@ -174,6 +174,19 @@ int refuse(int result, const char* format, ...) {
 bool context_is_current() { return pushed > 0; }
 int current_device() { return retained; }
 bool in_capture() { return capturing > 0; }
+int arch() { return setting("STANDIN_ARCH", 80); }
+
+bool take_library_memory() {
+    std::lock_guard lock(device);
+    const size_t bytes = setting("STANDIN_LIBRARY_MEMORY", 0);
+    if (forbid_capture("a library's allocation") || bytes > free_bytes()) return false;
+    return library_bytes += bytes, true;
+}
+
+bool is_pinned(const void* at, size_t bytes) {
+    std::lock_guard lock(device);
+    return within(pinned, uintptr_t(at), bytes);
+}
 
 bool on_device(const void* at, size_t bytes) {
     std::lock_guard lock(device);
@@ -407,8 +420,8 @@ int cuModuleGetFunction(Function** function, Loaded* loaded, const char* name) {
     ENTER;
     auto entry = static_cast<const Entry*>(dlsym(loaded->object, (std::string("standin_entry_") + name).c_str()));
     if (!entry) return refuse(not_found, "no entry %s is declared as package cu asks", name);
-    // Whose the __shared__ variables are is known only in a module of one entry.
-    int static_shared = loaded->module->entries == 1 ? loaded->module->shared_end - loaded->module->shared : 0;
+    // It is not known which entry uses which __shared__ variable, so each is charged for all of its module's.
+    int static_shared = loaded->module->shared_end - loaded->module->shared;
     REQUIRE(static_shared <= 48 << 10 && entry->arguments * sizeof(Word) <= 4096, invalid_image);
     return *function = &loaded->functions.emplace_back(Function{name, loaded->module, entry, static_shared, (48 << 10) - static_shared}), success;
 }

@@ -49,6 +49,7 @@ struct ncclComm {
     standin::Meeting* meeting;
     int rank, ranks;
     long barriers = 0;
+    bool connected = false;  // NCCL connects, and allocates, at its first collective
     int holders = 0;  // work in streams and in graphs
 
     void barrier() {
@@ -101,7 +102,10 @@ ncclResult_t submit(Kind kind, const void* in, void* out, size_t count, ncclData
     if (!comm || count == 0 || op != ncclSum || (element != ncclFloat32 && (element != ncclInt32 || kind != all_gather)))
         return fail(ncclInvalidArgument, "a communicator, a count, a sum and a known type are needed");
     size_t part = count * 4, in_bytes = kind == reduce_scatter ? part * comm->ranks : part, out_bytes = kind == all_gather ? part * comm->ranks : part;
-    if (!on_device(in, in_bytes) || !on_device(out, out_bytes)) return fail(ncclInvalidArgument, "a buffer is not on the device");
+    auto reachable = [](const void* at, size_t bytes) { return on_device(at, bytes) || is_pinned(at, bytes); };
+    if (!reachable(in, in_bytes) || !reachable(out, out_bytes)) return fail(ncclInvalidArgument, "the device cannot reach a buffer");
+    if (!comm->connected && !take_library_memory()) return fail(ncclUnhandledCudaError, "it cannot allocate its buffers");
+    comm->connected = true;
     uintptr_t from = uintptr_t(in), to = uintptr_t(out), own = comm->rank * part;
     bool in_place = kind == all_reduce ? from == to : kind == reduce_scatter ? to == from + own : from == to + own;
     if (!in_place && from < to + out_bytes && to < from + in_bytes) return fail(ncclInvalidArgument, "the buffers overlap, and not in place");

@@ -27,12 +27,10 @@ std::string slurp(FILE* file) {
 // Writes the Entry of each __global__ function, and the Module with the extents that comments give.
 std::string exports(const std::string& source) {
     std::string entries, extents;
-    int count = 0;
     for (size_t at = 0; (at = source.find("__global__ void", at)) != source.npos; at++) {
         char bounds[128], name[256];
         if (sscanf(&source[at], "__global__ void __launch_bounds__(%127[^)]) %255[^( ]", bounds, name) != 2) continue;
         entries += std::string("STANDIN_ENTRY(") + name + ", " + bounds + ")\n";
-        count++;
     }
     for (size_t at = 0; (at = source.find("// Argument ", at)) != source.npos; at++) {
         char argument[16], verb[16], range[64];
@@ -40,8 +38,7 @@ std::string exports(const std::string& source) {
         extents += std::string("{") + argument + (strcmp(verb, "writes") ? ", false, " : ", true, ") + range + "}, ";
     }
     return "\n" + entries + "static const standin::Extent standin_extents[] = {" + extents + "{-1}};\n" +
-           "extern \"C\" const standin::Module standin_module = {STANDIN_ARCH, " + std::to_string(count) +
-           ", standin_extents, __bss_start, _end};\n";
+           "extern \"C\" const standin::Module standin_module = {STANDIN_ARCH, standin_extents, __bss_start, _end};\n";
 }
 
 int compile(Program& program, int arch) {

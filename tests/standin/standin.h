@@ -38,10 +38,12 @@ inline long long setting(const char* name, long long otherwise) {
     return value ? atoll(value) : otherwise;
 }
 
-inline bool checking() {
-    const char* mode = getenv("STANDIN_MODE");
-    return mode && !strcmp(mode, "check");
+inline bool setting_is(const char* name, const char* value) {
+    const char* given = getenv(name);
+    return given && !strcmp(given, value);
 }
+
+inline bool checking() { return setting_is("STANDIN_MODE", "check"); }
 
 // Fresh memory is filled with this byte, of which every float is a NaN.
 constexpr int garbage = 0xff;
@@ -76,6 +78,10 @@ int refuse(int result, const char* format, ...) __attribute__((format(printf, 2,
 bool context_is_current();
 int current_device();
 bool in_capture();
+int arch();
+// A library takes STANDIN_LIBRARY_MEMORY for itself. It fails if that is not free, or during a capture.
+bool take_library_memory();
+bool is_pinned(const void* at, size_t bytes);
 // Reports whether the bytes lie within one allocation, or else within its guards.
 bool on_device(const void* at, size_t bytes);
 bool near_device(uintptr_t at);

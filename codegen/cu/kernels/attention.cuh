@@ -30,6 +30,7 @@ template <int HeadCount, int Length, bool Reversed> struct Share : Head {
         batch = heads / HeadCount, head = heads % HeadCount, slice = blockIdx.x % Slices;
         first = (Reversed ? Blocks - 1 - block : block) * BlockRows, warp_row = threadIdx.x / 32 * WarpRows;
     }
+    INLINE Share(Head h, int first) : Head(h), slice(0), first(first), warp_row(threadIdx.x / 32 * WarpRows) {}
     INLINE int row(int i) const { return first + warp_row + row_of(i); }
 
     // Writes the warp's sums to its rows, and the block's slice, of a tensor with Size columns.

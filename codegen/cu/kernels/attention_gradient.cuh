@@ -1,5 +1,5 @@
-// The gradient takes two launches, one that owns queries and one that owns keys. Each makes the
-// weights again, and so no sum is shared between blocks.
+// The gradient in two launches, one that owns queries and one that owns keys. Each makes the weights
+// again, so that no sum is shared between blocks: seven products, for when there are few heads.
 
 // A row's mean, under its weights, of the gradient by those weights. Four lanes share the work.
 template <class Out, class DOut> INLINE float mean_gradient(Out out, DOut d_out, Head head, int query) {
@@ -55,14 +55,17 @@ INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out
     share.put<Depth>(d_q, result);
 }
 
-// Walks the queries of every head that reads the block's keys. Its scores are transposed.
-template <class Q, class K, class V, class Mask, class DOut, class DK, class DV>
-INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out, const float* log_sums, const float* means, DK d_k, DV d_v) {
+using KeyShare = Share<KeyHeads, Keys, false>;
+using KeyPanel = Panel<BlockRows, Keys, Depth, PaddedDepth>;
+
+// Walks the queries of every head that reads a share of the keys. Its scores are transposed. At each
+// step, between two barriers, it calls hand(gradient by the scores); after them, use(patch, keys).
+template <class Q, class K, class V, class Mask, class DOut, class DK, class DV, class Hand, class Use>
+INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Mask mask, u64 random, DOut d_out,
+                         const float* log_sums, const float* means, DK d_k, DV d_v, Hand hand, Use use) {
     static_assert(Step <= Threads, "a thread fetches each query's statistics");
     __shared__ float2 statistics[Step];  // a query's log sum and mean
-    const Share<KeyHeads, Keys, false> share;
-    Element* room = reinterpret_cast<Element*>(dynamic_shared());
-    Panel<BlockRows, Keys, Depth, PaddedDepth> keys(room);
+    KeyPanel keys(room);
     Panel<BlockRows, Keys, Width, PaddedWidth> values(room);
     Panel<Step, Queries, Depth, PaddedDepth> queries(room);
     Panel<Step, Queries, Width, PaddedWidth> gradients(room);
@@ -98,12 +101,20 @@ INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out, const floa
             by_score.at[i][j] = weight * (keep * by_score.at[i][j] - of_query.y);
             s.at[i][j] = weight * keep;
         }
+        hand(by_score);
         multiply_held(by_key, by_score, queries, share.slice * DepthSlice);
         __syncthreads();
         if (turn + 1 < Turns) queries.fetch_rows(q, head_at(turn + 1), query_at(turn + 1));
         multiply_held(by_value, s, gradients, share.slice * WidthSlice);
+        use(patch, keys);
     }
     EACH_SUM(i, j, by_key) by_key.at[i][j] *= Scale;
     share.put<Depth>(d_k, by_key);
     share.put<Width>(d_v, by_value);
+}
+
+template <class Q, class K, class V, class Mask, class DOut, class DK, class DV>
+INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out, const float* log_sums, const float* means, DK d_k, DV d_v) {
+    walk_queries(KeyShare(), reinterpret_cast<Element*>(dynamic_shared()), q, k, v, mask, random, d_out, log_sums, means, d_k, d_v,
+                 [](const Scores&) {}, [](const Patch<true>&, const KeyPanel&) {});
 }

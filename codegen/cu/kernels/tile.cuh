@@ -7,16 +7,20 @@ struct Place {
     bool inside;
 };
 
-#if !ASYNC_COPIES
-INLINE void copy_async(void* shared, const void* global, bool inside) {
+// The choice follows the plan's architecture, and the code may be built for a later one.
+#if ASYNC_COPIES
+INLINE void start_copy(void* shared, const void* global, bool inside) { copy_async(shared, global, inside); }
+INLINE void finish_copies() { wait_copies(); }
+#else
+INLINE void start_copy(void* shared, const void* global, bool inside) {
     *static_cast<uint4*>(shared) = inside ? *static_cast<const uint4*>(global) : make_uint4(0, 0, 0, 0);
 }
-INLINE void wait_copies() {}
+INLINE void finish_copies() {}
 #endif
 
 // After this, the tiles that were being fetched can be read, and those that were being read can be fetched.
 INLINE void hand_over() {
-    wait_copies();
+    finish_copies();
     __syncthreads();
 }
 
@@ -40,7 +44,7 @@ template <int Height, int Length, int Pad = Packed> struct Tile {
                 const u32 row = Threads % Across ? pack / Across : turn * (Threads / Across) + threadIdx.x / Across;
                 const u32 column = (Threads % Across ? pack : threadIdx.x) % Across * Packed;
                 const Place from = place(row, column);
-                copy_async(at(row, column), base + (from.inside ? from.at : 0), from.inside);
+                start_copy(at(row, column), base + (from.inside ? from.at : 0), from.inside);
             }
         } else {
 #pragma unroll 4

@@ -10,6 +10,9 @@ import (
 	"tc/internal/tensor"
 )
 
+// alignedBytes is what kernel.Operand.Aligned promises.
+const alignedBytes = 16
+
 // operands collects a kernel's arguments.
 type operands struct {
 	operands []kernel.Operand
@@ -33,7 +36,7 @@ func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.Vi
 		operand.High += max(0, stride*(shape[axis]-1))
 	}
 	// Alignment is promised only where a vector could use it, so that more kernels are equal.
-	operand.Aligned = r.Offset*d.Size()%16 == 0 && slices.Contains(r.Strides, 1) && operand.High*d.Size() >= 16
+	operand.Aligned = r.Offset*d.Size()%alignedBytes == 0 && slices.Contains(r.Strides, 1) && operand.High*d.Size() >= alignedBytes
 	o.operands, o.refs = append(o.operands, operand), append(o.refs, r)
 	return kernel.View{Operand: len(o.operands) - 1, Strides: r.Strides}
 }

@@ -44,7 +44,7 @@ func Program(p *lower.Program, target kernel.Target, apart bool, kernels *kernel
 	}
 	f.renumber()
 	if !apart {
-		for _, step := range []func(){f.absorbProducers, f.hoistUpdates, f.joinElementwise, f.addEpilogues, f.joinLoops, f.joinSiblings} {
+		for _, step := range []func(){f.absorbProducers, f.hoistUpdates, f.joinElementwise, f.addEpilogues, f.joinLoops, f.joinSiblings, f.convertBiases} {
 			step()
 			f.renumber()
 		}

@@ -224,36 +224,3 @@ func (f *fusion) outputs(g *group) (values []*lower.Value) {
 	}
 	return values
 }
-
-func (f *fusion) targetAccepts(g *group, inside func(*lower.Op) bool) bool {
-	if g.heavy == nil {
-		return true
-	}
-	if g.heavy != f.asked {
-		f.asked, f.answer = g.heavy, f.target.Epilogue(g.heavy.Heavy(&operands{}))
-	}
-	switch f.answer {
-	case kernel.AnyLoop:
-		return true
-	case kernel.AddOnly:
-		return len(g.ops) == 2 && !escapes(g.heavy.Out[0], inside) && g.addsOneLoad(g.ops[1])
-	}
-	return false
-}
-
-func (g *group) addsOneLoad(op *lower.Op) bool {
-	if op.Kind != lower.Apply || op.Fn != graph.Add || op.Scattered {
-		return false
-	}
-	other := op.In[0]
-	if other.Value == g.heavy.Out[0] {
-		other = op.In[1]
-	}
-	if other.Value == nil || other.Value == g.heavy.Out[0] {
-		return false
-	}
-	strides := g.axes.spread(other.Strides, op.Axes)
-	last := len(strides) - 1
-	bias := strides[last] == 1 && !slices.ContainsFunc(strides[:last], func(s int) bool { return s != 0 })
-	return bias || isDense(other.Strides, op.Axes) && other.Value.DType == op.Out[0].DType
-}

@@ -143,8 +143,12 @@ func (l *lowering) snapshot(old *Value) *Value {
 func (l *lowering) placeSnapshots() {
 	ops := make([]*Op, 0, len(l.Ops)+len(l.snapshots))
 	for _, op := range l.Ops {
-		if snapshot := l.snapshots[op]; snapshot != nil {
+		switch snapshot := l.snapshots[op]; {
+		case snapshot == nil:
+		case len(snapshot.Out[0].Readers) > 0:
 			ops = append(ops, snapshot)
+		default: // whoever asked for it then took a copy that was made before the change
+			op.Over.Readers = slices.DeleteFunc(op.Over.Readers, func(reader *Op) bool { return reader == snapshot })
 		}
 		ops = append(ops, op)
 	}

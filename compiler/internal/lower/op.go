@@ -166,3 +166,16 @@ func (op *Op) Twin(readers []*Op) *Op {
 	old.Readers = slices.DeleteFunc(old.Readers, func(reader *Op) bool { return slices.Contains(readers, reader) })
 	return &twin
 }
+
+// Convert returns an operation that copies a run of a value's elements, from an offset on, to a new
+// vector of type t.
+func Convert(from *Value, offset int, t tensor.Type, site graph.Site) *Op {
+	to := &Value{Buffer: kernel.Buffer{Type: t, Op: "copy", Site: site}}
+	op := &Op{
+		Kind: Copy, DType: tensor.F32, Site: site, Out: []*Value{to},
+		In: []Ref{{Value: from, Offset: offset, Strides: []int{1}}}, Dest: Ref{Value: to, Strides: []int{1}},
+	}
+	op.arrange(t.Shape, 0, []int{0})
+	op.link()
+	return op
+}

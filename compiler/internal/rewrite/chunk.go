@@ -8,20 +8,19 @@ import (
 )
 
 const (
-	chunkRows   = 256
-	fewestRows  = chunkRows * 3 / 4 // of a chunk, when the rows are first divided
-	wideColumns = 2048
-	maskDepth   = 4
+	leastChunkRows = 256 // with fewer, a product spends its time reading the weights
+	wideColumns    = 2048
+	maskDepth      = 4
 )
 
-// ChunkLogits computes a wide product that feeds a softmax a few hundred rows at a time, together
-// with all that follows from it row by row, so that the whole of it never exists. If the gradient
-// that arrives does not depend on the loss, a chunk gives its loss and its gradients at once.
-// Otherwise the backward pass computes each chunk again.
-func ChunkLogits(g *graph.Graph) *graph.Graph {
+// ChunkLogits computes a wide product that feeds a softmax a few hundred rows at a time, or more if
+// a chunk may have so many elements. All that follows from it row by row goes with it, so that the
+// whole of it never exists. If the gradient that arrives does not depend on the loss, a chunk gives
+// its loss and its gradients at once. Otherwise the backward pass computes each chunk again.
+func ChunkLogits(g *graph.Graph, elements int) *graph.Graph {
 	const mostProducts = 16 // each takes a pass over the graph
 	for range mostProducts {
-		c := findChunking(g)
+		c := findChunking(g, elements)
 		if c == nil {
 			break
 		}
@@ -59,7 +58,7 @@ type partKey struct {
 	start, pass int
 }
 
-func findChunking(g *graph.Graph) *chunking {
+func findChunking(g *graph.Graph, elements int) *chunking {
 	nodes := g.Nodes()
 	for _, n := range nodes {
 		if r, ok := n.Op.(graph.Reduce); !ok || r.Fn != graph.Max || r.Axes != graph.AxesOf(n.Rank()-1) {
@@ -69,12 +68,12 @@ func findChunking(g *graph.Graph) *chunking {
 		for x != nil && (graph.Is[graph.Fn](x) || graph.Is[graph.Reshape](x)) {
 			x = slices.MaxFunc(x.In, func(a, b *graph.Node) int { return workOf(a) - workOf(b) })
 		}
-		if !graph.Is[graph.MatMul](x) || x.Rank() != 2 || countChunks(g, x.Shape[0]) < 2 || x.Shape[1] < max(wideColumns, 2*x.In[0].Shape[1]) {
+		if !graph.Is[graph.MatMul](x) || x.Rank() != 2 || countChunks(g, x.Shape, elements) < 2 || x.Shape[1] < max(wideColumns, 2*x.In[0].Shape[1]) {
 			continue
 		}
 		limit := idLimit(nodes)
 		c := &chunking{nodes: nodes, rows: x.Shape[0], columns: x.Shape[1], roles: make([]role, limit), pass: make([]int, limit), whole: make([]bool, limit)}
-		c.chunks, c.roles[x.ID] = countChunks(g, c.rows), wide
+		c.chunks, c.roles[x.ID] = countChunks(g, x.Shape, elements), wide
 		if c.classify(g) {
 			return c
 		}
@@ -82,12 +81,16 @@ func findChunking(g *graph.Graph) *chunking {
 	return nil
 }
 
-// countChunks divides rows. A short batch must fit where the full one does, so its chunks are no larger than any that one may have.
-func countChunks(g *graph.Graph, rows int) int {
+// countChunks divides a matrix's rows into chunks of about equal size.
+func countChunks(g *graph.Graph, matrix tensor.Shape, elements int) int {
+	// Rounding the count makes a chunk from 3/4 to 5/4 of the usual size.
+	rows, usual := matrix[0], max(leastChunkRows, elements/matrix[1]*4/5)
 	if g.Short {
-		return (rows + fewestRows - 1) / fewestRows
+		// A short batch must fit where the full one does, so it gets the smallest chunks that that may have.
+		fewest := usual * 3 / 4
+		return (rows + fewest - 1) / fewest
 	}
-	return (rows + chunkRows/2) / chunkRows
+	return (rows + usual/2) / usual
 }
 
 // workOf ranks operands so that a bias or a constant loses to the product that it is added to.

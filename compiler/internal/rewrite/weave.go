@@ -1,8 +1,6 @@
 package rewrite
 
 import (
-	"slices"
-
 	"tc/internal/graph"
 )
 
@@ -35,19 +33,10 @@ func WeaveGradients(g *graph.Graph) *graph.Graph {
 		return g
 	}
 	r := graph.NewRewriter(nodes)
-	var need func(n *graph.Node)
-	need = func(n *graph.Node) {
-		if r.Get(n) == nil {
-			for _, in := range n.In {
-				need(in)
-			}
-			r.Site = n.Site
-			r.Set(n, r.Copy(n))
-		}
-	}
 	for _, n := range nodes {
-		for _, next := range slices.Concat([]*graph.Node{n}, followers[n.ID]) {
-			need(next)
+		r.Need(n)
+		for _, follower := range followers[n.ID] {
+			r.Need(follower)
 		}
 	}
 	return r.Graph(g)

@@ -26,6 +26,8 @@ const (
 	matmulEpilogue    = 7 // CUBLASLT_MATMUL_DESC_EPILOGUE
 	matmulBias        = 8 // CUBLASLT_MATMUL_DESC_BIAS_POINTER
 	epilogueBias      = 4 // CUBLASLT_EPILOGUE_BIAS
+	epilogueRelu      = 2 // CUBLASLT_EPILOGUE_RELU
+	epilogueReluBias  = 6 // CUBLASLT_EPILOGUE_RELU_BIAS
 	preferWorkspace   = 1 // CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
 	preferReductions  = 3 // CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK
 	preferAlignA      = 5 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES
@@ -33,6 +35,11 @@ const (
 	preferAlignC      = 7 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES
 	preferAlignD      = 8 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES
 	reduceInF32       = 2 // CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+	reduceAnyhow      = 7 // CUBLASLT_REDUCTION_SCHEME_MASK
+
+	blasInvalid      = 7  // CUBLAS_STATUS_INVALID_VALUE
+	blasArchMismatch = 8  // CUBLAS_STATUS_ARCH_MISMATCH
+	blasUnsupported  = 15 // CUBLAS_STATUS_NOT_SUPPORTED
 )
 
 // heuristic is a cublasLtMatmulHeuristicResult_t.

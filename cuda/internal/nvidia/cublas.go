@@ -64,18 +64,17 @@ func (b *Blas) check(status int32) error {
 	return fmt.Errorf("%s (cuBLAS status %d)", b.c.StatusString(status), status)
 }
 
-// A Multiplier runs matrix products in one workspace. Its methods need a current context.
+// A Multiplier runs matrix products, in a workspace of one size. Its methods need a current context.
 type Multiplier struct {
 	*Blas
 	handle         uintptr
-	workspace      Pointer
 	workspaceBytes int
 	destructors    []func()
 }
 
 // NewMultiplier makes a Multiplier in the current context.
-func (b *Blas) NewMultiplier(workspace Pointer, bytes int) (*Multiplier, error) {
-	m := &Multiplier{Blas: b, workspace: workspace, workspaceBytes: bytes}
+func (b *Blas) NewMultiplier(workspaceBytes int) (*Multiplier, error) {
+	m := &Multiplier{Blas: b, workspaceBytes: workspaceBytes}
 	return m, m.own(b.c.Create(&m.handle), &m.handle, b.c.Destroy)
 }
 
@@ -106,6 +105,9 @@ type Product struct {
 	chosen             heuristic
 }
 
+// ErrNoAlgorithm says that cuBLAS cannot do a product on this GPU.
+var ErrNoAlgorithm = errors.New("cuBLAS has no algorithm for it")
+
 // Prepare chooses an algorithm from the description alone, with no address and no timing, so that
 // every launch under every budget sums in the same order.
 func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
@@ -125,7 +127,6 @@ func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
 
 	statuses := []int32{
 		set(m.c.SetPreference, preference, preferWorkspace, uint64(m.workspaceBytes)),
-		set(m.c.SetPreference, preference, preferReductions, uint32(reduceInF32)),
 		set(m.c.SetPreference, preference, preferAlignA, uint32(g.A.Align)),
 		set(m.c.SetPreference, preference, preferAlignB, uint32(g.B.Align)),
 		set(m.c.SetPreference, preference, preferAlignC, uint32(g.D.Align)),
@@ -138,19 +139,50 @@ func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
 		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulTransposeB, int32(transpose)))
 	}
 	if g.Bias != cu.None {
-		// The heuristic reads the bias's alignment off its pointer, so it gets one with the least.
-		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulEpilogue, uint32(epilogueBias)),
-			set(m.c.SetOperation, p.operation, matmulBias, m.workspace+cu.BiasAlign))
+		// The heuristic only reads the bias's alignment off its pointer, so it gets one with the least.
+		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulBias, Pointer(cu.BiasAlign)))
 	}
-	var found int32
-	statuses = append(statuses, m.c.Heuristic(m.handle, p.operation, p.a, p.b, p.d, p.d, preference, 1, &p.chosen, &found))
-	if err := m.check(cmp.Or(append(statuses, p.chosen.State)...)); err != nil {
+	if epilogue := epilogueOf(g); epilogue != 0 {
+		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulEpilogue, epilogue))
+	}
+	if err := m.check(cmp.Or(statuses...)); err != nil {
 		return nil, err
 	}
-	if found == 0 {
-		return nil, errors.New("cuBLAS has no algorithm for it")
+	return p, p.choose(preference)
+}
+
+func epilogueOf(g *cu.Gemm) uint32 {
+	switch {
+	case g.Relu && g.Bias != cu.None:
+		return epilogueReluBias
+	case g.Relu:
+		return epilogueRelu
+	case g.Bias != cu.None:
+		return epilogueBias
 	}
-	return p, nil
+	return 0
+}
+
+// choose asks first for an algorithm that keeps split sums in f32, and then for any. Each of
+// cuBLAS's ways to add up split sums has a fixed order.
+func (p *Product) choose(preference uintptr) error {
+	m := p.by
+	for _, reductions := range []uint32{reduceInF32, reduceAnyhow} {
+		if err := m.check(set(m.c.SetPreference, preference, preferReductions, reductions)); err != nil {
+			return err
+		}
+		var found int32
+		switch status := m.c.Heuristic(m.handle, p.operation, p.a, p.b, p.d, p.d, preference, 1, &p.chosen, &found); status {
+		case 0:
+			if found > 0 && p.chosen.State == 0 {
+				return nil
+			}
+		case blasInvalid, blasArchMismatch, blasUnsupported:
+		default:
+			return m.check(status)
+		}
+	}
+	return ErrNoAlgorithm
 }
 
 // layout describes a matrix that is rows x columns once it is transposed as it asks.
@@ -170,7 +202,7 @@ func (m *Multiplier) layout(layout *uintptr, matrix cu.Matrix, rows, columns, ba
 }
 
 // Run gives the product to a stream, with a launch's arguments.
-func (p *Product) Run(s Stream, arguments []uint64) error {
+func (p *Product) Run(s Stream, arguments []uint64, workspace Pointer) error {
 	m, g := p.by, p.gemm
 	a, b, d := Pointer(arguments[g.A.Argument]), Pointer(arguments[g.B.Argument]), Pointer(arguments[g.D.Argument])
 	c, alpha, beta := d, float32(1), float32(0)
@@ -183,5 +215,5 @@ func (p *Product) Run(s Stream, arguments []uint64) error {
 		}
 	}
 	return m.check(m.c.Matmul(m.handle, p.operation, &alpha, a, p.a, b, p.b, &beta, c, p.d, d, p.d,
-		&p.chosen.Algo, m.workspace, m.workspaceBytes, s))
+		&p.chosen.Algo, workspace, m.workspaceBytes, s))
 }

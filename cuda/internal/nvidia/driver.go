@@ -25,6 +25,9 @@ type (
 	Graph uintptr
 )
 
+// OnDevice is where a GPU sees the memory: with unified addressing, at the host's own address.
+func (p Pinned) OnDevice() Pointer { return Pointer(uintptr(address(p))) }
+
 // A Resource is a handle that has to be released.
 type Resource interface{ resource() }
 

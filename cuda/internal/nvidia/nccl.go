@@ -2,6 +2,7 @@ package nvidia
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/ebitengine/purego"
 
@@ -15,6 +16,8 @@ const (
 	ncclInt32   = 2
 	ncclFloat32 = 7
 )
+
+const connectLazily = "NCCL_RUNTIME_CONNECT"
 
 // A UniqueID names a communicator that is being made. NCCL takes it by value.
 type UniqueID struct{ Words [16]int64 }
@@ -42,6 +45,12 @@ func JoinNCCL(rank, ranks int, share func(*UniqueID)) (*Communicator, error) {
 	path, err := FindNCCL()
 	if err != nil {
 		return nil, err
+	}
+	// Otherwise NCCL connects each of its algorithms, and allocates for it, only when a message first needs it.
+	if _, given := os.LookupEnv(connectLazily); !given {
+		if err := os.Setenv(connectLazily, "0"); err != nil {
+			return nil, err
+		}
 	}
 	library, err := purego.Dlopen(path, purego.RTLD_NOW)
 	if err != nil {

@@ -57,12 +57,12 @@ func product(lead int, offset Pointer) func(bench) error {
 		matrix := func(argument int) cu.Matrix {
 			return cu.Matrix{Argument: argument, DType: tensor.F32, Lead: lead, Align: 16}
 		}
-		m := must(must(OpenBlas(0)).NewMultiplier(b.memory+768, 256))
+		m := must(must(OpenBlas(0)).NewMultiplier(256))
 		p, err := m.Prepare(&cu.Gemm{M: 4, N: 4, K: 4, Batch: 1, A: matrix(0), B: matrix(0), D: matrix(1), C: cu.None, Bias: cu.None})
 		if err != nil {
 			return err
 		}
-		return p.Run(b.stream, []uint64{uint64(b.memory + offset), uint64(b.memory + 256)})
+		return p.Run(b.stream, []uint64{uint64(b.memory + offset), uint64(b.memory + 256)}, b.memory+768)
 	}
 }
 
@@ -96,7 +96,11 @@ func TestTheStandInRefusesWhatAGPUWould(t *testing.T) {
 		"product":            {product(4, 0), ""},
 		"leading_dimension":  {product(3, 0), "a leading dimension of 3"},
 		"misaligned_matrix":  {product(4, 4), "less aligned"},
-		"wait_in_capture":    {captured(func(b bench) error { return b.Finish(b.stream) }), "illegal during a capture"},
+		"cublas_starts_in_capture": {func(b bench) error {
+			_, err := b.Capture(b.stream, func() error { return product(4, 0)(b) })
+			return err
+		}, "illegal during a capture"},
+		"wait_in_capture": {captured(func(b bench) error { return b.Finish(b.stream) }), "illegal during a capture"},
 		"allocate_in_capture": {
 			captured(func(b bench) error { _, err := b.Allocate(1); return err }), "illegal during a capture"},
 		"no_context": {func(b bench) error { return cmp.Or(b.Pop(), b.Finish(b.stream)) }, "context_is_current"},

@@ -1,0 +1,49 @@
+package cu
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A Card is a model of GPU, with the rates that NVIDIA publishes for it. They are for dense
+// matrices, with sums in f32.
+type Card struct {
+	Name   string
+	Arch   Arch
+	Memory int // bytes, as nvidia-smi counts them
+
+	bytesPerSecond  float64
+	f32, tf32, bf16 float64 // FLOP/s; the last two are 0 where tc uses no tensor cores
+}
+
+var a100 = Card{"a100", 80, 81920 << 20, 2039e9, 19.5e12, 156e12, 312e12}
+
+// The data centre's cards are the SXM ones where there is a choice.
+var cards = []Card{
+	{"t4", 75, 15360 << 20, 320e9, 8.1e12, 0, 0},
+	{"v100", 70, 32768 << 20, 900e9, 15.7e12, 0, 0},
+	a100,
+	{"a100-40gb", 80, 40960 << 20, 1555e9, 19.5e12, 156e12, 312e12},
+	{"a10", 86, 23028 << 20, 600e9, 31.2e12, 62.5e12, 125e12},
+	{"a6000", 86, 49140 << 20, 768e9, 38.7e12, 77.4e12, 154.8e12},
+	{"rtx3090", 86, 24576 << 20, 936e9, 35.6e12, 35.6e12, 71e12},
+	{"l4", 89, 23034 << 20, 300e9, 30.3e12, 60e12, 121e12},
+	{"l40s", 89, 46068 << 20, 864e9, 91.6e12, 183e12, 362e12},
+	{"rtx4090", 89, 24564 << 20, 1008e9, 82.6e12, 82.6e12, 165.2e12},
+	{"h100", 90, 81559 << 20, 3350e9, 67e12, 494e12, 989e12},
+	{"h200", 90, 143771 << 20, 4800e9, 67e12, 494e12, 989e12},
+	{"rtx5090", 120, 32607 << 20, 1792e9, 104.8e12, 104.8e12, 209.5e12},
+}
+
+// FindCard looks a card up by its name. Case, spaces and hyphens do not count.
+func FindCard(name string) (Card, error) {
+	plain := strings.NewReplacer(" ", "", "-", "", "_", "")
+	var names []string
+	for _, card := range cards {
+		if strings.EqualFold(plain.Replace(card.Name), plain.Replace(name)) {
+			return card, nil
+		}
+		names = append(names, card.Name)
+	}
+	return Card{}, fmt.Errorf("%q is not one of the cards that tc has rates for: %s", name, strings.Join(names, ", "))
+}

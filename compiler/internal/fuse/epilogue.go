@@ -1,0 +1,123 @@
+package fuse
+
+import (
+	"slices"
+
+	"tc/compiler/internal/lower"
+	"tc/internal/graph"
+	"tc/internal/kernel"
+	"tc/internal/tensor"
+)
+
+// epilogueOf is what the target lets follow a heavy operation in its kernel.
+func (f *fusion) epilogueOf(heavy *lower.Op) kernel.Epilogue {
+	if heavy != f.asked {
+		f.asked, f.answer = heavy, f.target.Epilogue(heavy.Heavy(&operands{}))
+	}
+	return f.answer
+}
+
+func (f *fusion) targetAccepts(g *group, inside func(*lower.Op) bool) bool {
+	if g.heavy == nil {
+		return true
+	}
+	switch f.epilogueOf(g.heavy) {
+	case kernel.AnyLoop:
+		return true
+	case kernel.AddRelu:
+		return g.isAddRelu(inside)
+	}
+	return false
+}
+
+// isAddRelu reports whether a product's group has the form of kernel.AddRelu, or will have once
+// its bias is converted.
+func (g *group) isAddRelu(inside func(*lower.Op) bool) bool {
+	if g.ops[0] != g.heavy {
+		return false
+	}
+	value, rest := g.heavy.Out[0], g.ops[1:]
+	for _, fn := range []graph.Fn{graph.Add, graph.Relu} {
+		if len(rest) == 0 || rest[0].Kind != lower.Apply || rest[0].Fn != fn {
+			continue
+		}
+		op := rest[0]
+		readsValue := slices.ContainsFunc(op.In, func(r lower.Ref) bool { return r.Value == value })
+		if !readsValue || op.Scattered || escapes(value, inside) {
+			return false
+		}
+		value, rest = op.Out[0], rest[1:]
+	}
+	if len(rest) > 0 {
+		return false
+	}
+	addend := g.addend()
+	if addend == nil {
+		return true
+	}
+	return addend.Value != nil && addend.Value != g.heavy.Out[0] &&
+		(g.isBias(addend) || isDense(addend.Strides, g.ops[1].Axes) && addend.Value.DType == value.DType)
+}
+
+// addend is what a group of that form adds to its product, or nil.
+func (g *group) addend() *lower.Ref {
+	if len(g.ops) < 2 || g.ops[1].Fn != graph.Add {
+		return nil
+	}
+	in := g.ops[1].In
+	if in[0].Value == g.heavy.Out[0] {
+		return &in[1]
+	}
+	return &in[0]
+}
+
+// isBias reports whether an addend is a vector along the last axis. It must fill an aligned load.
+func (g *group) isBias(addend *lower.Ref) bool {
+	strides := g.axes.spread(addend.Strides, g.ops[1].Axes)
+	last := len(strides) - 1
+	return strides[last] == 1 && !slices.ContainsFunc(strides[:last], func(s int) bool { return s != 0 }) &&
+		g.axes[last].Size*g.stored().Size() >= alignedBytes
+}
+
+// stored is the element type of the group's last result.
+func (g *group) stored() tensor.DType { return g.ops[len(g.ops)-1].Out[0].DType }
+
+// convertBiases copies each bias of a kernel.AddRelu that has the wrong type, or is not aligned.
+// The products of one phase share a copy.
+func (f *fusion) convertBiases() {
+	type conversion struct {
+		value         *lower.Value
+		offset, count int
+		to            tensor.DType
+		phase         graph.Phase
+	}
+	copies := map[conversion]*lower.Value{}
+	groups := make([]*group, 0, len(f.groups))
+	for _, g := range f.groups {
+		if bias := f.unfitBias(g); bias != nil {
+			c := conversion{bias.Value, bias.Offset, g.axes[len(g.axes)-1].Size, g.stored(), g.heavy.Phase}
+			if copies[c] == nil {
+				op := lower.Convert(c.value, c.offset, tensor.Type{DType: c.to, Shape: tensor.Shape{c.count}}, g.ops[1].Site)
+				own := &group{ops: []*lower.Op{op}, axes: op.Axes, place: g.place}
+				op.ID, f.of = len(f.of), append(f.of, own)
+				copies[c], groups = op.Out[0], append(groups, own)
+			}
+			bias.Value, bias.Offset = copies[c], 0
+			bias.Value.Readers = append(bias.Value.Readers, g.ops[1])
+		}
+		groups = append(groups, g)
+	}
+	f.groups = groups
+}
+
+func (f *fusion) unfitBias(g *group) *lower.Ref {
+	if g.heavy == nil || g.addend() == nil || f.epilogueOf(g.heavy) != kernel.AddRelu {
+		return nil
+	}
+	bias := g.addend()
+	fits := bias.Value.DType == g.stored() && bias.Offset*g.stored().Size()%alignedBytes == 0
+	if fits || !g.isBias(bias) {
+		return nil
+	}
+	return bias
+}

@@ -1,0 +1,260 @@
+package rewrite
+
+import (
+	"slices"
+
+	"tc/internal/graph"
+	"tc/internal/tensor"
+)
+
+const (
+	// loopUses is how often a weight must be multiplied, or a term be added, to count as a loop's.
+	loopUses = 4
+	// stackHeight is how many iterations share one product for their weight gradient. Their operands
+	// are all kept until then, so it also sets the least memory of a loop.
+	stackHeight = 16
+	// stackedElements is the largest operand that is worth keeping for that.
+	stackedElements = 256 << 10
+	// joinMultiple keeps each part of a joined matrix aligned to 16 bytes, in bf16 too.
+	joinMultiple = 8
+)
+
+// JoinProducts makes fewer and larger products of a loop's small ones, for a target on which a
+// launch takes as long as launchFLOPs of arithmetic:
+//
+//   - Forward, x @ A and x @ B become slices of x @ [A B].
+//   - Backward, g @ A + h @ B becomes [g h] @ [A; B].
+//   - A weight's gradient, a sum with a term for each iteration, gets one term for many iterations.
+//
+// The joined weights are the same in every iteration, so they are made once.
+func JoinProducts(g *graph.Graph, launchFLOPs float64) *graph.Graph {
+	if launchFLOPs == 0 {
+		return g
+	}
+	j := &joining{uses: usesOf(g), launchFLOPs: launchFLOPs, replacements: map[*graph.Node]func() *graph.Node{}}
+	nodes := g.Nodes()
+	for _, n := range nodes {
+		j.joinReaders(n)
+		if isBackwardSum(n) && !j.isInnerSum(n) {
+			j.joinTerms(j.termsOf(n))
+		}
+	}
+	if len(j.replacements) == 0 {
+		return g
+	}
+	j.Rewriter = graph.NewRewriter(nodes)
+	for _, n := range nodes {
+		replace := j.replacements[n]
+		if replace == nil {
+			j.Need(n)
+			continue
+		}
+		j.Site = n.Site
+		j.Set(n, replace())
+	}
+	return j.Graph(g)
+}
+
+type joining struct {
+	uses
+	launchFLOPs  float64
+	replacements map[*graph.Node]func() *graph.Node
+
+	*graph.Rewriter
+}
+
+// multipliesLoopWeight reports whether n is a small product whose right operand is a loop's weight.
+func (j *joining) multipliesLoopWeight(n *graph.Node) bool {
+	if !graph.Is[graph.MatMul](n) || n.Rank() != 2 || productFLOPs(n) >= j.launchFLOPs {
+		return false
+	}
+	weight := n.In[1]
+	return len(j.readers[weight.ID]) >= loopUses && graph.Is[graph.Read](viewed(weight)) &&
+		weight.Shape[0]%joinMultiple == 0 && weight.Shape[1]%joinMultiple == 0
+}
+
+// A layer is a product, or else a product with the bias and the ReLU that follow it. A target can
+// apply those in the product's own launch.
+type layer struct{ product, bias, result *graph.Node }
+
+func (j *joining) layerOf(product *graph.Node) layer {
+	l := layer{product: product, result: j.onlyReader(product)}
+	if l.result != nil && l.result.Op == graph.Add && l.result.In[0] == product && isBias(l.result.In[1]) {
+		l.bias, l.result = l.result.In[1].In[0], j.onlyReader(l.result)
+	}
+	if l.result == nil || l.result.Op != graph.Relu {
+		return layer{product: product, result: product}
+	}
+	return l
+}
+
+// isBias reports whether n repeats one row of a variable.
+func isBias(n *graph.Node) bool {
+	return graph.Is[graph.Expand](n) && slices.Equal(n.In[0].Shape, tensor.Shape{1, n.Shape[1]}) &&
+		graph.Is[graph.Read](viewed(n))
+}
+
+// joinReaders joins the forward products that have x on their left.
+func (j *joining) joinReaders(x *graph.Node) {
+	type kind struct {
+		phase        graph.Phase
+		checkpoint   int
+		biased, relu bool
+	}
+	var kinds map[kind][]layer
+	for _, n := range j.readers[x.ID] {
+		if n.Stage != graph.Forward || !j.multipliesLoopWeight(n) || n.In[0] != x {
+			continue
+		}
+		if kinds == nil {
+			kinds = map[kind][]layer{}
+		}
+		l := j.layerOf(n)
+		k := kind{n.Phase, n.Checkpoint, l.bias != nil, l.result != n}
+		kinds[k] = append(kinds[k], l)
+	}
+	for _, layers := range kinds {
+		if len(layers) > 1 {
+			j.joinLayers(layers)
+		}
+	}
+}
+
+func (j *joining) joinLayers(layers []layer) {
+	var joined *graph.Node
+	next := 0
+	for _, l := range layers {
+		start, width := next, l.result.Shape[1]
+		next += width
+		j.replacements[l.result] = func() *graph.Node {
+			if joined == nil {
+				joined = j.sideBySide(layers)
+			}
+			return j.Slice(joined, 1, start, width, 1)
+		}
+	}
+}
+
+// sideBySide computes layers of one kind, which read the same input, as one.
+func (j *joining) sideBySide(layers []layer) *graph.Node {
+	var weights, biases []*graph.Node
+	for _, l := range layers {
+		weights = append(weights, j.Need(l.product.In[1]))
+		if l.bias != nil {
+			biases = append(biases, j.Need(l.bias))
+		}
+	}
+	first := layers[0]
+	joined := j.MatMul(j.Get(first.product.In[0]), j.Concat(1, weights...))
+	if biases != nil {
+		joined = j.Apply(graph.Add, joined, j.Concat(1, biases...))
+	}
+	if first.result != first.product {
+		joined = j.Apply(graph.Relu, joined)
+	}
+	return joined
+}
+
+func isBackwardSum(n *graph.Node) bool { return n.Op == graph.Add && n.Stage == graph.Backward }
+
+// isInnerSum reports whether n is a sum that only a larger sum reads.
+func (j *joining) isInnerSum(n *graph.Node) bool {
+	reader := j.onlyReader(n)
+	return isBackwardSum(n) && reader != nil && isBackwardSum(reader) && reader.Phase == n.Phase
+}
+
+// termsOf lists, in order, the terms of a sum that nothing else reads.
+func (j *joining) termsOf(sum *graph.Node) (terms []*graph.Node) {
+	for todo := slices.Clone(sum.In); len(todo) > 0; {
+		n := todo[len(todo)-1]
+		todo = todo[:len(todo)-1]
+		switch {
+		case j.isInnerSum(n):
+			todo = append(todo, n.In...)
+		case j.onlyReader(n) != nil && n.Phase == sum.Phase:
+			terms = append(terms, n)
+		}
+	}
+	slices.SortFunc(terms, func(a, b *graph.Node) int { return a.ID - b.ID })
+	return terms
+}
+
+// A term is an operand of a sum: the result of a product or of a reduction, perhaps reshaped.
+type term struct{ added, source *graph.Node }
+
+func (j *joining) joinTerms(operands []*graph.Node) {
+	var byWeights []term
+	var alike [][]term
+	for _, n := range operands {
+		t := term{n, n}
+		if graph.Is[graph.Reshape](n) && j.onlyReader(n.In[0]) != nil {
+			t.source = n.In[0]
+		}
+		switch {
+		case t.source == n && j.multipliesLoopWeight(n):
+			byWeights = append(byWeights, t)
+		case isStackable(t.source):
+			i := slices.IndexFunc(alike, func(terms []term) bool { return sameWork(terms[0].source, t.source) })
+			if i < 0 {
+				i, alike = len(alike), append(alike, nil)
+			}
+			alike[i] = append(alike[i], t)
+		}
+	}
+	for _, terms := range alike {
+		if len(terms) >= loopUses {
+			for stack := range slices.Chunk(terms, stackHeight) {
+				j.replaceTerms(stack, j.stacked)
+			}
+		}
+	}
+	if len(byWeights) > 1 && len(byWeights) <= stackHeight {
+		j.replaceTerms(byWeights, func(products []term) *graph.Node {
+			return j.MatMul(j.Concat(1, j.operands(products, 0)...), j.Concat(0, j.operands(products, 1)...))
+		})
+	}
+}
+
+// isStackable reports whether n sums over the rows of small operands, as the gradient by a weight
+// or by a bias does.
+func isStackable(n *graph.Node) bool {
+	reduce, reduces := n.Op.(graph.Reduce)
+	overRows := reduces && reduce.Fn == graph.Add && reduce.Axes.Has(0) ||
+		graph.Is[graph.MatMul](n) && n.Rank() == 2 && graph.Is[graph.Permute](n.In[0])
+	return overRows && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return in.Shape.Elements() > stackedElements })
+}
+
+func sameWork(a, b *graph.Node) bool {
+	return a.Op == b.Op && slices.EqualFunc(a.In, b.In, func(x, y *graph.Node) bool { return x.Equal(y.Type) })
+}
+
+// replaceTerms puts the total of some terms in the last one's place, and zeros in the others'.
+func (j *joining) replaceTerms(terms []term, total func([]term) *graph.Node) {
+	for _, t := range terms {
+		j.replacements[t.added] = func() *graph.Node { return j.Full(t.added.Type, 0) }
+	}
+	last := terms[len(terms)-1].added
+	j.replacements[last] = func() *graph.Node { return j.Reshape(total(terms), last.Shape) }
+}
+
+// stacked adds up stackable terms at once, by putting their operands' rows under each other. The
+// gradients by a layer's weight and by its bias then read the same stack.
+func (j *joining) stacked(terms []term) *graph.Node {
+	first := j.operands(terms, 0)
+	if reduce, ok := terms[0].source.Op.(graph.Reduce); ok {
+		return j.Reduce(graph.Add, j.Concat(0, first...), reduce.Axes)
+	}
+	for i, x := range first {
+		first[i] = j.Transpose(x, 0, 1)
+	}
+	return j.MatMul(j.Transpose(j.Concat(0, first...), 0, 1), j.Concat(0, j.operands(terms, 1)...))
+}
+
+// operands lists one operand of each term's source, in the new graph.
+func (j *joining) operands(terms []term, operand int) []*graph.Node {
+	list := make([]*graph.Node, len(terms))
+	for i, t := range terms {
+		list[i] = j.Get(t.source.In[operand])
+	}
+	return list
+}
