@@ -69,7 +69,7 @@ func conformOnCUDA(t *testing.T, model, precision string, tolerance float64) {
 	}
 }
 
-func TestDigitsTrainOnCUDAAsOnTheCPU(t *testing.T) {
+func TestDigitsTrainOnAGPUAsOnTheCPU(t *testing.T) {
 	needCUDA(t)
 	data, _ := filepath.Abs("../../shared/data")
 	if _, err := os.Stat(filepath.Join(data, "digits_train.csv")); err != nil {

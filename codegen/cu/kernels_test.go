@@ -1,7 +1,6 @@
 package cu_test
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -33,9 +32,9 @@ func TestMain(m *testing.M) {
 	standintest.Main(m)
 }
 
-func open(p *launch.Program, planned cu.Arch) (device.Device, error) {
+func open(p *launch.Program) (device.Device, error) {
 	if !onlyCompile {
-		return cuda.Open(p, cuda.Options{Arch: planned})
+		return cuda.Open(p, cuda.Options{})
 	}
 	for _, arch := range []cu.Arch{75, 90} {
 		if _, err := cuda.Build(p, arch); err != nil {
@@ -45,14 +44,10 @@ func open(p *launch.Program, planned cu.Arch) (device.Device, error) {
 	return devicetest.Simulate(p)
 }
 
-// arch is what the tests plan for: the GPU's own architecture, unless TC_TEST_ARCH names an earlier one.
+// arch is what the tests plan for: the GPU's own architecture.
 func arch(t *testing.T) cu.Arch {
-	if name := os.Getenv("TC_TEST_ARCH"); name != "" || onlyCompile {
-		planned, err := cu.ParseArch(cmp.Or(name, cu.DefaultArch.String()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return planned
+	if onlyCompile {
+		return cu.DefaultArch
 	}
 	gpu, err := cuda.Find(0)
 	if err != nil {
@@ -67,7 +62,7 @@ func compare(t *testing.T, c *devicetest.Case, precision kernel.Precision) (entr
 	tolerance := map[kernel.Precision]float64{kernel.F32: 2e-5, kernel.TF32: 3e-3, kernel.BF16: 3e-2}[precision]
 	plan := c.Compare(t, devicetest.Backend{
 		Options: build.Options{Target: *cu.Target(arch(t)), Precision: precision}, Tolerance: tolerance,
-		Open: func(p *launch.Program) (device.Device, error) { return open(p, arch(t)) },
+		Open: open,
 	})
 	for _, k := range plan.Launch.Kernels {
 		code, err := cu.Generate(k, precision, arch(t))

@@ -13,9 +13,9 @@ import (
 
 const (
 	// smallBytes is what a GPU moves in less time than it takes to start a launch.
-	smallBytes = 1 << 20
-	// heldBytes bounds the temporaries of one batch, which are all live at once.
-	heldBytes = 4 << 20
+	smallBytes = 256 << 10
+	// heldBytes bounds the temporaries of one batch. They are all live at once, whatever the budget.
+	heldBytes = 1 << 20
 )
 
 // SmallCalls returns s with such calls joined in batches of at most so many arguments.
