@@ -4,8 +4,8 @@ package codegen
 import (
 	"slices"
 
-	"tc/internal/kernel"
-	"tc/internal/launch"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
 	"tc/planner"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"tc/internal/graph"
-	"tc/internal/launch"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
 )
 
 // Listing prints a launch list for people to read: the variables, each routine's launches with

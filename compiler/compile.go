@@ -10,8 +10,8 @@ import (
 	"tc/compiler/internal/fuse"
 	"tc/compiler/internal/lower"
 	"tc/compiler/internal/rewrite"
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 // Options are what a graph is compiled for.

@@ -2,8 +2,8 @@ package compiler
 
 import (
 	"tc/compiler/internal/eval"
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 // Source is how a program is read: its --set values, its files and its short batches.

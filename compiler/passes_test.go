@@ -4,11 +4,11 @@ import (
 	"slices"
 	"testing"
 
-	"tc/internal/build"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 func calls(plan *build.Plan) []kernel.Call { return plan.Largest().Sequence.Calls }

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"tc/compiler"
-	"tc/internal/build"
 	"tc/internal/devicetest"
-	"tc/internal/kernel"
+	"tc/internal/driver/build"
+	"tc/internal/ir/kernel"
 )
 
 func simulated(epilogue kernel.Epilogue) devicetest.Backend {

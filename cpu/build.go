@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"tc/codegen/c"
-	"tc/internal/cache"
-	"tc/internal/launch"
+	"tc/internal/base/cache"
+	"tc/internal/ir/launch"
 )
 
 //go:embed runtime/runtime.c

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // cases reach each way in which a kernel is printed, at sizes that have tails and several tasks.

@@ -3,8 +3,8 @@ package cpu
 import (
 	"time"
 
-	"tc/internal/graph"
-	"tc/internal/launch"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
 )
 
 // pollEvery is the launches between two calls of MPI, which moves data only while it is called.

@@ -13,9 +13,9 @@ import (
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
 
-	"tc/internal/device"
-	"tc/internal/graph"
-	"tc/internal/launch"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
 )
 
 // Options change no result.

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"tc/cpu"
-	"tc/internal/device"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/launch"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
 )
 
 const size = 1 << 17

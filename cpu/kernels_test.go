@@ -8,12 +8,12 @@ import (
 
 	"tc/codegen/c"
 	"tc/cpu"
-	"tc/internal/build"
-	"tc/internal/device"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/launch"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
 )
 
 var long = os.Getenv("TC_LONG_TESTS") != ""

@@ -6,9 +6,9 @@ import (
 
 	"tc/cpu"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 const leastNormal = 0x1p-126

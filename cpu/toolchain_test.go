@@ -14,7 +14,7 @@ import (
 
 	"tc/codegen/c"
 	"tc/internal/devicetest"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // machines are flags for each vector width that the host can run, the narrowest first.

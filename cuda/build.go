@@ -12,8 +12,8 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
-	"tc/internal/cache"
-	"tc/internal/launch"
+	"tc/internal/base/cache"
+	"tc/internal/ir/launch"
 )
 
 // Sources is a file for each kernel, by name, which also says how it is launched. It needs no library.

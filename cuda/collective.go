@@ -2,8 +2,8 @@ package cuda
 
 import (
 	"tc/cuda/internal/nvidia"
-	"tc/internal/kernel"
-	"tc/internal/launch"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
 )
 
 // collectives run on a stream of their own, which leaves the compute stream at each start and

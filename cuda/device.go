@@ -11,10 +11,10 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
-	"tc/internal/graph"
-	"tc/internal/host"
-	"tc/internal/launch"
-	"tc/internal/mpi"
+	"tc/internal/base/host"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/mpi"
 )
 
 // Options say where a program runs.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"tc/codegen/cu"
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 	"tc/tests/standin/standintest"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
-	"tc/internal/launch"
+	"tc/internal/ir/launch"
 )
 
 func (d *Device) load(cubins [][]byte) error {

@@ -8,11 +8,11 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/launch"
-	"tc/internal/mpi"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/mpi"
 )
 
 // Libraries are cuBLAS and NCCL, made ready for a program's kernels. They take memory of their own

@@ -16,10 +16,10 @@ import (
 	"tc/codegen/cu"
 	"tc/compiler"
 	"tc/cuda/internal/nvidia"
-	planning "tc/internal/build"
-	"tc/internal/cache"
-	"tc/internal/kernel"
-	"tc/internal/launch"
+	"tc/internal/base/cache"
+	planning "tc/internal/driver/build"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
 )
 
 func planned(t *testing.T, path string, arch cu.Arch, precision kernel.Precision) (*launch.Program, []cu.Code) {

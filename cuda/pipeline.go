@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"tc/cuda/internal/nvidia"
-	"tc/internal/graph"
-	"tc/internal/launch"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
 )
 
 // blockingVariable is CUDA's own switch for finding the kernel behind a fault.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"tc/codegen/cu"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // gpuLaunches plans a workload for an H100 in bf16, and counts what a training step gives the GPU to run.

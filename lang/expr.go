@@ -9,7 +9,7 @@ import (
 
 	"github.com/alecthomas/participle/v2/lexer"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 // Precedence, loosest first, as in Python.

@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 const (

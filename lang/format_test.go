@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 func format(text string) (string, error) { return Format(NewSource("t.tl", []byte(text))) }

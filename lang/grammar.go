@@ -8,7 +8,7 @@ import (
 	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 // The grammar of statements. One token decides every choice.

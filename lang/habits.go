@@ -4,7 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 // What to write instead of things from Python and C.

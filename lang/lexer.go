@@ -8,7 +8,7 @@ import (
 
 	"github.com/alecthomas/participle/v2/lexer"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 type token = lexer.Token

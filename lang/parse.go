@@ -11,7 +11,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 	"golang.org/x/text/encoding/unicode"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 // Limits on a source file.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 func parse(text string) (*File, error) { return Parse(NewSource("t.tl", []byte(text))) }

@@ -5,7 +5,7 @@
 // expressions to a precedence climber (expr.go).
 package lang
 
-import "tc/internal/diag"
+import "tc/internal/base/diag"
 
 // A File is a parsed source.
 type File struct {

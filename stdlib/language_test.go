@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/diag"
-	"tc/internal/interp"
+	"tc/internal/base/diag"
+	"tc/internal/runtime/interp"
 )
 
 // These tests are of what PyTorch has no answer to.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"tc/internal/interp"
+	"tc/internal/runtime/interp"
 )
 
 func TestSampleFollowsTemperatureAndTopK(t *testing.T) {

@@ -12,13 +12,13 @@ import (
 
 	"tc/codegen/c"
 	"tc/cpu"
-	"tc/internal/build"
-	"tc/internal/device"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/interp"
-	"tc/internal/kernel"
-	"tc/internal/launch"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/interp"
 )
 
 // A recording is a line of testdata/pytorch.tsv: what PyTorch made of one expression.

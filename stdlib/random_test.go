@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"tc/internal/tensor"
+	"tc/internal/ir/tensor"
 )
 
 func elements(x tensor.Tensor) []float64 {

@@ -6,11 +6,11 @@ import (
 	"testing"
 
 	"tc/compiler"
-	"tc/internal/device"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/interp"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/interp"
 )
 
 // evaluate compiles a program that may use nn, optim and the files in testdata.

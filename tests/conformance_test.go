@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/safetensors"
-	"tc/internal/tensor"
+	"tc/internal/format/safetensors"
+	"tc/internal/ir/tensor"
 )
 
 // Each case's expected results are PyTorch's, in float64.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/safetensors"
-	"tc/internal/tensor"
+	"tc/internal/format/safetensors"
+	"tc/internal/ir/tensor"
 )
 
 // A pretrainedModel is a folder, and what pretrained/record.py saw transformers or timm compute from it.

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"tc/internal/tensor"
+	"tc/internal/ir/tensor"
 )
 
 // mpirun starts a job on this machine alone, with the first mpirun on the PATH.

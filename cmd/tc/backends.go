@@ -6,13 +6,13 @@ import (
 
 	"tc/codegen/c"
 	"tc/cpu"
-	"tc/internal/device"
-	"tc/internal/graph"
-	"tc/internal/host"
-	"tc/internal/interp"
-	"tc/internal/kernel"
-	"tc/internal/launch"
-	"tc/internal/mpi"
+	"tc/internal/base/host"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/interp"
+	"tc/internal/runtime/mpi"
 )
 
 // deviceFlags are the back ends' own flags of `tc run`.

@@ -7,7 +7,7 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda"
-	"tc/internal/build"
+	"tc/internal/driver/build"
 )
 
 // contextBytes is an estimate of what the CUDA context and the libraries take of a GPU.

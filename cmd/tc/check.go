@@ -5,7 +5,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"tc/internal/graph"
+	"tc/internal/ir/graph"
 )
 
 type checkCommand struct {

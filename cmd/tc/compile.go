@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"tc/codegen"
-	"tc/internal/host"
-	"tc/internal/launch"
-	"tc/internal/tcx"
+	"tc/internal/base/host"
+	"tc/internal/format/tcx"
+	"tc/internal/ir/launch"
 )
 
 type compileCommand struct {

@@ -8,9 +8,9 @@ import (
 
 	"tc/cpu"
 	"tc/cuda"
-	"tc/internal/cache"
-	"tc/internal/host"
-	"tc/internal/mpi"
+	"tc/internal/base/cache"
+	"tc/internal/base/host"
+	"tc/internal/runtime/mpi"
 )
 
 type doctorCommand struct{}

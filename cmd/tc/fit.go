@@ -6,10 +6,10 @@ import (
 	"strconv"
 
 	"tc/compiler"
-	"tc/internal/build"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/host"
+	"tc/internal/base/diag"
+	"tc/internal/base/host"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
 )
 
 // fitted is the answer to --fit.

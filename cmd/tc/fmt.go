@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"tc/internal/host"
+	"tc/internal/base/host"
 	"tc/lang"
 )
 

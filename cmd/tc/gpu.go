@@ -6,10 +6,10 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda"
-	"tc/internal/device"
-	"tc/internal/graph"
-	"tc/internal/host"
-	"tc/internal/launch"
+	"tc/internal/base/host"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
 )
 
 // gpuFlags choose the GPU. A plan depends on it, since cuBLAS's workspace does.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"tc/examples"
-	"tc/internal/diag"
-	"tc/internal/host"
+	"tc/internal/base/diag"
+	"tc/internal/base/host"
 )
 
 type initCommand struct {

@@ -3,7 +3,7 @@ package main
 import (
 	"os"
 
-	"tc/internal/lsp"
+	"tc/internal/tools/lsp"
 )
 
 type lspCommand struct {

@@ -9,9 +9,9 @@ import (
 	"github.com/alecthomas/kong"
 	"golang.org/x/term"
 
-	"tc/internal/build"
-	"tc/internal/diag"
-	"tc/internal/report"
+	"tc/internal/base/diag"
+	"tc/internal/driver/build"
+	"tc/internal/tools/report"
 )
 
 // Each command has a file of its own, with its flags, its example and its Run method.

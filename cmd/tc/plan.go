@@ -7,9 +7,9 @@ import (
 	"os"
 
 	"tc/cpu"
-	"tc/internal/host"
-	"tc/internal/mpi"
-	"tc/internal/report"
+	"tc/internal/base/host"
+	"tc/internal/runtime/mpi"
+	"tc/internal/tools/report"
 )
 
 type planCommand struct {

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"tc/compiler"
-	"tc/internal/build"
-	"tc/internal/graph"
-	"tc/internal/host"
-	"tc/internal/kernel"
+	"tc/internal/base/host"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 // planFlags are those of every command that plans a program. One that is not given is as in the

@@ -11,12 +11,12 @@ import (
 
 	"tc/cpu"
 	"tc/cuda"
-	"tc/internal/device"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/launch"
-	"tc/internal/mpi"
-	"tc/internal/train"
+	"tc/internal/base/diag"
+	"tc/internal/driver/train"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/mpi"
 )
 
 // rankFlags say how training is spread over processes. A run has as many as its launcher started.

@@ -10,12 +10,12 @@ import (
 	"runtime/debug"
 	"time"
 
-	"tc/internal/build"
-	"tc/internal/device"
-	"tc/internal/graph"
-	"tc/internal/host"
-	"tc/internal/profile"
-	"tc/internal/train"
+	"tc/internal/base/host"
+	"tc/internal/driver/build"
+	"tc/internal/driver/train"
+	"tc/internal/ir/graph"
+	"tc/internal/runtime/device"
+	"tc/internal/tools/profile"
 )
 
 type runCommand struct {

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"tc/compiler"
-	"tc/internal/graph"
-	"tc/internal/tcx"
+	"tc/internal/format/tcx"
+	"tc/internal/ir/graph"
 )
 
 // sourceFlags are those of every command that reads a program.

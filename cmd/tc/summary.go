@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"os"
 
-	"tc/internal/host"
-	"tc/internal/train"
+	"tc/internal/base/host"
+	"tc/internal/driver/train"
 )
 
 // A summary is the content of run.json.

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A body prints a loop's instructions, on vectors whose lanes run along one axis. Instruction 3

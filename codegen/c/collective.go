@@ -1,6 +1,6 @@
 package c
 
-import "tc/internal/kernel"
+import "tc/internal/ir/kernel"
 
 // A collective has no phases: the host calls MPI between two runs of the launch list.
 func init() {

@@ -5,9 +5,9 @@ import (
 	"math/bits"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 func init() {

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 // convolve compares a convolution in all three roles. Two of them get an epilogue.

@@ -2,8 +2,8 @@ package c
 
 import (
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // points is the multiplications that a tile of 4 x 4 results takes for each pair of channels.

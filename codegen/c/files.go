@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 //go:embed include

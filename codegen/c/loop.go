@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 func init() {

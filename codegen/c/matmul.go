@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 func init() {

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // cost adds up a product's cycles on a few numbers of cores. The few weigh most, as they take longest.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/tensor"
+	"tc/internal/ir/tensor"
 )
 
 // A machine is a kind of host, as far as a product's tiles and blocks care.

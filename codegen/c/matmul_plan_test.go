@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/tensor"
+	"tc/internal/ir/tensor"
 )
 
 // Shapes too large to run here still need blocks that the C can work with.

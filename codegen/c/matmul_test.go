@@ -9,13 +9,13 @@ import (
 
 	"tc/codegen/c"
 	"tc/cpu"
-	"tc/internal/build"
-	"tc/internal/device"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/launch"
-	"tc/internal/tensor"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
 )
 
 // compareProducts checks a case against the interpreter, on three threads. The long tests do so

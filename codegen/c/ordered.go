@@ -5,9 +5,9 @@ import (
 	"strconv"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // Scan, ScatterAdd and TopK each walk one axis in order, and share the others among lanes and tasks.

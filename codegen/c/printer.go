@@ -6,8 +6,8 @@ import (
 	"reflect"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A printer is all that the target knows of one kind of kernel. None of it depends on the host.

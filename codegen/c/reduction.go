@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // row prints the stages of one row, whose sweeps lie along the lanes. A value of the row is in every lane.

@@ -1,6 +1,6 @@
 package c
 
-import "tc/internal/kernel"
+import "tc/internal/ir/kernel"
 
 // ScratchBytes is what each thread has outside the arena: SCRATCH_BYTES of abi.h.
 const ScratchBytes = 1 << 20

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // Choices are made for the widest vector, so that they are the same on every host.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // An attentionTiling has the sizes that attention.cuh names.

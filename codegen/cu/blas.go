@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A Gemm is one call of cublasLtMatmul: D = op(A) op(B) + C + bias for each of Batch matrices,

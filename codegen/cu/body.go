@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A body prints a loop's instructions for one thread, which takes a run of neighbours on the lane

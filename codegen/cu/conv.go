@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A convolution has the sizes that conv.cuh names.

@@ -1,9 +1,9 @@
 package cu
 
 import (
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // What a kernel is taken to reach of a card's published rates. None of these has been measured.

@@ -30,7 +30,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 //go:embed intrinsics.cuh

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // A scattering has the sizes that scatter.cuh names.

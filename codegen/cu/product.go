@@ -2,8 +2,8 @@ package cu
 
 import (
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // leastTile is the side of the smallest matrix that a warp multiplies.

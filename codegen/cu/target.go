@@ -1,6 +1,6 @@
 package cu
 
-import "tc/internal/kernel"
+import "tc/internal/ir/kernel"
 
 const (
 	align = 256

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // A transposition prints an elementwise loop in square tiles, a warp wide. The views that are dense

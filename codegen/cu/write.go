@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"tc/codegen/internal/clike"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 //go:embed kernels

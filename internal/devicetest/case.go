@@ -7,12 +7,12 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"tc/internal/build"
-	"tc/internal/device"
-	"tc/internal/graph"
-	"tc/internal/interp"
-	"tc/internal/launch"
-	"tc/internal/tensor"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/interp"
 )
 
 // A Backend is a way to plan and run a program.

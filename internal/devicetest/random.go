@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // RandomCase is a random training step of about the given number of operations: odd sizes, axes of

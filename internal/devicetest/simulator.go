@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"tc/internal/device"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/launch"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
 )
 
 // Simulate runs a launch list in plain Go, straight from the kernel form. It needs no compiler, so

@@ -11,14 +11,14 @@ import (
 
 	"tc/codegen/cu"
 	"tc/cuda"
-	"tc/internal/build"
-	"tc/internal/device"
 	"tc/internal/devicetest"
-	"tc/internal/graph"
-	"tc/internal/interp"
-	"tc/internal/kernel"
-	"tc/internal/launch"
-	"tc/internal/tensor"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/interp"
 	"tc/tests/standin/standintest"
 )
 

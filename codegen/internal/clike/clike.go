@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 // Text builds indented source.

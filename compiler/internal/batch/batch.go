@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 type node = *graph.Node

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 func attention(c *call) Value {

@@ -2,7 +2,7 @@
 // It checks what the user wrote, so that each mistake has a message in the user's terms.
 package builtin
 
-import "tc/internal/graph"
+import "tc/internal/ir/graph"
 
 // A Value is an int64, a float64, a bool, a string, nil (none), a []Value, a tensor.DType or a
 // *graph.Node. The evaluator reads parameters and states, in lists too, before it passes them.

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/graph"
-	"tc/internal/interp"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/interp"
 )
 
 // Values and gradients are compared with PyTorch's in the package stdlib.

@@ -3,8 +3,8 @@ package builtin
 import (
 	"math"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // The layouts of an input and a weight, by the number of axes that the filter moves along.

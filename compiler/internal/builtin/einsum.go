@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // A term is a tensor with a label for each axis. The axes of `...` have labels below 'A', counted

@@ -3,8 +3,8 @@ package builtin
 import (
 	"math"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // folds compute on compile-time numbers, which keep a float64's precision.

@@ -3,8 +3,8 @@ package builtin
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Index is x[subscripts].

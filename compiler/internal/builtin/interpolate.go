@@ -4,8 +4,8 @@ import (
 	"math"
 	"strings"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // interpolatedLayouts are the inputs of the modes that blend a fixed number of axes.

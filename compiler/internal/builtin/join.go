@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // maxParts bounds the lists that split, chunk and unbind make.

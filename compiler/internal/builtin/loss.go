@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // reduced applies `reduction` to the losses. A mean divides by total, or if that is nil by their number.

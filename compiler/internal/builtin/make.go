@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 func filled(v float64) func(*call) Value {

@@ -1,7 +1,7 @@
 package builtin
 
 import (
-	"tc/internal/graph"
+	"tc/internal/ir/graph"
 )
 
 func (c *call) eps() float64 {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 var operators = map[string]func(c *call, x, y Value) node{

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // maxTaps is the longest window that is written out as one slice for each of its positions.

@@ -3,8 +3,8 @@ package builtin
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 func matmul(c *call) Value { return c.product(c.operand("x"), c.operand("other")) }

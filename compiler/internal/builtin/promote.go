@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Tensor makes a tensor of a number or a bool (f32, i32 or bool), and leaves a tensor as it is.

@@ -3,8 +3,8 @@ package builtin
 import (
 	"math"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 func (c *call) uniform(shape tensor.Shape) node { return c.Random(c.Draw(), shape) }

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"unicode"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // A side is half of an einops pattern: for each axis, the names of the axes that it is made of.

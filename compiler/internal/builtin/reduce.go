@@ -3,8 +3,8 @@ package builtin
 import (
 	"math"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // reducedAxes are those that `dim` names, or all.

@@ -3,8 +3,8 @@ package builtin
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Attribute is x.shape, x.ndim, x.dtype or x.T. For any other name it returns false.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tc/internal/diag"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/tensor"
 )
 
 // A function is a built-in with its parsed signature.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // functions holds each built-in under its name. The rest are in the prelude.

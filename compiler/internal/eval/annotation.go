@@ -7,8 +7,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"tc/internal/diag"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/tensor"
 	"tc/lang"
 )
 

@@ -3,9 +3,9 @@ package eval
 import (
 	"slices"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 	"tc/lang"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 	"tc/lang"
 )
 

@@ -3,8 +3,8 @@ package eval
 import (
 	"strconv"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 	"tc/lang"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 
 	"tc/compiler/internal/builtin"
 	"tc/compiler/internal/spread"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
-	"tc/internal/tokenizer"
+	"tc/internal/base/diag"
+	"tc/internal/format/tokenizer"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Options change how a program is read.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 func printed(err error) string {

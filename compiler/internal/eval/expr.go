@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 	"tc/lang"
 )
 

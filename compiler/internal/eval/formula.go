@@ -2,8 +2,8 @@ package eval
 
 import (
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 // An operation makes tensors from arguments whose tensors are nodes of the context's graph.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 	"tc/lang"
 )
 

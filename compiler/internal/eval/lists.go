@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 )
 
 // The functions on compile-time values, which follow Python's.

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 func minimize(e *evaluator, c *call) Value {

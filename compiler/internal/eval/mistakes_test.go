@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 // files is a folder in memory.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 // An instance is a model, a Sequential or an optimizer, once constructed.

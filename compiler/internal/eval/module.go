@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 	"tc/lang"
 	"tc/stdlib"
 )

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 // A label is the last part of the path of a variable, an instance or a random formula.

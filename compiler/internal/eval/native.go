@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 )
 
 // A native is a function written in Go.

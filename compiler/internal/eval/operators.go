@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
 	"tc/lang"
 )
 

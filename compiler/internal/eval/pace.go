@@ -1,6 +1,6 @@
 package eval
 
-import "tc/internal/diag"
+import "tc/internal/base/diag"
 
 const unrolledHelp = "loops are unrolled when compiling; use fewer iterations, or operations on whole tensors"
 

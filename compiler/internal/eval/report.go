@@ -2,10 +2,10 @@ package eval
 
 import (
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
-	"tc/internal/tokenizer"
+	"tc/internal/base/diag"
+	"tc/internal/format/tokenizer"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // A reduction is `weighted(x, w)` or, with no weight, `summed(x)`.

@@ -9,9 +9,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"tc/internal/graph"
-	"tc/internal/interp"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/interp"
 )
 
 func mustEvaluate(t *testing.T, text string, opts Options) *graph.Program {

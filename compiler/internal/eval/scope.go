@@ -1,7 +1,7 @@
 package eval
 
 import (
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 	"tc/lang"
 )
 

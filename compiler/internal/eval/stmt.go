@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"tc/internal/diag"
+	"tc/internal/base/diag"
 	"tc/lang"
 )
 

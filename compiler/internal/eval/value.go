@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // A Value is one of:

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"tc/compiler/internal/builtin"
-	"tc/internal/diag"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 	"tc/lang"
 )
 

@@ -3,7 +3,7 @@ package fuse
 import (
 	"slices"
 
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // A domain is the axes of a kernel's loop. Each operation in it runs at every point, or once for

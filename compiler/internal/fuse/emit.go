@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"tc/compiler/internal/lower"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // alignedBytes is what kernel.Operand.Aligned promises.

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"tc/compiler/internal/lower"
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // epilogueOf is what the target lets follow a heavy operation in its kernel.

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"tc/compiler/internal/lower"
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 // A group is the operations of one kernel.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tc/compiler/internal/lower"
-	"tc/internal/graph"
-	"tc/internal/kernel"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 )
 
 // Limits that keep a kernel within the registers, and quick to compile.

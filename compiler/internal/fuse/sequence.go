@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"tc/compiler/internal/lower"
-	"tc/internal/kernel"
+	"tc/internal/ir/kernel"
 )
 
 // sequence writes each group as a call, and numbers the values that need memory.

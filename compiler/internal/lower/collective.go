@@ -3,9 +3,9 @@ package lower
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // start gives a collective a value that nothing else touches until the wait. That is never a

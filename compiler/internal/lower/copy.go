@@ -3,9 +3,9 @@ package lower
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // copyInto copies from one ref to another. It walks in the source's order if the innermost axis is

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 func (l *lowering) heavy(n *graph.Node) Ref {

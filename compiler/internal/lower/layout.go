@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // rowMajor is the order of axes as written.

@@ -3,9 +3,9 @@ package lower
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A Program is a graph's operations, in order.

@@ -5,9 +5,9 @@ package lower
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A Value is a dense run of elements. It gets memory unless fusion keeps it inside one kernel.

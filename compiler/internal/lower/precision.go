@@ -3,8 +3,8 @@ package lower
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // A narrowing decides what is stored as bf16: the results of heavy operations, and whatever is

@@ -3,9 +3,9 @@ package rewrite
 import (
 	"slices"
 
-	"tc/internal/graph"
-	"tc/internal/kernel"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // bucketBytes is long enough to hide a network's latency, and short enough that most of a model's

@@ -2,7 +2,7 @@
 // the planner and know nothing of the budget.
 package rewrite
 
-import "tc/internal/graph"
+import "tc/internal/ir/graph"
 
 // Clean drops dead code and what only differentiation needed, simplifies, and merges equal nodes.
 func Clean(g *graph.Graph) *graph.Graph {

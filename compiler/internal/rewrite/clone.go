@@ -3,7 +3,7 @@ package rewrite
 import (
 	"slices"
 
-	"tc/internal/graph"
+	"tc/internal/ir/graph"
 )
 
 // cloneCost is the most that a clone may cost, in additions for each element.

@@ -1,6 +1,6 @@
 package rewrite
 
-import "tc/internal/graph"
+import "tc/internal/ir/graph"
 
 // uses says who reads each node of a graph. Both tables are by node ID.
 type uses struct {

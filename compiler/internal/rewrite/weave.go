@@ -1,7 +1,7 @@
 package rewrite
 
 import (
-	"tc/internal/graph"
+	"tc/internal/ir/graph"
 )
 
 // WeaveGradients makes one backward pass of two that share their work. After `grad(loss, x)`, a

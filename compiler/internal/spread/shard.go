@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"tc/compiler/internal/rewrite"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // A form is how the ranks hold a value.

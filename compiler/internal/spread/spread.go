@@ -5,8 +5,8 @@ package spread
 
 import (
 	"tc/compiler/internal/rewrite"
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Program changes p, which has a train block, in place.

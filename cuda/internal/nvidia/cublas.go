@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"tc/codegen/cu"
-	"tc/internal/tensor"
+	"tc/internal/ir/tensor"
 )
 
 // A setter sets an attribute of one of cuBLASLt's descriptors.

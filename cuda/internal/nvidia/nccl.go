@@ -6,8 +6,8 @@ import (
 
 	"github.com/ebitengine/purego"
 
-	"tc/internal/graph"
-	"tc/internal/tensor"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Values of nccl.h, by its own names.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"tc/codegen/cu"
-	"tc/internal/tensor"
+	"tc/internal/ir/tensor"
 	"tc/tests/standin/standintest"
 )
 

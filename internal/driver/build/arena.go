@@ -1,0 +1,93 @@
+package build
+
+import (
+	"slices"
+
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+)
+
+// A cursor hands out aligned slots, one after another.
+type cursor struct{ end, align int }
+
+func (c *cursor) take(bytes int) launch.Slot {
+	slot := launch.Slot{Offset: c.end, Bytes: bytes}
+	c.end += (bytes + c.align - 1) / c.align * c.align
+	return slot
+}
+
+// layOut places all that the planner does not.
+func layOut(p *graph.Program, routines []*Routine, opts Options) *launch.Program {
+	l := &launch.Program{Precision: opts.Precision, Vars: map[*graph.Var]launch.Slot{}}
+	at := cursor{align: opts.Target.Align}
+	for _, v := range p.Vars {
+		l.Vars[v] = at.take(v.Bytes())
+	}
+	placed := map[string]bool{}
+	inputs := 0
+	for _, r := range routines {
+		for _, b := range r.Sequence.Buffers {
+			if b.Home.Kind == kernel.InConstant && !placed[b.Home.Data] {
+				placed[b.Home.Data] = true
+				l.Constants = append(l.Constants, launch.Constant{Offset: at.take(len(b.Home.Data)).Offset, Data: b.Home.Data})
+			}
+		}
+		r.placeEnds(cursor{align: at.align})
+		inputs = max(inputs, r.slots.In.Bytes)
+	}
+	l.Reserved = at.take(opts.Target.Reserved(inputs))
+	for _, r := range routines {
+		r.placeEnds(at)
+	}
+	return l
+}
+
+// placeEnds places a routine's inputs and results, and its planned region after them.
+func (r *Routine) placeEnds(at cursor) {
+	s := launch.Routine{Name: r.Name, Counters: at.take(graph.CountType.Bytes())}
+	for _, field := range r.Graph.Inputs {
+		s.Inputs = append(s.Inputs, at.take(field.Bytes()))
+	}
+	s.In = launch.Slot{Offset: s.Counters.Offset, Bytes: at.end - s.Counters.Offset}
+	s.Out.Offset = at.end
+	for _, result := range r.Graph.Results {
+		s.Results = append(s.Results, at.take(result.Node.Bytes()))
+	}
+	s.Out.Bytes = at.end - s.Out.Offset
+	r.slots, r.Base = s, at.end
+}
+
+// withoutZeroing leaves out initial values of zero, since an arena starts as zeros.
+func withoutZeroing(g *graph.Graph) *graph.Graph {
+	g = new(*g)
+	g.Assigns = slices.DeleteFunc(slices.Clone(g.Assigns), func(n *graph.Node) bool {
+		value, constant := graph.ConstValue(n.In[1])
+		return constant && value == 0 && graph.Is[graph.Read](n.In[0])
+	})
+	return g
+}
+
+// withoutNewLiterals spells out, number by number, each literal that full does not have. The arena
+// was planned without knowing of a short batch, so it has no place for that batch's own constants.
+func withoutNewLiterals(short, full *graph.Graph) *graph.Graph {
+	placed := map[graph.Op]bool{}
+	for _, n := range full.Nodes() {
+		if graph.Is[graph.Literal](n) {
+			placed[n.Op] = true
+		}
+	}
+	return graph.Rewrite(short, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
+		literal, ok := n.Op.(graph.Literal)
+		if !ok || placed[literal] || literal.Data == "" {
+			return nil
+		}
+		values := tensor.Tensor{Type: n.Type, Data: []byte(literal.Data)}
+		numbers := make([]*graph.Node, n.Shape.Elements())
+		for i := range numbers {
+			numbers[i] = r.Full(tensor.Type{DType: n.DType, Shape: tensor.Shape{1}}, values.At(i))
+		}
+		return r.Reshape(r.Concat(0, numbers...), n.Shape)
+	})
+}

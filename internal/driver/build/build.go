@@ -1,0 +1,192 @@
+// Package build takes a program from graphs to a launch list: it compiles each graph, plans it
+// within the budget, has the plan checked, and lays out the one arena that all of them share.
+//
+// The arena is the variables, the constants and what the device reserves, and then a region that
+// each routine has to itself while it runs: its inputs, its results and its planned buffers.
+package build
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tc/codegen"
+	"tc/compiler"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/planner"
+	"tc/planner/check"
+)
+
+// Options are all that a plan depends on, beside the program.
+type Options struct {
+	Target    kernel.Target
+	Precision kernel.Precision
+	Budget    Budget
+	Disable   []string // of compiler.Optimizations
+}
+
+// A Plan is a program with a time and a place for everything.
+type Plan struct {
+	Program  *graph.Program
+	Launch   *launch.Program
+	Routines []*Routine
+
+	Arena      int
+	Unbudgeted int     // the arena without a budget
+	Recompute  float64 // estimated extra time of a step over the plan without a budget, as a fraction
+}
+
+// A Routine is one graph's part of a plan. Its sequence's calls and buffers are, one for one, its
+// problem's operations and buffers.
+type Routine struct {
+	Name     string
+	Block    *graph.Block // nil for an initialisation
+	Graph    *graph.Graph
+	Sequence *kernel.Sequence
+	Problem  *planner.Problem
+	Plain    *planner.Plan // without a budget
+	Schedule *planner.Plan
+
+	Base  int // where its planned region starts in the arena
+	slots launch.Routine
+}
+
+// Bytes is the arena that the routine would need by itself.
+func (r *Routine) Bytes() int { return r.Base + r.Schedule.Bytes }
+
+// isShort reports whether it runs a last batch, whose size is not known when planning.
+func (r *Routine) isShort() bool { return r.Block != nil && r.Graph == r.Block.Short }
+
+// New plans a program. If the budget cannot be met, the error is a *BudgetError.
+func New(p *graph.Program, opts Options) (*Plan, error) {
+	plan := &Plan{Program: p, Routines: routinesOf(p)}
+	var kernels kernel.Set
+	for _, r := range plan.Routines {
+		g := r.Graph
+		if r.Block == nil {
+			g = withoutZeroing(g)
+		} else if r.isShort() {
+			g = withoutNewLiterals(g, r.Block.Main)
+		}
+		r.Sequence = compiler.Compile(g, compiler.Options{Target: opts.Target, Precision: opts.Precision, Disable: opts.Disable}, &kernels)
+		r.Problem = problemOf(r.Sequence, opts.Target)
+		var err error
+		if r.Plain, err = planner.Plain(r.Problem); err != nil {
+			return nil, fmt.Errorf("planning %s: %w", r.Name, err)
+		}
+		r.Schedule = r.Plain
+	}
+	plan.Launch = layOut(p, plan.Routines, opts)
+	plan.Unbudgeted = plan.needs()
+	return plan.Within(opts.Budget)
+}
+
+func routinesOf(p *graph.Program) []*Routine {
+	routines := []*Routine{{Name: "initialisation", Graph: p.Init}, {Name: "optimizers' initialisation", Graph: p.InitOptimizers}}
+	for _, b := range p.Blocks() {
+		routines = append(routines,
+			&Routine{Name: b.Name + " (batches before the update)", Block: b, Graph: b.Early},
+			&Routine{Name: b.Name, Block: b, Graph: b.Main},
+			&Routine{Name: b.Name + " (short last batch)", Block: b, Graph: b.Short})
+	}
+	return slices.DeleteFunc(routines, func(r *Routine) bool { return r.Graph == nil })
+}
+
+// needs is the arena that the present schedules take.
+func (p *Plan) needs() int {
+	arena := p.Launch.Reserved.Offset + p.Launch.Reserved.Bytes
+	for _, r := range p.Routines {
+		if !r.isShort() {
+			arena = max(arena, r.Bytes())
+		}
+	}
+	return arena
+}
+
+// Within plans the same kernels again, for another budget.
+func (p *Plan) Within(budget Budget) (*Plan, error) {
+	plan := p.fork()
+	limit := budget.Limit(p.Unbudgeted)
+	if budget != (Budget{}) {
+		if err := plan.shrink(limit); err != nil {
+			return nil, err
+		}
+	}
+	if err := plan.finish(); err != nil {
+		return nil, err
+	}
+	if limit > 0 && plan.Arena > limit {
+		return nil, &BudgetError{Budget: limit, Least: plan}
+	}
+	return plan, nil
+}
+
+// fork copies the plan, with every routine as it is without a budget.
+func (p *Plan) fork() *Plan {
+	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted}
+	for _, r := range p.Routines {
+		r = new(*r)
+		r.Schedule, plan.Routines = r.Plain, append(plan.Routines, r)
+	}
+	return plan
+}
+
+// shrink fits each routine within limit, or as near as it goes. One that cannot be fitted raises
+// the limit for the rest, so the largest go first.
+func (p *Plan) shrink(limit int) error {
+	routines := slices.DeleteFunc(slices.Clone(p.Routines), (*Routine).isShort)
+	slices.SortStableFunc(routines, func(a, b *Routine) int { return cmp.Compare(b.Bytes(), a.Bytes()) })
+	for _, r := range routines {
+		if err := r.fit(limit); err != nil {
+			return err
+		}
+		limit = max(limit, r.Bytes())
+	}
+	return nil
+}
+
+// fit gives the routine its cheapest schedule within an arena, or else its smallest.
+func (r *Routine) fit(arena int) (err error) {
+	var over *planner.BudgetError
+	if r.Bytes() <= arena {
+		return nil
+	} else if arena <= r.Base {
+		r.Schedule, err = planner.Least(r.Problem)
+	} else if r.Schedule, err = planner.Fit(r.Problem, arena-r.Base); errors.As(err, &over) {
+		r.Schedule, err = over.Least, nil
+	}
+	if err != nil {
+		return fmt.Errorf("planning %s: %w", r.Name, err)
+	}
+	return nil
+}
+
+// finish checks the schedules and writes their launch lists.
+func (p *Plan) finish() error {
+	p.Arena = p.needs()
+	p.Launch.Arena, p.Launch.Kernels, p.Launch.Routines = p.Arena, nil, map[*graph.Graph]*launch.Routine{}
+	writer := codegen.NewWriter(p.Launch)
+	for _, r := range p.Routines {
+		if err := r.fit(p.Arena); err != nil {
+			return err
+		}
+		if r.Bytes() > p.Arena {
+			return fmt.Errorf("%s needs an arena of %d bytes, more than the %d of a full batch: choose a batch size that divides the rows", r.Name, r.Bytes(), p.Arena)
+		}
+		if err := check.Plan(r.Problem, r.Schedule, p.Arena-r.Base); err != nil {
+			return fmt.Errorf("the plan of %s failed its check, which is a fault in tc: %w", r.Name, err)
+		}
+		p.Launch.Routines[r.Graph] = writer.Routine(r.slots, r.Sequence, r.Schedule, r.Base)
+	}
+	var cost, plain float64
+	for r, runs := range p.Step() {
+		cost, plain = cost+float64(runs)*r.Schedule.Cost, plain+float64(runs)*r.Plain.Cost
+	}
+	if plain > 0 {
+		p.Recompute = max(0, cost/plain-1)
+	}
+	return nil
+}

@@ -1,0 +1,32 @@
+package build_test
+
+import (
+	"fmt"
+	"testing"
+
+	"tc/codegen/c"
+	"tc/compiler"
+	"tc/internal/driver/build"
+	"tc/internal/ir/kernel"
+)
+
+func TestAShortBatchFitsWhereTheFullOneDoes(t *testing.T) {
+	const text = `import nn
+		head = nn.Linear(2, 2048)
+		eval test {
+			input x: f32[%d, 2]
+			report(loss = cross_entropy(head(x), argmax(x, dim = -1)))
+		}`
+	for batch, rows := range map[int]int{384: 383, 512: 380, 640: 639} {
+		program, _, err := compiler.Evaluate("model.tl", compiler.Source{
+			ShortBatch: map[string]int{"test": rows},
+			ReadFile:   func(string) ([]byte, error) { return fmt.Appendf(nil, text, batch), nil },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := build.New(program, build.Options{Target: c.Target, Precision: kernel.F32}); err != nil {
+			t.Errorf("%d rows of %d: %v", rows, batch, err)
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+	"tc/internal/runtime/device"
+)
+
+// A Diverged is a loss, or a trained parameter, that is no longer finite.
+type Diverged struct {
+	step     int           // finished steps before the one that failed
+	loss     *graph.Result // nil if it is a parameter
+	value    float64       // of the loss
+	variable *graph.Var
+
+	diagnostic *diag.Diagnostic
+}
+
+func (d *Diverged) Error() string { return d.diagnostic.Error() }
+func (d *Diverged) Unwrap() error { return d.diagnostic }
+
+func (r *Run) diverged(d *Diverged) error {
+	if d.loss != nil {
+		d.diagnostic = diag.Errorf(d.loss.Span, "the loss is %s in step %d", classify(d.value), d.step+1)
+	} else {
+		d.diagnostic = diag.Errorf(spanOf(d.variable.Origin), "%s is not finite after step %d", d.variable.Name, d.step+1)
+	}
+	d.diagnostic = d.diagnostic.WithNote(diag.Span{}, "%s", r.kept())
+	return d
+}
+
+func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
+
+func allFinite(values []float32) bool {
+	const exponent = 0xff << 23
+	return !slices.ContainsFunc(values, func(v float32) bool { return math.Float32bits(v)&exponent == exponent })
+}
+
+// Explain finds the line that made the NaN or the infinity behind a failure. A run is a function
+// of its saved state, so Explain takes the steps again, on a device that open makes, and watches
+// every value of the last few. Runs that go well pay nothing for it.
+func (r *Run) Explain(p *graph.Program, failure *Diverged, open func(*graph.Program) (device.Device, error)) (*diag.Diagnostic, error) {
+	r.say("looking for the cause, by taking steps %d to %d again", r.firstStep()+1, failure.step+1)
+	for back := 1; ; back *= 16 {
+		from := max(failure.step-back, r.firstStep())
+		w := newWatcher(p)
+		d, err := open(w.program)
+		if err != nil {
+			return nil, err
+		}
+		err = machine{r, p, d}.replay(w, from, failure)
+		if err := errors.Join(err, d.Close()); err != nil {
+			return nil, err
+		}
+		found := w.loss
+		if failure.loss == nil {
+			found = w.carried[failure.variable]
+		}
+		if found == nil {
+			return nil, errors.New("the steps stayed finite when they were taken again with every value kept apart")
+		}
+		if !graph.Is[graph.Read](found.node) || from == r.firstStep() {
+			return found.diagnostic(), nil
+		}
+	}
+}
+
+// replay takes the steps up to a failure again, and watches those from a given one on.
+func (m machine) replay(w *watcher, from int, failure *Diverged) error {
+	if err := m.start(); err != nil {
+		return err
+	}
+	block := m.program.Train
+	line := &pipeline{machine: m, feed: m.feed(block, m.firstBatch(m.firstStep()), m.firstBatch(failure.step+1)), receive: w.receive}
+	defer line.feed.stop()
+	for step := m.firstStep(); step <= failure.step; step++ {
+		for _, eval := range m.program.Evals {
+			if due(eval, step) && changesVariables(eval) {
+				if err := m.pass(context.Background(), eval, step, w.receive); err != nil {
+					return err
+				}
+			}
+		}
+		if step >= from {
+			block = w.block
+		}
+		if err := errors.Join(line.step(block, step), line.drain()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cause) diagnostic() *diag.Diagnostic {
+	n := c.node
+	switch op := n.Op.(type) {
+	case graph.Read:
+		return diag.Errorf(spanOf(op.Var.Origin), "%s held %s before step %d", op.Var.Name, c.made.noun(), c.step+1).
+			WithHelp("look at its initial value, or at the file that it was read from")
+	case graph.Input:
+		return diag.Errorf(c.input.Span, "input %s held %s in step %d", c.input.Name, c.made.noun(), c.step+1).
+			WithHelp("remove or fill in such values in the data")
+	}
+	what := map[graph.Stage]string{graph.Forward: "this", graph.Backward: "the gradient of this", graph.Update: "this update"}[n.Stage]
+	d := diag.Errorf(spanOf(n.Origin), "%s first made %s, in step %d, in the operation %s of shape %v", what, c.made.noun(), c.step+1, n.Op.Name(), n.Shape)
+	if c.from != nil {
+		d = d.WithNote(spanOf(c.from.node.Origin), "from an infinity that is written here")
+	}
+	for origin, depth := n.Origin, 0; origin != nil && origin.Caller != nil && depth < 8; origin, depth = origin.Caller, depth+1 {
+		d = d.WithNote(origin.Caller.Span, "called from here")
+	}
+	if n.Origin != nil && n.Origin.Path != "" {
+		d = d.WithNote(diag.Span{}, "in %s", n.Origin.Path)
+	}
+	return d.WithHelp("if values grew over several steps, lower the learning rate or give minimize a clip_norm; else keep this operation's operands in range")
+}
+
+func spanOf(origin *graph.Origin) diag.Span {
+	if origin == nil {
+		return diag.Span{}
+	}
+	return origin.Span
+}

@@ -1,0 +1,148 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"tc/internal/base/diag"
+	"tc/internal/format/tokenizer"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+)
+
+// checkEvals finds now what would otherwise end a run at its first evaluation.
+func (t *trainer) checkEvals() error {
+	t.tokenizers = map[string]*tokenizer.Tokenizer{"": tokenizer.Bytes()}
+	for _, block := range t.program.Evals {
+		if err := checkOutputs(block); err != nil {
+			return err
+		}
+		for _, result := range block.Main.Results {
+			if result.Kind != graph.Text || t.tokenizers[result.Tokenizer] != nil {
+				continue
+			}
+			opened, err := tokenizer.Open(result.Tokenizer)
+			if err != nil {
+				return diag.Errorf(result.Span, "%v", err)
+			}
+			t.tokenizers[result.Tokenizer] = opened
+		}
+	}
+	return nil
+}
+
+// pass runs an eval block over its batches.
+func (m machine) pass(ctx context.Context, block *graph.Block, step int, receive func(batch, [][]byte) error) error {
+	batches := m.batches(block)
+	line := &pipeline{machine: m, feed: m.feed(block, 0, batches), receive: receive}
+	defer line.feed.stop()
+	rank, size := m.share(block)
+	for i := rank; i < batches && ctx.Err() == nil; i += size {
+		if err := line.submit(block.Main, block.Short, step, i); err != nil {
+			return err
+		}
+	}
+	idle := ctx.Err() == nil && batches%size > 0 && rank >= batches%size // while other ranks run the last batches
+	if err := line.drain(); err != nil {
+		return err
+	}
+	if idle {
+		if err := receive(batch{}, nil); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// evaluate runs an eval block, logs its reports, and shows them on w.
+func (t *trainer) evaluate(ctx context.Context, block *graph.Block, w io.Writer) error {
+	t.progress.clear()
+	tally := newTally(block)
+	outputs := &outputs{folder: t.folder}
+	defer outputs.discard()
+	text := &printer{w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{}}
+	err := t.pass(ctx, block, t.step, t.pooled(block, func(b batch, results [][]byte) error {
+		tally.add(b, results)
+		if err := text.add(b, results); err != nil {
+			return err
+		}
+		return outputs.add(b, results)
+	}))
+	if ending := text.endLine(); err == nil {
+		err = ending
+	}
+	if err != nil {
+		return err
+	}
+	if err := outputs.save(outputFile(block)); err != nil {
+		return err
+	}
+	reports := tally.take()
+	if len(reports) > 0 {
+		_, _ = fmt.Fprintf(w, "%s, step %d: %s\n", block.Name, t.step, describe(reports))
+	}
+	return t.journal.add(block.Name, t.step, reports)
+}
+
+// A printer prints the tokens of print_text as they come.
+type printer struct {
+	w          io.Writer
+	tokenizers map[string]*tokenizer.Tokenizer
+	decoders   map[string]*tokenizer.Decoder // of the line that is being printed
+}
+
+func (p *printer) add(b batch, results [][]byte) error {
+	for _, i := range resultsOf(b.graph, graph.Text) {
+		tokens := b.resultAt(i, results)
+		ids, length := asTokens(tokens), 0
+		if rank := len(tokens.Shape); rank > 1 {
+			length = tokens.Shape[rank-1]
+		}
+		if length == 0 || length == len(ids) {
+			if err := p.print(b.graph.Results[i].Tokenizer, ids); err != nil {
+				return err
+			}
+			continue
+		}
+		for row := range slices.Chunk(ids, length) { // several texts, each on its own line
+			if err := p.print(b.graph.Results[i].Tokenizer, row); err != nil {
+				return err
+			}
+			if err := p.endLine(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func asTokens(t tensor.Tensor) []int32 {
+	ids := make([]int32, t.Shape.Elements())
+	for i := range ids {
+		ids[i] = int32(t.At(i))
+	}
+	return ids
+}
+
+func (p *printer) print(path string, ids []int32) error {
+	if p.decoders[path] == nil {
+		p.decoders[path] = p.tokenizers[path].NewDecoder(p.w)
+	}
+	return p.decoders[path].Write(ids)
+}
+
+func (p *printer) endLine() error {
+	if len(p.decoders) == 0 {
+		return nil
+	}
+	for _, decoder := range p.decoders {
+		if err := decoder.Flush(); err != nil {
+			return err
+		}
+	}
+	clear(p.decoders)
+	_, err := fmt.Fprintln(p.w)
+	return err
+}

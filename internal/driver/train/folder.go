@@ -1,0 +1,150 @@
+package train
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"tc/internal/base/diag"
+	"tc/internal/base/host"
+	"tc/internal/ir/graph"
+)
+
+// The files of a run. No block can be named so that its outputs take the state's place.
+const (
+	weightsFile = "weights.safetensors"
+	stateFile   = "resume-state.safetensors"
+	metricsFile = "metrics.jsonl"
+	classesFile = "classes.json"
+	lockFile    = ".lock"
+
+	SummaryFile = "run.json"
+	TraceFile   = "trace.json"
+)
+
+// A folder is where one run, and no other at the same time, keeps its files.
+type folder struct {
+	dir     string
+	files   []string // all that the run may write, but for curves
+	lock    *flock.Flock
+	created []string // the folders that this run made, innermost first
+	begun   bool
+}
+
+func claim(p *graph.Program, options Options) (*folder, error) {
+	f := &folder{dir: options.Out, files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile}}
+	for _, block := range p.Evals {
+		if len(resultsOf(block.Main, graph.Output)) == 0 {
+			continue
+		}
+		name := outputFile(block)
+		if filepath.Base(name) != name || slices.ContainsFunc(f.files, func(taken string) bool { return strings.EqualFold(taken, name) }) {
+			return nil, diag.Errorf(block.Span, "this block's outputs cannot be saved as %s, which is another file of the run", name).WithHelp("give the block another name")
+		}
+		f.files = append(f.files, name)
+	}
+	if err := f.create(p.Files[0].Name); err != nil {
+		return f, err
+	}
+	lock := flock.New(f.path(lockFile))
+	if locked, err := lock.TryLock(); err != nil {
+		return f, host.WriteError("in "+f.dir, err)
+	} else if !locked {
+		return f, fmt.Errorf("another run is using %s; wait for it to end, or give another --out", f.dir)
+	}
+	f.lock = lock
+	if i := slices.IndexFunc(f.files, f.has); i >= 0 && !options.Resume && !options.Overwrite {
+		return f, fmt.Errorf("%s already holds a run (%s); go on with --resume, replace it with --overwrite, or give another --out", f.dir, f.files[i])
+	}
+	return f, nil
+}
+
+func outputFile(block *graph.Block) string { return block.Name + ".safetensors" }
+
+// create makes the folder if it is missing, or chooses a new one named after the source.
+func (f *folder) create(source string) error {
+	if f.dir != "" {
+		return f.makeAll(f.dir)
+	}
+	if err := f.makeAll("runs"); err != nil {
+		return err
+	}
+	stem := filepath.Join("runs", strings.TrimSuffix(filepath.Base(source), ".tl")+time.Now().Format("-20060102-150405"))
+	f.dir = stem
+	for n := 2; ; n++ {
+		err := os.Mkdir(f.dir, 0o777)
+		if err == nil {
+			f.created = slices.Insert(f.created, 0, f.dir)
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			return host.WriteError(f.dir, err)
+		}
+		f.dir = fmt.Sprintf("%s-%d", stem, n)
+	}
+}
+
+func (f *folder) makeAll(dir string) error {
+	for missing := filepath.Clean(dir); missing != filepath.Dir(missing); missing = filepath.Dir(missing) {
+		if _, err := os.Lstat(missing); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		f.created = append(f.created, missing)
+	}
+	return host.WriteError("in "+dir, os.MkdirAll(dir, 0o777))
+}
+
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *folder) has(name string) bool {
+	_, err := os.Lstat(f.path(name))
+	return err == nil
+}
+
+// clear removes an earlier run's files, the state first, so that it is never resumed with new logs.
+func (f *folder) clear() error {
+	for _, name := range f.files {
+		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *folder) release() error {
+	if f == nil {
+		return nil
+	}
+	if !f.begun {
+		if f.lock != nil && len(f.created) > 0 {
+			_ = os.Remove(f.path(lockFile))
+		}
+		for _, dir := range f.created {
+			_ = os.Remove(dir) // fails, as it should, if another run has put something there
+		}
+	}
+	if f.lock == nil {
+		return nil
+	}
+	return f.lock.Unlock()
+}
+
+// WriteJSON replaces a file of the run's folder.
+func (r *Run) WriteJSON(name string, value any) error {
+	if !r.leads() {
+		return nil
+	}
+	return host.Replace(r.folder.path(name), func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	})
+}

@@ -1,0 +1,197 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"tc/internal/format/tokenizer"
+	"tc/internal/ir/graph"
+)
+
+// saveInterval is the time between states without --save-every.
+const saveInterval = 10 * time.Minute
+
+// A trainer is a run under way.
+type trainer struct {
+	machine
+	step int // finished steps
+
+	crew       *crew
+	journal    *journal
+	progress   *progress
+	tokenizers map[string]*tokenizer.Tokenizer // by path
+	times      stepTimes
+}
+
+func (t *trainer) run(ctx context.Context) error {
+	if err := t.begin(); err != nil {
+		return err
+	}
+	err := t.train(ctx)
+	t.progress.clear()
+	if err == nil {
+		err = t.finish(ctx)
+	}
+	if errors.Is(err, context.Canceled) {
+		err = t.interrupted(ctx)
+	}
+	if closing := t.journal.close(); err == nil {
+		err = closing
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+		return fmt.Errorf("%w\n  %s; make room, then go on with --resume", err, t.kept())
+	}
+	return err
+}
+
+// begin readies the device, and only then touches the folder.
+func (t *trainer) begin() (err error) {
+	if err := t.checkEvals(); err != nil {
+		return err
+	}
+	if err := t.start(); err != nil {
+		return err
+	}
+	if !t.leads() {
+		t.progress = newProgress(t.options, t.step, t.steps)
+		t.journal, err = nowhere()
+		return err
+	}
+	t.folder.begun = true
+	if t.saved == nil {
+		if err := t.folder.clear(); err != nil {
+			return err
+		}
+	}
+	if t.schema.Classes != nil || t.schema.Features != nil {
+		if err := t.WriteJSON(classesFile, t.schema); err != nil {
+			return err
+		}
+	}
+	t.progress = newProgress(t.options, t.step, t.steps)
+	t.journal, err = t.openJournal()
+	return err
+}
+
+// train takes the steps. The device is kept busy but where the host must see the variables at
+// rest: to save them, or to evaluate.
+func (t *trainer) train(ctx context.Context) error {
+	if t.step == t.steps {
+		return nil
+	}
+	block := t.program.Train
+	line := &pipeline{machine: t.machine, feed: t.feed(block, t.firstBatch(t.step), t.firstBatch(t.steps)), receive: t.pooled(block, t.receiver())}
+	defer line.feed.stop()
+	for lastSave := t.crew.now(); t.step < t.steps; {
+		if err := t.evaluateDue(ctx); err != nil {
+			return err
+		}
+		t.times.start()
+		save, first := false, t.step == t.firstStep() // the first step is timed apart
+		for next, pause := t.step, false; !pause; {
+			if err := line.step(block, next); err != nil {
+				return err
+			}
+			next++
+			if every := t.options.SaveEvery; every > 0 {
+				save = next%every == 0
+			} else {
+				save = t.crew.now().Sub(lastSave) >= saveInterval
+			}
+			pause = first || save || next == t.steps || ctx.Err() != nil ||
+				slices.ContainsFunc(t.program.Evals, func(b *graph.Block) bool { return due(b, next) })
+		}
+		if err := line.drain(); err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if save {
+			if err := t.save(); err != nil {
+				return err
+			}
+			lastSave = t.crew.now()
+		}
+	}
+	return nil
+}
+
+// receiver returns what takes the results of each training batch.
+func (t *trainer) receiver() func(batch, [][]byte) error {
+	block := t.program.Train
+	tally := newTally(block)
+	return func(b batch, results [][]byte) error {
+		for i, result := range b.graph.Results {
+			if result.Kind == graph.Loss && !finite(b.resultAt(i, results).At(0)) {
+				return t.diverged(&Diverged{step: t.step, loss: &b.graph.Results[i], value: b.resultAt(i, results).At(0)})
+			}
+		}
+		tally.add(b, results)
+		if b.graph != block.Main {
+			return nil
+		}
+		t.step++
+		t.times.lap()
+		reports := tally.take()
+		if err := t.journal.add(block.Name, t.step, reports); err != nil {
+			return err
+		}
+		t.journal.mark()
+		t.progress.update(block.Name, t.step, reports)
+		return nil
+	}
+}
+
+func due(block *graph.Block, step int) bool {
+	return block.Every > 0 && step > 0 && step%block.Every == 0
+}
+
+// evaluateDue runs the evaluations between two steps. Once one of them has changed a variable,
+// there is no state to save until the next step has ended, so an interruption waits for that.
+func (t *trainer) evaluateDue(ctx context.Context) error {
+	for _, block := range t.program.Evals {
+		if !due(block, t.step) {
+			continue
+		}
+		if changesVariables(block) {
+			ctx = context.WithoutCancel(ctx)
+		}
+		if err := t.evaluate(ctx, block, t.options.Progress); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func changesVariables(block *graph.Block) bool { return len(block.Main.Assigns) > 0 }
+
+func (t *trainer) finish(ctx context.Context) error {
+	if err := t.save(); err != nil {
+		return err
+	}
+	for _, block := range t.program.Evals {
+		if err := t.evaluate(ctx, block, t.options.Results); err != nil {
+			return err
+		}
+	}
+	return t.saveWeights()
+}
+
+// interrupted saves what has been done, and returns the cause.
+func (t *trainer) interrupted(ctx context.Context) error {
+	if t.program.Train != nil {
+		if err := t.save(); err != nil {
+			return err
+		}
+		if err := t.saveWeights(); err != nil {
+			return err
+		}
+		t.say("stopped, and saved the state after step %d; go on with --resume --out %s", t.step, t.Folder())
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,117 @@
+package train
+
+import (
+	"io"
+	"os"
+	"slices"
+
+	"tc/internal/base/diag"
+	"tc/internal/base/host"
+	"tc/internal/format/safetensors"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+)
+
+// outputs gathers the tensors of one evaluation on disk, since together they may exceed memory.
+type outputs struct {
+	folder *folder
+	spools []*spool
+}
+
+// A spool is one output so far, in a file without a name.
+type spool struct {
+	name string
+	tensor.Type
+	file *os.File
+}
+
+// checkOutputs makes sure that a short batch's outputs can be joined to the others.
+func checkOutputs(block *graph.Block) error {
+	if block.Short == nil {
+		return nil
+	}
+	for _, i := range resultsOf(block.Short, graph.Output) {
+		short := block.Short.Results[i]
+		for _, j := range resultsOf(block.Main, graph.Output) {
+			full := block.Main.Results[j]
+			if full.Name != short.Name || full.Last {
+				continue
+			}
+			if a, b := joinable(full.Node.Type), joinable(short.Node.Type); a.DType != b.DType || !slices.Equal(a.Shape[1:], b.Shape[1:]) {
+				return diag.Errorf(full.Span, "output %s is %v for a full batch and %v for the short last one, which cannot be joined along the first axis", full.Name, full.Node.Type, short.Node.Type).
+					WithHelp("put the batch on the first axis alone, or add last = true")
+			}
+		}
+	}
+	return nil
+}
+
+// joinable gives a scalar an axis to be joined along.
+func joinable(t tensor.Type) tensor.Type {
+	if len(t.Shape) == 0 {
+		return tensor.Type{DType: t.DType, Shape: tensor.Shape{1}}
+	}
+	return tensor.Type{DType: t.DType, Shape: slices.Clone(t.Shape)}
+}
+
+func (o *outputs) add(b batch, results [][]byte) error {
+	for i, result := range b.graph.Results {
+		if result.Kind != graph.Output {
+			continue
+		}
+		s, err := o.spool(result)
+		if err == nil {
+			err = s.add(b.resultAt(i, results), result.Last)
+		}
+		if err != nil {
+			return host.WriteError("output "+result.Name+" in "+o.folder.dir, err)
+		}
+	}
+	return nil
+}
+
+func (o *outputs) spool(result graph.Result) (*spool, error) {
+	if i := slices.IndexFunc(o.spools, func(s *spool) bool { return s.name == result.Name }); i >= 0 {
+		return o.spools[i], nil
+	}
+	file, err := os.CreateTemp(o.folder.dir, ".output-*")
+	if err != nil {
+		return nil, err
+	}
+	s := &spool{result.Name, joinable(result.Node.Type), file}
+	s.Shape[0] = 0
+	o.spools = append(o.spools, s)
+	return s, os.Remove(file.Name())
+}
+
+func (s *spool) add(t tensor.Tensor, last bool) error {
+	offset := 0
+	if last {
+		s.Type = t.Type
+	} else {
+		offset = s.Bytes()
+		s.Shape[0] += joinable(t.Type).Shape[0]
+	}
+	_, err := s.file.WriteAt(t.Data[:t.Bytes()], int64(offset))
+	return err
+}
+
+func (o *outputs) save(name string) error {
+	if len(o.spools) == 0 {
+		return nil
+	}
+	items := make([]safetensors.Item, len(o.spools))
+	for i, s := range o.spools {
+		items[i] = safetensors.Item{Name: s.name, Type: s.Type, Data: func(w io.Writer) error {
+			_, err := io.Copy(w, io.NewSectionReader(s.file, 0, int64(s.Bytes())))
+			return err
+		}}
+	}
+	return host.Replace(o.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, nil) })
+}
+
+func (o *outputs) discard() {
+	for _, s := range o.spools {
+		_ = s.file.Close()
+	}
+}

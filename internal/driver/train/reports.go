@@ -1,0 +1,103 @@
+package train
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"tc/internal/ir/graph"
+)
+
+// A report is a number that a block logs for an update or an evaluation.
+type report struct {
+	name  string
+	value float64
+}
+
+// A tally gathers a block's reports over the batches of one update or evaluation.
+type tally struct {
+	sums    []sum
+	reports []report
+}
+
+type sum struct {
+	name                   string
+	total                  bool
+	batches                int
+	last, weighted, weight float64
+}
+
+func newTally(block *graph.Block) *tally {
+	t := &tally{}
+	for _, result := range block.Main.Results {
+		if result.Kind == graph.Mean || result.Kind == graph.Total {
+			t.sums = append(t.sums, sum{name: result.Name, total: result.Kind == graph.Total})
+		}
+	}
+	return t
+}
+
+func (t *tally) add(b batch, results [][]byte) {
+	find := func(kind graph.ResultKind, name string) (float64, bool) {
+		i := slices.IndexFunc(b.graph.Results, func(r graph.Result) bool { return r.Kind == kind && r.Name == name })
+		if i < 0 {
+			return 0, false
+		}
+		return b.resultAt(i, results).At(0), true
+	}
+	usual, ok := find(graph.Weight, "")
+	if !ok {
+		usual = float64(batchSize(b.graph))
+	}
+	for i := range t.sums {
+		s := &t.sums[i]
+		if value, ok := find(graph.Total, s.name); ok {
+			s.add(value, 1)
+		} else if value, ok := find(graph.Mean, s.name); ok {
+			weight, ok := find(graph.Weight, s.name)
+			if !ok {
+				weight = usual
+			}
+			s.add(value, weight)
+		}
+	}
+}
+
+func (s *sum) add(value, weight float64) {
+	s.batches++
+	s.last = value
+	if weight != 0 { // a mean over nothing may well be NaN
+		s.weighted += value * weight
+		s.weight += weight
+	}
+}
+
+// take returns the reports, valid until its next call, and starts the sums again.
+func (t *tally) take() []report {
+	t.reports = t.reports[:0]
+	for i, s := range t.sums {
+		value := s.weighted / s.weight
+		switch {
+		case s.total:
+			value = s.weighted
+		case s.batches == 1 || s.weight == 0:
+			value = s.last
+		}
+		t.reports = append(t.reports, report{s.name, value})
+		t.sums[i] = sum{name: s.name, total: s.total}
+	}
+	return t.reports
+}
+
+// describe prints reports for people.
+func describe(reports []report) string {
+	parts := make([]string, len(reports))
+	for i, r := range reports {
+		text := strconv.FormatFloat(r.value, 'g', 5, 64)
+		if r.value == float64(int32(r.value)) {
+			text = strconv.Itoa(int(r.value))
+		}
+		parts[i] = r.name + " " + text
+	}
+	return strings.Join(parts, ", ")
+}

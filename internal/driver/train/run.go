@@ -1,0 +1,189 @@
+// Package train runs a program on a device: it fills the variables, feeds the blocks their data,
+// and keeps the run's folder, from which a run that was stopped at any moment goes on to the same bits.
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"tc/internal/base/diag"
+	"tc/internal/format/data"
+	"tc/internal/ir/graph"
+	"tc/internal/runtime/device"
+	"tc/internal/runtime/mpi"
+)
+
+// Options are the choices of one run.
+type Options struct {
+	Out               string // the folder; "" for a new one under runs/
+	Resume, Overwrite bool
+	Weights           string  // initial values
+	Only              string  // the one block to run; "" for all
+	Steps             *int    // nil: as in the program, unless the run that is resumed had a goal that is later or still ahead
+	Seed              *uint64 // nil: as in the run that is resumed, else 0
+	SaveEvery         int     // steps; 0 saves by the clock
+
+	World *mpi.World // the other ranks, if there are any
+
+	Results  io.Writer // the closing reports, and what print_text prints
+	Progress io.Writer
+	Terminal bool // Progress can show a bar
+}
+
+// A Run is a claimed folder, with open data and weights.
+type Run struct {
+	options Options
+	folder  *folder
+	saved   *state // what a resume starts from; nil at the beginning
+	seed    uint64
+	steps   int // at which training ends
+	schema  data.Schema
+	sources map[string]data.Source // by block
+	weights *weights
+	summary Summary
+}
+
+// A Summary is what a run did.
+type Summary struct {
+	Step     int           // finished training steps, those before a resume included
+	StepTime time.Duration // the median, without the first step unless it is the only one
+	Seed     uint64
+}
+
+// Open finds all that can be wrong with a run before its program is planned: in the folder, the
+// saved state, the weights and the data. Until Train it changes nothing that the folder holds.
+func Open(p *graph.Program, options Options) (*Run, error) {
+	r := &Run{options: options, sources: map[string]data.Source{}}
+	if err := r.open(p); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Run) open(whole *graph.Program) (err error) {
+	if err := checkBlocks(whole, r.options.Only); err != nil {
+		return err
+	}
+	p := r.Select(whole)
+	if r.leads() {
+		if r.folder, err = claim(p, r.options); err == nil && r.options.Resume {
+			err = r.resume(p)
+		}
+	}
+	if err := r.shareFolder(err); err != nil {
+		return err
+	}
+	if r.saved == nil {
+		if r.weights, err = openWeights(p, r.options.Weights); err != nil {
+			return err
+		}
+	}
+	if r.options.Seed != nil {
+		r.seed = *r.options.Seed
+	}
+	if err := r.chooseSteps(p); err != nil {
+		return err
+	}
+	if err := r.openData(whole, p); err != nil {
+		return err
+	}
+	return r.agreeOnData()
+}
+
+func checkBlocks(p *graph.Program, only string) error {
+	var names []string
+	for _, block := range p.Blocks() {
+		names = append(names, block.Name)
+	}
+	switch {
+	case len(names) == 0:
+		return fmt.Errorf("%s has no train or eval block, so there is nothing to run", p.Files[0].Name)
+	case only != "" && !slices.Contains(names, only):
+		return fmt.Errorf("--only: there is no block %q; the program has %s%s", only, strings.Join(names, ", "), suggest(only, names))
+	}
+	return nil
+}
+
+func suggest(name string, candidates []string) string {
+	if nearest := diag.Nearest(name, candidates); nearest != "" {
+		return fmt.Sprintf(" (did you mean %s?)", nearest)
+	}
+	return ""
+}
+
+// Select returns the part of a program that the run needs, which is the part to plan. Without its
+// train block, a program needs no memory for optimizers.
+func (r *Run) Select(p *graph.Program) *graph.Program {
+	if r.options.Only == "" {
+		return p
+	}
+	part := *p
+	part.Evals = slices.DeleteFunc(slices.Clone(p.Evals), func(b *graph.Block) bool { return b.Name != r.options.Only })
+	if len(part.Evals) > 0 {
+		part.Train, part.InitOptimizers = nil, &graph.Graph{}
+		part.Vars = variables(p, graph.Parameter, graph.State)
+	}
+	return &part
+}
+
+func (r *Run) chooseSteps(p *graph.Program) error {
+	if s := r.saved; r.options.Steps == nil && s != nil && s.Steps != nil {
+		if paused := p.Train != nil && s.Step == *s.Steps && s.Step < p.Train.Steps; !paused {
+			r.options.Steps = s.Steps
+		}
+	}
+	switch {
+	case p.Train == nil:
+		r.steps = r.firstStep()
+	case r.options.Steps != nil:
+		r.steps = *r.options.Steps
+	default:
+		r.steps = p.Train.Steps
+	}
+	if r.steps < r.firstStep() {
+		return fmt.Errorf("the run in %s is at step %d, past the %d steps asked for; give --steps %d or more", r.Folder(), r.firstStep(), r.steps, r.firstStep())
+	}
+	return nil
+}
+
+func (r *Run) firstStep() int {
+	if r.saved == nil {
+		return 0
+	}
+	return r.saved.Step
+}
+
+// Train runs the selected part of the program, evaluated with the run's ShortBatches, to its end.
+// If the context ends first, Train saves the state and returns the context's cause. If a loss is
+// not finite, the error is a *Diverged.
+func (r *Run) Train(ctx context.Context, p *graph.Program, d device.Device) error {
+	t := &trainer{machine: machine{r, p, d}, step: r.firstStep()}
+	t.crew, ctx = newCrew(ctx, r.options.World)
+	err := t.run(ctx)
+	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed}
+	return err
+}
+
+// Summary tells of the last call of Train.
+func (r *Run) Summary() Summary { return r.summary }
+
+// Folder is where the run's files go.
+func (r *Run) Folder() string { return r.folder.dir }
+
+// Close releases the files and the folder, which it removes if it is new and the run never began.
+func (r *Run) Close() error {
+	err := errors.Join(r.weights.close(), r.saved.close())
+	for _, source := range r.sources {
+		err = errors.Join(err, source.Close())
+	}
+	return errors.Join(err, r.folder.release())
+}
+
+func (r *Run) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(r.options.Progress, format+"\n", args...)
+}

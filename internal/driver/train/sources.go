@@ -1,0 +1,109 @@
+package train
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tc/internal/base/diag"
+	"tc/internal/format/data"
+	"tc/internal/ir/graph"
+)
+
+// openData opens the source of each block of p, which is the selected part of whole.
+func (r *Run) openData(whole, p *graph.Program) error {
+	blocks := p.Blocks()
+	if slices.ContainsFunc(blocks, readsTable) && r.saved == nil {
+		if err := r.readClasses(); err != nil {
+			return err
+		}
+		// The training file numbers the classes, even for a run that only evaluates.
+		if p.Train == nil && readsTable(whole.Train) && r.schema.Classes == nil && r.schema.Features == nil {
+			blocks = append([]*graph.Block{whole.Train}, blocks...)
+		}
+	}
+	for _, block := range blocks {
+		fields, training := block.Main.Inputs, block == whole.Train
+		switch {
+		case len(fields) == 0:
+		case block.Source == nil:
+			r.say("%s has no data, so its inputs are random", block.Name)
+			r.sources[block.Name] = r.randomSource(block, training)
+		default:
+			source, err := data.Open(block.Source, fields, data.Options{Training: training, Seed: r.seed, Schema: &r.schema})
+			if err != nil {
+				return diag.Errorf(block.Source.Span, "%v", err).WithNote(block.Span, "read by %s", block.Name)
+			}
+			r.sources[block.Name] = source
+		}
+	}
+	return nil
+}
+
+func readsTable(block *graph.Block) bool {
+	return block != nil && block.Source != nil && block.Source.Format == graph.CSV
+}
+
+// readClasses adopts the class and column names that were saved with the initial weights.
+func (r *Run) readClasses() error {
+	if r.options.Weights == "" {
+		return nil
+	}
+	path := filepath.Join(filepath.Dir(r.options.Weights), classesFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &r.schema)
+	}
+	if err != nil {
+		return fmt.Errorf("%s, which lies beside --weights: %w", path, err)
+	}
+	return nil
+}
+
+func (r *Run) randomSource(block *graph.Block, training bool) data.Source {
+	limits := make([]int, len(block.Main.Inputs))
+	for i, field := range block.Main.Inputs {
+		limits[i] = field.Limit
+	}
+	seed := r.seed
+	if !training {
+		seed ^= uint64(crc32.ChecksumIEEE([]byte(block.Name))) << 32
+	}
+	return data.Random(block.Main.Inputs, limits, seed)
+}
+
+// ShortBatches gives the rows of the last batch, for each eval block that will meet a short one.
+func (r *Run) ShortBatches(p *graph.Program) map[string]int {
+	short := map[string]int{}
+	for _, block := range r.Select(p).Evals {
+		if source := r.sources[block.Name]; source != nil && r.batches(block) >= source.Batches() {
+			if rows := source.Rows() % batchSize(block.Main); rows > 0 {
+				short[block.Name] = rows
+			}
+		}
+	}
+	return short
+}
+
+// batches is how many one evaluation takes.
+func (r *Run) batches(block *graph.Block) int {
+	if source := r.sources[block.Name]; block.Steps == 0 && source != nil {
+		return source.Batches()
+	}
+	return max(block.Steps, 1)
+}
+
+func batchSize(g *graph.Graph) int {
+	if len(g.Inputs) == 0 || len(g.Inputs[0].Shape) == 0 {
+		return 1
+	}
+	return g.Inputs[0].Shape[0]
+}

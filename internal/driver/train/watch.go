@@ -1,0 +1,173 @@
+package train
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+)
+
+// A health is the worst that a tensor holds.
+type health int
+
+const (
+	sound health = iota
+	infinite
+	notANumber
+)
+
+func classify(v float64) health {
+	switch {
+	case math.IsNaN(v):
+		return notANumber
+	case math.IsInf(v, 0):
+		return infinite
+	}
+	return sound
+}
+
+func (h health) String() string { return [...]string{"finite", "infinite", "NaN"}[h] }
+func (h health) noun() string   { return [...]string{"a number", "an infinity", "a NaN"}[h] }
+
+// A cause is where a value that is not finite began.
+type cause struct {
+	node  *graph.Node
+	input graph.Field // if the node is one
+	step  int
+	made  health
+	// An infinity that the program writes out, as a mask does, is no fault. What turns it into a
+	// NaN is, and has it as from.
+	meant bool
+	from  *cause
+}
+
+// A watcher runs a copy of the train block that also gives the health of each value, and follows
+// those that are not finite through the graph and from step to step. That works on any device.
+type watcher struct {
+	program *graph.Program // with block beside its own
+	block   *graph.Block
+	probes  map[*graph.Graph]probes
+
+	carried map[*graph.Var]*cause
+	loss    *cause // of the first loss that was not finite
+}
+
+type probes struct {
+	original *graph.Graph
+	results  map[*graph.Node]int // where the health of an original node is among the copy's results
+}
+
+func newWatcher(p *graph.Program) *watcher {
+	w := &watcher{probes: map[*graph.Graph]probes{}, carried: map[*graph.Var]*cause{}}
+	block, program := *p.Train, *p
+	block.Name += " (watched)"
+	if block.Main = w.probe(block.Main); block.Early != nil {
+		block.Early = w.probe(block.Early)
+	}
+	program.Evals = append(slices.Clone(p.Evals), &block)
+	w.block, w.program = &block, &program
+	return w
+}
+
+func (w *watcher) probe(g *graph.Graph) *graph.Graph {
+	var added []graph.Result
+	results, byCopy := map[*graph.Node]int{}, map[*graph.Node]int{}
+	watched := graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
+		x := r.Copy(n)
+		if n.DType != tensor.F32 || passesOn(n) {
+			return x
+		}
+		if _, ok := byCopy[x]; !ok {
+			byCopy[x] = len(g.Results) + len(added)
+			added = append(added, graph.Result{Kind: graph.Output, Node: healthOf(r.Builder, x)})
+		}
+		results[n] = byCopy[x]
+		return x
+	})
+	watched.Results = append(watched.Results, added...)
+	w.probes[watched] = probes{g, results}
+	return watched
+}
+
+// passesOn reports whether a node is taken to be as healthy as its operands.
+func passesOn(n *graph.Node) bool {
+	return graph.IsView(n) && !graph.Is[graph.Slice](n) || len(n.Outputs()) > 1
+}
+
+func healthOf(b *graph.Builder, x *graph.Node) *graph.Node {
+	number := func(v float64) *graph.Node { return b.Scalar(tensor.F32, v) }
+	each := b.Cast(b.Apply(graph.Equal, b.Apply(graph.Abs, x), number(math.Inf(1))), tensor.F32)
+	each = b.Apply(graph.Where, b.Apply(graph.NotEqual, x, x), number(float64(notANumber)), each)
+	return b.Reshape(b.Reduce(graph.Max, each, 1<<x.Rank()-1), nil)
+}
+
+// A fault is a value that is not finite.
+type fault struct {
+	health
+	*cause
+}
+
+func (w *watcher) receive(b batch, results [][]byte) error {
+	p, ok := w.probes[b.graph]
+	if !ok || w.loss != nil {
+		return nil
+	}
+	faults := map[*graph.Node]fault{}
+	for _, n := range p.original.Nodes() {
+		worst := worstOperand(n, faults)
+		now := worst.health
+		if i, ok := p.results[n]; ok {
+			now = health(max(b.resultAt(i, results).At(0), 0))
+		}
+		if n.DType != tensor.F32 || now == sound {
+			continue
+		}
+		if worst.cause != nil && (!worst.meant || now <= worst.health) {
+			faults[n] = fault{now, worst.cause}
+			continue
+		}
+		c := &cause{node: n, step: int(b.count.Step), made: now, from: worst.cause}
+		switch op := n.Op.(type) {
+		case graph.Const, graph.Literal:
+			c.meant = true
+		case graph.Input:
+			c.input, c.meant = p.original.Inputs[op.Field], now == infinite
+		case graph.Read:
+			if c.meant = now == infinite && op.Var.Use != graph.Trained; w.carried[op.Var] != nil {
+				c = w.carried[op.Var]
+			}
+		}
+		faults[n] = fault{now, c}
+	}
+	for _, n := range p.original.Assigns {
+		w.carried[graph.VarOf(n)] = faults[n].cause
+	}
+	for _, i := range resultsOf(p.original, graph.Loss) {
+		if w.loss == nil {
+			w.loss = faults[p.original.Results[i].Node].cause
+		}
+	}
+	return nil
+}
+
+// worstOperand is the operand most to blame for a node: one that was not meant before one that
+// was, then a NaN before an infinity, then the one whose cause came first.
+func worstOperand(n *graph.Node, faults map[*graph.Node]fault) (worst fault) {
+	operands := n.In
+	if graph.Is[graph.Assign](n) {
+		operands = operands[1:] // the old value is only replaced
+	}
+	rank := func(f fault) []int {
+		if f.meant {
+			return []int{1, -int(f.health), f.step, f.node.ID}
+		}
+		return []int{0, -int(f.health), f.step, f.node.ID}
+	}
+	for _, operand := range operands {
+		if f, ok := faults[operand]; ok && (worst.cause == nil || slices.Compare(rank(f), rank(worst)) < 0) {
+			worst = f
+		}
+	}
+	return worst
+}

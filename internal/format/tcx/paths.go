@@ -1,0 +1,98 @@
+package tcx
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tc/internal/ir/graph"
+)
+
+// New starts the archive of a program that was evaluated with the given --set values, for a file
+// at path. A value that names one of the program's files is made absolute, since the archive may
+// be run from another working directory.
+func New(p *graph.Program, set map[string]string, path string) *Archive {
+	folder := filepath.Dir(p.Files[0].Name)
+	a := &Archive{Sources: map[string][]byte{}}
+	a.Main, a.Set = filepath.Base(p.Files[0].Name), maps.Clone(set)
+	a.Folders = []string{relative(filepath.Dir(path), folder), absolute(folder)}
+	for _, file := range p.Files {
+		a.Sources[relative(folder, file.Name)] = []byte(file.Text)
+	}
+	for _, need := range needs(p) {
+		given := false
+		for name, value := range set {
+			// The program may have added a file's name to a folder.
+			if _, err := os.Stat(value); err == nil && filepath.IsLocal(relative(value, need)) {
+				a.Set[name], given = absolute(value), true
+			}
+		}
+		if !given {
+			a.Needs = append(a.Needs, relative(folder, need))
+		}
+	}
+	return a
+}
+
+// needs lists the files that a run of the program opens.
+func needs(p *graph.Program) (paths []string) {
+	for _, load := range p.Loads {
+		paths = append(paths, load.Path)
+	}
+	for _, block := range p.Blocks() {
+		if s := block.Source; s != nil {
+			paths = append(paths, s.Path, s.Labels, s.Tokenizer)
+		}
+		for _, result := range block.Main.Results {
+			paths = append(paths, result.Tokenizer)
+		}
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}
+
+// Mount gives the main source of the archive at path a place, and returns it with a function that
+// reads the sources as if they were there. The place is the one where the program finds the most of
+// its files: where it was, moved as the archive has been; beside the archive; or just where it was.
+func (a *Archive) Mount(path string) (main string, readFile func(string) ([]byte, error)) {
+	beside := filepath.Dir(path)
+	var candidates []string
+	for _, folder := range a.Folders {
+		if folder = filepath.FromSlash(folder); filepath.IsAbs(folder) {
+			candidates = append(candidates, beside, folder)
+		} else {
+			candidates = append(candidates, filepath.Join(beside, folder))
+		}
+	}
+	home := slices.MaxFunc(append(candidates, beside), func(x, y string) int { return a.found(x) - a.found(y) })
+	return filepath.Join(home, a.Main), func(name string) ([]byte, error) {
+		if text, ok := a.Sources[relative(home, name)]; ok {
+			return text, nil
+		}
+		return os.ReadFile(name)
+	}
+}
+
+func (a *Archive) found(folder string) (count int) {
+	for _, need := range a.Needs {
+		if _, err := os.Stat(filepath.Join(folder, need)); err == nil {
+			count++
+		}
+	}
+	return count
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+func relative(folder, path string) string {
+	if rel, err := filepath.Rel(absolute(folder), absolute(path)); err == nil {
+		return filepath.ToSlash(rel)
+	}
+	return path
+}

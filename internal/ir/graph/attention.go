@@ -1,0 +1,187 @@
+package graph
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/ir/tensor"
+)
+
+// Attention takes q [B, H, T, D], k [B, G, S, D], v [B, G, S, E], Counters and, if Masked, a bool
+// or f32 mask [B, H, T, S]. Head h reads key head h / (H/G). It gives the result as [B, T, H, E],
+// and each row's log of the sum of exponentials [B, H, T], which is +inf for a row with nothing to
+// attend to. Dropout keeps a weight whose Random draw, by position in [B, H, T, S], is at least Dropout.
+type Attention struct {
+	Scale, Dropout float32
+	Causal, Masked bool
+	Call           uint64
+}
+
+// AttentionGrad takes Attention's operands, then its two outputs and the first's gradient. It gives
+// the gradients by q as [B, T, H, D], by k as [B, S, G, D] and by v as [B, S, G, E].
+type AttentionGrad struct{ Attention Attention }
+
+// Pick is one output of an operation that has several.
+type Pick struct{ Output int }
+
+// Name implements Op.
+func (Attention) Name() string { return "attention" }
+
+// Name implements Op.
+func (AttentionGrad) Name() string { return "attention_grad" }
+
+// Name implements Op.
+func (Pick) Name() string { return "pick" }
+
+func headsInside(heads *Node, width int) tensor.Type {
+	return tensor.Type{DType: tensor.F32, Shape: tensor.Shape{heads.Shape[0], heads.Shape[2], heads.Shape[1], width}}
+}
+
+func (Attention) outputs(n *Node) []tensor.Type {
+	return []tensor.Type{n.Type, {DType: tensor.F32, Shape: n.In[0].Shape[:3]}}
+}
+
+func (AttentionGrad) outputs(n *Node) []tensor.Type {
+	return []tensor.Type{n.Type, headsInside(n.In[1], n.In[1].Shape[3]), headsInside(n.In[2], n.In[2].Shape[3])}
+}
+
+func (b *Builder) pick(n *Node, output int) *Node { return b.add(Pick{output}, n.Outputs()[output], n) }
+
+// Attention returns [B, H, T, E]. The mask may be nil, and broadcasts; op.Masked follows from it.
+func (b *Builder) Attention(op Attention, q, k, v, mask *Node) *Node {
+	for _, x := range []*Node{q, k, v} {
+		require(x.Rank() == 4 && x.DType == tensor.F32 && x.Shape.Elements() > 0, "attention", q, k, v)
+	}
+	require(q.Shape[0] == k.Shape[0] && q.Shape[1]%k.Shape[1] == 0 && q.Shape[3] == k.Shape[3] &&
+		slices.Equal(k.Shape[:3], v.Shape[:3]) && (!op.Causal || q.Shape[2] == k.Shape[2]), "attention", q, k, v)
+	in := []*Node{q, k, v, b.counters()}
+	if op.Masked = mask != nil; op.Masked {
+		require(mask.DType == tensor.Bool || mask.DType == tensor.F32, "attention's mask", mask)
+		in = append(in, b.Expand(mask, resized(q.Shape, 3, k.Shape[2])))
+	}
+	if op.Dropout == 0 {
+		op.Call = 0
+	}
+	return b.Transpose(b.pick(b.add(op, headsInside(q, v.Shape[3]), in...), 0), 1, 2)
+}
+
+// An attentionRow is one query's view of the keys.
+type attentionRow struct {
+	index         int       // in [B, H, T]
+	inside        int       // the same row in [B, T, H]
+	keys          int       // its first key in [B, G, S]
+	keysInside    int       // the same key in [B, S, G]
+	weights, keep []float64 // the softmax, and dropout's factor
+	logSum        float64
+}
+
+func (a Attention) rows(in []tensor.Tensor, visit func(*attentionRow)) {
+	q, k := tensor.As[float32](in[0].Data), tensor.As[float32](in[1].Data)
+	heads, length, depth := in[0].Shape[1], in[0].Shape[2], in[0].Shape[3]
+	groups, keys := in[1].Shape[1], in[1].Shape[2]
+	key := RandomKey(tensor.As[uint32](in[3].Data), a.Call)
+	r := &attentionRow{weights: make([]float64, keys), keep: make([]float64, keys)}
+	for r.index = range len(q) / depth {
+		batch, head, t := r.index/length/heads, r.index/length%heads, r.index%length
+		group := head / (heads / groups)
+		r.inside, r.keys, r.keysInside = (batch*length+t)*heads+head, (batch*groups+group)*keys, batch*keys*groups+group
+		for s := range keys {
+			score := float64(a.Scale) * dot(q[r.index*depth:][:depth], k[(r.keys+s)*depth:])
+			if a.Masked && in[4].DType == tensor.F32 {
+				score += in[4].At(r.index*keys + s)
+			}
+			hidden := a.Causal && s > t || a.Masked && in[4].DType == tensor.Bool && in[4].At(r.index*keys+s) == 0
+			r.weights[s] = choose(hidden, math.Inf(-1), score)
+			r.keep[s] = choose(Uniform(key, uint32(r.index*keys+s)) >= a.Dropout, 1/(1-float64(a.Dropout)), 0)
+		}
+		top, sum := slices.Max(r.weights), 0.0
+		for _, score := range r.weights {
+			sum += math.Exp(score - top)
+		}
+		empty := math.IsInf(top, -1)
+		r.logSum = choose(empty, math.Inf(1), top+math.Log(sum))
+		for s, score := range r.weights {
+			r.weights[s] = choose(empty, 0, math.Exp(score-top)/sum)
+		}
+		visit(r)
+	}
+}
+
+func dot(x, y []float32) (sum float64) {
+	for i, v := range x {
+		sum += float64(v) * float64(y[i])
+	}
+	return sum
+}
+
+func addScaled(to []float32, factor float64, x []float32) {
+	for i := range to {
+		to[i] += float32(factor * float64(x[i]))
+	}
+}
+
+// Compute implements Computer.
+func (a Attention) Compute(in, out []tensor.Tensor) {
+	v, result, width := tensor.As[float32](in[2].Data), tensor.As[float32](out[0].Data), in[2].Shape[3]
+	a.rows(in, func(r *attentionRow) {
+		out[1].Set(r.index, r.logSum)
+		for s, weight := range r.weights {
+			addScaled(result[r.inside*width:][:width], weight*r.keep[s], v[(r.keys+s)*width:])
+		}
+	})
+}
+
+// Compute implements Computer.
+func (op AttentionGrad) Compute(in, out []tensor.Tensor) {
+	floats := func(t tensor.Tensor) []float32 { return tensor.As[float32](t.Data) }
+	q, k, v, result, g := floats(in[0]), floats(in[1]), floats(in[2]), floats(in[len(in)-3]), floats(in[len(in)-1])
+	depth, groups, width := in[0].Shape[3], in[1].Shape[1], in[2].Shape[3]
+	op.Attention.rows(in, func(r *attentionRow) {
+		row := g[r.inside*width:][:width]
+		mean := dot(row, result[r.inside*width:])
+		for s, weight := range r.weights {
+			key := r.keysInside + s*groups
+			byScore := float64(op.Attention.Scale) * weight * (r.keep[s]*dot(row, v[(r.keys+s)*width:]) - mean)
+			addScaled(floats(out[0])[r.inside*depth:][:depth], byScore, k[(r.keys+s)*depth:])
+			addScaled(floats(out[1])[key*depth:][:depth], byScore, q[r.index*depth:])
+			addScaled(floats(out[2])[key*width:][:width], weight*r.keep[s], row)
+		}
+	})
+}
+
+// Only an operation's first output carries a gradient.
+func (Pick) gradient(_ *Builder, _, g *Node, _ int) *Node { return g }
+
+func (a Attention) gradient(b *Builder, n, g *Node, operand int) *Node {
+	site := b.Site
+	b.Site = n.Site
+	result, logSums := b.pick(n, 0), b.pick(n, 1)
+	b.Site = site
+	if operand < 3 {
+		q := n.In[0]
+		all := b.add(AttentionGrad{a}, headsInside(q, q.Shape[3]), append(slices.Clone(n.In), result, logSums, g)...)
+		return b.Transpose(b.pick(all, operand), 1, 2)
+	}
+	return a.maskGradient(b, n, result, logSums, g)
+}
+
+// maskGradient is as large as the scores, so it is written with plain products.
+func (a Attention) maskGradient(b *Builder, n, result, logSums, g *Node) *Node {
+	q, mask := n.In[0], n.In[4]
+	against := func(rows, keys *Node) *Node {
+		shared := tensor.Shape{q.Shape[0], keys.Shape[1], q.Shape[1] / keys.Shape[1] * q.Shape[2], rows.Shape[3]}
+		return b.Reshape(b.MatMul(b.Reshape(rows, shared), b.transposed(keys)), mask.Shape)
+	}
+	scores := b.Apply(Add, b.times(against(q, n.In[1]), float64(a.Scale)), mask)
+	weights := b.Apply(Exp, b.Apply(Sub, scores, b.Reshape(logSums, resized(mask.Shape, 3, 1))))
+	if a.Causal {
+		weights = b.only(b.Apply(LessEqual, b.Positions(mask.Shape, 3), b.Positions(mask.Shape, 2)), weights)
+	}
+	byWeights := against(b.Transpose(g, 1, 2), n.In[2])
+	if a.Dropout > 0 {
+		kept := b.Apply(LessEqual, b.f32(float64(a.Dropout)), b.Random(a.Call, mask.Shape))
+		byWeights = b.only(kept, b.times(byWeights, 1/(1-float64(a.Dropout))))
+	}
+	mean := b.Transpose(b.Reduce(Add, b.Apply(Mul, g, result), AxesOf(3)), 1, 2)
+	return b.Apply(Mul, weights, b.Apply(Sub, byWeights, mean))
+}

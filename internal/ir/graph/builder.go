@@ -1,0 +1,151 @@
+package graph
+
+import (
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+
+	"tc/internal/ir/tensor"
+)
+
+// Limits on one tensor.
+const (
+	MaxRank     = 16
+	MaxElements = 1 << 40
+)
+
+// A Misuse is what a Builder panics with when operands break a primitive's shape rule, or a
+// tensor is over the limits. Whoever builds from a user's program recovers it.
+type Misuse string
+
+func (m Misuse) Error() string { return string(m) }
+
+func require(ok bool, op string, operands ...*Node) {
+	if !ok {
+		types := make([]tensor.Type, len(operands))
+		for i, n := range operands {
+			types[i] = n.Type
+		}
+		panic(Misuse(fmt.Sprintf("%s cannot take %v", op, types)))
+	}
+}
+
+// A Builder makes the nodes of one graph, and merges those that are equal.
+type Builder struct {
+	Site Site // given to each new node
+
+	// simplify turns on the rules that look through an operand. They wait until differentiation,
+	// since they would bypass a value that `grad` may yet be asked about.
+	simplify bool
+
+	count   int
+	sweeps  int32
+	equal   map[uint64]*Node
+	repeats map[*Node]int
+	inputs  []Field
+	checks  []Result
+	current map[*Var]*Node // the last Assign of each variable
+	early   *Graph         // see Accumulate
+	updated int            // the first ID after Accumulate
+	resets  []*Var         // the sums of Accumulate, cleared once the update has read them
+}
+
+// NewBuilder starts a graph.
+func NewBuilder() *Builder {
+	return &Builder{equal: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{}}
+}
+
+// Len is how many nodes have been made.
+func (b *Builder) Len() int { return b.count }
+
+var seed = maphash.MakeSeed()
+
+// add returns the node for op, which is an earlier one if that is equal. A value of the backward
+// pass never merges with one of the forward pass: making it again is how it avoids keeping it.
+func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
+	checkSize(t.Shape)
+	if t.Shape.Elements() == 0 && len(in) > 0 {
+		op, in = Const{}, nil
+	}
+	backward := b.Site.Stage == Backward && len(in) > 0
+	hash := maphash.Comparable(seed, op) + uint64(t.DType)
+	mix := func(v int) { hash = (hash ^ hash>>29 ^ uint64(v)) * 0x9e3779b97f4a7c15 }
+	for _, size := range t.Shape {
+		mix(size)
+	}
+	for _, n := range in {
+		mix(n.ID)
+	}
+	for ; b.equal[hash] != nil; hash++ {
+		n := b.equal[hash]
+		if n.Op == op && slices.Equal(n.In, in) && n.Equal(t) && backward == (n.Stage == Backward && len(in) > 0) {
+			if !b.simplify && IsHeavy(n) {
+				b.repeats[n]++
+			}
+			return n
+		}
+	}
+	n := &Node{ID: b.count, Op: op, In: slices.Clone(in), Type: t, Site: b.Site}
+	b.count++
+	b.equal[hash] = n
+	return n
+}
+
+func checkSize(shape tensor.Shape) {
+	if len(shape) > MaxRank {
+		panic(Misuse(fmt.Sprintf("a tensor has at most %d axes, and this one would have %d", MaxRank, len(shape))))
+	}
+	elements := 1
+	for _, size := range shape {
+		if size < 0 {
+			panic(Misuse(fmt.Sprintf("the shape %v has a negative size", shape)))
+		}
+		if size > MaxElements/elements {
+			panic(Misuse(fmt.Sprintf("a tensor has at most 2^40 elements, and one of shape %v has more", shape)))
+		}
+		elements *= max(size, 1)
+	}
+}
+
+// IsHeavy reports whether a node is a product, a convolution or attention.
+func IsHeavy(n *Node) bool {
+	switch n.Op.(type) {
+	case MatMul, Conv, Attention, AttentionGrad:
+		return true
+	}
+	return false
+}
+
+// Finish returns the graph of the results, the index checks and all assignments. After Accumulate,
+// early is the graph of the batches before the last. It has those results too that neither depend
+// on the update nor read a changed variable after it.
+func (b *Builder) Finish(results []Result) (main, early *Graph) {
+	b.Site.Stage = Update
+	for _, v := range b.resets {
+		b.Site.Origin = v.Origin
+		b.Assign(v, b.Full(v.Type, 0))
+	}
+	main = b.graph(slices.Concat(b.checks, results))
+	if b.early == nil {
+		return main, nil
+	}
+	late := make([]bool, b.count)
+	for _, n := range main.Nodes() {
+		after := n.ID >= b.updated
+		late[n.ID] = after && Is[Assign](n) || slices.ContainsFunc(n.In, func(in *Node) bool { return late[in.ID] || after && Is[Assign](in) })
+	}
+	b.early.Inputs = main.Inputs
+	b.early.Results = slices.DeleteFunc(slices.Clone(main.Results), func(r Result) bool { return late[r.Node.ID] })
+	return main, b.early
+}
+
+func (b *Builder) graph(results []Result) *Graph {
+	g := &Graph{Inputs: slices.Clone(b.inputs), Results: results, Assigns: slices.SortedFunc(maps.Values(b.current), byID)}
+	for _, n := range slices.SortedFunc(maps.Keys(b.repeats), byID) {
+		g.Merged = append(g.Merged, Merge{Origin: n.Origin, Op: n.Op.Name(), Times: b.repeats[n] + 1})
+	}
+	return g
+}
+
+func byID(a, b *Node) int { return a.ID - b.ID }

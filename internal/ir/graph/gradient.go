@@ -1,0 +1,169 @@
+package graph
+
+import (
+	"slices"
+
+	"tc/internal/ir/tensor"
+)
+
+// Detach equals its operand, and stops gradients. By is what the user wrote: detach, no_grad or grad.
+type Detach struct{ By string }
+
+// Name implements Op.
+func (d Detach) Name() string { return d.By }
+
+// Compute implements Computer.
+func (Detach) Compute(in, out []tensor.Tensor) { copy(out[0].Data, in[0].Data) }
+
+// Detach cuts x off from gradients.
+func (b *Builder) Detach(x *Node, by string) *Node {
+	if x.DType != tensor.F32 {
+		return x
+	}
+	return b.add(Detach{by}, x.Type, x)
+}
+
+// A differentiable operation gives the gradient by one of its f32 operands.
+type differentiable interface {
+	gradient(b *Builder, n, g *Node, operand int) *Node
+}
+
+// A sparse operation adds the gradient by its first operand into a running sum, with no padded zeros.
+type sparse interface {
+	addGradient(b *Builder, n, g, sum *Node) *Node
+}
+
+// flows reports whether a gradient passes from a node to one of its operands.
+func flows(n *Node, operand int) bool {
+	if n.DType != tensor.F32 || n.In[operand].DType != tensor.F32 {
+		return false
+	}
+	switch n.Op.(type) {
+	case composite:
+		return operand == 1
+	case differentiable, sparse:
+		return true
+	}
+	return false
+}
+
+// Flow lists the nodes that a gradient of loss arrives at, in the program's order. It includes
+// those where it ends: versions of variables, inputs, Detach and casts from integers.
+func Flow(loss *Node) []*Node { return ancestors([]*Node{loss}, flows) }
+
+// Cut returns the last node in the flow of loss that keeps the gradient from a target which that
+// node depends on: a Detach, or the first integer result on the way, such as argmax's. It may be nil.
+func Cut(loss *Node, isTarget func(*Node) bool) *Node {
+	depends := make([]bool, loss.ID+1)
+	dependent := func(n *Node) bool { return depends[n.ID] }
+	for _, n := range Ancestors(loss) {
+		depends[n.ID] = isTarget(n) || slices.ContainsFunc(n.In, dependent)
+	}
+	for _, n := range slices.Backward(Flow(loss)) {
+		for i, in := range n.In {
+			if _, ok := n.Op.(composite); ok || !dependent(in) || flows(n, i) {
+				continue
+			}
+			for in.DType != tensor.F32 && !isTarget(in) {
+				n, in = in, in.In[slices.IndexFunc(in.In, dependent)]
+			}
+			return n
+		}
+	}
+	return nil
+}
+
+// Gradients differentiates an f32 scalar by each of the targets. The gradient by one that it does
+// not reach is nil.
+func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
+	defer func(site Site, simplify bool) { b.Site, b.simplify = site, simplify }(b.Site, b.simplify)
+	b.sweeps++
+	b.simplify, b.Site.Stage, b.Site.Checkpoint, b.Site.Sweep = true, Backward, 0, b.sweeps
+
+	d := differentiation{b: b, states: make([]gradientState, b.count)}
+	for _, n := range targets {
+		d.states[n.ID] = gradientState{target: true, wanted: true}
+	}
+	flow := Flow(loss)
+	for _, n := range flow {
+		for i, in := range n.In {
+			if d.states[in.ID].wanted && flows(n, i) {
+				d.states[n.ID].wanted = true
+			}
+		}
+	}
+	d.states[loss.ID].sum = b.Full(loss.Type, 1)
+	for _, n := range slices.Backward(flow) {
+		d.passOn(n)
+	}
+	gradients := make([]*Node, len(targets))
+	for i, n := range targets {
+		gradients[i] = d.states[n.ID].sum
+	}
+	return gradients
+}
+
+type differentiation struct {
+	b      *Builder
+	states []gradientState // by node ID
+}
+
+type gradientState struct {
+	target, wanted bool
+	sum            *Node // of the terms so far
+}
+
+// passOn hands a node's gradient, now complete, to its operands.
+func (d *differentiation) passOn(n *Node) {
+	state := &d.states[n.ID]
+	if state.sum == nil {
+		return
+	}
+	d.b.Site.Origin = n.Origin
+	state.sum = d.b.concatParts(state.sum)
+	for _, i := range operandOrder(n) {
+		in := n.In[i]
+		to := &d.states[in.ID]
+		if !to.wanted || !flows(n, i) {
+			continue
+		}
+		if op, ok := n.Op.(sparse); ok {
+			if to.sum == nil {
+				to.sum = d.b.Full(in.Type, 0)
+			}
+			to.sum = op.addGradient(d.b, n, state.sum, to.sum)
+			continue
+		}
+		d.addTerm(in, n.Op.(differentiable).gradient(d.b, n, state.sum, i))
+	}
+}
+
+// operandOrder puts a large filter's gradient last: by then nothing reads the filter, so the update
+// joins that kernel. A small one's comes first, so that the other gradient can take the image's place.
+func operandOrder(n *Node) []int {
+	if c, ok := n.Op.(Conv); ok && c.Makes != Filter {
+		filter := map[ConvPart]int{Image: 0, Features: 1}[c.Makes]
+		if n.In[filter].Bytes() < n.In[1-filter].Bytes()/4 {
+			return []int{filter, 1 - filter}
+		}
+		return []int{1 - filter, filter}
+	}
+	order := make([]int, len(n.In))
+	for i := range order {
+		order[i] = i
+	}
+	return order
+}
+
+// addTerm adds to a node's gradient. Terms pass straight through whole views, so that a value used
+// many times has one running sum, of its own size and layout.
+func (d *differentiation) addTerm(n, term *Node) {
+	for IsView(n) && !Is[Slice](n) && !d.states[n.ID].target {
+		n, term = n.In[0], n.Op.(differentiable).gradient(d.b, n, term, 0)
+	}
+	state := &d.states[n.ID]
+	if state.sum != nil {
+		term = d.b.Apply(Add, state.sum, term)
+	}
+	state.sum = term
+}

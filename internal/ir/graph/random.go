@@ -1,0 +1,51 @@
+package graph
+
+import "tc/internal/ir/tensor"
+
+// Random is uniform in [0, 1): a function of Counters, the call and the element's row-major
+// position modulo 2^32. Every back end computes the bits that RandomKey and Uniform do.
+type Random struct{ Call uint64 }
+
+// Name implements Op.
+func (Random) Name() string { return "rand" }
+
+// Random draws an f32 tensor. Calls with different identities draw independently.
+func (b *Builder) Random(call uint64, shape tensor.Shape) *Node {
+	return b.add(Random{call}, tensor.Type{DType: tensor.F32, Shape: shape}, b.counters())
+}
+
+// Compute implements Computer.
+func (r Random) Compute(in, out []tensor.Tensor) {
+	key := RandomKey(tensor.As[uint32](in[0].Data), r.Call)
+	values := tensor.As[float32](out[0].Data)
+	for i := range values {
+		values[i] = Uniform(key, uint32(i))
+	}
+}
+
+// RandomKey joins the four words of Counters and a call's identity.
+func RandomKey(counters []uint32, call uint64) uint64 {
+	key := mix64(uint64(counters[0]) | uint64(counters[1])<<32)
+	key = mix64(key ^ (uint64(counters[2]) | uint64(counters[3])<<32))
+	return mix64(key ^ call)
+}
+
+// Uniform is draw number i of a key. It needs only 32-bit lanes, so it vectorises everywhere.
+func Uniform(key uint64, i uint32) float32 {
+	return float32(mix32(mix32(i+uint32(key))^uint32(key>>32))>>8) / (1 << 24)
+}
+
+// mix64 is a step of SplitMix64.
+func mix64(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// mix32 has the constants of Wellons's lowbias32.
+func mix32(x uint32) uint32 {
+	x = (x ^ x>>16) * 0x7feb352d
+	x = (x ^ x>>15) * 0x846ca68b
+	return x ^ x>>16
+}

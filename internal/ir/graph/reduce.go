@@ -1,0 +1,136 @@
+package graph
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/ir/tensor"
+)
+
+// Axes is a set of axes.
+type Axes uint32
+
+// AxesOf makes a set.
+func AxesOf(axes ...int) Axes {
+	var set Axes
+	for _, axis := range axes {
+		set |= 1 << axis
+	}
+	return set
+}
+
+// Has reports whether the set holds an axis.
+func (a Axes) Has(axis int) bool { return a>>axis&1 != 0 }
+
+// Reduce folds some axes with Add, Max or Min, and leaves them with size 1.
+type Reduce struct {
+	Fn   Fn
+	Axes Axes
+}
+
+// Scan is y[t] = a[t] * y[t-1] + b[t] along the last axis, with y[0] = b[0]. Running sums and
+// products are both of this form, and so are their gradients.
+type Scan struct{}
+
+// Name implements Op.
+func (r Reduce) Name() string { return map[Fn]string{Add: "sum", Max: "amax", Min: "amin"}[r.Fn] }
+
+// Name implements Op.
+func (Scan) Name() string { return "scan" }
+
+// Identity is what a reduction with f starts from.
+func (f Fn) Identity(d tensor.DType) float64 {
+	low, high := math.Inf(-1), math.Inf(1)
+	if d == tensor.I32 {
+		low, high = math.MinInt32, math.MaxInt32
+	}
+	return choose(f == Max, low, choose(f == Min, high, 0))
+}
+
+// Reduce folds axes of an f32 or i32 tensor with Add, Max or Min. Ties share a gradient evenly.
+func (b *Builder) Reduce(f Fn, x *Node, axes Axes) *Node {
+	require(numbers&(1<<x.DType) != 0 && axes>>x.Rank() == 0, "this reduction", x)
+	t := tensor.Type{DType: x.DType, Shape: slices.Clone(x.Shape)}
+	for axis, size := range x.Shape {
+		if size == 1 {
+			axes &^= AxesOf(axis)
+		} else if axes.Has(axis) {
+			t.Shape[axis] = 1
+		}
+	}
+	switch {
+	case axes == 0:
+		return x
+	case x.Shape.Elements() == 0:
+		return b.Full(t, f.Identity(t.DType))
+	}
+	return b.add(Reduce{f, axes}, t, x)
+}
+
+// Mean averages axes of an f32 tensor, and leaves them with size 1.
+func (b *Builder) Mean(x *Node, axes Axes) *Node {
+	sum := b.Reduce(Add, x, axes)
+	return b.Apply(Div, sum, b.f32(float64(x.Shape.Elements()/max(sum.Shape.Elements(), 1))))
+}
+
+// ArgMax is the first position of the largest value, or of a NaN, along an axis, which it leaves with size 1.
+func (b *Builder) ArgMax(x *Node, axis int) *Node {
+	best := b.Apply(Or, b.Apply(Equal, x, b.Reduce(Max, x, AxesOf(axis))), b.Apply(NotEqual, x, x))
+	none := b.Scalar(tensor.I32, float64(x.Shape[axis]-1))
+	return b.Reduce(Min, b.Apply(Where, best, b.Positions(x.Shape, axis), none), AxesOf(axis))
+}
+
+// Compute implements Computer.
+func (r Reduce) Compute(in, out []tensor.Tensor) {
+	d := out[0].DType
+	totals := slices.Repeat([]float64{r.Fn.Identity(d)}, out[0].Shape.Elements())
+	walk(in[0].Shape, 0, broadcastStrides(out[0].Shape), func(i, at int) { totals[at] = fns[r.Fn].value(totals[at], in[0].At(i), 0) })
+	for i, total := range totals {
+		out[0].Set(i, d.Round(total))
+	}
+}
+
+func (r Reduce) gradient(b *Builder, n, g *Node, _ int) *Node {
+	if r.Fn == Add {
+		return b.Expand(g, n.In[0].Shape)
+	}
+	ties := b.Apply(Equal, n.In[0], n)
+	return b.only(ties, b.Apply(Div, g, b.Reduce(Add, b.Cast(ties, tensor.F32), r.Axes)))
+}
+
+// Scan runs the recurrence on f32 or i32 operands; factors broadcast to the shape of terms.
+func (b *Builder) Scan(factors, terms *Node) *Node {
+	require(terms.Rank() > 0 && factors.DType == terms.DType && numbers&(1<<terms.DType) != 0, "scan", factors, terms)
+	return b.add(Scan{}, terms.Type, b.Expand(factors, terms.Shape), terms)
+}
+
+// Compute implements Computer.
+func (Scan) Compute(in, out []tensor.Tensor) {
+	y := out[0]
+	for i := range y.Shape.Elements() {
+		v := in[1].At(i)
+		if i%y.Shape[len(y.Shape)-1] > 0 {
+			v = Add.Value(y.DType, Mul.Value(y.DType, in[0].At(i), y.At(i-1), 0), v, 0)
+		}
+		y.Set(i, v)
+	}
+}
+
+func (Scan) gradient(b *Builder, n, g *Node, operand int) *Node {
+	axis := n.Rank() - 1
+	size := n.Shape[axis]
+	flip := func(x *Node) *Node { return b.Slice(x, axis, size-1, size, -1) }
+	delay := func(x *Node) *Node {
+		zero := b.Full(tensor.Type{DType: x.DType, Shape: resized(x.Shape, axis, 1)}, 0)
+		return b.Concat(axis, zero, b.Slice(x, axis, 0, size-1, 1))
+	}
+	factors := n.In[0]
+	if _, ok := ConstValue(factors); !ok {
+		factors = delay(flip(factors))
+	}
+	byTerms := flip(b.Scan(factors, flip(g)))
+	if operand == 1 {
+		return byTerms
+	}
+	return b.Apply(Mul, byTerms, delay(n))
+}

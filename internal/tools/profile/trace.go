@@ -1,0 +1,93 @@
+package profile
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"tc/internal/ir/graph"
+)
+
+// An event is a slice of a track, in the Trace Event format that Perfetto opens. Times are microseconds.
+type event struct {
+	Name     string            `json:"name"`
+	Category string            `json:"cat"`
+	Kind     string            `json:"ph"`
+	Process  int               `json:"pid"`
+	Thread   int               `json:"tid"`
+	Start    float64           `json:"ts"`
+	Duration float64           `json:"dur"`
+	Args     map[string]string `json:"args,omitempty"`
+}
+
+// The tracks.
+const (
+	routines = iota + 1
+	phases
+	kernels
+)
+
+// WriteTrace writes the last run of each block's graphs, end to end.
+func (r *Recorder) WriteTrace(w io.Writer) error {
+	t := &trace{w: w, separator: `{"displayTimeUnit": "ms", "traceEvents": [`}
+	for track, name := range []string{"block", "phase", "kernel"} {
+		t.write(event{Name: "thread_name", Kind: "M", Process: 1, Thread: routines + track, Args: map[string]string{"name": name}})
+	}
+	for _, block := range r.program.Blocks() {
+		for _, g := range r.graphs(block) {
+			r.traceGraph(t, g)
+		}
+	}
+	if t.err == nil {
+		_, t.err = io.WriteString(w, "]}\n")
+	}
+	return t.err
+}
+
+func (r *Recorder) traceGraph(t *trace, g *graph.Graph) {
+	routine := r.launches.Routines[g]
+	begun, phaseBegun := t.now, t.now
+	for i, l := range routine.Launches {
+		k, took := r.launches.Kernels[l.Kernel], r.timings[g].last[i]
+		args := map[string]string{
+			"kernel":  fmt.Sprintf("k%d %s", l.Kernel, describe(k)),
+			"line":    line(l),
+			"GFLOP/s": fmt.Sprintf("%.1f", rate(k.FLOPs(), took.Seconds())),
+			"GB/s":    fmt.Sprintf("%.1f", rate(float64(k.Bytes()), took.Seconds())),
+		}
+		if l.Origin != nil && l.Origin.Path != "" {
+			args["path"] = l.Origin.Path
+		}
+		t.now += took
+		t.slice(kernels, k.Name(), phase(l), t.now-took, args)
+		if i+1 == len(routine.Launches) || phase(routine.Launches[i+1]) != phase(l) {
+			t.slice(phases, phase(l), phase(l), phaseBegun, nil)
+			phaseBegun = t.now
+		}
+	}
+	t.slice(routines, routine.Name, "block", begun, nil)
+}
+
+type trace struct {
+	w         io.Writer
+	separator string // goes before the next event
+	now       time.Duration
+	err       error
+}
+
+// slice writes an event that ends now.
+func (t *trace) slice(track int, name, category string, start time.Duration, args map[string]string) {
+	t.write(event{name, category, "X", 1, track, float64(start) / 1e3, float64(t.now-start) / 1e3, args})
+}
+
+func (t *trace) write(e event) {
+	if t.err != nil {
+		return
+	}
+	var text []byte
+	if text, t.err = json.Marshal(e); t.err == nil {
+		_, t.err = fmt.Fprintf(t.w, "%s\n%s", t.separator, text)
+	}
+	t.separator = ","
+}

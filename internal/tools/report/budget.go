@@ -1,0 +1,97 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"tc/internal/base/host"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
+)
+
+// A Point is one row of the trade between memory and time.
+type Point struct {
+	Arena     int     `json:"arena_bytes"`
+	Recompute float64 `json:"recompute"`
+	FLOPs     int64   `json:"flops"`
+	Launches  int     `json:"launches"`
+}
+
+// Tradeoff lists plans from the smallest arena to the one without a budget.
+func Tradeoff(plan *build.Plan) ([]Point, error) {
+	plans, err := plan.Tradeoff()
+	points := make([]Point, len(plans))
+	for i, p := range plans {
+		points[i] = Point{Arena: p.Arena, Recompute: p.Recompute}
+		points[i].FLOPs, points[i].Launches = work(p)
+	}
+	return points, err
+}
+
+// TradeoffTable writes points as text. Each budget is rounded up, so that it can be typed as it is.
+func TradeoffTable(points []Point) string {
+	t := &table{title: "Budget against extra time", numbers: 4}
+	t.add("--budget", "of the whole", "extra time", "extra FLOPs")
+	whole := points[len(points)-1]
+	for _, p := range points {
+		t.add(budgetFor(p.Arena), percent(float64(p.Arena)/float64(whole.Arena)), "+"+percent(p.Recompute),
+			"+"+percent(float64(p.FLOPs-whole.FLOPs)/float64(max(whole.FLOPs, 1))))
+	}
+	return t.String()
+}
+
+// budgetFor is a short value of --budget that is no less than bytes.
+func budgetFor(bytes int) string {
+	size, unit := float64(bytes), ""
+	for _, larger := range []string{"KiB", "MiB", "GiB"} {
+		if size >= 10_000 {
+			size, unit = size/1024, larger
+		}
+	}
+	if size < 100 && unit != "" && size != math.Floor(size) {
+		return fmt.Sprintf("%.1f%s", math.Ceil(size*10)/10, unit)
+	}
+	return fmt.Sprintf("%.0f%s", math.Ceil(size), unit)
+}
+
+// Refusal says why a budget cannot be met: the least that would do, what takes it, and what to change.
+func Refusal(e *build.BudgetError) string {
+	m := New(e.Least)
+	var s strings.Builder
+	fmt.Fprintf(&s, "the program does not fit in %s: the least that would do is %s (%d bytes)\n", host.Size(e.Budget), host.Size(m.Arena), m.Arena)
+	s.WriteString(m.kindTable().String() + m.lineTable(5).String())
+	t := &table{title: "What to change"}
+	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.", budgetFor(m.Arena), percent(m.Recompute)))
+	for _, advice := range m.advice(e.Budget) {
+		t.add(advice)
+	}
+	return strings.TrimSuffix(s.String()+t.String(), "\n")
+}
+
+func (m *Memory) advice(budget int) (advice []string) {
+	plan, of := m.lead.plan, func(kind Kind) int { return m.ByKind[kind.String()] }
+	lasting := of(Parameters) + of(Optimizer) + of(State)
+	if lasting < budget {
+		isBatch := func(c graph.Setting) bool {
+			return c.IsInt && len(m.lead.Graph.Inputs) > 0 && c.Value == fmt.Sprint(m.lead.Graph.Inputs[0].Shape[0])
+		}
+		if i := slices.IndexFunc(plan.Program.Consts, isBatch); i >= 0 {
+			advice = append(advice, fmt.Sprintf("Make the batch smaller: `tc plan --memory --fit %s --budget %s` finds the largest. `accumulate` keeps the rows of an update.",
+				plan.Program.Consts[i].Name, budgetFor(budget)))
+		} else {
+			advice = append(advice, "Make the batch or the sequences smaller: `tc plan --memory --fit CONST` finds the largest value of a const.")
+		}
+		if plan.Launch.Precision != kernel.BF16 && of(Activations)+of(Gradients) > m.Arena/10 {
+			advice = append(advice, "Try --precision bf16, which halves most activations and their gradients.")
+		}
+	} else {
+		advice = append(advice, fmt.Sprintf("Parameters and states alone take %s, whatever the batch, so the model or its optimizer must shrink.", host.Size(lasting)))
+	}
+	if of(Optimizer) > m.Arena/10 {
+		advice = append(advice, fmt.Sprintf("The optimizer keeps %s: train fewer parameters (the others are then frozen), or use one with less state, such as SGD.", host.Size(of(Optimizer))))
+	}
+	return advice
+}

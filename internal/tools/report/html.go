@@ -1,0 +1,123 @@
+package report
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+
+	"tc/internal/base/diag"
+)
+
+var (
+	//go:embed page/page.html
+	pageHTML string
+	//go:embed page/page.css
+	pageCSS template.CSS
+	//go:embed page/page.js
+	pageJS template.JS
+)
+
+// pageData is all that the page's script draws from. Launches and stays are columns of numbers, so
+// that a hundred thousand of them load quickly.
+type pageData struct {
+	Title      string        `json:"title"`
+	Arena      int           `json:"arena"`
+	Unbudgeted int           `json:"unbudgeted"`
+	Budget     int           `json:"budget"`
+	Recompute  float64       `json:"recompute"`
+	Kinds      []string      `json:"kinds"`
+	Stages     []string      `json:"stages"`
+	Files      []pageFile    `json:"files"`
+	Places     []pagePlace   `json:"places"`
+	Tensors    []string      `json:"tensors"`
+	Routines   []pageRoutine `json:"routines"` // the one with the peak first
+	Tradeoff   []Point       `json:"tradeoff"`
+
+	files   numbering[*diag.File]
+	places  numbering[pagePlace]
+	tensors numbering[string]
+}
+
+type pageFile struct {
+	Name  string   `json:"name"`
+	Lines []string `json:"lines"`
+}
+
+type pagePlace struct {
+	File int    `json:"file"`
+	Line int    `json:"line"`
+	Path string `json:"path"`
+}
+
+type pageRoutine struct {
+	Name     string           `json:"name"`
+	Base     int              `json:"base"`
+	Launches map[string][]int `json:"launches"`
+	Stays    map[string][]int `json:"stays"`
+}
+
+// A numbering gives each different value its position in a list.
+type numbering[T comparable] struct {
+	list    []T
+	numbers map[T]int
+}
+
+func (n *numbering[T]) of(v T) int {
+	number, ok := n.numbers[v]
+	if !ok {
+		if n.numbers == nil {
+			n.numbers = map[T]int{}
+		}
+		number, n.list = len(n.list), append(n.list, v)
+		n.numbers[v] = number
+	}
+	return number
+}
+
+// WriteHTML writes the report as one page that needs no network. The budget is in bytes, or 0.
+func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Point) error {
+	d := &pageData{Title: title, Arena: m.Arena, Unbudgeted: m.Unbudgeted, Budget: budget, Recompute: m.Recompute, Stages: stages, Tradeoff: tradeoff}
+	for kind := range Padding {
+		d.Kinds = append(d.Kinds, kind.String())
+	}
+	for _, file := range m.lead.plan.Program.Files {
+		d.files.of(file)
+	}
+	for _, u := range m.blocks() {
+		d.Routines = append(d.Routines, d.routine(u))
+	}
+	for _, file := range d.files.list {
+		d.Files = append(d.Files, pageFile{file.Name, strings.Split(strings.TrimRight(file.Text, "\r\n"), "\n")})
+	}
+	d.Places, d.Tensors = d.places.list, d.tensors.list
+	page := template.Must(template.New("page").Parse(pageHTML))
+	return page.Execute(w, map[string]any{"Data": d, "Style": pageCSS, "Script": pageJS})
+}
+
+func (d *pageData) routine(u *usage) pageRoutine {
+	r := pageRoutine{Name: u.Name, Base: u.Base, Launches: map[string][]int{}, Stays: map[string][]int{}}
+	place := func(l Line) int { return d.places.of(pagePlace{d.files.of(l.source), l.Line, l.Path}) }
+	for launch := range u.live {
+		at, nanoseconds := u.moment(launch), 1
+		if launch < len(u.Schedule.Steps) {
+			nanoseconds += int(1e9 * u.Problem.Ops[u.Schedule.Steps[launch].Op].Cost)
+		}
+		addRow(r.Launches, []string{"stage", "place", "time"}, slices.Index(stages, at.Phase), place(at.Line), nanoseconds)
+	}
+	columns := []string{"kind", "tensor", "place", "offset", "bytes", "first", "counted", "last", "fixed", "replayed"}
+	flag := map[bool]int{true: 1}
+	for _, s := range u.stays {
+		counted, _ := u.counted(s)
+		addRow(r.Stays, columns, int(s.kind), d.tensors.of(s.typ.String()+" "+s.name), place(lineOf(s.span, s.path)),
+			s.offset, s.bytes, s.first, counted, s.last, flag[s.fixed], flag[s.replayed])
+	}
+	return r
+}
+
+func addRow(table map[string][]int, columns []string, values ...int) {
+	for i, column := range columns {
+		table[column] = append(table[column], values[i])
+	}
+}
