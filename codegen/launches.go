@@ -4,6 +4,7 @@ package codegen
 import (
 	"slices"
 
+	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
 	"tc/planner"
@@ -11,6 +12,10 @@ import (
 
 // A Writer writes the routines of a program whose variables and constants have their places.
 type Writer struct {
+	// The positions, in the launch list, of what a sequence refers to.
+	Vars   map[*graph.Var]int
+	Places map[*graph.Origin]int
+
 	program   *launch.Program
 	kernels   map[*kernel.Kernel]int
 	constants map[string]int
@@ -33,7 +38,8 @@ func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Pla
 	r.Launches = make([]launch.Launch, len(plan.Steps))
 	for i, step := range plan.Steps {
 		call := &s.Calls[step.Op]
-		l := launch.Launch{Kernel: w.number(call.Kernel), Scalars: call.Scalars, Site: call.Site, Replay: step.Replay}
+		l := launch.Launch{Kernel: w.number(call.Kernel), Scalars: call.Scalars, Replay: step.Replay}
+		l.Stage, l.Place = call.Stage, w.Places[call.Origin]
 		reads, writes := call.Buffers()
 		l.Operands = make([]int, len(call.Args))
 		for k, arg := range call.Args {
@@ -68,7 +74,7 @@ func (w *Writer) number(k *kernel.Kernel) int {
 func (w *Writer) home(r *launch.Routine, home kernel.Home) int {
 	switch home.Kind {
 	case kernel.InVar:
-		return w.program.Vars[home.Var].Offset
+		return w.program.Vars[w.Vars[home.Var]].Offset
 	case kernel.InInput:
 		return r.Inputs[home.Index].Offset
 	case kernel.InResult:

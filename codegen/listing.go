@@ -1,13 +1,9 @@
 package codegen
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
 )
 
@@ -16,14 +12,10 @@ import (
 func Listing(p *launch.Program) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "arena: %d bytes\n", p.Arena)
-	byOffset := func(a, b *graph.Var) int {
-		return cmp.Or(p.Vars[a].Offset-p.Vars[b].Offset, cmp.Compare(a.Name, b.Name))
+	for _, v := range p.Vars {
+		fmt.Fprintf(&s, "  @%-12d %v %s\n", v.Offset, v.Type, v.Name)
 	}
-	for _, v := range slices.SortedFunc(maps.Keys(p.Vars), byOffset) {
-		fmt.Fprintf(&s, "  @%-12d %v %s\n", p.Vars[v].Offset, v.Type, v.Name)
-	}
-	byName := func(a, b *launch.Routine) int { return cmp.Compare(a.Name, b.Name) }
-	for _, r := range slices.SortedFunc(maps.Values(p.Routines), byName) {
+	for _, r := range p.Routines {
 		fmt.Fprintf(&s, "\n%s: %d launches, inputs @%d, results @%d\n", r.Name, len(r.Launches), r.In.Offset, r.Out.Offset)
 		for i, l := range r.Launches {
 			fmt.Fprintf(&s, "  %5d %s\n", i, line(p, l))
@@ -53,8 +45,8 @@ func line(p *launch.Program, l launch.Launch) string {
 	if l.Workspace.Bytes > 0 {
 		text += fmt.Sprintf(", workspace @%d", l.Workspace.Offset)
 	}
-	if l.Origin != nil {
-		text += fmt.Sprintf("  # %v %s", l.Origin.Span, l.Origin.Path)
+	if l.Place != 0 {
+		text += fmt.Sprintf("  # %v %s", p.Places[l.Place], p.Places[l.Place].Path)
 	}
 	return strings.TrimSpace(text)
 }

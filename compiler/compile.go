@@ -3,13 +3,14 @@
 package compiler
 
 import (
+	"fmt"
+	"os"
 	"slices"
+	"testing"
 
 	"tc/compiler/internal/batch"
-
 	"tc/compiler/internal/fuse"
 	"tc/compiler/internal/lower"
-	"tc/compiler/internal/rewrite"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 )
@@ -19,54 +20,49 @@ type Options struct {
 	Target    kernel.Target
 	Precision kernel.Precision
 	Disable   []string // names from Optimizations
-}
+	Short     bool     // the graph is a program.Short variant
 
-// The passes over the graph, in order. Lowering, fusion and batching follow.
-var passes = []struct {
-	name string // "" if it cannot be turned off
-	run  func(*graph.Graph, Options) *graph.Graph
-}{
-	// First, because the rest know nothing of detach, or of composites.
-	{"", anyTarget(rewrite.Clean)},
-	// Before the passes that put what they make next to its first reader.
-	{"weave", anyTarget(rewrite.WeaveGradients)},
-	// Before chunking, whose products are as large as they should be.
-	{"join", func(g *graph.Graph, o Options) *graph.Graph { return rewrite.JoinProducts(g, o.Target.LaunchFLOPs) }},
-	// Before cloning, which would hide that a chunk's gradient follows from its logits.
-	{"chunk", func(g *graph.Graph, o Options) *graph.Graph {
-		return rewrite.ChunkLogits(g, o.Target.TileBytes/o.Precision.ProductType().Size())
-	}},
-	// After the passes that make products.
-	{"pad", func(g *graph.Graph, o Options) *graph.Graph {
-		if o.Target.ProductMultiple == nil {
-			return g
-		}
-		return rewrite.PadProducts(g, o.Target.ProductMultiple(o.Precision), o.Target.LaunchFLOPs)
-	}},
-	// Late, because it reads off the final graph what the backward pass needs.
-	{"clone", anyTarget(rewrite.CloneCheap)},
-	// Last, because buckets follow the order in which gradients are finally made.
-	{"", anyTarget(rewrite.BucketCollectives)},
+	// Watch, if set, is shown the graph after each pass.
+	Watch func(pass string, g *graph.Graph)
 }
-
-func anyTarget(pass func(*graph.Graph) *graph.Graph) func(*graph.Graph, Options) *graph.Graph {
-	return func(g *graph.Graph, _ Options) *graph.Graph { return pass(g) }
-}
-
-// Optimizations are the names of all that can be turned off.
-var Optimizations = []string{"weave", "join", "chunk", "pad", "clone", "fuse", "batch"}
 
 // Compile writes a graph as calls of kernels, which it shares through the set.
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {
+	enabled := func(name string) bool { return !slices.Contains(opts.Disable, name) }
 	for _, pass := range passes {
-		if pass.name == "" || !slices.Contains(opts.Disable, pass.name) {
-			g = pass.run(g, opts)
+		if pass.graph == nil || pass.optional && !enabled(pass.name) {
+			continue
+		}
+		g = pass.graph(g, opts)
+		verify(pass.name, func() error { return graph.Verify(g) })
+		if opts.Watch != nil {
+			opts.Watch(pass.name, g)
 		}
 	}
-	ops := lower.Graph(g, opts.Target, opts.Precision)
-	calls := fuse.Program(ops, opts.Target, slices.Contains(opts.Disable, "fuse"), kernels)
-	if opts.Target.MaxArguments == 0 || slices.Contains(opts.Disable, "batch") {
-		return calls
+	ops := lower.Graph(g, lower.Options{
+		Target: opts.Target, Precision: opts.Precision, Winograd: enabled("winograd"), WholeHeads: enabled("whole-heads"),
+	})
+	if !enabled("epilogue") {
+		opts.Target.Epilogue = func(kernel.Heavy) kernel.Epilogue { return kernel.StoreOnly }
 	}
-	return batch.SmallCalls(calls, opts.Target.MaxArguments, kernels)
+	calls := fuse.Program(ops, opts.Target, !enabled("fuse"), kernels)
+	verify("fuse", calls.Verify)
+	if opts.Target.MaxArguments > 0 && enabled("batch") {
+		calls = batch.SmallCalls(calls, opts.Target.MaxArguments, kernels)
+		verify("batch", calls.Verify)
+	}
+	return calls
+}
+
+// verifying is on in every test, and for whoever sets TC_VERIFY.
+var verifying = testing.Testing() || os.Getenv("TC_VERIFY") != ""
+
+// verify stops at the pass that broke a rule, and not at the later one that would stumble on it.
+func verify(pass string, check func() error) {
+	if !verifying {
+		return
+	}
+	if err := check(); err != nil {
+		panic(fmt.Errorf("after the pass %s: %w", pass, err))
+	}
 }

@@ -1,19 +1,54 @@
 package compiler
 
 import (
-	"tc/compiler/internal/eval"
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
-// Source is how a program is read: its --set values, its files and its short batches.
-type Source = eval.Options
+// Evaluate is Load in the form that the first release gave it, in which a block names three graphs.
+func Evaluate(path string, source Source) (*Program, []*diag.Diagnostic, error) {
+	p, warnings, err := Load(path, source, nil)
+	if err != nil {
+		return nil, warnings, err
+	}
+	evaluated := &Program{Program: p, Train: blockOf(p.Train)}
+	for _, b := range p.Evals {
+		evaluated.Evals = append(evaluated.Evals, blockOf(b))
+	}
+	return evaluated, warnings, nil
+}
 
-// An Observation is what a name stood for at one moment.
-type Observation = eval.Observation
+// A Program is what Evaluate returns.
+type Program struct {
+	*program.Program
+	Train *Block // may be nil
+	Evals []*Block
+}
 
-// Evaluate runs the compile-time part of the program at path, and returns what remains with the
-// warnings. A mistake in the program is a *diag.Diagnostic.
-func Evaluate(path string, source Source) (*graph.Program, []*diag.Diagnostic, error) {
-	return eval.Program(path, source)
+// A Block has the first of its variants in each role. Early and Short may be nil.
+type Block struct {
+	*program.Block
+	Early, Main, Short *graph.Graph
+}
+
+// Blocks lists the train block, if there is one, and then the eval blocks.
+func (p *Program) Blocks() []*Block {
+	if p.Train == nil {
+		return p.Evals
+	}
+	return append([]*Block{p.Train}, p.Evals...)
+}
+
+func blockOf(b *program.Block) *Block {
+	if b == nil {
+		return nil
+	}
+	graphOf := func(role program.Role) *graph.Graph {
+		if v := b.InRole(role); v != nil {
+			return v.Graph
+		}
+		return nil
+	}
+	return &Block{b, graphOf(program.Accumulating), graphOf(program.Full), graphOf(program.Short)}
 }

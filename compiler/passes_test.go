@@ -170,3 +170,18 @@ func TestSmallIndependentCallsShareALaunch(t *testing.T) {
 		t.Errorf("%d calls, want 2", len(got))
 	}
 }
+
+func TestProductsOutsideALoopAreNotJoined(t *testing.T) {
+	c := devicetest.NewCase(9)
+	x := c.Floats(4, 8)
+	weights, sum := []*graph.Node{x}, c.Scalar(tensor.F32, 0)
+	for range 3 {
+		w := c.Read(c.Var(8, 8))
+		c.Output(c.Apply(graph.Neg, w), c.Apply(graph.Abs, w), c.Apply(graph.Exp, w)) // as an optimizer reads it
+		weights, sum = append(weights, w), c.Apply(graph.Add, sum, c.Apply(graph.Tanh, c.MatMul(x, c.Transpose(w, 0, 1))))
+	}
+	c.OutputWithGradients(sum, weights...)
+	if got := largestTemporary(c.Compare(t, likeAGPU())); got > 8*8 {
+		t.Errorf("a temporary of %d elements: the weights were copied side by side", got)
+	}
+}

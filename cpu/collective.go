@@ -3,7 +3,6 @@ package cpu
 import (
 	"time"
 
-	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
 )
 
@@ -11,22 +10,22 @@ import (
 const pollEvery = 4
 
 // runAmongPeers is run for a program with collectives.
-func (m *machine) runAmongPeers(g *graph.Graph, begin, end int) time.Duration {
-	started, launches := time.Now(), m.program.Routines[g].Launches
+func (m *machine) runAmongPeers(routine, begin, end int) time.Duration {
+	started, launches := time.Now(), m.program.Routines[routine].Launches
 	for i := begin; i < end; i++ {
 		switch l := &launches[i]; {
 		case m.program.Kernels[l.Kernel].Collective() != nil:
-			m.runKernels(g, begin, i)
+			m.runKernels(routine, begin, i)
 			m.communicate(l)
 		case m.inFlight > 0 && i+1-begin == pollEvery:
-			m.runKernels(g, begin, i+1)
+			m.runKernels(routine, begin, i+1)
 			m.peers.Poll()
 		default:
 			continue
 		}
 		begin = i + 1
 	}
-	m.runKernels(g, begin, end)
+	m.runKernels(routine, begin, end)
 	return time.Since(started)
 }
 

@@ -33,7 +33,7 @@ type machine struct {
 	program  *launch.Program
 	library  *library
 	pool     uintptr
-	routines map[*graph.Graph]uintptr
+	routines []uintptr // as the runtime has prepared them
 	mapping  []byte
 	arena    []byte
 	peers    device.Peers
@@ -62,7 +62,7 @@ func Open(p *launch.Program, options Options) (device.Stepper, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{program: p, library: library, peers: options.Peers, routines: map[*graph.Graph]uintptr{}}
+	m := &machine{program: p, library: library, peers: options.Peers, routines: make([]uintptr, len(p.Routines))}
 	if err := m.start(threads); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -85,11 +85,11 @@ func (m *machine) start(threads int) (err error) {
 	if m.pool, _, _ = purego.SyscallN(m.library.open, uintptr(threads)); m.pool == 0 {
 		return fmt.Errorf("the system refused to start %d threads", threads)
 	}
-	for g, routine := range m.program.Routines {
+	for i, routine := range m.program.Routines {
 		words := encode(routine.Launches)
-		m.routines[g], _, _ = purego.SyscallN(m.library.prepare, m.pool, uintptr(unsafe.Pointer(&m.mapping[skip])),
+		m.routines[i], _, _ = purego.SyscallN(m.library.prepare, m.pool, uintptr(unsafe.Pointer(&m.mapping[skip])),
 			uintptr(unsafe.Pointer(unsafe.SliceData(words))), uintptr(len(routine.Launches)), uintptr(len(words)))
-		if m.routines[g] == 0 {
+		if m.routines[i] == 0 {
 			return fmt.Errorf("no memory for the %d launches of %s", len(routine.Launches), routine.Name)
 		}
 	}
@@ -110,15 +110,15 @@ func encode(launches []launch.Launch) (words []uint64) {
 
 func (m *machine) slot(s launch.Slot) []byte { return m.arena[s.Offset:][:s.Bytes] }
 
-func (m *machine) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
-	return m.Step(g, count, inputs, nil)
+func (m *machine) Submit(number int, count graph.Count, inputs [][]byte) error {
+	return m.Step(number, count, inputs, nil)
 }
 
-func (m *machine) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
-	routine := m.program.Routines[g]
-	if err := m.admit(routine, inputs); err != nil {
+func (m *machine) Step(number int, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
+	if err := m.admit(number, inputs); err != nil {
 		return err
 	}
+	routine := &m.program.Routines[number]
 	if len(m.waiting) > 0 {
 		m.spare = append(m.spare[:0], m.waiting[0].out...)
 		m.waiting[0].out = m.spare
@@ -128,39 +128,35 @@ func (m *machine) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit
 		copy(m.slot(routine.Inputs[i]), input)
 	}
 	if visit == nil {
-		m.run(g, 0, len(routine.Launches))
+		m.run(number, 0, len(routine.Launches))
 	} else {
 		for i := range routine.Launches {
-			visit(i, m.run(g, i, i+1))
+			visit(i, m.run(number, i, i+1))
 		}
 	}
 	m.waiting = append(m.waiting, finished{routine, m.slot(routine.Out)})
 	return nil
 }
 
-func (m *machine) admit(routine *launch.Routine, inputs [][]byte) error {
+func (m *machine) admit(routine int, inputs [][]byte) error {
 	switch {
 	case m.pool == 0:
 		return errors.New("the device is closed")
-	case routine == nil:
-		return errors.New("the graph is not one of this program's")
-	case len(m.waiting) == 2:
-		return errors.New("two runs already wait to be collected")
-	case !slices.EqualFunc(inputs, routine.Inputs, func(input []byte, s launch.Slot) bool { return len(input) == s.Bytes }):
-		return fmt.Errorf("the inputs are not of the sizes that %s takes", routine.Name)
+	case len(m.waiting) == device.MaxWaiting:
+		return device.ErrBusy
 	}
-	return nil
+	return m.program.CheckInputs(routine, inputs)
 }
 
-func (m *machine) run(g *graph.Graph, begin, end int) time.Duration {
+func (m *machine) run(routine, begin, end int) time.Duration {
 	if m.peers != nil {
-		return m.runAmongPeers(g, begin, end)
+		return m.runAmongPeers(routine, begin, end)
 	}
-	return m.runKernels(g, begin, end)
+	return m.runKernels(routine, begin, end)
 }
 
-func (m *machine) runKernels(g *graph.Graph, begin, end int) time.Duration {
-	m.call = [...]uintptr{m.pool, m.routines[g], uintptr(begin), uintptr(end)}
+func (m *machine) runKernels(routine, begin, end int) time.Duration {
+	m.call = [...]uintptr{m.pool, m.routines[routine], uintptr(begin), uintptr(end)}
 	took, _, _ := purego.SyscallN(m.library.run, m.call[:]...)
 	return time.Duration(took)
 }
@@ -182,34 +178,38 @@ func (m *machine) Collect() ([][]byte, error) {
 	return m.results, nil
 }
 
-// within returns a part of the arena.
-func (m *machine) within(what string, s launch.Slot, offset, bytes int) ([]byte, error) {
-	if offset < 0 || offset+bytes > s.Bytes || s.Offset+s.Bytes > len(m.arena) {
-		return nil, fmt.Errorf("bytes %d to %d are outside %s", offset, offset+bytes, what)
+func (m *machine) Write(variable, offset int, data []byte) error {
+	at, err := m.program.Locate(variable, offset, len(data))
+	if err != nil {
+		return err
 	}
-	return m.slot(s)[offset:][:bytes], nil
+	return m.Poke(at, data)
 }
 
-func (m *machine) Write(v *graph.Var, offset int, data []byte) error {
-	part, err := m.within(v.Name, m.program.Vars[v], offset, len(data))
-	copy(part, data)
-	return err
+func (m *machine) Read(variable, offset int, into []byte) error {
+	at, err := m.program.Locate(variable, offset, len(into))
+	if err != nil {
+		return err
+	}
+	return m.Peek(at, into)
 }
 
-func (m *machine) Read(v *graph.Var, offset int, into []byte) error {
-	part, err := m.within(v.Name, m.program.Vars[v], offset, len(into))
-	copy(into, part)
-	return err
+// within returns a part of the arena.
+func (m *machine) within(offset, bytes int) ([]byte, error) {
+	if offset < 0 || offset+bytes > len(m.arena) {
+		return nil, fmt.Errorf("bytes %d to %d are outside the arena", offset, offset+bytes)
+	}
+	return m.arena[offset:][:bytes], nil
 }
 
 func (m *machine) Poke(offset int, data []byte) error {
-	part, err := m.within("the arena", launch.Slot{Bytes: len(m.arena)}, offset, len(data))
+	part, err := m.within(offset, len(data))
 	copy(part, data)
 	return err
 }
 
 func (m *machine) Peek(offset int, into []byte) error {
-	part, err := m.within("the arena", launch.Slot{Bytes: len(m.arena)}, offset, len(into))
+	part, err := m.within(offset, len(into))
 	copy(into, part)
 	return err
 }

@@ -20,11 +20,11 @@ import (
 const size = 1 << 17
 
 // halving is a program whose one result is half of its one input, and which has several tasks.
-func halving(t testing.TB) (*graph.Graph, *launch.Program) {
+func halving(t testing.TB) *launch.Program {
 	c := devicetest.NewCase(1)
 	c.Output(c.Apply(graph.Mul, c.Floats(size), c.Scalar(tensor.F32, 0.5)))
-	p, launches := planned(t, c, kernel.F32)
-	return p.Train.Main, launches
+	_, launches := planned(t, c, kernel.F32)
+	return launches
 }
 
 func filled(value float64) [][]byte {
@@ -52,31 +52,31 @@ func collect(t *testing.T, d device.Device, want float64) {
 }
 
 func TestTwoRunsMayWait(t *testing.T) {
-	g, p := halving(t)
+	p := halving(t)
 	d := open(t, p, cpu.Options{})
-	check(t, d.Submit(g, graph.Count{}, filled(2)))
-	check(t, d.Submit(g, graph.Count{}, filled(4)))
-	if d.Submit(g, graph.Count{}, filled(0)) == nil {
+	check(t, d.Submit(0, graph.Count{}, filled(2)))
+	check(t, d.Submit(0, graph.Count{}, filled(4)))
+	if d.Submit(0, graph.Count{}, filled(0)) == nil {
 		t.Error("a third run was let in")
 	}
 	collect(t, d, 1)
 	visits := 0
-	check(t, d.Step(g, graph.Count{}, filled(6), func(int, time.Duration) { visits++ }))
+	check(t, d.Step(0, graph.Count{}, filled(6), func(int, time.Duration) { visits++ }))
 	collect(t, d, 2)
 	collect(t, d, 3)
-	if _, err := d.Collect(); err == nil || visits != len(p.Routines[g].Launches) {
+	if _, err := d.Collect(); err == nil || visits != len(p.Routines[0].Launches) {
 		t.Errorf("collected a run that never was, or visited %d launches", visits)
 	}
-	if d.Submit(g, graph.Count{}, [][]byte{{1}}) == nil || d.Peek(p.Arena, []byte{0}) == nil || d.Poke(-1, []byte{0}) == nil {
+	if d.Submit(0, graph.Count{}, [][]byte{{1}}) == nil || d.Peek(p.Arena, []byte{0}) == nil || d.Poke(-1, []byte{0}) == nil {
 		t.Error("bytes of the wrong size or place were let through")
 	}
 }
 
 func TestStepAllocatesNothing(t *testing.T) {
-	g, p := halving(t)
+	p := halving(t)
 	d, inputs := open(t, p, cpu.Options{}), filled(1)
 	allocations := testing.AllocsPerRun(50, func() {
-		check(t, d.Submit(g, graph.Count{}, inputs))
+		check(t, d.Submit(0, graph.Count{}, inputs))
 		_, err := d.Collect()
 		check(t, err)
 	})
@@ -88,10 +88,10 @@ func TestStepAllocatesNothing(t *testing.T) {
 var leastNormalFloat float32 = leastNormal
 
 func TestOnlyKernelsFlushDenormals(t *testing.T) {
-	g, p := halving(t)
+	p := halving(t)
 	d := open(t, p, cpu.Options{Threads: 4})
 	for range 20 {
-		check(t, d.Submit(g, graph.Count{}, filled(leastNormal)))
+		check(t, d.Submit(0, graph.Count{}, filled(leastNormal)))
 		if leastNormalFloat/2 == 0 {
 			t.Fatal("the caller still flushes denormals")
 		}
@@ -101,13 +101,13 @@ func TestOnlyKernelsFlushDenormals(t *testing.T) {
 }
 
 func TestObjectsSpareTheCompiler(t *testing.T) {
-	g, p := halving(t)
+	p := halving(t)
 	objects := must(cpu.Build(p))(t)
 	damaged := slices.Clone(objects)
 	damaged[len(damaged)/2]++
 	works := func(objects []byte) {
 		d := open(t, p, cpu.Options{Objects: objects})
-		check(t, d.Submit(g, graph.Count{}, filled(8)))
+		check(t, d.Submit(0, graph.Count{}, filled(8)))
 		collect(t, d, 4)
 	}
 	works(damaged)
@@ -128,7 +128,7 @@ func TestObjectsSpareTheCompiler(t *testing.T) {
 }
 
 func TestErrorsNameTheirCause(t *testing.T) {
-	_, p := halving(t)
+	p := halving(t)
 	fails := func(p *launch.Program, options cpu.Options, want string) {
 		t.Helper()
 		if _, err := cpu.Open(p, options); err == nil || !strings.Contains(err.Error(), want) {
@@ -147,7 +147,6 @@ func TestErrorsNameTheirCause(t *testing.T) {
 
 func TestOffsetsPassFourGiB(t *testing.T) {
 	const far = 1<<32 + 64
-	g := &graph.Graph{}
 	spread := &kernel.Kernel{
 		Operands: []kernel.Operand{{DType: tensor.U8, High: 40}, {DType: tensor.U8, Written: true, High: far + 20}},
 		Loop: &kernel.Loop{Axes: []kernel.Axis{{Size: 2}, {Size: 20}}, Body: []kernel.Instr{
@@ -158,9 +157,9 @@ func TestOffsetsPassFourGiB(t *testing.T) {
 	const text = "the first twenty....and the last twenty."
 	d := open(t, &launch.Program{
 		Arena: far + 1024, Kernels: []*kernel.Kernel{spread}, Constants: []launch.Constant{{Offset: far + 512, Data: text}},
-		Routines: map[*graph.Graph]*launch.Routine{g: {Counters: launch.Slot{Bytes: 16}, Launches: []launch.Launch{{Operands: []int{far + 512, 64}}}}},
+		Routines: []launch.Routine{{Counters: launch.Slot{Bytes: 16}, Launches: []launch.Launch{{Operands: []int{far + 512, 64}}}}},
 	}, cpu.Options{})
-	check(t, d.Submit(g, graph.Count{}, nil))
+	check(t, d.Submit(0, graph.Count{}, nil))
 	got := make([]byte, 40)
 	check(t, errors.Join(d.Peek(64, got[:20]), d.Peek(64+far, got[20:])))
 	if string(got) != text {

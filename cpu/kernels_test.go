@@ -10,9 +10,9 @@ import (
 	"tc/cpu"
 	"tc/internal/devicetest"
 	"tc/internal/driver/build"
-	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 )
 
@@ -45,7 +45,7 @@ func newCase(fill func(*devicetest.Case)) *devicetest.Case {
 	return c
 }
 
-func planned(t testing.TB, c *devicetest.Case, precision kernel.Precision) (*graph.Program, *launch.Program) {
+func planned(t testing.TB, c *devicetest.Case, precision kernel.Precision) (*program.Program, *launch.Program) {
 	p := c.Program()
 	return p, must(build.New(p, backend(precision).Options))(t).Launch
 }

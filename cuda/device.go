@@ -12,7 +12,6 @@ import (
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
 	"tc/internal/base/host"
-	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
 	"tc/internal/runtime/mpi"
 )
@@ -43,8 +42,8 @@ type Device struct {
 
 	owned     []nvidia.Resource
 	libraries *Libraries
-	functions [][]nvidia.Function              // of each kernel's entries
-	graphs    map[*launch.Routine]nvidia.Graph // empty if every launch is waited for
+	functions [][]nvidia.Function // of each kernel's entries
+	graphs    []nvidia.Graph      // by routine; 0 where every launch is waited for
 	pipeline
 	collectives
 }
@@ -59,7 +58,7 @@ func Open(p *launch.Program, options Options) (*Device, error) {
 		}
 	}
 	gpu := libraries.gpu
-	d := &Device{gpu: gpu, driver: gpu.driver, program: p, libraries: libraries, graphs: map[*launch.Routine]nvidia.Graph{}}
+	d := &Device{gpu: gpu, driver: gpu.driver, program: p, libraries: libraries, graphs: make([]nvidia.Graph, len(p.Routines))}
 	cubins, err := build(p, libraries.codes, libraries.arch, gpu.Arch, options.Cubins)
 	if err == nil {
 		err = gpu.enter(func() error {
@@ -133,7 +132,7 @@ func (d *Device) capture() error {
 	if os.Getenv(blockingVariable) == "1" {
 		return nil
 	}
-	for _, routine := range d.program.Routines {
+	for number, routine := range d.program.Routines {
 		if len(routine.Launches) == 0 {
 			continue
 		}
@@ -151,7 +150,7 @@ func (d *Device) capture() error {
 		if err != nil {
 			return err
 		}
-		d.graphs[routine] = captured
+		d.graphs[number] = captured
 	}
 	return nil
 }
@@ -183,8 +182,8 @@ func (d *Device) RefusedProducts() int { return d.libraries.refused }
 func (d *Device) GPU() *GPU { return d.gpu }
 
 // Write implements device.Device.
-func (d *Device) Write(v *graph.Var, offset int, data []byte) error {
-	at, err := d.place(v, offset, len(data))
+func (d *Device) Write(variable, offset int, data []byte) error {
+	at, err := d.program.Locate(variable, offset, len(data))
 	if err != nil {
 		return err
 	}
@@ -192,20 +191,12 @@ func (d *Device) Write(v *graph.Var, offset int, data []byte) error {
 }
 
 // Read implements device.Device.
-func (d *Device) Read(v *graph.Var, offset int, into []byte) error {
-	at, err := d.place(v, offset, len(into))
+func (d *Device) Read(variable, offset int, into []byte) error {
+	at, err := d.program.Locate(variable, offset, len(into))
 	if err != nil {
 		return err
 	}
 	return d.Peek(at, into)
-}
-
-func (d *Device) place(v *graph.Var, offset, bytes int) (int, error) {
-	slot, ok := d.program.Vars[v]
-	if !ok || offset < 0 || offset+bytes > slot.Bytes {
-		return 0, fmt.Errorf("the program has no bytes [%d, %d) of %s", offset, offset+bytes, v.Name)
-	}
-	return slot.Offset + offset, nil
 }
 
 // Poke implements device.Stepper.

@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
@@ -89,25 +90,22 @@ func (d *Device) failed(l *launch.Launch, err error) error {
 // describe names a launch's kernel as Sources does, and the line that it comes from.
 func describe(p *launch.Program, l *launch.Launch) string {
 	name := "kernel " + kernelName(p, l.Kernel)
-	if l.Origin == nil {
+	if l.Place == 0 {
 		return name
 	}
-	return fmt.Sprintf("%s (from %v)", name, l.Origin.Span)
+	return fmt.Sprintf("%s (from %v)", name, p.Places[l.Place])
 }
 
 func kernelName(p *launch.Program, kernel int) string {
 	return fmt.Sprintf("k%d_%s", kernel, p.Kernels[kernel].Name())
 }
 
-// firstLaunch finds a launch of a kernel, in the first routine by name that has one.
+// firstLaunch finds a launch of a kernel.
 func firstLaunch(p *launch.Program, kernel int) *launch.Launch {
-	first, name := &launch.Launch{Kernel: kernel}, "\xff"
 	for _, routine := range p.Routines {
-		for i, l := range routine.Launches {
-			if l.Kernel == kernel && routine.Name < name {
-				first, name = &routine.Launches[i], routine.Name
-			}
+		if i := slices.IndexFunc(routine.Launches, func(l launch.Launch) bool { return l.Kernel == kernel }); i >= 0 {
+			return &routine.Launches[i]
 		}
 	}
-	return first
+	return &launch.Launch{Kernel: kernel}
 }

@@ -29,7 +29,7 @@ func planned(t *testing.T, path string, arch cu.Arch, precision kernel.Precision
 
 func plannedWith(t *testing.T, path string, set map[string]string, arch cu.Arch, precision kernel.Precision) (*launch.Program, []cu.Code) {
 	t.Helper()
-	program, _, err := compiler.Evaluate(path, compiler.Source{Set: set})
+	program, _, err := compiler.Load(path, compiler.Source{Set: set}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"tc/cuda/internal/nvidia"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
+	"tc/internal/runtime/device"
 )
 
 // blockingVariable is CUDA's own switch for finding the kernel behind a fault.
@@ -24,7 +25,7 @@ type pipeline struct {
 	staged, stagingFree nvidia.Event
 	began, ended        nvidia.Event // time a launch in Step
 
-	runs                 [2]run
+	runs                 [device.MaxWaiting]run
 	submitted, collected int
 }
 
@@ -63,9 +64,9 @@ func (d *Device) openPipeline() error {
 }
 
 // Submit implements device.Device.
-func (d *Device) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
-	return d.submit(g, count, inputs, func(routine *launch.Routine) error {
-		if captured, ok := d.graphs[routine]; ok {
+func (d *Device) Submit(number int, count graph.Count, inputs [][]byte) error {
+	return d.submit(number, count, inputs, func(routine *launch.Routine) error {
+		if captured := d.graphs[number]; captured != 0 {
 			return d.faulted(d.driver.Replay(d.compute, captured))
 		}
 		return d.step(routine, func(int, time.Duration) {})
@@ -73,27 +74,22 @@ func (d *Device) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) erro
 }
 
 // Step implements device.Stepper.
-func (d *Device) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit func(launch int, took time.Duration)) error {
-	return d.submit(g, count, inputs, func(routine *launch.Routine) error { return d.step(routine, visit) })
+func (d *Device) Step(number int, count graph.Count, inputs [][]byte, visit func(launch int, took time.Duration)) error {
+	return d.submit(number, count, inputs, func(routine *launch.Routine) error { return d.step(routine, visit) })
 }
 
-func (d *Device) submit(g *graph.Graph, count graph.Count, inputs [][]byte, compute func(*launch.Routine) error) error {
-	routine := d.program.Routines[g]
-	switch {
-	case routine == nil:
-		return errors.New("the graph is not one of the program's")
-	case d.submitted-d.collected == len(d.runs):
-		return errors.New("two runs already wait to be collected")
-	case len(inputs) != len(routine.Inputs):
-		return fmt.Errorf("%s takes %d inputs, not %d", routine.Name, len(routine.Inputs), len(inputs))
+func (d *Device) submit(number int, count graph.Count, inputs [][]byte, compute func(*launch.Routine) error) error {
+	if d.submitted-d.collected == len(d.runs) {
+		return device.ErrBusy
 	}
+	if err := d.program.CheckInputs(number, inputs); err != nil {
+		return err
+	}
+	routine := &d.program.Routines[number]
 	r := &d.runs[d.submitted%len(d.runs)]
 	r.routine = routine
 	count.Put(part(r.in, routine.In, routine.Counters))
 	for i, slot := range routine.Inputs {
-		if len(inputs[i]) != slot.Bytes {
-			return fmt.Errorf("input %d of %s takes %d bytes, not %d", i, routine.Name, slot.Bytes, len(inputs[i]))
-		}
 		copy(part(r.in, routine.In, slot), inputs[i])
 	}
 	return d.gpu.enter(func() error {

@@ -224,6 +224,18 @@ func TestReferenceChains(t *testing.T) {
 	}
 }
 
+// knownMisses are the budgets, by graph and bytes, on which the planner is not within 3% of the optimum,
+// with how far over it may be. The search ignores padding, so perhaps no layout meets those that are refused.
+var knownMisses = map[[2]int]float64{
+	{17, 50}: 0.077,
+	{89, 65}: 0.034,
+	{2, 40}:  refused,
+	{57, 56}: refused,
+	{95, 55}: refused,
+}
+
+var refused = math.Inf(1)
+
 func TestReferenceExhaustive(t *testing.T) {
 	graphs, ops := 4, 12
 	if long() {
@@ -240,9 +252,15 @@ func TestReferenceExhaustive(t *testing.T) {
 				continue
 			}
 			cases++
+			allowed := 0.03
+			if miss, known := knownMisses[[2]int{int(seed), budget}]; known && long() {
+				allowed = miss
+			}
 			plan, err := fit(t, p, budget)
 			if err != nil {
-				t.Logf("graph %d in %d bytes: %v", seed, budget, err)
+				if allowed != refused {
+					t.Errorf("graph %d in %d bytes: %v", seed, budget, err)
+				}
 				unmet++
 				continue
 			}
@@ -253,18 +271,18 @@ func TestReferenceExhaustive(t *testing.T) {
 			if sum, worst = sum+excess, max(worst, excess); excess == 0 {
 				optimal++
 			}
-			if excess > 0.03 {
-				t.Logf("graph %d in %d bytes: %.1f%% over the optimum", seed, budget, 100*excess)
-			} else {
+			if excess > allowed {
+				t.Errorf("graph %d in %d bytes: %.1f%% over the optimum", seed, budget, 100*excess)
+			}
+			if excess <= 0.03 {
 				near++
 			}
 		}
 	}
 	t.Logf("of %d cases: %d optimal, %d within 3%%, %d not met; mean +%.2f%%, worst +%.1f%%",
 		cases, optimal, near, unmet, 100*sum/float64(cases-unmet), 100*worst)
-	// The search ignores padding, so some of its budgets cannot be met by any layout.
-	if cases == 0 || near < cases*97/100 {
-		t.Error("too few cases are within 3% of the optimum")
+	if cases == 0 {
+		t.Error("no budget can be met")
 	}
 }
 

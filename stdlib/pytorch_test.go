@@ -14,9 +14,9 @@ import (
 	"tc/cpu"
 	"tc/internal/devicetest"
 	"tc/internal/driver/build"
-	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 	"tc/internal/runtime/interp"
 )
@@ -113,7 +113,7 @@ func (r recording) model(id int) string {
 	return strings.Join(lines, "\n") + fmt.Sprintf("\n}\n}\ncase%d = Case%[1]d()\n", id)
 }
 
-func program(cases ...recording) string {
+func programOf(cases ...recording) string {
 	text, calls := "import \"probe.tl\"\nfn frozen(layer, x) { eval_mode { return layer(x) } }\n", ""
 	for id, r := range cases {
 		text += r.model(id)
@@ -123,9 +123,9 @@ func program(cases ...recording) string {
 }
 
 // compare runs cases as one program.
-func compare(t *testing.T, open func(*graph.Program) device.Device, cases ...recording) {
+func compare(t *testing.T, open func(*program.Program) device.Device, cases ...recording) {
 	const optimizerSteps = 6
-	p, _, err := evaluate(program(cases...))
+	p, _, err := evaluate(programOf(cases...))
 	if err != nil {
 		t.Errorf("%s: %v; PyTorch gives %s", cases[0].text, err, cases[0].result)
 		return
@@ -160,8 +160,8 @@ func TestValuesAndGradientsArePyTorchs(t *testing.T) {
 }
 
 // onBackend plans a program for the CPU, and opens it with a back end.
-func onBackend(t *testing.T, open func(*launch.Program) (device.Device, error)) func(*graph.Program) device.Device {
-	return func(p *graph.Program) device.Device {
+func onBackend(t *testing.T, open func(*launch.Program) (device.Device, error)) func(*program.Program) device.Device {
+	return func(p *program.Program) device.Device {
 		plan, err := build.New(p, build.Options{Target: c.Target, Precision: kernel.F32})
 		must(t, err)
 		d, err := open(plan.Launch)
@@ -199,7 +199,7 @@ func TestWhatPyTorchRefusesIsACompileError(t *testing.T) {
 			continue
 		}
 		// A graph.Misuse would mean that the built-in did not check, and could not explain.
-		if _, _, err := evaluate(program(r)); err == nil || misuse.MatchString(err.Error()) {
+		if _, _, err := evaluate(programOf(r)); err == nil || misuse.MatchString(err.Error()) {
 			t.Errorf("%s: got %v", r.text, err)
 		}
 	}

@@ -3,24 +3,26 @@ package stdlib_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"tc/compiler"
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 	"tc/internal/runtime/interp"
 )
 
 // evaluate compiles a program that may use nn, optim and the files in testdata.
-func evaluate(text string) (*graph.Program, []*diag.Diagnostic, error) {
-	return compiler.Evaluate("main.tl", compiler.Source{ReadFile: func(path string) ([]byte, error) {
+func evaluate(text string) (*program.Program, []*diag.Diagnostic, error) {
+	return compiler.Load("main.tl", compiler.Source{ReadFile: func(path string) ([]byte, error) {
 		if path == "main.tl" {
 			return []byte("import nn\nimport optim\n" + text), nil
 		}
 		return os.ReadFile(filepath.Join("testdata", path))
-	}})
+	}}, nil)
 }
 
 func must(t *testing.T, err error) {
@@ -31,11 +33,11 @@ func must(t *testing.T, err error) {
 }
 
 // run initialises a program, runs its first block, and returns the last step's results by name.
-func run(t *testing.T, p *graph.Program, d device.Device, steps int) map[string]tensor.Tensor {
+func run(t *testing.T, p *program.Program, d device.Device, steps int) map[string]tensor.Tensor {
 	t.Helper()
 	values := map[string]tensor.Tensor{}
 	step := func(g *graph.Graph, number int) {
-		must(t, d.Submit(g, graph.Count{Seed: 7, Step: int32(number)}, nil))
+		must(t, d.Submit(slices.Index(p.Graphs(), g), graph.Count{Seed: 7, Step: int32(number)}, nil))
 		results, err := d.Collect()
 		must(t, err)
 		for i, r := range g.Results {
@@ -53,7 +55,7 @@ func run(t *testing.T, p *graph.Program, d device.Device, steps int) map[string]
 	step(p.Init, 0)
 	step(p.InitOptimizers, 0)
 	for number := range steps {
-		step(p.Blocks()[0].Main, number)
+		step(p.Blocks()[0].Main().Graph, number)
 	}
 	must(t, d.Close())
 	return values

@@ -16,7 +16,7 @@ func needCUDA(t *testing.T) {
 }
 
 // In f32 every result is held to PyTorch's. The tensor cores round their operands, so there the
-// reported values are held to what that allows. A budget changes no bit in any precision.
+// reported values, and the movement of the weights, are held to what that allows. A budget changes no bit in any precision.
 func TestConformanceOnCUDA(t *testing.T) {
 	needCUDA(t)
 	models, _ := filepath.Glob("conformance/*/model.tl")
@@ -35,6 +35,22 @@ func TestConformanceOnCUDA(t *testing.T) {
 				})
 			}
 		})
+	}
+}
+
+// These are about three times the largest errors on the stand-in. A run that did not train is off by 1.
+var movementTolerances = map[string]float64{"f32": 0.001, "tf32": 0.03, "bf16": 0.1}
+
+// compareMovement holds the error of all trained tensors together to a share of how far they should have moved.
+func compareMovement(t *testing.T, out, dir string, share float64) {
+	t.Helper()
+	got, want := readTensors(t, out, "weights.safetensors"), readTensors(t, dir, "expected.weights.safetensors")
+	var off, moved float64
+	for name, start := range readTensors(t, dir, "init.safetensors") {
+		off, moved = math.Hypot(off, distance(got[name], want[name])), math.Hypot(moved, distance(start, want[name]))
+	}
+	if !(off <= share*moved) {
+		t.Errorf("the weights are off by %.3g of their movement", off/moved)
 	}
 }
 
@@ -59,6 +75,7 @@ func conformOnCUDA(t *testing.T, model, precision string, tolerance float64) {
 		return tolerance
 	})
 	requireSameFiles(t, first, least, "metrics.jsonl")
+	compareMovement(t, first, dir, movementTolerances[precision])
 	expected, _ := filepath.Glob(filepath.Join(dir, "expected.*.safetensors"))
 	for _, path := range expected {
 		name := strings.TrimPrefix(filepath.Base(path), "expected.")

@@ -41,6 +41,9 @@ func runTests(m *testing.M) error {
 			return err
 		}
 	}
+	if err := os.Setenv("TC_VERIFY", "1"); err != nil {
+		return err
+	}
 	m.Run()
 	return nil
 }

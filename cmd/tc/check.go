@@ -6,6 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 type checkCommand struct {
@@ -21,12 +22,12 @@ func (c *checkCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	program, err := s.evaluate()
+	p, err := s.Evaluate()
 	if err != nil {
 		return err
 	}
-	counts := countParameters(program)
-	_, err = fmt.Printf("%s: ok, %s: %s trained, %s frozen, %s unreached\n", s.path, counted(counts.all(), "parameter"),
+	counts := countParameters(p)
+	_, err = fmt.Printf("%s: ok, %s: %s trained, %s frozen, %s unreached\n", s.Path, counted(counts.all(), "parameter"),
 		humanize.Comma(counts[graph.Trained]), humanize.Comma(counts[graph.Frozen]), humanize.Comma(counts[graph.Unreached]))
 	return err
 }
@@ -34,7 +35,7 @@ func (c *checkCommand) Run() error {
 // parameterCounts count elements.
 type parameterCounts map[graph.Use]int64
 
-func countParameters(p *graph.Program) parameterCounts {
+func countParameters(p *program.Program) parameterCounts {
 	counts := parameterCounts{}
 	for _, v := range p.Vars {
 		if v.Kind == graph.Parameter {

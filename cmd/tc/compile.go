@@ -7,10 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"tc/codegen"
 	"tc/internal/base/host"
-	"tc/internal/format/tcx"
-	"tc/internal/ir/launch"
 )
 
 type compileCommand struct {
@@ -18,6 +15,7 @@ type compileCommand struct {
 	planFlags
 	Output string `short:"o" placeholder:"FILE.tcx" help:"Where to write the compiled program: model.tcx by default."`
 	Emit   string `placeholder:"DIR" help:"Also write the generated source and a readable launch list."`
+	Dump   string `placeholder:"DIR" help:"Also write the graph after each pass, the kernels and the plan, with source lines."`
 }
 
 func (*compileCommand) Help() string {
@@ -30,53 +28,49 @@ func (c *compileCommand) Run() error {
 	if !strings.HasSuffix(output, ".tcx") {
 		return usagef("-o must end in .tcx, which is how `tc run` knows the file")
 	}
-	p, err := c.prepare(c.sourceFlags, (*backend).usable)
+	compiler, p, err := c.compile(c.options())
 	if err != nil {
 		return err
 	}
-	program, err := p.evaluate()
+	if c.Dump != "" {
+		// The graphs are of use even if the budget is refused.
+		files, failure := compiler.Dump()
+		if err := cmp.Or(writeFiles(c.Dump, files), failure); err != nil {
+			return err
+		}
+		fmt.Println("wrote each stage in", c.Dump)
+	}
+	plan, err := compiler.Launches(p)
 	if err != nil {
 		return err
 	}
-	plan, err := p.launches(program, p.options.Budget)
-	if err != nil {
-		return err
-	}
-	say("%s", p.describe(program, plan))
+	say("%s", describe(compiler, plan))
 	if c.Emit != "" {
-		if err := c.emit(p.backend, plan.Launch); err != nil {
+		files, failure := compiler.Emit(plan)
+		if err := cmp.Or(failure, writeFiles(c.Emit, files)); err != nil {
 			return err
 		}
 		fmt.Println("wrote the kernels and the launch list in", c.Emit)
-		// The sources need no compiler, and may be all that was wanted.
-		if err := p.backend.builder(); err != nil && c.Output == "" {
-			say("warning: %s was not written: %v", output, err)
-			return nil
-		}
 	}
-	archive := tcx.New(program, p.Set, output)
-	archive.Compiler, archive.Options = "tc "+version(), p.stored()
-	if archive.Objects, err = p.backend.build(plan.Launch); err != nil {
-		return err
+	// Those files need no compiler, and may be all that was wanted.
+	if err := compiler.CanBuild(); err != nil && c.Output == "" && (c.Emit != "" || c.Dump != "") {
+		say("warning: %s was not written: %v", output, err)
+		return nil
 	}
-	if err := archive.Write(output); err != nil {
+	if err := compiler.WriteArchive(plan, output, "tc "+version()); err != nil {
 		return err
 	}
 	_, err = fmt.Println("wrote", output)
 	return err
 }
 
-func (c *compileCommand) emit(b *backend, launches *launch.Program) error {
-	files, err := b.sources(launches)
-	if err != nil {
-		return err
-	}
-	files["launches.txt"] = codegen.Listing(launches)
-	if err := os.MkdirAll(c.Emit, 0o777); err != nil {
-		return host.WriteError("in "+c.Emit, err)
-	}
+// writeFiles writes texts, by their paths within a folder.
+func writeFiles(folder string, files map[string]string) error {
 	for name, text := range files {
-		path := filepath.Join(c.Emit, name)
+		path := filepath.Join(folder, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return host.WriteError("in "+folder, err)
+		}
 		if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
 			return host.WriteError(path, err)
 		}

@@ -10,6 +10,7 @@ import (
 	"tc/cuda"
 	"tc/internal/base/cache"
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/runtime/mpi"
 )
 
@@ -43,11 +44,11 @@ func (*doctorCommand) Run() error {
 		lead := fmt.Sprintf("%-8s %-11s ", state, part.name)
 		fmt.Fprintln(&report, lead+strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", len(lead))))
 	}
-	b, err := chooseBackend("", gpuFlags{}, (*backend).usable)
+	target, err := driver.DefaultTarget(say)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Printf("%s\ntc run uses --target %s here.\n", &report, b.name)
+	_, err = fmt.Printf("%s\ntc run uses --target %s here.\n", &report, target)
 	return err
 }
 

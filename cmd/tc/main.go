@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"tc/internal/base/diag"
+	"tc/internal/driver"
 	"tc/internal/driver/build"
 	"tc/internal/tools/report"
 )
@@ -88,7 +89,7 @@ func complain(err error) int {
 	} else {
 		say("error: %v", err)
 	}
-	if errors.As(err, new(usageError)) {
+	if errors.As(err, new(usageError)) || errors.As(err, new(driver.OptionError)) {
 		return exitUsage
 	}
 	return exitFailure

@@ -8,6 +8,7 @@ import (
 
 	"tc/cpu"
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/runtime/mpi"
 	"tc/internal/tools/report"
 )
@@ -15,7 +16,7 @@ import (
 type planCommand struct {
 	sourceFlags
 	planFlags
-	cardFlag
+	GPU      string `placeholder:"CARD" help:"Plan for a card such as h100, a100 or rtx4090, and estimate a step's time on it. It sets --arch, and --budget unless that is given."`
 	Memory   bool   `help:"Report on memory. It is the only report, so this may be left out."`
 	JSON     bool   `help:"Print one JSON object."`
 	HTML     string `placeholder:"FILE" help:"Write a page with pictures of the plan, which needs no network."`
@@ -35,47 +36,38 @@ func (*planCommand) Help() string {
 // planReport is all that `tc plan` can say.
 type planReport struct {
 	*report.Memory
-	*estimate
+	*driver.Estimate
 	Target    string          `json:"target"`
 	Precision string          `json:"precision"`
 	Ranks     int             `json:"ranks"`
 	Sent      int             `json:"sent_bytes"` // by each rank, in a step
-	Fit       *fitted         `json:"fit,omitempty"`
+	Fit       *driver.Fitted  `json:"fit,omitempty"`
 	Why       *[]report.Story `json:"why,omitempty"`
 	Tradeoff  []report.Point  `json:"tradeoff,omitempty"`
 }
 
 func (c *planCommand) Run() error {
-	card, err := c.chooseCard(&c.planFlags)
+	options := c.options()
+	options.GPU, options.PlanOnly = c.GPU, true
+	compiler, p, err := c.compile(options)
 	if err != nil {
 		return err
 	}
-	p, err := c.prepare(c.sourceFlags, func(*backend) error { return nil })
-	if err != nil {
-		return err
-	}
-	program, err := p.evaluate()
-	if err != nil {
-		return err
-	}
-	r := planReport{Target: p.flags.Target, Precision: p.flags.Precision}
+	r := planReport{Target: compiler.Options.Target, Precision: compiler.Options.Precision, Ranks: compiler.Ranks}
 	if c.Fit != "" {
-		if r.Fit, err = p.fitConst(program, c.Fit); err != nil {
+		if r.Fit, err = compiler.Fit(p, c.Fit); err != nil {
 			return err
 		}
-		if program, err = p.evaluate(); err != nil {
+		if p, err = compiler.Evaluate(); err != nil {
 			return err
 		}
 	}
-	plan, err := p.plan(program)
+	plan, err := compiler.Plan(p)
 	if err != nil {
 		return err
 	}
-	r.Memory, r.Ranks, r.Sent = report.New(plan), p.Ranks, plan.Sent()
-	r.Outside = p.overheads()
-	if card != nil {
-		r.estimate = estimateOn(card, plan)
-	}
+	r.Memory, r.Sent, r.Estimate = report.New(plan), plan.Sent(), compiler.Estimate(plan)
+	r.Outside = overheads(compiler)
 	if c.Why != "" {
 		stories, err := r.Memory.Why(c.Why)
 		if err != nil {
@@ -89,7 +81,7 @@ func (c *planCommand) Run() error {
 		}
 	}
 	if c.HTML != "" {
-		title, budget := p.describe(program, plan), p.options.Budget.Limit(plan.Unbudgeted)
+		title, budget := describe(compiler, plan), compiler.Limit(plan)
 		if err := host.Replace(c.HTML, func(w io.Writer) error { return r.WriteHTML(w, title, budget, r.Tradeoff) }); err != nil {
 			return err
 		}
@@ -100,15 +92,15 @@ func (c *planCommand) Run() error {
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(r)
 	}
-	_, err = fmt.Print(c.text(p.describe(program, plan), r))
+	_, err = fmt.Print(c.text(describe(compiler, plan), r))
 	return err
 }
 
 // text answers the question that was asked, or gives the whole report if none was.
 func (c *planCommand) text(headline string, r planReport) string {
 	text := headline + "\n"
-	if r.estimate != nil {
-		text += r.estimate.String() + "\n"
+	if r.Estimate != nil {
+		text += r.Estimate.String() + "\n"
 	}
 	if r.Fit != nil {
 		text = r.Fit.String() + "\n\n" + text
@@ -125,14 +117,14 @@ func (c *planCommand) text(headline string, r planReport) string {
 	return text
 }
 
-func (p *planning) overheads() []report.Overhead {
+func overheads(c *driver.Compiler) []report.Overhead {
 	const process = 48 << 20
 	outside := []report.Overhead{{What: "the tc process, its kernels and its batches, on the host", Bytes: process}}
-	if p.Ranks > 1 {
+	if c.Ranks > 1 {
 		outside = append(outside, report.Overhead{What: "MPI and its buffers, on the host", Bytes: mpi.ScratchBytes})
 	}
-	if p.backend.arch != "" {
-		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: contextBytes})
+	if c.Options.Target == "cuda" {
+		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: driver.ContextBytes})
 	}
 	return append(outside, report.Overhead{What: "scratch for each thread, at most", Bytes: cpu.ScratchBytes})
 }

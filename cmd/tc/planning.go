@@ -1,16 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
-	"tc/compiler"
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/driver/build"
-	"tc/internal/ir/graph"
-	"tc/internal/ir/kernel"
+	"tc/internal/program"
 )
 
 // planFlags are those of every command that plans a program. One that is not given is as in the
@@ -20,78 +16,39 @@ type planFlags struct {
 	Target    string   `placeholder:"cpu|cuda|interp" help:"Where to run: by default cuda where a GPU works, else cpu, else interp."`
 	Precision string   `placeholder:"f32|tf32|bf16" help:"How floats are stored and multiplied: f32 by default."`
 	Disable   []string `hidden:"" placeholder:"PASS" help:"Leave out passes of the compiler, to find a fault in one."`
-	gpuFlags
-	rankFlags
+	Device    *int     `placeholder:"N" help:"Which GPU to use: 0 by default."`
+	Arch      string   `placeholder:"sm_NN" help:"The kind of GPU to plan and build for: by default that of --device, or sm_80 where there is none."`
+	Ranks     *int     `placeholder:"N" help:"Plan for one of N ranks. A run gets them from mpirun or srun."`
+	Shard     bool     `help:"Split the optimizers' state over the ranks."`
 }
 
-// A planning is a program with the choices that its plan depends on.
-type planning struct {
-	*source
-	flags   planFlags // with no choice left open, but for the budget
-	backend *backend
-	options build.Options
+func (f planFlags) options() driver.Options {
+	return driver.Options{
+		Target: f.Target, Precision: f.Precision, Budget: f.Budget, Disable: f.Disable,
+		Device: f.Device, Arch: f.Arch, Ranks: f.Ranks, Shard: f.Shard, Say: say,
+	}
 }
 
-// prepare finds the program and settles the flags. Without --target, the first back end for which
-// usable returns no error is chosen.
-func (f planFlags) prepare(from sourceFlags, usable func(*backend) error) (*planning, error) {
-	s, err := from.open()
+// compile finds the program, settles the options and evaluates it.
+func (f sourceFlags) compile(options driver.Options) (*driver.Compiler, *program.Program, error) {
+	s, err := f.open()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := f.apply(s); err != nil {
-		return nil, err
+	c, err := driver.New(s, options)
+	if err != nil {
+		return nil, nil, err
 	}
-	stored := s.archive.Options
-	f.Budget, f.Target = cmp.Or(f.Budget, stored["budget"]), cmp.Or(f.Target, stored["target"])
-	if f.Target == "cuda" {
-		f.Arch = cmp.Or(f.Arch, stored["arch"])
-	}
-	f.Precision = cmp.Or(f.Precision, stored["precision"], string(kernel.F32))
-
-	p := &planning{source: s, options: build.Options{Precision: kernel.Precision(f.Precision), Disable: f.Disable}}
-	if !slices.Contains([]kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16}, p.options.Precision) {
-		return nil, usagef("--precision is f32, tf32 or bf16, not %q", f.Precision)
-	}
-	if p.options.Budget, err = build.ParseBudget(f.Budget); err != nil {
-		return nil, usagef("--budget: %v", err)
-	}
-	for _, pass := range f.Disable {
-		if !slices.Contains(compiler.Optimizations, pass) {
-			return nil, usagef("--disable is any of %s, not %q", strings.Join(compiler.Optimizations, ", "), pass)
-		}
-	}
-	if p.backend, err = chooseBackend(f.Target, f.gpuFlags, usable); err != nil {
-		return nil, err
-	}
-	f.Target = p.backend.name
-	p.flags, p.options.Target = f, p.backend.target
-	return p, nil
-}
-
-// stored is what a .tcx keeps of the flags.
-func (p *planning) stored() map[string]string {
-	return map[string]string{"budget": p.flags.Budget, "target": p.flags.Target, "precision": p.flags.Precision, "arch": p.backend.arch,
-		"ranks": fmt.Sprint(p.Ranks), "shard": fmt.Sprint(p.Shard)}
-}
-
-func (p *planning) plan(program *graph.Program) (*build.Plan, error) {
-	return build.New(program, p.options)
-}
-
-// launches is a plan that can only be run, which may come from the cache.
-func (p *planning) launches(program *graph.Program, budget build.Budget) (*build.Plan, error) {
-	options := p.options
-	options.Budget = budget
-	return build.Cached(program, options, p.backend.arch)
+	p, err := c.Evaluate()
+	return c, p, err
 }
 
 // describe is a plan in one line.
-func (p *planning) describe(program *graph.Program, plan *build.Plan) string {
-	line := fmt.Sprintf("%s on %s in %s: %s, an arena of %s", p.path, p.flags.Target, p.flags.Precision,
-		counted(countParameters(program).all(), "parameter"), host.Size(plan.Arena))
-	if p.Ranks > 1 {
-		line += fmt.Sprintf(" on each of %d ranks", p.Ranks)
+func describe(c *driver.Compiler, plan *build.Plan) string {
+	line := fmt.Sprintf("%s on %s in %s: %s, an arena of %s", c.Path, c.Options.Target, c.Options.Precision,
+		counted(countParameters(plan.Program).all(), "parameter"), host.Size(plan.Arena))
+	if c.Ranks > 1 {
+		line += fmt.Sprintf(" on each of %d ranks", c.Ranks)
 	}
 	if plan.Arena < plan.Unbudgeted {
 		line += fmt.Sprintf(" (%s without a budget; about %.0f%% more time)", host.Size(plan.Unbudgeted), 100*plan.Recompute)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -9,37 +8,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"tc/cpu"
-	"tc/cuda"
 	"tc/internal/base/diag"
 	"tc/internal/driver/train"
-	"tc/internal/ir/graph"
-	"tc/internal/ir/launch"
-	"tc/internal/runtime/device"
 	"tc/internal/runtime/mpi"
 )
-
-// rankFlags say how training is spread over processes. A run has as many as its launcher started.
-type rankFlags struct {
-	Ranks *int `placeholder:"N" help:"Plan for one of N ranks. A run gets them from mpirun or srun."`
-	Shard bool `help:"Split the optimizers' state over the ranks."`
-}
-
-const maxRanks = 1 << 20
-
-// apply settles the flags into a source, whose .tcx may have its own.
-func (f rankFlags) apply(s *source) error {
-	s.Ranks, s.Shard = 1, f.Shard || s.archive.Options["shard"] == "true"
-	if f.Ranks != nil {
-		s.Ranks = *f.Ranks
-	} else if _, err := fmt.Sscan(s.archive.Options["ranks"], &s.Ranks); err != nil {
-		s.Ranks = 1
-	}
-	if s.Ranks < 1 || s.Ranks > maxRanks {
-		return usagef("--ranks must be from 1 to %d", maxRanks)
-	}
-	return nil
-}
 
 // A team is this process among those that a launcher started. Its world is nil if it is alone.
 type team struct {
@@ -57,13 +29,13 @@ func (c *runCommand) Run() error {
 		return err
 	}
 	t := team{world, os.Stderr}
-	c.Ranks, c.world = new(world.Size()), world
+	c.Ranks = new(world.Size())
 	if world == nil {
 		return c.run(t)
 	}
 	err = t.settle(func() (err error) {
 		defer recoverFault(&err)
-		if err := t.takePlace(c); err != nil {
+		if err := t.silence(); err != nil {
 			return err
 		}
 		return c.run(t)
@@ -72,30 +44,16 @@ func (c *runCommand) Run() error {
 	return err
 }
 
-// takePlace gives the rank its share of the machine, and silences all but the first.
-func (t team) takePlace(c *runCommand) error {
-	if t.world.Rank() > 0 {
-		null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		os.Stdout, os.Stderr = null, null
+// silence stops the output of every rank but the first.
+func (t team) silence() error {
+	if t.world.Rank() == 0 {
+		return nil
 	}
-	place := t.world.Place()
-	gpus, _ := cuda.GPUs()
-	onGPU := len(gpus) > 0 && cmp.Or(c.Target, "cuda") == "cuda"
-	// A launcher that gives each rank a GPU of its own shows it no other.
-	if onGPU && c.Device == nil && len(gpus) > 1 {
-		if place.Locals > len(gpus) {
-			return fmt.Errorf("%s has %d ranks and %d GPUs, and each rank needs its own", place.Host, place.Locals, len(gpus))
-		}
-		c.local = place.LocalRank
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
 	}
-	if !onGPU && c.Threads == 0 && place.Idle > place.Cores/2 {
-		say("warning: the launcher has bound the ranks to %d of this machine's %d cores; `mpirun --bind-to none` lets them use all",
-			place.Cores-place.Idle, place.Cores)
-	}
-	c.Threads = cmp.Or(c.Threads, max(1, cpu.DefaultThreads()/place.Sharers))
+	os.Stdout, os.Stderr = null, null
 	return nil
 }
 
@@ -130,37 +88,26 @@ func (t team) settle(err error) error {
 }
 
 // agree refuses ranks that were not given the same job. Threads and GPUs change no result, and may differ.
-func (j *job) agree(program *graph.Program) error {
-	if j.world == nil {
+func (j *job) agree() error {
+	if j.team.world == nil {
 		return nil
 	}
-	p, text := j.planning, sha256.New()
-	for _, file := range program.Files {
+	c, text := j.compiler, sha256.New()
+	for _, file := range j.program.Files {
 		fmt.Fprintf(text, "%d:%s", len(file.Text), file.Text)
 	}
 	facts := map[string]string{
-		"their program": fmt.Sprintf("%s with the checksum %.4x", filepath.Base(p.path), text.Sum(nil)), "their version of tc": version(),
-		"--target": p.flags.Target, "--arch": p.backend.arch, "--precision": p.flags.Precision, "--budget": p.flags.Budget,
-		"--disable": strings.Join(j.Disable, ","), "--shard": given(&p.Shard), "--steps": given(j.Steps), "--seed": given(j.Seed),
+		"their program": fmt.Sprintf("%s with the checksum %.4x", filepath.Base(c.Path), text.Sum(nil)), "their version of tc": version(),
+		"--target": c.Options.Target, "--arch": c.Options.Arch, "--precision": c.Options.Precision, "--budget": c.Options.Budget,
+		"--disable": strings.Join(j.Disable, ","), "--shard": given(&c.Shard), "--steps": given(j.Steps), "--seed": given(j.Seed),
 		"--weights": j.Weights, "--out": j.Out, "--only": j.Only, "--save-every": given(&j.SaveEvery),
 		"--resume": given(&j.Resume), "--overwrite": given(&j.Overwrite), "--profile": given(&j.Profile),
 		"CUDA_LAUNCH_BLOCKING": os.Getenv("CUDA_LAUNCH_BLOCKING"),
 	}
-	for name, value := range p.Set {
+	for name, value := range c.Set {
 		facts["--set "+name] = value
 	}
-	return j.world.Agree(facts)
-}
-
-// buildOnce has the first rank of each machine fill the cache of kernels, while the others wait.
-func (j *job) buildOnce(launches *launch.Program) {
-	if j.world == nil {
-		return
-	}
-	if place := j.world.Place(); place.LocalRank == 0 && place.Locals > 1 && j.planning.archive.Objects == nil {
-		_, _ = j.planning.backend.build(launches) // every rank meets a failure again as it opens its device
-	}
-	j.world.Barrier()
+	return j.team.world.Agree(facts)
 }
 
 func given[T any](flag *T) string {
@@ -168,12 +115,4 @@ func given[T any](flag *T) string {
 		return ""
 	}
 	return fmt.Sprint(*flag)
-}
-
-// peers is nil for a process by itself.
-func (f deviceFlags) peers() device.Peers {
-	if f.world == nil {
-		return nil
-	}
-	return f.world
 }

@@ -7,21 +7,20 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"time"
 
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/driver/build"
 	"tc/internal/driver/train"
-	"tc/internal/ir/graph"
-	"tc/internal/runtime/device"
+	"tc/internal/program"
 	"tc/internal/tools/profile"
 )
 
 type runCommand struct {
 	sourceFlags
 	planFlags
-	deviceFlags
+	Threads   int     `placeholder:"N" help:"Threads on the CPU: one for each core by default, shared among the ranks. No result depends on it."`
 	Steps     *int    `placeholder:"N" help:"Train to this step, instead of the program's."`
 	Weights   string  `placeholder:"FILE" help:"Initial values, by the names that weights.safetensors uses."`
 	Out       string  `placeholder:"DIR" help:"Where the results go: a new folder under runs/ by default."`
@@ -61,42 +60,41 @@ const heapBytes = 72 << 20
 // A job is one `tc run`, once it has been planned.
 type job struct {
 	*runCommand
-	team     team
-	planning *planning
-	run      *train.Run
-	program  *graph.Program
-	plan     *build.Plan
-	gpu      *gpuSummary   // nil on the host
-	compile  time.Duration // in the front end, the planner and the back end's compiler
+	team      team
+	compiler  *driver.Compiler
+	run       *train.Run
+	program   *program.Program
+	plan      *build.Plan
+	gpu       *driver.GPUUsage // nil on the host
+	compiling time.Duration    // in the front end, the planner and the back end's compiler
 }
 
 func (c *runCommand) run(t team) (err error) {
 	host.KeepHeapSmall(heapBytes)
 	j := &job{runCommand: c, team: t}
 	begun := time.Now()
-	if j.planning, err = c.prepare(c.sourceFlags, (*backend).usable); err != nil {
+	options := c.options()
+	options.Threads, options.World = c.Threads, t.world
+	if j.compiler, j.program, err = c.compile(options); err != nil {
 		return err
 	}
-	if j.program, err = j.planning.evaluate(); err != nil {
-		return err
-	}
-	j.compile = time.Since(begun)
-	if err := j.agree(j.program); err != nil {
+	j.compiling = time.Since(begun)
+	if err := j.agree(); err != nil {
 		return err
 	}
 	j.run, err = train.Open(j.program, train.Options{
 		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, Weights: c.Weights, Only: c.Only, Steps: c.Steps, Seed: c.Seed,
-		SaveEvery: c.SaveEvery, World: c.world, Results: os.Stdout, Progress: os.Stderr, Terminal: terminal(os.Stderr),
+		SaveEvery: c.SaveEvery, World: t.world, Results: os.Stdout, Progress: os.Stderr, Terminal: terminal(os.Stderr),
 	})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, j.run.Close()) }()
-	d, err := j.load()
+	session, err := j.load()
 	if err != nil {
 		return err
 	}
-	err = j.train(d)
+	err = j.train(session)
 	if failure, ok := errors.AsType[*train.Diverged](err); ok {
 		return j.explain(failure)
 	}
@@ -104,78 +102,46 @@ func (c *runCommand) run(t team) (err error) {
 }
 
 // load plans the part of the program that will run, and puts it on a device.
-func (j *job) load() (d device.Device, err error) {
-	defer func(begun time.Time) { j.compile += time.Since(begun) }(time.Now())
+func (j *job) load() (s *driver.Session, err error) {
+	defer func(begun time.Time) { j.compiling += time.Since(begun) }(time.Now())
 	if short := j.run.ShortBatches(j.program); len(short) > 0 {
-		j.planning.ShortBatch, j.program = short, nil
-		if j.program, err = j.planning.evaluate(); err != nil {
+		j.compiler.ShortBatch, j.program = short, nil
+		if j.program, err = j.compiler.Evaluate(); err != nil {
 			return nil, err
 		}
 	}
 	j.program = j.run.Select(j.program)
-	if j.plan, err = j.fit(j.program); err != nil {
+	if j.plan, err = j.compiler.LaunchesHere(j.program); err != nil {
 		return nil, err
 	}
-	say("%s", j.planning.describe(j.program, j.plan))
-	if d, err = j.openDevice(j.program, j.plan); err != nil {
+	say("%s", describe(j.compiler, j.plan))
+	if s, err = j.compiler.Open(j.plan); err != nil {
 		return nil, err
 	}
-	j.gpu = measureGPU(d, j.plan.Arena)
+	j.gpu = s.GPU()
 	if j.gpu != nil && j.gpu.Refused > 0 {
 		say("warning: cuBLAS has no algorithm for %s on this GPU, so tc's own kernels do them, which may be slower",
 			counted(int64(j.gpu.Refused), "matrix product"))
 	}
-	return d, nil
+	return s, nil
 }
 
-// fit plans within the budget or, where there is none, within the device's free memory.
-func (j *job) fit(program *graph.Program) (*build.Plan, error) {
-	p := j.planning
-	plan, err := p.launches(program, p.options.Budget)
-	if err != nil {
-		return nil, err
-	}
-	if p.backend.start != nil {
-		if err := p.backend.start(plan.Launch, j.deviceFlags); err != nil {
-			return nil, err
-		}
-	}
-	free, err := p.backend.free(j.deviceFlags)
-	if err != nil || plan.Arena <= free {
-		return plan, err
-	}
-	if p.flags.Budget != "" {
-		say("warning: the arena takes %s, and only %s is free; without --budget, tc plans for what is free", host.Size(plan.Arena), host.Size(free))
-		return plan, nil
-	}
-	say("the arena would take %s and only %s is free, so tc plans for that", host.Size(plan.Arena), host.Size(free))
-	return p.launches(program, build.Bytes(free))
-}
-
-func (j *job) openDevice(program *graph.Program, plan *build.Plan) (device.Device, error) {
-	debug.FreeOSMemory() // what made the launch list should not be resident beside the arena
-	j.buildOnce(plan.Launch)
-	return j.planning.backend.open(program, plan.Launch, j.planning.archive.Objects, j.deviceFlags)
-}
-
-// train runs the job on a device, closes that, and says how it went.
-func (j *job) train(d device.Device) (err error) {
-	defer func() { err = errors.Join(err, d.Close()) }()
+// train runs the job in a session, closes that, and says how it went.
+func (j *job) train(s *driver.Session) (err error) {
+	defer func() { err = errors.Join(err, s.Close()) }()
 	var recorder *profile.Recorder
 	if j.Profile { // on every rank, since NCCL wants a call in a CUDA graph on all or on none
-		stepper, ok := d.(device.Stepper)
-		if !ok {
-			return usagef("--profile times kernels, and --target %s has none", j.planning.flags.Target)
+		recorder = profile.Record(s)
+		if recorder == nil {
+			return usagef("--profile times kernels, and --target %s has none", j.compiler.Options.Target)
 		}
-		recorder = profile.Record(stepper, j.program, j.plan.Launch)
-		d = recorder
 	}
-	stopped := interruptible(func(ctx context.Context) error { return j.run.Train(ctx, j.program, d) })
+	stopped := interruptible(func(ctx context.Context) error { return j.run.Train(ctx, s) })
 	// Before the device closes, which may wait for the other ranks.
 	if stopped = j.team.settle(stopped); stopped == exitError(exitFailure) || stopped != nil && !errors.As(stopped, new(exitError)) {
 		return stopped
 	}
-	if recorder != nil && j.world.Rank() == 0 {
+	if recorder != nil && j.team.world.Rank() == 0 {
 		trace := filepath.Join(j.run.Folder(), train.TraceFile)
 		if err := errors.Join(recorder.Report(os.Stdout), host.Replace(trace, recorder.WriteTrace)); err != nil {
 			return err
@@ -191,16 +157,16 @@ func (j *job) train(d device.Device) (err error) {
 // explain reports a run that is no longer finite, and then the line that caused it.
 func (j *job) explain(failure *train.Diverged) error {
 	complain(failure)
-	cause, err := j.run.Explain(j.program, failure, func(watched *graph.Program) (device.Device, error) {
-		plan, err := j.fit(watched)
-		if errors.As(err, new(*build.BudgetError)) && j.planning.flags.Budget != "" {
-			j.planning.flags.Budget, j.planning.options.Budget = "", build.Budget{}
-			plan, err = j.fit(watched)
+	cause, err := j.run.Explain(j.program, failure, func(watched *program.Program) (*driver.Session, error) {
+		plan, err := j.compiler.LaunchesHere(watched)
+		if errors.As(err, new(*build.BudgetError)) && j.compiler.Options.Budget != "" {
+			j.compiler.DropBudget()
+			plan, err = j.compiler.LaunchesHere(watched)
 		}
 		if err != nil {
 			return nil, err
 		}
-		return j.openDevice(watched, plan)
+		return j.compiler.Open(plan)
 	})
 	if err != nil {
 		return fmt.Errorf("the cause was not found: %v", err)

@@ -2,14 +2,11 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"tc/compiler"
-	"tc/internal/format/tcx"
-	"tc/internal/ir/graph"
+	"tc/internal/driver"
 )
 
 // sourceFlags are those of every command that reads a program.
@@ -18,15 +15,7 @@ type sourceFlags struct {
 	Set  []string `sep:"none" placeholder:"NAME=VALUE" help:"Give a const another value. Repeatable."`
 }
 
-// A source is a program that has been found: in .tl files, or in a .tcx.
-type source struct {
-	compiler.Source
-	path    string
-	archive *tcx.Archive // empty for a .tl file
-	warned  bool
-}
-
-func (f sourceFlags) open() (*source, error) {
+func (f sourceFlags) open() (*driver.Source, error) {
 	set := map[string]string{}
 	for _, setting := range f.Set {
 		name, value, ok := strings.Cut(setting, "=")
@@ -39,15 +28,11 @@ func (f sourceFlags) open() (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &source{Source: compiler.Source{Set: map[string]string{}}, path: path, archive: &tcx.Archive{}}
-	if filepath.Ext(path) == ".tcx" {
-		if s.archive, err = tcx.Read(path); err != nil {
-			return nil, err
-		}
-		s.path, s.ReadFile = s.archive.Mount(path)
-		maps.Copy(s.Set, s.archive.Set)
+	s, err := driver.OpenSource(path, set)
+	if err != nil {
+		return nil, err
 	}
-	maps.Copy(s.Set, set)
+	s.Warn = show
 	return s, nil
 }
 
@@ -81,16 +66,4 @@ func findProgram(path string) (string, error) {
 		return filepath.Join(folder, names[0]), nil
 	}
 	return "", usagef("there are several .tl files in %s, and none is model.tl; name one of %s", place, strings.Join(names, ", "))
-}
-
-// evaluate runs the program's compile-time part. The first call prints the warnings.
-func (s *source) evaluate() (*graph.Program, error) {
-	program, warnings, err := compiler.Evaluate(s.path, s.Source)
-	if !s.warned {
-		for _, warning := range warnings {
-			show(warning)
-		}
-	}
-	s.warned = true
-	return program, err
 }

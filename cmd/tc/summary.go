@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/driver/train"
 )
 
@@ -25,23 +26,23 @@ type summary struct {
 	StepMS     float64 `json:"step_ms"`
 	CompileS   float64 `json:"compile_s"`
 
-	GPU *gpuSummary `json:"gpu,omitempty"`
+	GPU *driver.GPUUsage `json:"gpu,omitempty"`
 }
 
 const summaryFormat = 1
 
 // summarise writes run.json, and sets the planned memory against the measured.
 func (j *job) summarise() error {
-	done, p := j.run.Summary(), j.planning
+	done, c := j.run.Summary(), j.compiler
 	s := summary{
-		Format: summaryFormat, Version: version(), Program: p.path, Target: p.flags.Target, Command: os.Args[1:],
+		Format: summaryFormat, Version: version(), Program: c.Path, Target: c.Options.Target, Command: os.Args[1:],
 		Flags: map[string]any{
-			"set": p.Set, "budget": p.flags.Budget, "precision": p.flags.Precision, "steps": j.Steps, "weights": j.Weights, "out": j.run.Folder(),
-			"save_every": j.SaveEvery, "resume": j.Resume, "only": j.Only, "threads": j.Threads, "seed": done.Seed, "profile": j.Profile,
-			"ranks": p.Ranks, "shard": p.Shard,
+			"set": c.Set, "budget": c.Options.Budget, "precision": c.Options.Precision, "steps": j.Steps, "weights": j.Weights, "out": j.run.Folder(),
+			"save_every": j.SaveEvery, "resume": j.Resume, "only": j.Only, "threads": c.Options.Threads, "seed": done.Seed, "profile": j.Profile,
+			"ranks": c.Ranks, "shard": c.Shard,
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,
-		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compile.Seconds(), GPU: j.gpu,
+		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compiling.Seconds(), GPU: j.gpu,
 	}
 	if err := j.run.WriteJSON(train.SummaryFile, s); err != nil {
 		return err
@@ -52,7 +53,8 @@ func (j *job) summarise() error {
 	}
 	say("%splanned an arena of %s; the whole process peaked at %s", speed, host.Size(s.Arena), host.Size(s.PeakRSS))
 	if s.GPU != nil {
-		say("%v", s.GPU)
+		say("on %s: the arena %s + the context and any other process %s = %s, as nvidia-smi will show",
+			s.GPU.Name, host.Size(s.Arena), host.Size(s.GPU.Context), host.Size(s.GPU.Used))
 	}
 	say("the results are in %s", j.run.Folder())
 	return nil

@@ -9,12 +9,10 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-func init() {
-	register(&kernel.Attention{}, printer{
-		source:    func(k *kernel.Kernel) source { return planAttention(k).source(k) },
-		workspace: func(k *kernel.Kernel) int { p := planAttention(k); return p.slotsBytes + p.stagedBytes },
-		seconds:   func(k *kernel.Kernel) float64 { p := planAttention(k); return sharedSeconds(p.work(), p.tasks) },
-	})
+var attentionPrinter = printer{
+	source:    func(k *kernel.Kernel) source { return planAttention(k).source(k) },
+	workspace: func(k *kernel.Kernel) int { p := planAttention(k); return p.slotsBytes + p.stagedBytes },
+	seconds:   func(k *kernel.Kernel) float64 { p := planAttention(k); return sharedSeconds(p.work(), p.tasks) },
 }
 
 const (

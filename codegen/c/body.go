@@ -62,7 +62,7 @@ func (t *text) epilogue(k *kernel.Kernel) {
 }
 
 func vectorType(d tensor.DType) string {
-	if d == tensor.F32 || d == tensor.BF16 {
+	if d.Computed() == tensor.F32 {
 		return "vf"
 	}
 	return "vi"

@@ -10,12 +10,10 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-func init() {
-	register(&kernel.Conv{}, printer{
-		source:    func(k *kernel.Kernel) source { return convMethodOf(k).source() },
-		workspace: func(k *kernel.Kernel) int { return convMethodOf(k).workspace() },
-		seconds:   func(k *kernel.Kernel) float64 { return convMethodOf(k).seconds() },
-	})
+var convPrinter = printer{
+	source:    func(k *kernel.Kernel) source { return convMethodOf(k).source() },
+	workspace: func(k *kernel.Kernel) int { return convMethodOf(k).workspace() },
+	seconds:   func(k *kernel.Kernel) float64 { return convMethodOf(k).seconds() },
 }
 
 // A convMethod is one way to do a convolution.
@@ -27,7 +25,7 @@ type convMethod interface {
 
 func convMethodOf(k *kernel.Kernel) convMethod {
 	c := conv{k.Heavy.(*kernel.Conv), k, 1}
-	if w, ok := c.winograd(); ok {
+	if w, ok := c.winograd(); ok && !c.Direct {
 		return w
 	}
 	switch {

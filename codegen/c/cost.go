@@ -1,5 +1,7 @@
 package c
 
+import "tc/internal/ir/kernel"
+
 // The machine that estimates are for: two cores with 512-bit vectors. Only their ratios matter to a plan.
 const (
 	cores           = 2
@@ -38,4 +40,9 @@ func sharedSeconds(seconds float64, tasks int) float64 {
 		return launchSeconds + seconds
 	}
 	return handOverSeconds + seconds/cores
+}
+
+// whenShared turns the work of one core into the time of a launch.
+func whenShared(work func(*kernel.Kernel) float64) func(*kernel.Kernel) float64 {
+	return func(k *kernel.Kernel) float64 { return sharedSeconds(work(k), taskCount(work(k))) }
 }

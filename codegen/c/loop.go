@@ -10,15 +10,13 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-func init() {
-	register(nil, printer{source: loopSource, seconds: func(k *kernel.Kernel) float64 {
-		if noRows(k.Loop) {
-			return launchSeconds
-		}
-		t := tileLoop(k)
-		return sharedSeconds(t.work(k), t.tasks())
-	}})
-}
+var loopPrinter = printer{source: loopSource, seconds: func(k *kernel.Kernel) float64 {
+	if noRows(k.Loop) {
+		return launchSeconds
+	}
+	t := tileLoop(k)
+	return sharedSeconds(t.work(k), t.tasks())
+}}
 
 func noRows(l *kernel.Loop) bool { return slices.Contains(l.Axes, kernel.Axis{}) }
 

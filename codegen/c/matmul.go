@@ -9,12 +9,10 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-func init() {
-	register(&kernel.MatMul{}, printer{
-		source:    func(k *kernel.Kernel) source { return matMulOf(k).source() },
-		workspace: func(k *kernel.Kernel) int { return matMulOf(k).workspace() },
-		seconds:   func(k *kernel.Kernel) float64 { return matMulOf(k).seconds() },
-	})
+var matMulPrinter = printer{
+	source:    func(k *kernel.Kernel) source { return matMulOf(k).source() },
+	workspace: func(k *kernel.Kernel) int { return matMulOf(k).workspace() },
+	seconds:   func(k *kernel.Kernel) float64 { return matMulOf(k).seconds() },
 }
 
 // A matMul is a matrix product whose depth is cut into splits, each of which is a job of the product.

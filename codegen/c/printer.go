@@ -3,8 +3,6 @@
 package c
 
 import (
-	"reflect"
-
 	"tc/codegen/internal/clike"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
@@ -17,12 +15,25 @@ type printer struct {
 	seconds   func(*kernel.Kernel) float64
 }
 
-// printers has a printer for each type of kernel.Heavy, and under nil the one for plain loops.
-var printers = map[reflect.Type]printer{}
+// printers are by kernel.Kernel.Kind.
+var printers = map[string]printer{
+	"loop":        loopPrinter,
+	"matmul":      matMulPrinter,
+	"conv":        convPrinter,
+	"attention":   attentionPrinter,
+	"collective":  collectivePrinter,
+	"scan":        {source: scanSource, seconds: whenShared(scanWork)},
+	"scatter_add": {source: scatterSource, seconds: whenShared(scatterWork)},
+	"topk":        {source: topKSource, seconds: whenShared(topKWork)},
+}
 
-func register(heavy kernel.Heavy, p printer) { printers[reflect.TypeOf(heavy)] = p }
-
-func printerOf(k *kernel.Kernel) printer { return printers[reflect.TypeOf(k.Heavy)] }
+func printerOf(k *kernel.Kernel) printer {
+	p, ok := printers[k.Kind()]
+	if !ok {
+		panic("the CPU has no printer for " + k.Kind())
+	}
+	return p
+}
 
 // A source is one kernel's C. Several share a file, so each name that text declares at file scope
 // starts with k_, which becomes the kernel's own prefix. Its macros end where it ends.

@@ -23,8 +23,13 @@ const (
 	staticShared = 1 << 10
 )
 
-// enoughHeads keep a GPU busy with a block each, however the last wave of blocks falls.
-var enoughHeads = 2 * processors
+// leastBusy is the share of a GPU that a block for each head must keep at work. Such a block has a
+// multiprocessor to itself, so with less, the idle ones of the last wave cost what five products save.
+var leastBusy = 0.85
+
+func fillsWaves(blocks int) bool {
+	return float64(blocks) >= leastBusy*float64(clike.RoundUp(blocks, processors))
+}
 
 func (t attentionTiling) blockRows() int { return t.warps * t.warpRows }
 
@@ -47,7 +52,7 @@ func tileAttention(k *kernel.Kernel, a *kernel.Attention, arch Arch) attentionTi
 	t.step = powerOfTwo(walked, leastTile, longestStep)
 	size, room := k.Operands[a.Q.Operand].DType.Size(), arch.portableShared()-staticShared
 
-	if a.Gradient && t.slices == 1 && a.Batch*a.KeyHeads >= enoughHeads {
+	if a.Gradient && !a.Divided && t.slices == 1 && fillsWaves(a.Batch*a.KeyHeads) {
 		// Each block of keys adds to the sums of all its queries, in memory, so twice the usual keys halve that traffic.
 		whole := t
 		whole.wholeHeads, whole.warps = true, powerOfTwo(clike.CeilDiv(a.Keys, t.warpRows), 2, 8)
@@ -90,7 +95,8 @@ func (t *attentionTiling) fit(a *kernel.Attention, size, room int) bool {
 
 // attentionWorkspace holds a gradient's mean for each query. With whole heads of more keys than a block
 // takes at once, the f32 sums of the gradient by the queries come first.
-func attentionWorkspace(k *kernel.Kernel, a *kernel.Attention, arch Arch) int {
+func attentionWorkspace(k *kernel.Kernel, arch Arch) int {
+	a := k.Heavy.(*kernel.Attention)
 	if !a.Gradient {
 		return 0
 	}
@@ -105,7 +111,17 @@ func (t attentionTiling) keptSums(a *kernel.Attention) int {
 	return 0
 }
 
-func (w *writer) attention(a *kernel.Attention) {
+func attentionCost(k *kernel.Kernel, c Card, precision kernel.Precision) cost {
+	a := k.Heavy.(*kernel.Attention)
+	work := c.productCost(k, a.Q.Operand, precision, false)
+	if a.Gradient && !tileAttention(k, a, c.Arch).wholeHeads {
+		work.launches, work.seconds = 2, work.seconds*7/5 // seven products, where FLOPs counts five
+	}
+	return work
+}
+
+func (w *writer) attention() {
+	a := w.k.Heavy.(*kernel.Attention)
 	t, element := tileAttention(w.k, a, w.arch), w.k.Operands[a.Q.Operand].DType
 	var kept float32
 	if a.Dropout < 1 {

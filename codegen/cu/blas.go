@@ -4,35 +4,23 @@ import (
 	"math"
 	"slices"
 
+	"tc/internal/ir/gemm"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
 )
 
-// A Gemm is one call of cublasLtMatmul: D = op(A) op(B) + C + bias for each of Batch matrices,
-// where D is M x N, perhaps with a ReLU. Everything is column-major, and sums are f32.
-type Gemm struct {
-	M, N, K, Batch int
-	A, B, D        Matrix
-	C, Bias        int // arguments, or None. C lies as D does, and may be D. Bias has D's type and M elements.
-	Relu           bool
-	TF32           bool // f32 operands may be rounded for the tensor cores
-}
+// A Gemm is one call of cublasLtMatmul, and a Matrix is one of its arguments.
+type (
+	Gemm   = gemm.Call
+	Matrix = gemm.Matrix
+)
 
-// BiasAlign is the bytes that a bias's pointer is a multiple of.
-const BiasAlign = 16
-
-// None stands for an argument that a Gemm does without.
-const None = -1
-
-// A Matrix is an argument of a launch, counted as for an Entry, as cuBLAS sees it.
-type Matrix struct {
-	Argument     int
-	DType        tensor.DType
-	Transposed   bool
-	Lead, Stride int // elements from one column to the next, and from one matrix to the next
-	Align        int // bytes that the pointer is known to be a multiple of; for D, C's too
-}
+// BiasAlign and None are as for a Gemm.
+const (
+	BiasAlign = gemm.BiasAlign
+	None      = gemm.None
+)
 
 // BlasWorkspace is the size of workspace that cuBLAS's manual recommends, in bytes.
 func (a Arch) BlasWorkspace() int {
@@ -43,17 +31,17 @@ func (a Arch) BlasWorkspace() int {
 }
 
 // callBlas describes a matrix product to cuBLAS. It returns false for other kernels, and for
-// strides, types and epilogues that cuBLAS does not take.
+// strides, types and epilogues that cuBLAS does not take, such as bf16 before sm_80.
 func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, bool) {
 	product, ok := k.Heavy.(*kernel.MatMul)
-	if !ok {
+	if !ok || k.Operands[product.A.Operand].DType == tensor.BF16 && !arch.TensorCores() {
 		return nil, false
 	}
 	e, ok := epilogueOf(k.Loop)
 	if !ok {
 		return nil, false
 	}
-	g, ok := gemm(k, product, e.out)
+	g, ok := bareProduct(k, product, e.out)
 	if !ok {
 		return nil, false
 	}
@@ -106,9 +94,9 @@ func epilogueOf(loop *kernel.Loop) (e epilogue, ok bool) {
 	return e, value.Op == kernel.Product && seen == len(loop.Body)
 }
 
-// gemm lays out the bare product. A row-major result is the column-major product of the
+// bareProduct lays out a product without its epilogue. A row-major result is the column-major product of the
 // transposes in the other order.
-func gemm(k *kernel.Kernel, p *kernel.MatMul, out kernel.View) (*Gemm, bool) {
+func bareProduct(k *kernel.Kernel, p *kernel.MatMul, out kernel.View) (*Gemm, bool) {
 	g := &Gemm{M: p.M, N: p.N, K: p.K, Batch: p.Batch.Elements(), C: None, Bias: None}
 	left, right := p.A, p.B
 	if rowMajor(p, out) {
@@ -184,4 +172,11 @@ func isBias(strides []int, p *kernel.MatMul, out kernel.View) bool {
 		want[axis] = 1
 	}
 	return slices.Equal(strides, want)
+}
+
+// isAligned reports whether cuBLAS can move every column of every matrix 16 bytes at a time.
+func isAligned(g *Gemm) bool {
+	return !slices.ContainsFunc([]Matrix{g.A, g.B, g.D}, func(m Matrix) bool {
+		return m.Align < packBytes || m.DType.Bytes(m.Lead)%packBytes != 0
+	})
 }

@@ -112,7 +112,7 @@ func (b body) declaration(i int, name string) string {
 	if b.wide(i) {
 		name += fmt.Sprintf("[%d]", b.run)
 	}
-	return cType(min(b.Body[i].DType, tensor.F32)) + " " + name
+	return cType(b.Body[i].DType.Computed()) + " " + name
 }
 
 // instr prints an instruction. A Reduce adds to a value that is already declared.

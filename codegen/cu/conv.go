@@ -16,7 +16,8 @@ type convolution struct {
 	taps, pixels    int // of the filter, and of the features
 }
 
-func newConvolution(c *kernel.Conv) convolution {
+func newConvolution(k *kernel.Kernel) convolution {
+	c := k.Heavy.(*kernel.Conv)
 	return convolution{c, c.Filter[1], c.Filter[0] / c.Groups, c.Filter[2] * c.Filter[3], c.Features[:3].Elements()}
 }
 
@@ -39,8 +40,8 @@ func (c convolution) part() int {
 func (c convolution) parts() int { return clike.CeilDiv(c.pixels, c.part()) }
 
 // convWorkspace holds a channels-last filter, or each part's sums.
-func convWorkspace(k *kernel.Kernel, conv *kernel.Conv) int {
-	switch c := newConvolution(conv); {
+func convWorkspace(k *kernel.Kernel, _ Arch) int {
+	switch c := newConvolution(k); {
 	case c.Makes == graph.Filter:
 		return c.parts() * c.Filter.Elements() * tensor.F32.Size()
 	case c.repacks():
@@ -73,8 +74,17 @@ func (w *writer) convProduct(c convolution) product {
 	return p
 }
 
-func (w *writer) conv(conv *kernel.Conv) {
-	c := newConvolution(conv)
+func convCost(k *kernel.Kernel, card Card, precision kernel.Precision) cost {
+	c := newConvolution(k)
+	work := card.productCost(k, c.First, precision, false)
+	if c.Makes == graph.Filter || c.repacks() {
+		work.launches++
+	}
+	return work
+}
+
+func (w *writer) conv() {
+	c := newConvolution(w.k)
 	p, b := w.convProduct(c), w.body(1, 1)
 	switch {
 	case p.direct:

@@ -1,52 +1,48 @@
 package cu
 
 import (
-	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
 )
 
 // What a kernel is taken to reach of a card's published rates. None of these has been measured.
 const (
-	launchSeconds = 2e-6 // from one kernel of a CUDA graph to the next
-	trafficShare  = 0.8
-	blasShare     = 0.7
-	ownShare      = 0.5
+	launchSeconds     = 2e-6 // from one kernel of a CUDA graph to the next
+	trafficShare      = 0.8
+	blasShare         = 0.7
+	unalignedSlowdown = 3 // of cuBLAS on the tensor cores
+	ownShare          = 0.5
 	// From sm_90 on, the full rate takes instructions that only cuBLAS uses; mma.sync has about 60% of it.
 	ownShareFromHopper = 0.3
 )
 
+// A cost is what a kernel asks of a card, but for its workspace.
+type cost struct {
+	launches int
+	seconds  float64 // of arithmetic
+	bytes    int     // read and written
+}
+
 // Seconds estimates a launch's time as a roofline: its launches, and the longer of its arithmetic
 // and its traffic.
 func (c Card) Seconds(k *kernel.Kernel, precision kernel.Precision) float64 {
-	launches, work := 1.0, c.loopSeconds(k.Loop)
-	product := func(operand int, byBlas bool) float64 {
-		return k.Heavy.FLOPs() / c.productRate(k.Operands[operand].DType, precision, byBlas)
+	work := cost{launches: 1, bytes: k.Bytes()}
+	if estimate := printerOf(k).cost; estimate != nil {
+		work = estimate(k, c, precision)
 	}
-	bytes := k.Bytes() + 2*workspace(k, c.Arch)
-	switch heavy := k.Heavy.(type) {
-	case *kernel.Batch:
-		work = float64(heavy.Sets) * c.loopSeconds(heavy.Of.Loop)
-	case *kernel.MatMul:
-		_, byBlas := callBlas(k, precision, c.Arch)
-		work += product(heavy.A.Operand, byBlas)
-	case *kernel.Conv:
-		work += product(heavy.First, false)
-		if heavy.Makes == graph.Filter || newConvolution(heavy).repacks() {
-			launches++
-		}
-	case *kernel.Attention:
-		work = product(heavy.Q.Operand, false)
-		if heavy.Gradient && !tileAttention(k, heavy, c.Arch).wholeHeads {
-			launches, work = 2, work*7/5 // both launches make the scores and the gradient by the weights
-		}
-	case *kernel.ScatterAdd:
-		bytes = 3 * heavy.Shape.Elements() * tensor.F32.Size() // the rest of the table is not touched
-	case *kernel.TopK:
-		byRounds, byRanks := topKSeconds(heavy)
-		work = min(byRounds, byRanks)
-	}
-	return launches*launchSeconds + max(work, float64(bytes)/(trafficShare*c.bytesPerSecond))
+	traffic := float64(work.bytes+2*workspace(k, c.Arch)) / (trafficShare * c.bytesPerSecond)
+	return float64(work.launches)*launchSeconds + max(work.seconds, traffic)
+}
+
+func loopCost(k *kernel.Kernel, c Card, _ kernel.Precision) cost {
+	return cost{launches: 1, seconds: c.loopSeconds(k.Loop), bytes: k.Bytes()}
+}
+
+// productCost is that of one launch which multiplies operands like the given one.
+func (c Card) productCost(k *kernel.Kernel, operand int, precision kernel.Precision, byBlas bool) cost {
+	work := loopCost(k, c, precision)
+	work.seconds += k.Heavy.FLOPs() / c.productRate(k.Operands[operand].DType, precision, byBlas)
+	return work
 }
 
 // productRate is the FLOP/s of a product of operands of one type.

@@ -11,7 +11,7 @@ func UseWidePositions(t *testing.T) {
 
 // UseWholeHeads gives each head of attention's gradient a block however few they are, until the test ends.
 func UseWholeHeads(t *testing.T) {
-	before := enoughHeads
-	enoughHeads = 0
-	t.Cleanup(func() { enoughHeads = before })
+	before := leastBusy
+	leastBusy = 0
+	t.Cleanup(func() { leastBusy = before })
 }

@@ -126,7 +126,7 @@ func TestPrimitives(t *testing.T) {
 			for _, f := range append(binary, graph.Less, graph.LessEqual, graph.Equal, graph.NotEqual) {
 				c.Output(c.Apply(f, x, y))
 			}
-			for to := range tensor.BF16 {
+			for _, to := range []tensor.DType{tensor.Bool, tensor.U8, tensor.I32, tensor.F32} {
 				c.Output(c.Cast(x, to))
 			}
 			c.Output(c.Apply(graph.Where, c.Apply(graph.Less, x, y), x, y))
@@ -223,6 +223,14 @@ func TestProducts(t *testing.T) {
 		{"whole, turned", "product<MatMul>", "", broadcast(2, 72, 264, 40, true, false)},
 		{"large tiles", "product<MatMul>", "", broadcast(64, 72, 8, 72, false, false)},
 	})
+}
+
+func TestPaddedProducts(t *testing.T) {
+	check(t, []kernel.Precision{kernel.TF32, kernel.BF16}, []form{{"an odd vocabulary", "clamp_index", "", func(c *devicetest.Case) {
+		x, w, bias := c.Floats(45, 20), c.Floats(1003, 20), c.Floats(1003)
+		logits := c.Apply(graph.Add, c.MatMul(c.Apply(graph.Mul, x, c.Scalar(tensor.F32, 0.2)), c.Transpose(w, 0, 1)), bias)
+		c.OutputWithGradients(c.CrossEntropy(logits, c.Ints(tensor.I32, 1003, 45), 0), x, w, bias)
+	}}})
 }
 
 func TestConvolutions(t *testing.T) {

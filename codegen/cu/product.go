@@ -110,7 +110,17 @@ func usesTensorCores(arch Arch, element tensor.DType, precision kernel.Precision
 // longestEpilogue is the most elements that a thread finishes at once: 16 bytes of sums.
 const longestEpilogue = 4
 
-func (w *writer) matMul(m *kernel.MatMul) {
+func matMulCost(k *kernel.Kernel, c Card, precision kernel.Precision) cost {
+	g, byBlas := callBlas(k, precision, c.Arch)
+	work := c.productCost(k, k.Heavy.(*kernel.MatMul).A.Operand, precision, byBlas)
+	if byBlas && usesTensorCores(c.Arch, g.A.DType, precision) && !isAligned(g) {
+		work.seconds *= unalignedSlowdown
+	}
+	return work
+}
+
+func (w *writer) matMul() {
+	m := w.k.Heavy.(*kernel.MatMul)
 	batch, down, across := firstAxes(len(m.Batch)), len(m.Batch), len(m.Batch)+1
 	lies := func(v kernel.View, outer, inner, size int) factor {
 		if isUnit(v.Strides[inner]) || !isUnit(v.Strides[outer]) {

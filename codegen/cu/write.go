@@ -48,28 +48,7 @@ func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error
 		return Code{}, nil
 	}
 	w := &writer{k: k, precision: precision, arch: arch, sets: 1}
-	switch heavy := k.Heavy.(type) {
-	case nil:
-		w.loop()
-	case *kernel.Batch:
-		w.k, w.sets = heavy.Of, heavy.Sets
-		w.loop()
-	case *kernel.Collective: // NCCL's
-	case *kernel.MatMul:
-		w.matMul(heavy)
-	case *kernel.Conv:
-		w.conv(heavy)
-	case *kernel.Attention:
-		w.attention(heavy)
-	case *kernel.ScatterAdd:
-		w.scatterAdd(heavy)
-	case *kernel.Scan:
-		w.scan(heavy)
-	case *kernel.TopK:
-		w.topK(heavy)
-	default:
-		return Code{}, fmt.Errorf("no CUDA source for %T", heavy)
-	}
+	printerOf(k).print(w)
 	for _, entry := range w.entries {
 		if entry.Grid[0] > math.MaxInt32 {
 			return Code{}, fmt.Errorf("it needs %d blocks, which is more than a GPU can launch", entry.Grid[0])
@@ -79,17 +58,6 @@ func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error
 		return Code{}, nil
 	}
 	return Code{Source: w.String(), Entries: w.entries, Workspace: workspace(k, arch)}, nil
-}
-
-// workspace is the Workspace of the code that write gives.
-func workspace(k *kernel.Kernel, arch Arch) int {
-	switch heavy := k.Heavy.(type) {
-	case *kernel.Conv:
-		return convWorkspace(k, heavy)
-	case *kernel.Attention:
-		return attentionWorkspace(k, heavy, arch)
-	}
-	return 0
 }
 
 // begin prints what every source starts with. Positions are 32-bit, which is much the faster, unless
@@ -176,24 +144,6 @@ func (w *writer) pointer(operand int) string {
 		return fmt.Sprintf("%s p%d", w.pointerType(operand), operand)
 	}
 	return fmt.Sprintf("%s __restrict__ p%d", w.pointerType(operand), operand)
-}
-
-// chooseSet gives each row of a batch's grid its own operands, out of the arguments a0, a1...
-// A switch reads them where they lie; indexing would first copy them all to local memory.
-func (w *writer) chooseSet() {
-	operands := len(w.k.Operands)
-	for i := range operands {
-		w.Line("%s = a%d;", w.pointer(i), i)
-	}
-	w.Line("switch (blockIdx.y) {")
-	for set := 1; set < w.sets; set++ {
-		assignments := make([]string, operands)
-		for i := range assignments {
-			assignments[i] = fmt.Sprintf("p%d = a%d", i, set*operands+i)
-		}
-		w.Line("case %d: %s; break;", set, strings.Join(assignments, ", "))
-	}
-	w.Line("}")
 }
 
 // call prints an entry that is one statement.

@@ -11,6 +11,7 @@ import (
 	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 	"tc/internal/runtime/interp"
 )
@@ -94,14 +95,14 @@ func (c *Case) OutputWithGradients(y *graph.Node, xs ...*graph.Node) {
 	c.Output(c.Gradients(c.Probe(y), xs)...)
 }
 
-// Program is the case as a train block.
-func (c *Case) Program() *graph.Program {
-	main, _ := c.Finish(c.results)
-	return &graph.Program{Vars: c.vars, Train: &graph.Block{Name: "case", Accumulate: 1, Main: main}}
+// Program is the case as a train block, which is its only routine.
+func (c *Case) Program() *program.Program {
+	variants := []*program.Variant{{Graph: c.Finish(c.results)}}
+	return &program.Program{Vars: c.vars, Train: &program.Block{Name: "case", Accumulate: 1, Variants: variants}}
 }
 
 // Run runs a case's program for two steps, and returns all results and then the variables.
-func (c *Case) Run(t testing.TB, p *graph.Program, d device.Device) (values []tensor.Tensor, names []string) {
+func (c *Case) Run(t testing.TB, p *program.Program, d device.Device) (values []tensor.Tensor, names []string) {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()
@@ -109,22 +110,22 @@ func (c *Case) Run(t testing.TB, p *graph.Program, d device.Device) (values []te
 			t.Fatal(err)
 		}
 	}
-	for i, v := range c.vars {
-		must(d.Write(v, 0, c.initial[i]))
+	for i, initial := range c.initial {
+		must(d.Write(i, 0, initial))
 	}
 	for step := range int32(2) {
-		must(d.Submit(p.Train.Main, graph.Count{Seed: 0x1234567890, Step: step, Batch: 3}, c.inputs))
+		must(d.Submit(0, graph.Count{Seed: 0x1234567890, Step: step, Batch: 3}, c.inputs))
 		results, err := d.Collect()
 		must(err)
-		for i, r := range p.Train.Main.Results {
+		for i, r := range p.Train.Main().Results {
 			value := tensor.New(r.Node.Type)
 			copy(value.Data, results[i])
 			values, names = append(values, value), append(names, fmt.Sprintf("step %d, result %d (%s)", step, i, r.Name))
 		}
 	}
-	for _, v := range c.vars {
+	for i, v := range c.vars {
 		value := tensor.New(v.Type)
-		must(d.Read(v, 0, value.Data))
+		must(d.Read(i, 0, value.Data))
 		values, names = append(values, value), append(names, "variable "+v.Name)
 	}
 	must(d.Close())

@@ -34,12 +34,12 @@ type simulator struct {
 	launch *launch.Launch
 }
 
-func (s *simulator) Write(v *graph.Var, offset int, data []byte) error {
+func (s *simulator) Write(v, offset int, data []byte) error {
 	copy(s.arena[s.program.Vars[v].Offset+offset:], data)
 	return nil
 }
 
-func (s *simulator) Read(v *graph.Var, offset int, into []byte) error {
+func (s *simulator) Read(v, offset int, into []byte) error {
 	copy(into, s.arena[s.program.Vars[v].Offset+offset:])
 	return nil
 }
@@ -61,12 +61,12 @@ func (s *simulator) Poke(offset int, data []byte) error {
 	return nil
 }
 
-func (s *simulator) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
-	return s.Step(g, count, inputs, func(int, time.Duration) {})
+func (s *simulator) Submit(routine int, count graph.Count, inputs [][]byte) error {
+	return s.Step(routine, count, inputs, func(int, time.Duration) {})
 }
 
-func (s *simulator) Step(g *graph.Graph, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
-	r := s.program.Routines[g]
+func (s *simulator) Step(routine int, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
+	r := s.program.Routines[routine]
 	for i := r.In.Offset; i < len(s.arena); i++ {
 		s.arena[i] = 0xff // a NaN, for whatever reads before it writes
 	}
@@ -211,7 +211,7 @@ func (s *simulator) walk(view kernel.View, shape tensor.Shape, visit func(i int,
 
 // blank is a dense tensor for what a view computes with.
 func (s *simulator) blank(view kernel.View, shape ...int) tensor.Tensor {
-	return tensor.New(tensor.Type{DType: min(s.kernel.Operands[view.Operand].DType, tensor.F32), Shape: shape})
+	return tensor.New(tensor.Type{DType: s.kernel.Operands[view.Operand].DType.Computed(), Shape: shape})
 }
 
 func (s *simulator) read(view kernel.View, shape ...int) tensor.Tensor {
@@ -248,15 +248,17 @@ func (s *simulator) heavy() (product tensor.Tensor) {
 		h.Compute(tensors{s.read(dense(h.First), parts[0]...), s.read(dense(h.Second), parts[1]...)}, tensors{product})
 	case *kernel.Attention:
 		s.attention(h)
-	case *kernel.Scan:
-		s.compute(graph.Scan{}, tensors{s.read(h.Factors, h.Shape...), s.read(h.Terms, h.Shape...)}, []kernel.View{h.Out}, h.Shape)
-	case *kernel.TopK:
-		s.compute(graph.TopK{}, tensors{s.read(dense(h.In), h.Rows, h.Size)}, []kernel.View{dense(h.Out)}, tensor.Shape{h.Rows, h.K})
-	case *kernel.ScatterAdd:
-		table := slices.Clone(h.Shape)
-		table[h.Axis] = h.Size
-		in := tensors{s.read(h.Out, table...), s.read(h.Index, h.Shape...), s.read(h.Values, h.Shape...)}
-		s.compute(graph.ScatterAdd{Axis: h.Axis}, in, []kernel.View{h.Out}, table)
+	case *kernel.Standalone:
+		var in tensors
+		for _, t := range h.In {
+			in = append(in, s.read(t.View, t.Shape...))
+		}
+		var views []kernel.View
+		var shapes []tensor.Shape
+		for _, t := range h.Out {
+			views, shapes = append(views, t.View), append(shapes, t.Shape)
+		}
+		s.compute(h.Op, in, views, shapes...)
 	}
 	return product
 }

@@ -149,9 +149,9 @@ func TestOverlappingRunsKeepTheirOwnInputs(t *testing.T) {
 		for step := range 10 {
 			tensor.As[float32](input)[5] = float32(step)
 			if stepper, ok := d.(device.Stepper); ok && step == 6 {
-				must(0, stepper.Step(p.Train.Main, graph.Count{}, [][]byte{input, input}, func(int, time.Duration) { visits++ }))
+				must(0, stepper.Step(0, graph.Count{}, [][]byte{input, input}, func(int, time.Duration) { visits++ }))
 			} else {
-				must(0, d.Submit(p.Train.Main, graph.Count{}, [][]byte{input, input}))
+				must(0, d.Submit(0, graph.Count{}, [][]byte{input, input}))
 			}
 			if step > 0 {
 				all = append(all, tensor.As[float32](must(d.Collect())[0])[5])
@@ -162,7 +162,7 @@ func TestOverlappingRunsKeepTheirOwnInputs(t *testing.T) {
 	if got, want := results(gpu), results(interp.Open(p)); !slices.Equal(got, want) || want[8] != 16 {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if want := len(plan.Launch.Routines[p.Train.Main].Launches); visits != want {
+	if want := len(plan.Launch.Routines[0].Launches); visits != want {
 		t.Errorf("%d of %d launches were visited", visits, want)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // Text builds indented source.
@@ -81,3 +82,9 @@ func CeilDiv(a, b int) int { return (a + b - 1) / b }
 
 // RoundUp is the least multiple of b that is at least a.
 func RoundUp(a, b int) int { return CeilDiv(a, b) * b }
+
+// Rows counts the rows along a shape's last axis, and gives their length.
+func Rows(shape tensor.Shape) (rows, length int) {
+	last := len(shape) - 1
+	return shape[:last].Elements(), shape[last]
+}

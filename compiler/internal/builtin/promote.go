@@ -56,7 +56,7 @@ func promote(operands ...Value) tensor.DType {
 			continue
 		}
 		d, _ := dtypeOf(v)
-		joint = max(joint, d)
+		joint = tensor.Promote(joint, d)
 	}
 	if smallInt && joint == tensor.Bool {
 		return tensor.I32
@@ -65,7 +65,9 @@ func promote(operands ...Value) tensor.DType {
 }
 
 // arithmetic is the type in which operands are added or multiplied.
-func arithmetic(operands ...Value) tensor.DType { return max(promote(operands...), tensor.I32) }
+func arithmetic(operands ...Value) tensor.DType {
+	return tensor.Promote(promote(operands...), tensor.I32)
+}
 
 // as converts a tensor, a number or a bool.
 func (c *call) as(v Value, d tensor.DType) node {

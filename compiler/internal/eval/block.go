@@ -3,9 +3,12 @@ package eval
 import (
 	"slices"
 
+	"tc/compiler/internal/step"
+
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/lang"
 )
 
@@ -13,16 +16,17 @@ const defaultTrainingSteps = 100
 
 // A block is a train or an eval block whose graph is being built.
 type block struct {
-	*graph.Block
+	*program.Block
 	*target
+	step    *step.Builder
 	isTrain bool
 	rows    int // of the short last batch that this graph is for, or 0
 
-	inputs    []graph.Field
-	results   []graph.Result
-	firstLoss *graph.Result
-	reported  map[string]diag.Span
-	saved     map[string]diag.Span
+	inputs     []graph.Field
+	tokenizers []string // of each print_text
+	firstLoss  *graph.Result
+	reported   map[string]diag.Span
+	saved      map[string]diag.Span
 }
 
 func (e *evaluator) training() bool { return e.block != nil && e.block.isTrain && !e.regions.evalMode }
@@ -57,15 +61,14 @@ func (e *evaluator) defineBlock(s *lang.Block) {
 		e.program.Evals = append(e.program.Evals, b)
 	}
 	e.nameVariables()
-	b.Main, b.Early = e.buildBlock(s, b, 0)
+	b.Variants = e.buildBlock(s, b, 0)
 	if rows := e.ShortBatch[b.Name]; !isTrain && rows > 0 {
-		b.Short, _ = e.buildBlock(s, b, rows)
-		b.Short.Short = true
+		b.Variants = append(b.Variants, e.buildBlock(s, b, rows)...)
 	}
 }
 
-func (e *evaluator) blockOptions(s *lang.Block) *graph.Block {
-	b := &graph.Block{Name: s.Name.Text, Span: s.Name.Span(), Accumulate: 1}
+func (e *evaluator) blockOptions(s *lang.Block) *program.Block {
+	b := &program.Block{Name: s.Name.Text, Span: s.Name.Span(), Accumulate: 1}
 	c := &call{name: s.Keyword, at: s.Name.Span(), args: e.arguments(nil, s.Options)}
 	var args []*argument
 	if s.Keyword == "train" {
@@ -84,12 +87,13 @@ func (e *evaluator) blockOptions(s *lang.Block) *graph.Block {
 	return b
 }
 
-func (e *evaluator) buildBlock(s *lang.Block, info *graph.Block, rows int) (main, early *graph.Graph) {
+// buildBlock runs a block's body for a full batch, or for a short one of so many rows.
+func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, rows int) []*program.Variant {
 	b := &block{
 		Block: info, target: newTarget(), isTrain: s.Keyword == "train", rows: rows,
 		reported: map[string]diag.Span{}, saved: map[string]diag.Span{},
 	}
-	b.isBlock = true
+	b.isBlock, b.step = true, step.New(b.Builder, b.Accumulate, e.Ranks)
 	e.block = b
 	e.frame = &frame{caller: e.frame, scope: e.frame.scope.child(blockScope), id: hashName("block " + b.Name)}
 	e.run(s.Body.Stmts)
@@ -100,11 +104,19 @@ func (e *evaluator) buildBlock(s *lang.Block, info *graph.Block, rows int) (main
 		e.warn(diag.Errorf(b.Span, "this block has `data` but no `input`").WithHelp("take a field with `input x: f32[batch, ...]`"))
 	}
 	if loss := b.firstLoss; loss != nil && len(b.reported) == 0 {
-		b.results = append(b.results, graph.Result{Kind: graph.Mean, Name: "loss", Node: loss.Node, Span: loss.Span})
+		b.step.Results = append(b.step.Results, graph.Result{Kind: graph.Mean, Name: "loss", Node: loss.Node, Span: loss.Span})
 	}
 	e.leave()
 	e.block = nil
-	return b.Finish(b.results)
+	full, accumulating := b.step.Graphs()
+	main := &program.Variant{Graph: full, Tokenizers: b.tokenizers}
+	switch {
+	case rows > 0:
+		main.Role = program.Short
+	case accumulating != nil:
+		return []*program.Variant{{Graph: accumulating, Role: program.Accumulating}, main}
+	}
+	return []*program.Variant{main}
 }
 
 func (e *evaluator) defineInput(s *lang.Input) {
@@ -122,7 +134,7 @@ func (e *evaluator) defineInput(s *lang.Input) {
 		panic(diag.Errorf(s.Type.Span(), "all inputs have the batch as their first axis, but `%s` is %v and `%s` is %v", first.Name, first.Type, name, f.Type).
 			WithNote(first.Span, "`%s` is declared here", first.Name))
 	}
-	if b.Source != nil && b.Source.Format != graph.Arrays && name != "x" && name != "y" {
+	if b.Source != nil && b.Source.Format != program.Arrays && name != "x" && name != "y" {
 		panic(diag.Errorf(s.Name.Span(), "`data.%s` has no field `%s`", b.Source.Format, name).WithHelp("its fields are `x` and `y`"))
 	}
 	e.checkNotVariable(s.Name, "input")

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"tc/internal/base/diag"
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 	"tc/lang"
 )
 
@@ -28,7 +28,7 @@ func (e *evaluator) defineConst(s *lang.Define) {
 		for _, name := range names {
 			e.usedSet[name] = true
 		}
-		setting := graph.Setting{Name: names[len(names)-1], Value: spell(v, 1000), IsInt: is[int64](v), Span: s.Name.Span()}
+		setting := program.Setting{Name: names[len(names)-1], Value: spell(v, 1000), IsInt: is[int64](v), Span: s.Name.Span()}
 		e.program.Consts = append(e.program.Consts, setting)
 	}
 	e.bind(s.Name, v, constant)

@@ -4,25 +4,25 @@ import (
 	"strconv"
 
 	"tc/internal/base/diag"
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 	"tc/lang"
 )
 
 // A source is a value of the `data` module. Nothing is opened here.
-type source struct{ graph.Source }
+type source struct{ program.Source }
 
 // TypeName words it for messages.
 func (*source) TypeName() string { return "a data source" }
 
 func (s *source) part(name *lang.Name) (Value, bool) {
-	part, ok := map[string]graph.Part{"train": graph.TrainPart, "holdout": graph.HoldoutPart}[name.Text]
+	part, ok := map[string]program.Part{"train": program.TrainPart, "holdout": program.HoldoutPart}[name.Text]
 	if !ok {
 		return nil, false
 	}
-	if s.Part != graph.Whole {
+	if s.Part != program.Whole {
 		panic(diag.Errorf(name.Span(), "this is already one part of a source"))
 	}
-	if part == graph.HoldoutPart && s.Holdout == 0 {
+	if part == program.HoldoutPart && s.Holdout == 0 {
 		panic(diag.Errorf(name.Span(), "this source holds nothing out").
 			WithNote(s.Span, "it is made here").WithHelp("give it a fraction, as in `holdout = 0.1`"))
 	}
@@ -33,14 +33,14 @@ func (s *source) part(name *lang.Name) (Value, bool) {
 
 // sourceFormats gives each function of the `data` module its own parameters.
 var sourceFormats = []struct {
-	format graph.SourceFormat
+	format program.SourceFormat
 	params []string
 }{
-	{graph.Arrays, []string{"path"}},
-	{graph.CSV, []string{"path", "target"}},
-	{graph.PlainText, []string{"path", "tokenizer = none"}},
-	{graph.Tokens, []string{"path"}},
-	{graph.IDX, []string{"images", "labels"}},
+	{program.Arrays, []string{"path"}},
+	{program.CSV, []string{"path", "target"}},
+	{program.PlainText, []string{"path", "tokenizer = none"}},
+	{program.Tokens, []string{"path"}},
+	{program.IDX, []string{"images", "labels"}},
 }
 
 func defineSources(s *scope) {
@@ -51,9 +51,9 @@ func defineSources(s *scope) {
 	}
 }
 
-func (e *evaluator) newSource(format graph.SourceFormat, c *call, args []*argument) *source {
+func (e *evaluator) newSource(format program.SourceFormat, c *call, args []*argument) *source {
 	holdout, shuffle := args[len(args)-2], args[len(args)-1]
-	s := graph.Source{Format: format, Path: e.path(args[0]), Shuffle: shuffle.flag(true), Span: c.at}
+	s := program.Source{Format: format, Path: e.path(args[0]), Shuffle: shuffle.flag(true), Span: c.at}
 	if holdout.value != nil {
 		var ok bool
 		if s.Holdout, ok = floatOf(holdout.value); !ok || !(0 <= s.Holdout && s.Holdout < 1) {
@@ -61,15 +61,15 @@ func (e *evaluator) newSource(format graph.SourceFormat, c *call, args []*argume
 		}
 	}
 	switch format {
-	case graph.CSV:
+	case program.CSV:
 		if column, ok := args[1].value.(int64); ok {
 			s.Target, s.ByNumber = strconv.FormatInt(column, 10), true
 		} else {
 			s.Target = args[1].text()
 		}
-	case graph.PlainText:
+	case program.PlainText:
 		s.Tokenizer = e.optionalPath(args[1])
-	case graph.IDX:
+	case program.IDX:
 		s.Labels = e.path(args[1])
 	}
 	return &source{s}

@@ -11,11 +11,10 @@ import (
 	"context"
 
 	"tc/compiler/internal/builtin"
-	"tc/compiler/internal/spread"
 	"tc/internal/base/diag"
 	"tc/internal/format/tokenizer"
-	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // Options change how a program is read.
@@ -24,7 +23,7 @@ type Options struct {
 	Set map[string]string
 	// ReadFile reads the program and the files that it imports. If nil, they are read from disk.
 	ReadFile func(path string) ([]byte, error)
-	// ShortBatch gives the rows of a short last batch, by eval block, to fill Block.Short.
+	// ShortBatch gives the rows of a short last batch, by eval block, for a variant of that block.
 	ShortBatch map[string]int
 	// Ranks is how many processes share each update, and Shard splits the optimizers' state over them.
 	Ranks int
@@ -56,7 +55,7 @@ const (
 
 type evaluator struct {
 	Options
-	program  *graph.Program
+	program  *program.Program
 	warnings []*diag.Diagnostic
 	warned   map[string]bool
 
@@ -90,7 +89,7 @@ type evaluator struct {
 
 // Program evaluates the file at path. It returns warnings even with an error, which is always a
 // *diag.Diagnostic.
-func Program(path string, opts Options) (program *graph.Program, warnings []*diag.Diagnostic, err error) {
+func Program(path string, opts Options) (*program.Program, []*diag.Diagnostic, error) {
 	e, mistake := evaluateOnce(path, opts, nil)
 	if e.gradTypes != nil {
 		// By the time that `grad` named a value, equal ones had merged with it, and their uses counted as its own.
@@ -105,7 +104,7 @@ func Program(path string, opts Options) (program *graph.Program, warnings []*dia
 
 func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*evaluator, *diag.Diagnostic) {
 	e := &evaluator{
-		Options: opts, distinctTypes: distinctTypes, program: &graph.Program{Ranks: opts.Ranks}, frame: &frame{},
+		Options: opts, distinctTypes: distinctTypes, program: &program.Program{Ranks: opts.Ranks}, frame: &frame{},
 		warned: map[string]bool{}, modules: map[string]*module{}, usedSet: map[string]bool{}, listEnds: map[*Value]int{},
 		sketches: newSketchpad(), initOptim: newTarget(), tokenizers: map[string]*tokenizer.Tokenizer{},
 	}
@@ -116,9 +115,6 @@ func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*eval
 		e.nameVariables()
 		e.checkParameters()
 		e.buildInitialization()
-		if e.Ranks > 1 && e.program.Train != nil {
-			spread.Program(e.program, e.Shard)
-		}
 	})
 }
 

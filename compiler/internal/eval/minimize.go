@@ -3,7 +3,8 @@ package eval
 import (
 	"slices"
 
-	"tc/compiler/internal/builtin"
+	"tc/compiler/internal/step"
+
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
@@ -23,44 +24,35 @@ func minimize(e *evaluator, c *call) Value {
 	e.setRegions(regions{evalMode: outer.evalMode})
 	loss := e.lossOf(args[0])
 	optimizers, params := e.trainedBy(args[1], e.originAt(c.at).Span)
-	weight := b.Scalar(tensor.F32, 1)
+	objective := step.Objective{Loss: loss}
 	if args[3].value != nil {
-		weight = b.Cast(e.scalar(args[3], "`weight`"), tensor.F32)
+		objective.Weight = b.Cast(e.scalar(args[3], "`weight`"), tensor.F32)
 	}
-
-	current := make([]*graph.Node, len(params))
-	for i, p := range params {
-		current[i] = e.snapshot(p).(*graph.Node)
+	for _, p := range params {
+		objective.Params = append(objective.Params, p.Var)
 	}
 	e.checkFlow(loss, params, args[0].at)
-	b.Site.Origin = e.originAt(c.at)
-	gradients := b.Gradients(loss, current)
-	result := graph.Result{Kind: graph.Loss, Name: "loss", Node: loss, Span: b.Site.Origin.Span}
-	if b.results = append(b.results, result); b.firstLoss == nil {
-		b.firstLoss = &result
-	}
-	if args[3].value != nil && (b.Accumulate > 1 || e.Ranks > 1) {
-		b.results = append(b.results, graph.Result{Kind: graph.Weight, Node: weight, Span: result.Span})
-	}
-	if b.Accumulate > 1 {
-		gradients = e.accumulate(params, gradients, weight)
-	} else if e.Ranks > 1 {
-		gradients = b.Average(gradients, weight, e.Ranks)
+	if args[2].value != nil {
+		objective.ClipNorm = e.clipNorm(args[2])
 	}
 
-	b.Site.Stage = graph.Update
-	if args[2].value != nil {
-		e.clip(gradients, args[2])
+	b.Site.Origin = e.originAt(c.at)
+	if b.firstLoss == nil {
+		b.firstLoss = &graph.Result{Node: loss, Span: b.Site.Origin.Span}
 	}
-	for i, p := range params {
-		if gradients[i] != nil {
-			p.Use = graph.Trained
-			e.runUpdate(optimizers[i], p, gradients[i], c)
-		}
+	b.step.Minimize(objective, func(i int, gradient *graph.Node) { e.runUpdate(optimizers[i], params[i], gradient, c) })
+	for _, sum := range b.step.Sums() {
+		e.addVariable(sum)
 	}
-	b.Site.Phase = graph.Phase{Round: b.Site.Round + 1}
 	e.setRegions(outer)
 	return nil
+}
+
+func (e *evaluator) clipNorm(arg *argument) *graph.Node {
+	if f, ok := floatOf(arg.value); ok && (!(f > 0) || is[bool](arg.value)) {
+		panic(diag.Errorf(arg.at, "`clip_norm` must be a number above 0, or `none`, not %s", describe(arg.value)))
+	}
+	return e.block.Cast(e.scalar(arg, "`clip_norm`"), tensor.F32)
 }
 
 func (e *evaluator) trainBlock(c *call) *block {
@@ -158,136 +150,4 @@ func errUnreached(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Spa
 		return d.WithHelp("remove the `detach`")
 	}
 	return d.WithHelp("an integer or a bool has no gradient; compute the loss from the scores themselves")
-}
-
-func (e *evaluator) accumulate(params []*variable, gradients []*graph.Node, weight *graph.Node) []*graph.Node {
-	vars := make([]*graph.Var, len(params))
-	for i, p := range params {
-		vars[i] = p.Var
-	}
-	means, sums := e.block.Builder.Accumulate(vars, gradients, weight, e.Ranks)
-	for _, sum := range sums {
-		e.addVariable(sum)
-	}
-	return means
-}
-
-// clip scales the gradients so that their joint norm is at most the limit, as clip_grad_norm_ does.
-func (e *evaluator) clip(gradients []*graph.Node, arg *argument) {
-	if f, ok := floatOf(arg.value); ok && (!(f > 0) || is[bool](arg.value)) {
-		panic(diag.Errorf(arg.at, "`clip_norm` must be a number above 0, or `none`, not %s", describe(arg.value)))
-	}
-	b := e.block
-	limit := b.Cast(e.scalar(arg, "`clip_norm`"), tensor.F32)
-	var squares *graph.Node
-	// Backwards, which is the order in which the gradients are made.
-	for _, g := range slices.Backward(gradients) {
-		if g == nil {
-			continue
-		}
-		sum := b.Reshape(b.Reduce(graph.Add, b.Apply(graph.Mul, g, g), 1<<g.Rank()-1), nil)
-		if squares != nil {
-			sum = b.Apply(graph.Add, squares, sum)
-		}
-		squares = sum
-	}
-	if squares == nil {
-		return
-	}
-	norm := b.Apply(graph.Add, b.Apply(graph.Sqrt, squares), b.Scalar(tensor.F32, 1e-6))
-	scale := b.Apply(graph.Min, b.Apply(graph.Div, limit, norm), b.Scalar(tensor.F32, 1))
-	for i, g := range gradients {
-		if g != nil {
-			gradients[i] = b.Apply(graph.Mul, g, scale)
-		}
-	}
-}
-
-// grad gives zeros for a value that the loss does not reach, unless it reaches none.
-func grad(e *evaluator, c *call) Value {
-	args := c.match("loss", "xs")
-	b := e.trainBlock(c)
-	loss := e.lossOf(args[0])
-	var targets []*graph.Node
-	wanted := map[*graph.Node]bool{}
-	for _, v := range e.leaves(args[1].value) {
-		if t, ok := typeOf(v); !ok || t.DType != tensor.F32 {
-			panic(diag.Errorf(args[1].at, "`grad` differentiates by f32 tensors, not by %s", describe(v)).
-				WithHelp("give a tensor or a list of them, such as `parameters(net)`"))
-		}
-		n := e.snapshot(v).(*graph.Node)
-		targets, wanted[n] = append(targets, n), true
-		if graph.VarOf(n) == nil && !graph.Is[graph.Input](n) && !slices.ContainsFunc(e.gradTypes, n.Equal) {
-			e.gradTypes = append(e.gradTypes, n.Type)
-		}
-	}
-	isTarget := func(n *graph.Node) bool { return wanted[n] }
-	flow := e.flow(loss, isTarget, args[0].at)
-	e.checkVersions(flow, targets, args[0].at)
-	if !slices.ContainsFunc(flow, isTarget) {
-		panic(errUnreached(loss, isTarget, args[0].at, "the values given to `grad`"))
-	}
-	b.Site.Origin = e.originAt(c.at)
-	gradients, next := b.Gradients(loss, targets), 0
-	return e.mapLeaves(args[1].value, func(Value) Value {
-		g := gradients[next]
-		if g == nil {
-			g = b.Full(targets[next].Type, 0)
-		}
-		next++
-		return b.Detach(g, "grad")
-	})
-}
-
-// checkVersions refuses a gradient by a variable's value, if the loss used only an earlier one.
-func (e *evaluator) checkVersions(flow, targets []*graph.Node, at diag.Span) {
-	latest := map[*graph.Var]int{} // the ID of the last version in the flow
-	for _, n := range flow {
-		if v := graph.VarOf(n); v != nil {
-			latest[v] = n.ID
-		}
-	}
-	for _, n := range targets {
-		if id, used := latest[graph.VarOf(n)]; used && id < n.ID {
-			panic(errOutdated(at, n).WithHelp("call `grad` before that, or compute the loss again after it"))
-		}
-	}
-}
-
-func errOutdated(at diag.Span, current *graph.Node) *diag.Diagnostic {
-	return diag.Errorf(at, "this loss was computed from an outdated value of `%s`", graph.VarOf(current).Name).
-		WithNote(current.Origin.Span, "it has changed since, here")
-}
-
-// distinguished gives an operation's results an identity, if `grad` may be asked about them.
-func (e *evaluator) distinguished(result Value) Value {
-	if e.distinctTypes == nil || !e.block.isTrain {
-		return result
-	}
-	return e.mapLeaves(result, func(v Value) Value {
-		if n, ok := v.(*graph.Node); ok && slices.ContainsFunc(e.distinctTypes, n.Equal) {
-			return e.block.Distinct(n)
-		}
-		return v
-	})
-}
-
-func detach(e *evaluator, c *call) Value {
-	arg := c.match("x")[0]
-	if !is[[]Value](arg.value) && !isNumber(arg.value) {
-		e.tensor(arg.value, arg.at, "the argument of `detach`")
-	}
-	return e.apply(c.at, []Value{arg.value}, func(c *builtin.Context, args []Value) (Value, error) {
-		return e.detached(c.Builder, args[0], "detach"), nil
-	})
-}
-
-// detached cuts a node, or each in a list, off from gradients.
-func (e *evaluator) detached(b *graph.Builder, v Value, by string) Value {
-	return e.mapLeaves(v, func(v Value) Value {
-		if n, ok := v.(*graph.Node); ok {
-			return b.Detach(n, by)
-		}
-		return v
-	})
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"tc/internal/base/diag"
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // files is a folder in memory.
@@ -23,7 +23,7 @@ func (f files) read(path string) ([]byte, error) {
 	return []byte(text), nil
 }
 
-func evaluate(text string, opts Options) (*graph.Program, []*diag.Diagnostic, error) {
+func evaluate(text string, opts Options) (*program.Program, []*diag.Diagnostic, error) {
 	opts.ReadFile = files{"model.tl": text}.read
 	return Program("model.tl", opts)
 }

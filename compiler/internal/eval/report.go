@@ -32,7 +32,7 @@ func (e *evaluator) scalar(arg *argument, what string) *graph.Node {
 	if n.Shape.Elements() != 1 {
 		panic(diag.Errorf(arg.at, "%s must be a scalar, not %v", what, n.Type).WithHelp("reduce it with `mean` or `sum`"))
 	}
-	return e.block.Cast(e.block.Reshape(n, nil), max(n.DType, tensor.I32))
+	return e.block.Cast(e.block.Reshape(n, nil), tensor.Promote(n.DType, tensor.I32))
 }
 
 // claimName checks that an argument of `report` or `output` has a name, which is new in the block.
@@ -63,12 +63,12 @@ func report(e *evaluator, c *call) Value {
 			result.Kind, result.Node = graph.Total, r.value
 		default:
 			result.Node = r.value
-			b.results = append(b.results, graph.Result{Kind: graph.Weight, Name: arg.name, Node: r.weight, Span: result.Span})
+			b.step.Results = append(b.step.Results, graph.Result{Kind: graph.Weight, Name: arg.name, Node: r.weight, Span: result.Span})
 		}
 		if b.Accumulate > 1 && graph.VarOf(result.Node) != nil {
 			result.Node = b.Distinct(result.Node) // tells a reading after the update from one before it
 		}
-		b.results = append(b.results, result)
+		b.step.Results = append(b.step.Results, result)
 	}
 	return nil
 }
@@ -90,7 +90,7 @@ func output(e *evaluator, c *call) Value {
 			if n.Rank() == 0 && !last {
 				n = b.Reshape(n, tensor.Shape{1}) // an axis to join the batches along
 			}
-			b.results = append(b.results, graph.Result{Kind: graph.Output, Name: arg.name, Node: n, Span: at, Last: last})
+			b.step.Results = append(b.step.Results, graph.Result{Kind: graph.Output, Name: arg.name, Node: n, Span: at, Last: last})
 		}
 	}
 	return nil
@@ -102,9 +102,8 @@ func printText(e *evaluator, c *call) Value {
 	if ids.DType != tensor.I32 && ids.DType != tensor.U8 {
 		panic(diag.Errorf(args[0].at, "`print_text` takes i32 tokens, not %v", ids.Type).WithHelp("choose tokens with `argmax` or `categorical`"))
 	}
-	b.results = append(b.results, graph.Result{
-		Kind: graph.Text, Node: b.Cast(ids, tensor.I32), Span: e.originAt(c.at).Span, Tokenizer: e.optionalPath(args[1]),
-	})
+	text := graph.Result{Kind: graph.Text, Node: b.Cast(ids, tensor.I32), Span: e.originAt(c.at).Span}
+	b.step.Results, b.tokenizers = append(b.step.Results, text), append(b.tokenizers, e.optionalPath(args[1]))
 	return nil
 }
 

@@ -11,26 +11,27 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/internal/runtime/interp"
 )
 
-func mustEvaluate(t *testing.T, text string, opts Options) *graph.Program {
+func mustEvaluate(t *testing.T, text string, opts Options) *program.Program {
 	t.Helper()
-	program, _, err := evaluate("import nn\nimport optim\nimport data\n"+text, opts)
+	p, _, err := evaluate("import nn\nimport optim\nimport data\n"+text, opts)
 	if err != nil {
 		t.Fatal(printed(err))
 	}
-	return program
+	return p
 }
 
 // reports trains a program without inputs, and returns each report's value at each step.
 func reports(t *testing.T, text string) map[string][]float64 {
 	t.Helper()
-	program := mustEvaluate(t, text, Options{})
-	device := interp.Open(program)
+	p := mustEvaluate(t, text, Options{})
+	device := interp.Open(p)
 	defer device.Close()
 	run := func(g *graph.Graph, step, batch int) [][]byte {
-		if err := device.Submit(g, graph.Count{Step: int32(step), Batch: int32(batch)}, nil); err != nil {
+		if err := device.Submit(slices.Index(p.Graphs(), g), graph.Count{Step: int32(step), Batch: int32(batch)}, nil); err != nil {
 			t.Fatal(err)
 		}
 		results, err := device.Collect()
@@ -39,15 +40,15 @@ func reports(t *testing.T, text string) map[string][]float64 {
 		}
 		return results
 	}
-	run(program.Init, 0, 0)
-	run(program.InitOptimizers, 0, 0)
-	values, b := map[string][]float64{}, program.Train
+	run(p.Init, 0, 0)
+	run(p.InitOptimizers, 0, 0)
+	values, b := map[string][]float64{}, p.Train
 	for step := range b.Steps {
 		for batch := range b.Accumulate - 1 {
-			run(b.Early, step, batch)
+			run(b.InRole(program.Accumulating).Graph, step, batch)
 		}
-		for i, data := range run(b.Main, step, b.Accumulate-1) {
-			if r := b.Main.Results[i]; r.Kind == graph.Mean {
+		for i, data := range run(b.Main().Graph, step, b.Accumulate-1) {
+			if r := b.Main().Results[i]; r.Kind == graph.Mean {
 				values[r.Name] = append(values[r.Name], tensor.Tensor{Type: r.Node.Type, Data: data}.At(0))
 			}
 		}
@@ -209,7 +210,7 @@ func TestTopLevelDrawsAreFixedUnlessTheyFollowAVariable(t *testing.T) {
 }
 
 func draws(t *testing.T, text string) (calls []uint64) {
-	for _, n := range mustEvaluate(t, text, Options{}).Train.Main.Nodes() {
+	for _, n := range mustEvaluate(t, text, Options{}).Train.Main().Nodes() {
 		if r, ok := n.Op.(graph.Random); ok {
 			calls = append(calls, r.Call)
 		}
@@ -265,33 +266,33 @@ func TestNames(t *testing.T) {
 }
 
 func TestUses(t *testing.T) {
-	program := mustEvaluate(t, `
+	p := mustEvaluate(t, `
 		param frozen = 1
 		param unreached = 1
 		param trained = 1
 		train fit { minimize(frozen * trained, optim.SGD([unreached, trained])) }`, Options{})
 	for i, want := range []graph.Use{graph.Frozen, graph.Unreached, graph.Trained} {
-		if v := program.Vars[i]; v.Use != want {
+		if v := p.Vars[i]; v.Use != want {
 			t.Errorf("%s has use %d", v.Name, v.Use)
 		}
 	}
 }
 
 func TestLoad(t *testing.T) {
-	program := mustEvaluate(t, `
+	p := mustEvaluate(t, `
 		model Net(body) { head = nn.Linear(1, 1, bias = false) }
 		trunk = nn.Sequential([nn.Linear(1, 1, bias = false)])
 		net = Net(trunk)
 		twin = copy(trunk)
 		load(net, "w.safetensors", prefix = "m.", ignore = ["*.mask"], fresh = ["head.*"])`, Options{})
 	var got []string
-	for _, v := range program.Vars {
-		got = append(got, v.Name+"<"+v.LoadName)
+	for _, v := range p.Vars {
+		got = append(got, v.Name+"<"+p.Loads[0].Names[v])
 	}
-	for _, n := range program.Init.Assigns {
-		got = append(got, graph.VarOf(n).Name+"="+fmt.Sprint(graph.VarOf(n.In[1]) == program.Vars[0]))
+	for _, n := range p.Init.Assigns {
+		got = append(got, graph.VarOf(n).Name+"="+fmt.Sprint(graph.VarOf(n.In[1]) == p.Vars[0]))
 	}
-	got = append(got, program.Loads[0].Ignore...)
+	got = append(got, p.Loads[0].Ignore...)
 	want := []string{
 		"trunk.0.weight<m.body.0.weight", "net.head.weight<", "twin.0.weight<",
 		"net.head.weight=false", "twin.0.weight=true", "*.mask", "m.head.weight",
@@ -310,7 +311,7 @@ func TestShortBatch(t *testing.T) {
 		}`
 	opts := Options{ShortBatch: map[string]int{"test": 3}}
 	b := mustEvaluate(t, fmt.Sprintf(text, "x.shape[0]"), opts).Evals[0]
-	if full, short := b.Main.Results[0].Node.String(), b.Short.Results[0].Node.String(); !strings.Contains(full, "[4, 2]") || !strings.Contains(short, "[3, 2]") {
+	if full, short := b.Main().Results[0].Node.String(), b.InRole(program.Short).Results[0].Node.String(); !strings.Contains(full, "[4, 2]") || !strings.Contains(short, "[3, 2]") {
 		t.Errorf("the outputs are %s and %s", full, short)
 	}
 	if _, _, err := evaluate(fmt.Sprintf(text, "batch"), opts); err == nil || !strings.Contains(printed(err), "has only 3 rows") {
@@ -319,14 +320,14 @@ func TestShortBatch(t *testing.T) {
 }
 
 func TestSites(t *testing.T) {
-	program := mustEvaluate(t, `net = nn.Sequential([nn.Linear(2, 2)])
+	p := mustEvaluate(t, `net = nn.Sequential([nn.Linear(2, 2)])
 		fn f(x) {
 			checkpoint { return net(x) }
 		}
 		loss size(y) { return sum(exp(y)) }
 		train fit { minimize(size(f(ones(3, 2))), optim.SGD(net)) }`, Options{})
 	var got []string
-	for _, n := range program.Train.Main.Nodes() {
+	for _, n := range p.Train.Main().Nodes() {
 		if graph.IsHeavy(n) || n.Op == graph.Exp || graph.Is[graph.Assign](n) {
 			got = append(got, fmt.Sprint(n.Stage, " ", n.Origin.Span.Line, " ", n.Origin.Path, " ", n.Checkpoint))
 		}

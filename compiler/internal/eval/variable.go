@@ -8,6 +8,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/lang"
 )
 
@@ -17,6 +18,8 @@ type variable struct {
 	label
 	number int       // in the order of creation
 	of     *variable // the parameter, if this is an optimizer's state for one
+
+	load *program.Load // that gives its initial value, if any
 
 	setAt       diag.Span // a `set` in a block, if there is one
 	minimizedAt diag.Span // a `minimize` whose optimizers have it
@@ -163,8 +166,8 @@ func (e *evaluator) buildInitialization() {
 		t.Site.Origin = i.variable.Origin
 		t.assign(i.variable, n)
 	}
-	e.program.Init, _ = weights.Finish(nil)
-	e.program.InitOptimizers, _ = e.initOptim.Finish(nil)
+	e.program.Init = weights.Finish(nil)
+	e.program.InitOptimizers = e.initOptim.Finish(nil)
 }
 
 // load starts a model from a file. Whatever was to give its variables their values is dropped.
@@ -172,7 +175,8 @@ func load(e *evaluator, c *call) Value {
 	args := c.match("m", "path", `prefix = ""`, "ignore = []", "fresh = []")
 	e.requireTopLevel(c.at, "`load`")
 	held, _ := e.holdings(e.holder(c, args[0]))
-	l := &graph.Load{Path: e.path(args[1]), Ignore: e.texts(args[3]), Span: e.originAt(c.at).Span}
+	l := &program.Load{Path: e.path(args[1]), Ignore: e.texts(args[3]), Span: e.originAt(c.at).Span}
+	l.Names = map[*graph.Var]string{}
 	if args[2].value != nil {
 		l.Prefix = args[2].text()
 	}
@@ -182,13 +186,14 @@ func load(e *evaluator, c *call) Value {
 			l.Ignore = append(l.Ignore, l.Prefix+h.inside)
 			continue
 		}
-		if earlier := h.Load; earlier != nil {
-			earlier.Ignore = append(earlier.Ignore, h.LoadName)
+		if earlier := h.load; earlier != nil {
+			earlier.Ignore = append(earlier.Ignore, earlier.Names[h.Var])
+			delete(earlier.Names, h.Var)
 		}
-		h.Load, h.LoadName = l, l.Prefix+h.inside
+		h.load, l.Names[h.Var] = l, l.Prefix+h.inside
 	}
 	e.spend(len(e.initializers) / 16)
-	e.initializers = slices.DeleteFunc(e.initializers, func(i initializer) bool { return i.variable.Load == l })
+	e.initializers = slices.DeleteFunc(e.initializers, func(i initializer) bool { return i.variable.load == l })
 	e.program.Loads = append(e.program.Loads, l)
 	return nil
 }

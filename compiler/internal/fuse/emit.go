@@ -10,9 +10,6 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// alignedBytes is what kernel.Operand.Aligned promises.
-const alignedBytes = 16
-
 // operands collects a kernel's arguments.
 type operands struct {
 	operands []kernel.Operand
@@ -36,7 +33,7 @@ func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.Vi
 		operand.High += max(0, stride*(shape[axis]-1))
 	}
 	// Alignment is promised only where a vector could use it, so that more kernels are equal.
-	operand.Aligned = r.Offset*d.Size()%alignedBytes == 0 && slices.Contains(r.Strides, 1) && operand.High*d.Size() >= alignedBytes
+	operand.Aligned = r.Offset*d.Size()%kernel.AlignedBytes == 0 && slices.Contains(r.Strides, 1) && operand.High*d.Size() >= kernel.AlignedBytes
 	o.operands, o.refs = append(o.operands, operand), append(o.refs, r)
 	return kernel.View{Operand: len(o.operands) - 1, Strides: r.Strides}
 }
@@ -77,13 +74,6 @@ func (w *loopWriter) spread(r lower.Ref, op *lower.Op) lower.Ref {
 	return r
 }
 
-func computed(d tensor.DType) tensor.DType {
-	if d == tensor.BF16 {
-		return tensor.F32
-	}
-	return d
-}
-
 // operand returns the instruction that has an operand of op.
 func (w *loopWriter) operand(op *lower.Op, i int) int {
 	if made := slices.Index(w.made, op.In[i].Value); made >= 0 {
@@ -97,7 +87,7 @@ func (w *loopWriter) operand(op *lower.Op, i int) int {
 	}
 	var instr int
 	if r.Value != nil {
-		instr = w.add(kernel.Instr{Op: kernel.Load, DType: computed(r.Value.DType), View: w.Read(r, w.shape)})
+		instr = w.add(kernel.Instr{Op: kernel.Load, DType: r.Value.DType.Computed(), View: w.Read(r, w.shape)})
 	} else {
 		instr = w.generate(r)
 	}

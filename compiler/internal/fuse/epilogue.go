@@ -76,7 +76,7 @@ func (g *group) isBias(addend *lower.Ref) bool {
 	strides := g.axes.spread(addend.Strides, g.ops[1].Axes)
 	last := len(strides) - 1
 	return strides[last] == 1 && !slices.ContainsFunc(strides[:last], func(s int) bool { return s != 0 }) &&
-		g.axes[last].Size*g.stored().Size() >= alignedBytes
+		g.axes[last].Size*g.stored().Size() >= kernel.AlignedBytes
 }
 
 // stored is the element type of the group's last result.
@@ -115,7 +115,7 @@ func (f *fusion) unfitBias(g *group) *lower.Ref {
 		return nil
 	}
 	bias := g.addend()
-	fits := bias.Value.DType == g.stored() && bias.Offset*g.stored().Size()%alignedBytes == 0
+	fits := bias.Value.DType == g.stored() && bias.Offset*g.stored().Size()%kernel.AlignedBytes == 0
 	if fits || !g.isBias(bias) {
 		return nil
 	}

@@ -21,12 +21,8 @@ func (l *lowering) heavy(n *graph.Node) Ref {
 		return l.attention(n, op.Attention, true)
 	case graph.Pick:
 		return Ref{Value: l.refs[n.In[0].ID].Value.Def.Out[op.Output], Strides: stridesIn(n.Shape, rowMajor(n.Rank()))}
-	case graph.Scan:
-		return l.scan(n)
-	case graph.TopK:
-		return l.topK(n)
-	case graph.ScatterAdd:
-		return l.scatterAdd(n, op)
+	case graph.Standalone:
+		return l.standalone(n, op)
 	case graph.Start:
 		return l.start(n, op.Of)
 	case graph.Wait:
@@ -55,7 +51,7 @@ func (l *lowering) matMul(n *graph.Node) Ref {
 	for i, x := range n.In {
 		r := l.ref(x)
 		rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
-		inLoop := i == 1 && l.target.RowMajorWeights && l.users[x.ID] >= manyUses && x.Bytes() <= smallWeight
+		inLoop := i == 1 && l.Target.RowMajorWeights && l.users[x.ID] >= manyUses && x.Bytes() <= smallWeight
 		if r.Value == nil || min(rows, columns) != 1 || inLoop && columns != 1 {
 			r = l.dense(x)
 		}
@@ -76,7 +72,7 @@ func (l *lowering) conv(n *graph.Node, c graph.Conv) Ref {
 		axes = tensor.Shape{n.Shape[0], n.Shape[1:].Elements()}
 	}
 	return l.product(n, axes, in, func(k Binder) kernel.Heavy {
-		conv := &kernel.Conv{Conv: c, First: k.Read(in[0], n.In[0].Shape).Operand, Second: k.Read(in[1], n.In[1].Shape).Operand}
+		conv := &kernel.Conv{Conv: c, Direct: !l.Winograd, First: k.Read(in[0], n.In[0].Shape).Operand, Second: k.Read(in[1], n.In[1].Shape).Operand}
 		conv.Image, conv.Filter, conv.Features = graph.ConvParts(c.Makes, n.Shape, n.In[0].Shape, n.In[1].Shape)
 		return conv
 	})
@@ -136,6 +132,7 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 		}
 		if gradient {
 			h.Out, h.LogSums, h.DOut = byHead(read(last-2)), read(last-1).Operand, byHead(read(last))
+			h.Divided = !l.WholeHeads
 			h.DQ, h.DK, h.DV = byHead(write(0)), byHead(write(1)), byHead(write(2))
 		} else {
 			h.Out, h.LogSums = byHead(write(0)), write(1).Operand
@@ -144,28 +141,43 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 	})
 }
 
-func (l *lowering) scan(n *graph.Node) Ref {
-	in := []Ref{l.wide(l.inMemory(n.In[0])), l.wide(l.inMemory(n.In[1]))}
-	return l.opaque(n.Outputs(), in, func(k Binder, out []Ref) kernel.Heavy {
-		return &kernel.Scan{Shape: n.Shape, Factors: k.Read(in[0], n.Shape), Terms: k.Read(in[1], n.Shape), Out: k.Write(out[0], n.Shape)}
-	})
-}
-
-func (l *lowering) topK(n *graph.Node) Ref {
-	in, shape, last := l.wide(l.dense(n.In[0])), n.In[0].Shape, n.Rank()-1
-	return l.opaque(n.Outputs(), []Ref{in}, func(k Binder, out []Ref) kernel.Heavy {
-		return &kernel.TopK{Rows: shape[:last].Elements(), Size: shape[last], K: n.Shape[last],
-			In: k.Read(in, shape).Operand, Out: k.Write(out[0], n.Shape).Operand}
-	})
-}
-
-func (l *lowering) scatterAdd(n *graph.Node, s graph.ScatterAdd) Ref {
-	index, values, shape := l.inMemory(n.In[1]), l.wide(l.inMemory(n.In[2])), n.In[2].Shape
-	base := l.owned(n.In[0], rowMajor(n.Rank()))
-	result := l.nextVersion(base)
-	l.emit(&Op{Kind: Opaque, In: []Ref{base, index, values}, Out: []*Value{result.Value}, Over: base.Value, Heavy: func(k Binder) kernel.Heavy {
-		return &kernel.ScatterAdd{Shape: shape, Axis: s.Axis, Size: n.Shape[s.Axis],
-			Index: k.Read(index, shape), Values: k.Read(values, shape), Out: k.Write(result, n.Shape)}
-	}})
-	return result
+func (l *lowering) standalone(n *graph.Node, primitive graph.Standalone) Ref {
+	needs, types := primitive.Needs(), n.Outputs()
+	op := &Op{Kind: Opaque, In: make([]Ref, len(n.In))}
+	for i, x := range n.In {
+		switch {
+		case i == 0 && needs.InPlace:
+		case needs.Dense:
+			op.In[i] = l.wide(l.dense(x))
+		default:
+			op.In[i] = l.wide(l.inMemory(x))
+		}
+	}
+	out := make([]Ref, len(types))
+	for i, t := range types {
+		if i == 0 && needs.InPlace {
+			op.In[0] = l.owned(n.In[0], rowMajor(n.Rank()))
+			op.Over, out[0] = op.In[0].Value, l.nextVersion(op.In[0])
+		} else {
+			out[i] = l.newValue(t, rowMajor(len(t.Shape)))
+		}
+		op.Out = append(op.Out, out[i].Value)
+	}
+	op.Heavy = func(bind Binder) kernel.Heavy {
+		h := &kernel.Standalone{Op: primitive, In: make([]kernel.Tensor, len(n.In))}
+		for i, x := range n.In {
+			if i > 0 || !needs.InPlace {
+				h.In[i] = kernel.Tensor{View: bind.Read(op.In[i], x.Shape), Shape: x.Shape}
+			}
+		}
+		for i, t := range types {
+			h.Out = append(h.Out, kernel.Tensor{View: bind.Write(out[i], t.Shape), Shape: t.Shape})
+		}
+		if needs.InPlace {
+			h.In[0] = h.Out[0]
+		}
+		return h
+	}
+	l.emit(op)
+	return out[0]
 }

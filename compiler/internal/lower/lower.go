@@ -14,9 +14,17 @@ type Program struct {
 	Counters *Value
 }
 
+// Options are what a graph is lowered for.
+type Options struct {
+	Target    kernel.Target
+	Precision kernel.Precision
+	// The methods that a back end may choose: see kernel.Conv and kernel.Attention.
+	Winograd, WholeHeads bool
+}
+
 type lowering struct {
 	Program
-	target kernel.Target
+	Options
 	narrow *narrowing // nil but under bf16
 
 	node  *graph.Node // the one being lowered
@@ -35,9 +43,9 @@ type copyKey struct {
 }
 
 // Graph lowers a graph that graph.Rewrite has cleaned.
-func Graph(g *graph.Graph, target kernel.Target, precision kernel.Precision) *Program {
+func Graph(g *graph.Graph, options Options) *Program {
 	nodes := g.Nodes()
-	l := &lowering{target: target, copies: map[copyKey]Ref{}, snapshots: map[*Op]*Op{}}
+	l := &lowering{Options: options, copies: map[copyKey]Ref{}, snapshots: map[*Op]*Op{}}
 	l.Counters = &Value{Buffer: kernel.Buffer{Type: graph.CountType, Home: kernel.Home{Kind: kernel.InCounters}}}
 	if len(nodes) == 0 {
 		return &l.Program
@@ -54,7 +62,7 @@ func Graph(g *graph.Graph, target kernel.Target, precision kernel.Precision) *Pr
 		l.users[r.Node.ID]++
 		results[r.Node] = append(results[r.Node], i)
 	}
-	if precision == kernel.BF16 {
+	if l.Precision == kernel.BF16 {
 		l.narrow = newNarrowing(nodes)
 	}
 	for _, n := range nodes {
@@ -141,9 +149,7 @@ func (l *lowering) emit(op *Op) {
 	if op.Out == nil {
 		op.Out = []*Value{op.Dest.Value}
 	}
-	if op.DType = op.Out[0].DType; op.DType == tensor.BF16 {
-		op.DType = tensor.F32
-	}
+	op.DType = op.Out[0].DType.Computed()
 	op.Site, op.Index = l.node.Site, len(l.Ops)
 	op.link()
 	l.Ops = append(l.Ops, op)

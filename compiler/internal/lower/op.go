@@ -172,7 +172,7 @@ func (op *Op) Twin(readers []*Op) *Op {
 func Convert(from *Value, offset int, t tensor.Type, site graph.Site) *Op {
 	to := &Value{Buffer: kernel.Buffer{Type: t, Op: "copy", Site: site}}
 	op := &Op{
-		Kind: Copy, DType: tensor.F32, Site: site, Out: []*Value{to},
+		Kind: Copy, DType: t.DType.Computed(), Site: site, Out: []*Value{to},
 		In: []Ref{{Value: from, Offset: offset, Strides: []int{1}}}, Dest: Ref{Value: to, Strides: []int{1}},
 	}
 	op.arrange(t.Shape, 0, []int{0})

@@ -45,12 +45,13 @@ func (l *lowering) multiplied(r Ref) Ref {
 	return l.recast(r, tensor.BF16)
 }
 
-// wide returns r for an operation that cannot read bf16.
+// wide returns r for an operation that reads only the types that it computes in.
 func (l *lowering) wide(r Ref) Ref {
-	if r.Value.DType != tensor.BF16 {
+	computed := r.Value.DType.Computed()
+	if r.Value.DType == computed {
 		return r
 	}
-	return l.recast(r, tensor.F32)
+	return l.recast(r, computed)
 }
 
 // recast returns r on a copy of its value. A later phase makes its own copy rather than keep one,

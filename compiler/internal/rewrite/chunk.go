@@ -17,10 +17,12 @@ const (
 // a chunk may have so many elements. All that follows from it row by row goes with it, so that the
 // whole of it never exists. If the gradient that arrives does not depend on the loss, a chunk gives
 // its loss and its gradients at once. Otherwise the backward pass computes each chunk again.
-func ChunkLogits(g *graph.Graph, elements int) *graph.Graph {
+//
+// The graph of a short batch gets smaller chunks, so that it fits wherever the full batch does.
+func ChunkLogits(g *graph.Graph, elements int, short bool) *graph.Graph {
 	const mostProducts = 16 // each takes a pass over the graph
 	for range mostProducts {
-		c := findChunking(g, elements)
+		c := findChunking(g, elements, short)
 		if c == nil {
 			break
 		}
@@ -58,7 +60,7 @@ type partKey struct {
 	start, pass int
 }
 
-func findChunking(g *graph.Graph, elements int) *chunking {
+func findChunking(g *graph.Graph, elements int, short bool) *chunking {
 	nodes := g.Nodes()
 	for _, n := range nodes {
 		if r, ok := n.Op.(graph.Reduce); !ok || r.Fn != graph.Max || r.Axes != graph.AxesOf(n.Rank()-1) {
@@ -68,12 +70,12 @@ func findChunking(g *graph.Graph, elements int) *chunking {
 		for x != nil && (graph.Is[graph.Fn](x) || graph.Is[graph.Reshape](x)) {
 			x = slices.MaxFunc(x.In, func(a, b *graph.Node) int { return workOf(a) - workOf(b) })
 		}
-		if !graph.Is[graph.MatMul](x) || x.Rank() != 2 || countChunks(g, x.Shape, elements) < 2 || x.Shape[1] < max(wideColumns, 2*x.In[0].Shape[1]) {
+		if !graph.Is[graph.MatMul](x) || x.Rank() != 2 || countChunks(x.Shape, elements, short) < 2 || x.Shape[1] < max(wideColumns, 2*x.In[0].Shape[1]) {
 			continue
 		}
 		limit := idLimit(nodes)
 		c := &chunking{nodes: nodes, rows: x.Shape[0], columns: x.Shape[1], roles: make([]role, limit), pass: make([]int, limit), whole: make([]bool, limit)}
-		c.chunks, c.roles[x.ID] = countChunks(g, x.Shape, elements), wide
+		c.chunks, c.roles[x.ID] = countChunks(x.Shape, elements, short), wide
 		if c.classify(g) {
 			return c
 		}
@@ -82,10 +84,10 @@ func findChunking(g *graph.Graph, elements int) *chunking {
 }
 
 // countChunks divides a matrix's rows into chunks of about equal size.
-func countChunks(g *graph.Graph, matrix tensor.Shape, elements int) int {
+func countChunks(matrix tensor.Shape, elements int, short bool) int {
 	// Rounding the count makes a chunk from 3/4 to 5/4 of the usual size.
 	rows, usual := matrix[0], max(leastChunkRows, elements/matrix[1]*4/5)
-	if g.Short {
+	if short {
 		// A short batch must fit where the full one does, so it gets the smallest chunks that that may have.
 		fewest := usual * 3 / 4
 		return (rows + fewest - 1) / fewest

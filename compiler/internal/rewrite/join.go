@@ -8,13 +8,11 @@ import (
 )
 
 const (
-	// loopUses is how often a weight must be multiplied, or a term be added, to count as a loop's.
-	loopUses = 4
-	// stackHeight is how many iterations share one product for their weight gradient. Their operands
-	// are all kept until then, so it also sets the least memory of a loop.
+	// stackHeight is the most iterations that share one product for their weight gradient.
 	stackHeight = 16
-	// stackedElements is the largest operand that is worth keeping for that.
-	stackedElements = 256 << 10
+	// stackedElements bounds the operands of those products, for all weights together. They are
+	// kept until their product runs, whatever the budget.
+	stackedElements = 2 << 20
 	// joinMultiple keeps each part of a joined matrix aligned to 16 bytes, in bf16 too.
 	joinMultiple = 8
 )
@@ -39,6 +37,7 @@ func JoinProducts(g *graph.Graph, launchFLOPs float64) *graph.Graph {
 			j.joinTerms(j.termsOf(n))
 		}
 	}
+	j.stackTerms()
 	if len(j.replacements) == 0 {
 		return g
 	}
@@ -58,6 +57,7 @@ func JoinProducts(g *graph.Graph, launchFLOPs float64) *graph.Graph {
 type joining struct {
 	uses
 	launchFLOPs  float64
+	stackable    [][]term // of each sum that has a like term for each iteration
 	replacements map[*graph.Node]func() *graph.Node
 
 	*graph.Rewriter
@@ -68,9 +68,13 @@ func (j *joining) multipliesLoopWeight(n *graph.Node) bool {
 	if !graph.Is[graph.MatMul](n) || n.Rank() != 2 || productFLOPs(n) >= j.launchFLOPs {
 		return false
 	}
-	weight := n.In[1]
-	return len(j.readers[weight.ID]) >= loopUses && graph.Is[graph.Read](viewed(weight)) &&
-		weight.Shape[0]%joinMultiple == 0 && weight.Shape[1]%joinMultiple == 0
+	return j.isInLoop(n) && graph.Is[graph.Read](viewed(n.In[1]))
+}
+
+// isAligned reports whether a product suits tensor cores. One that does is not joined to one that does not.
+func isAligned(product *graph.Node) bool {
+	weight := product.In[1].Shape
+	return weight[0]%joinMultiple == 0 && weight[1]%joinMultiple == 0
 }
 
 // A layer is a product, or else a product with the bias and the ReLU that follow it. A target can
@@ -97,9 +101,9 @@ func isBias(n *graph.Node) bool {
 // joinReaders joins the forward products that have x on their left.
 func (j *joining) joinReaders(x *graph.Node) {
 	type kind struct {
-		phase        graph.Phase
-		checkpoint   int
-		biased, relu bool
+		phase                 graph.Phase
+		checkpoint            int
+		biased, relu, aligned bool
 	}
 	var kinds map[kind][]layer
 	for _, n := range j.readers[x.ID] {
@@ -110,7 +114,7 @@ func (j *joining) joinReaders(x *graph.Node) {
 			kinds = map[kind][]layer{}
 		}
 		l := j.layerOf(n)
-		k := kind{n.Phase, n.Checkpoint, l.bias != nil, l.result != n}
+		k := kind{n.Phase, n.Checkpoint, l.bias != nil, l.result != n, isAligned(n)}
 		kinds[k] = append(kinds[k], l)
 	}
 	for _, layers := range kinds {
@@ -183,7 +187,7 @@ func (j *joining) termsOf(sum *graph.Node) (terms []*graph.Node) {
 type term struct{ added, source *graph.Node }
 
 func (j *joining) joinTerms(operands []*graph.Node) {
-	var byWeights []term
+	byWeights := map[bool][]term{} // by alignment
 	var alike [][]term
 	for _, n := range operands {
 		t := term{n, n}
@@ -192,7 +196,7 @@ func (j *joining) joinTerms(operands []*graph.Node) {
 		}
 		switch {
 		case t.source == n && j.multipliesLoopWeight(n):
-			byWeights = append(byWeights, t)
+			byWeights[isAligned(n)] = append(byWeights[isAligned(n)], t)
 		case isStackable(t.source):
 			i := slices.IndexFunc(alike, func(terms []term) bool { return sameWork(terms[0].source, t.source) })
 			if i < 0 {
@@ -203,15 +207,36 @@ func (j *joining) joinTerms(operands []*graph.Node) {
 	}
 	for _, terms := range alike {
 		if len(terms) >= loopUses {
-			for stack := range slices.Chunk(terms, stackHeight) {
-				j.replaceTerms(stack, j.stacked)
+			j.stackable = append(j.stackable, terms)
+		}
+	}
+	for _, terms := range byWeights {
+		if len(terms) > 1 && len(terms) <= stackHeight {
+			j.replaceTerms(terms, func(products []term) *graph.Node {
+				return j.MatMul(j.Concat(1, j.operands(products, 0)...), j.Concat(0, j.operands(products, 1)...))
+			})
+		}
+	}
+}
+
+// stackTerms gives all stacks one height, so that those of the same values are the same stack.
+func (j *joining) stackTerms() {
+	iteration, seen := 0, map[*graph.Node]bool{}
+	for _, terms := range j.stackable {
+		for _, in := range terms[0].source.In {
+			if base := viewed(in); !seen[base] {
+				iteration, seen[base] = iteration+in.Shape.Elements(), true
 			}
 		}
 	}
-	if len(byWeights) > 1 && len(byWeights) <= stackHeight {
-		j.replaceTerms(byWeights, func(products []term) *graph.Node {
-			return j.MatMul(j.Concat(1, j.operands(products, 0)...), j.Concat(0, j.operands(products, 1)...))
-		})
+	height := min(stackHeight, stackedElements/max(iteration, 1))
+	if height < loopUses {
+		return
+	}
+	for _, terms := range j.stackable {
+		for stack := range slices.Chunk(terms, height) {
+			j.replaceTerms(stack, j.stacked)
+		}
 	}
 }
 
@@ -221,7 +246,7 @@ func isStackable(n *graph.Node) bool {
 	reduce, reduces := n.Op.(graph.Reduce)
 	overRows := reduces && reduce.Fn == graph.Add && reduce.Axes.Has(0) ||
 		graph.Is[graph.MatMul](n) && n.Rank() == 2 && graph.Is[graph.Permute](n.In[0])
-	return overRows && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return in.Shape.Elements() > stackedElements })
+	return overRows && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return in.Shape.Elements() > stackedElements/loopUses })
 }
 
 func sameWork(a, b *graph.Node) bool {

@@ -85,8 +85,7 @@ func (p *padding) needsPadding(n *graph.Node) bool {
 	if !graph.Is[graph.MatMul](n) {
 		return false
 	}
-	inLoop := len(p.readers[n.In[1].ID]) >= loopUses
-	if flops := productFLOPs(n); flops*slowestRatio < p.launchFLOPs || inLoop && flops < p.launchFLOPs {
+	if flops := productFLOPs(n); flops*slowestRatio < p.launchFLOPs || p.isInLoop(n) && flops < p.launchFLOPs {
 		return false
 	}
 	rows, depth, columns := p.sides(n)

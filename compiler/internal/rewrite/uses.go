@@ -2,18 +2,22 @@ package rewrite
 
 import "tc/internal/ir/graph"
 
-// uses says who reads each node of a graph. Both tables are by node ID.
+// uses says who reads each node of a graph. The tables are by node ID.
 type uses struct {
 	readers  [][]*graph.Node // in order, and once for each operand
 	isResult []bool
+	products []int // that have it as their right operand
 }
 
 func usesOf(g *graph.Graph) uses {
 	nodes := g.Nodes()
-	u := uses{make([][]*graph.Node, idLimit(nodes)), make([]bool, idLimit(nodes))}
+	u := uses{make([][]*graph.Node, idLimit(nodes)), make([]bool, idLimit(nodes)), make([]int, idLimit(nodes))}
 	for _, n := range nodes {
 		for _, in := range n.In {
 			u.readers[in.ID] = append(u.readers[in.ID], n)
+		}
+		if graph.Is[graph.MatMul](n) {
+			u.products[n.In[1].ID]++
 		}
 	}
 	for _, r := range g.Results {
@@ -29,6 +33,12 @@ func (u uses) onlyReader(n *graph.Node) *graph.Node {
 	}
 	return u.readers[n.ID][0]
 }
+
+// loopUses is how often a weight must be multiplied, or a term be added, to count as a loop's.
+const loopUses = 4
+
+// isInLoop reports whether a product's right operand is that of many others.
+func (u uses) isInLoop(product *graph.Node) bool { return u.products[product.In[1].ID] >= loopUses }
 
 // productFLOPs is the arithmetic of a matrix product.
 func productFLOPs(n *graph.Node) float64 {

@@ -7,6 +7,7 @@ import (
 	"tc/compiler/internal/rewrite"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // A form is how the ranks hold a value.
@@ -21,28 +22,32 @@ const (
 	partial
 )
 
-// shardUpdates gives each rank a part of every summed gradient, and of all that follows from those
+// Shard gives each rank a part of every summed gradient, and of all that follows from those
 // element by element, the optimizers' state included. Any other operation gets its operands made
 // whole again. So every optimizer keeps its meaning, and the usual ones gather only new parameters.
-func shardUpdates(p *graph.Program) {
+func Shard(p *program.Program) {
+	if p.Rank == nil {
+		return
+	}
+	main := p.Train.Main()
 	elsewhere := map[*graph.Var]bool{}
 	for _, g := range p.Graphs() {
-		if g != p.Train.Main && g != p.InitOptimizers {
+		if g != main.Graph && g != p.InitOptimizers {
 			for _, n := range g.Nodes() {
 				elsewhere[graph.VarOf(n)] = true
 			}
 		}
 	}
 	for more := true; more; { // one state may follow from another
-		forms := formsOf(p.Train.Main.Nodes(), p.Ranks)
+		forms := formsOf(main.Nodes(), p.Ranks)
 		more = false
-		for _, n := range p.Train.Main.Assigns {
+		for _, n := range main.Assigns {
 			if v := graph.VarOf(n); v.Kind == graph.OptimizerState && v.Whole == nil && forms[n.In[1]] == parted && !elsewhere[v] {
 				v.Whole, v.Shape, more = v.Shape, partShape(v.Shape, p.Ranks), true
 			}
 		}
 	}
-	p.Train.Main, p.InitOptimizers = shard(p, p.Train.Main), shard(p, rewrite.Clean(p.InitOptimizers))
+	main.Graph, p.InitOptimizers = shard(p, main.Graph), shard(p, rewrite.Clean(p.InitOptimizers))
 }
 
 func partShape(whole tensor.Shape, ranks int) tensor.Shape {
@@ -81,12 +86,12 @@ func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
 
 type sharding struct {
 	*graph.Rewriter // has each node in its own form
-	program         *graph.Program
+	program         *program.Program
 	forms           map[*graph.Node]form
 	parts           map[*graph.Node]*graph.Node // of whole nodes
 }
 
-func shard(p *graph.Program, g *graph.Graph) *graph.Graph {
+func shard(p *program.Program, g *graph.Graph) *graph.Graph {
 	nodes := g.Nodes()
 	s := &sharding{graph.NewRewriter(nodes), p, formsOf(nodes, p.Ranks), map[*graph.Node]*graph.Node{}}
 	for _, n := range nodes {
@@ -144,7 +149,7 @@ func (s *sharding) whole(n *graph.Node) *graph.Node {
 	case partial:
 		return s.Collective(graph.AllReduce, x, s.program.Ranks)
 	case parted:
-		all := s.Collective(graph.AllGather, s.Cast(x, max(x.DType, tensor.I32)), s.program.Ranks)
+		all := s.Collective(graph.AllGather, s.Cast(x, tensor.Promote(x.DType, tensor.I32)), s.program.Ranks)
 		all = s.Slice(s.Reshape(all, tensor.Shape{all.Shape.Elements()}), 0, 0, n.Shape.Elements(), 1)
 		return s.Cast(s.Reshape(all, n.Shape), n.DType)
 	}

@@ -7,22 +7,24 @@ import (
 	"tc/compiler/internal/rewrite"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
-// Program changes p, which has a train block, in place.
-func Program(p *graph.Program, shard bool) {
+// Updates changes p in place, so that all ranks make the same update.
+func Updates(p *program.Program) {
+	if p.Ranks <= 1 || p.Train == nil {
+		return
+	}
 	p.Rank = &graph.Var{Name: "(rank)", Kind: graph.Accumulator, Type: tensor.Type{DType: tensor.I32}, Origin: &graph.Origin{Span: p.Train.Span}}
 	p.Vars = append(p.Vars, p.Rank)
-	p.Train.Main = updateAlike(p, rewrite.Clean(p.Train.Main))
-	if shard {
-		shardUpdates(p)
-	}
+	main := p.Train.Main()
+	main.Graph = updateAlike(p, rewrite.Clean(main.Graph))
 }
 
 // updateAlike keeps the ranks' parameters equal. An update may read more than averaged gradients:
 // a random draw, a state, this batch's loss. Of those it gets the last rank's, as under
 // `accumulate` it gets the last batch's.
-func updateAlike(p *graph.Program, g *graph.Graph) *graph.Graph {
+func updateAlike(p *program.Program, g *graph.Graph) *graph.Graph {
 	ownVars, own := p.OwnVars(), map[*graph.Node]bool{}
 	return graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		switch op := n.Op.(type) {
@@ -44,7 +46,7 @@ func updateAlike(p *graph.Program, g *graph.Graph) *graph.Graph {
 	})
 }
 
-func ofLastRank(b *graph.Builder, p *graph.Program, x *graph.Node) *graph.Node {
+func ofLastRank(b *graph.Builder, p *program.Program, x *graph.Node) *graph.Node {
 	if graph.Is[graph.Expand](x) {
 		return b.Expand(ofLastRank(b, p, x.In[0]), x.Shape)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"tc/codegen/cu"
+	"tc/internal/ir/gemm"
 	"tc/internal/ir/tensor"
 )
 
@@ -97,10 +97,10 @@ func set[T any](setter setter, descriptor uintptr, attribute int32, value T) int
 	return setter(descriptor, attribute, unsafe.Pointer(&value), int(unsafe.Sizeof(value)))
 }
 
-// A Product is a cu.Gemm with the algorithm chosen for it.
+// A Product is a gemm.Call with the algorithm chosen for it.
 type Product struct {
 	by                 *Multiplier
-	gemm               *cu.Gemm
+	gemm               *gemm.Call
 	operation, a, b, d uintptr
 	chosen             heuristic
 }
@@ -110,7 +110,7 @@ var ErrNoAlgorithm = errors.New("cuBLAS has no algorithm for it")
 
 // Prepare chooses an algorithm from the description alone, with no address and no timing, so that
 // every launch under every budget sums in the same order.
-func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
+func (m *Multiplier) Prepare(g *gemm.Call) (*Product, error) {
 	p := &Product{by: m, gemm: g}
 	compute := int32(computeF32)
 	if g.TF32 {
@@ -138,9 +138,9 @@ func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
 	if g.B.Transposed {
 		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulTransposeB, int32(transpose)))
 	}
-	if g.Bias != cu.None {
+	if g.Bias != gemm.None {
 		// The heuristic only reads the bias's alignment off its pointer, so it gets one with the least.
-		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulBias, Pointer(cu.BiasAlign)))
+		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulBias, Pointer(gemm.BiasAlign)))
 	}
 	if epilogue := epilogueOf(g); epilogue != 0 {
 		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulEpilogue, epilogue))
@@ -151,13 +151,13 @@ func (m *Multiplier) Prepare(g *cu.Gemm) (*Product, error) {
 	return p, p.choose(preference)
 }
 
-func epilogueOf(g *cu.Gemm) uint32 {
+func epilogueOf(g *gemm.Call) uint32 {
 	switch {
-	case g.Relu && g.Bias != cu.None:
+	case g.Relu && g.Bias != gemm.None:
 		return epilogueReluBias
 	case g.Relu:
 		return epilogueRelu
-	case g.Bias != cu.None:
+	case g.Bias != gemm.None:
 		return epilogueBias
 	}
 	return 0
@@ -186,7 +186,7 @@ func (p *Product) choose(preference uintptr) error {
 }
 
 // layout describes a matrix that is rows x columns once it is transposed as it asks.
-func (m *Multiplier) layout(layout *uintptr, matrix cu.Matrix, rows, columns, batch int) error {
+func (m *Multiplier) layout(layout *uintptr, matrix gemm.Matrix, rows, columns, batch int) error {
 	if matrix.Transposed {
 		rows, columns = columns, rows
 	}
@@ -206,10 +206,10 @@ func (p *Product) Run(s Stream, arguments []uint64, workspace Pointer) error {
 	m, g := p.by, p.gemm
 	a, b, d := Pointer(arguments[g.A.Argument]), Pointer(arguments[g.B.Argument]), Pointer(arguments[g.D.Argument])
 	c, alpha, beta := d, float32(1), float32(0)
-	if g.C != cu.None {
+	if g.C != gemm.None {
 		c, beta = Pointer(arguments[g.C]), 1
 	}
-	if g.Bias != cu.None {
+	if g.Bias != gemm.None {
 		if err := m.check(set(m.c.SetOperation, p.operation, matmulBias, arguments[g.Bias])); err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"tc/codegen/cu"
+	"tc/internal/ir/gemm"
 	"tc/internal/ir/tensor"
 	"tc/tests/standin/standintest"
 )
@@ -54,11 +54,11 @@ func shaped(grid, block [3]int, shared int) func(bench) error {
 
 func product(lead int, offset Pointer) func(bench) error {
 	return func(b bench) error {
-		matrix := func(argument int) cu.Matrix {
-			return cu.Matrix{Argument: argument, DType: tensor.F32, Lead: lead, Align: 16}
+		matrix := func(argument int) gemm.Matrix {
+			return gemm.Matrix{Argument: argument, DType: tensor.F32, Lead: lead, Align: 16}
 		}
 		m := must(must(OpenBlas(0)).NewMultiplier(256))
-		p, err := m.Prepare(&cu.Gemm{M: 4, N: 4, K: 4, Batch: 1, A: matrix(0), B: matrix(0), D: matrix(1), C: cu.None, Bias: cu.None})
+		p, err := m.Prepare(&gemm.Call{M: 4, N: 4, K: 4, Batch: 1, A: matrix(0), B: matrix(0), D: matrix(1), C: gemm.None, Bias: gemm.None})
 		if err != nil {
 			return err
 		}
@@ -96,10 +96,8 @@ func TestTheStandInRefusesWhatAGPUWould(t *testing.T) {
 		"product":            {product(4, 0), ""},
 		"leading_dimension":  {product(3, 0), "a leading dimension of 3"},
 		"misaligned_matrix":  {product(4, 4), "less aligned"},
-		"cublas_starts_in_capture": {func(b bench) error {
-			_, err := b.Capture(b.stream, func() error { return product(4, 0)(b) })
-			return err
-		}, "illegal during a capture"},
+		"cublas_starts_in_capture": {
+			captured(func(bench) error { _, err := must(OpenBlas(0)).NewMultiplier(256); return err }), "illegal during a capture"},
 		"wait_in_capture": {captured(func(b bench) error { return b.Finish(b.stream) }), "illegal during a capture"},
 		"allocate_in_capture": {
 			captured(func(b bench) error { _, err := b.Allocate(1); return err }), "illegal during a capture"},

@@ -1,7 +1,10 @@
 // Package diag holds diagnostics as data, and prints them.
 package diag
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // A File is a source text.
 type File struct {
@@ -79,4 +82,23 @@ func (s Span) Text() string {
 func (s Span) To(last Span) Span {
 	s.End = last.End
 	return s
+}
+
+// WholeLine is the line on which the span starts.
+func (s Span) WholeLine() string {
+	if s.File == nil {
+		return ""
+	}
+	start := strings.LastIndexByte(s.File.Text[:s.Start], '\n') + 1
+	line, _, _ := strings.Cut(s.File.Text[start:], "\n")
+	return line
+}
+
+// List joins the first few items, and counts the rest.
+func List(items []string, separator string) string {
+	const shown = 4
+	if len(items) <= shown+1 {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:shown], separator), separator, len(items)-shown)
 }

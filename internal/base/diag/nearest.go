@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -40,4 +41,12 @@ func distance(a, b string) int {
 		return min(d, 2)
 	}
 	return d
+}
+
+// Suggest is a remark on the Nearest candidate, to follow a message, or "" if none is close.
+func Suggest(name string, candidates []string) string {
+	if nearest := Nearest(name, candidates); nearest != "" {
+		return fmt.Sprintf(" (did you mean %s?)", nearest)
+	}
+	return ""
 }

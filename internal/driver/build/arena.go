@@ -7,6 +7,7 @@ import (
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // A cursor hands out aligned slots, one after another.
@@ -19,11 +20,11 @@ func (c *cursor) take(bytes int) launch.Slot {
 }
 
 // layOut places all that the planner does not.
-func layOut(p *graph.Program, routines []*Routine, opts Options) *launch.Program {
-	l := &launch.Program{Precision: opts.Precision, Vars: map[*graph.Var]launch.Slot{}}
+func layOut(p *program.Program, routines []*Routine, opts Options) *launch.Program {
+	l := &launch.Program{Precision: opts.Precision}
 	at := cursor{align: opts.Target.Align}
 	for _, v := range p.Vars {
-		l.Vars[v] = at.take(v.Bytes())
+		l.Vars = append(l.Vars, launch.Variable{Name: v.Name, Type: v.Type, Slot: at.take(v.Bytes())})
 	}
 	placed := map[string]bool{}
 	inputs := 0

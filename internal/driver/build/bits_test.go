@@ -98,13 +98,13 @@ func train(plan *build.Plan, d device.Stepper, poison bool) (record []byte) {
 			steps = 3
 		}
 		for step := range steps {
-			must(0, d.Step(r.Graph, graph.Count{Seed: 7, Step: step}, nil, visit))
+			must(0, d.Step(r.Number, graph.Count{Seed: 7, Step: step}, nil, visit))
 			record = append(record, bytes.Join(must(d.Collect()), nil)...)
 		}
 	}
-	for _, v := range plan.Program.Vars {
+	for i, v := range plan.Program.Vars {
 		value := make([]byte, v.Bytes())
-		must(0, d.Read(v, 0, value))
+		must(0, d.Read(i, 0, value))
 		record = append(record, value...)
 	}
 	must(0, d.Close())
@@ -125,7 +125,7 @@ func TestABudgetChangesNoBit(t *testing.T) {
 			}
 			r := rand.New(rand.NewPCG(seed, 1))
 			text := randomProgram(r)
-			program, _, err := compiler.Evaluate("random.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(text), nil }})
+			program, _, err := compiler.Load("random.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(text), nil }}, nil)
 			if err != nil {
 				t.Fatalf("%v\n%s", err, text)
 			}

@@ -16,6 +16,7 @@ import (
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
+	"tc/internal/program"
 	"tc/planner"
 	"tc/planner/check"
 )
@@ -26,25 +27,29 @@ type Options struct {
 	Precision kernel.Precision
 	Budget    Budget
 	Disable   []string // of compiler.Optimizations
+
+	// Watch, if set, is shown each routine's graph after each pass.
+	Watch func(routine, pass string, g *graph.Graph)
 }
 
 // A Plan is a program with a time and a place for everything.
 type Plan struct {
-	Program  *graph.Program
+	Program  *program.Program
 	Launch   *launch.Program
-	Routines []*Routine
+	Routines []*Routine // in the program's order, as are the launch list's
 
 	Arena      int
 	Unbudgeted int     // the arena without a budget
 	Recompute  float64 // estimated extra time of a step over the plan without a budget, as a fraction
+
+	places map[*graph.Origin]int // in the launch list
 }
 
 // A Routine is one graph's part of a plan. Its sequence's calls and buffers are, one for one, its
 // problem's operations and buffers.
 type Routine struct {
-	Name     string
-	Block    *graph.Block // nil for an initialisation
-	Graph    *graph.Graph
+	program.Routine
+	Number   int // its position
 	Sequence *kernel.Sequence
 	Problem  *planner.Problem
 	Plain    *planner.Plan // without a budget
@@ -58,20 +63,16 @@ type Routine struct {
 func (r *Routine) Bytes() int { return r.Base + r.Schedule.Bytes }
 
 // isShort reports whether it runs a last batch, whose size is not known when planning.
-func (r *Routine) isShort() bool { return r.Block != nil && r.Graph == r.Block.Short }
+func (r *Routine) isShort() bool { return r.Role == program.Short }
 
 // New plans a program. If the budget cannot be met, the error is a *BudgetError.
-func New(p *graph.Program, opts Options) (*Plan, error) {
-	plan := &Plan{Program: p, Routines: routinesOf(p)}
+func New(p *program.Program, opts Options) (*Plan, error) {
+	plan := &Plan{Program: p}
 	var kernels kernel.Set
-	for _, r := range plan.Routines {
-		g := r.Graph
-		if r.Block == nil {
-			g = withoutZeroing(g)
-		} else if r.isShort() {
-			g = withoutNewLiterals(g, r.Block.Main)
-		}
-		r.Sequence = compiler.Compile(g, compiler.Options{Target: opts.Target, Precision: opts.Precision, Disable: opts.Disable}, &kernels)
+	for i, routine := range p.Routines() {
+		r := &Routine{Routine: routine, Number: i}
+		plan.Routines = append(plan.Routines, r)
+		r.Sequence = r.compile(opts, &kernels)
 		r.Problem = problemOf(r.Sequence, opts.Target)
 		var err error
 		if r.Plain, err = planner.Plain(r.Problem); err != nil {
@@ -80,19 +81,23 @@ func New(p *graph.Program, opts Options) (*Plan, error) {
 		r.Schedule = r.Plain
 	}
 	plan.Launch = layOut(p, plan.Routines, opts)
+	plan.Launch.Places, plan.places = placesOf(p)
 	plan.Unbudgeted = plan.needs()
 	return plan.Within(opts.Budget)
 }
 
-func routinesOf(p *graph.Program) []*Routine {
-	routines := []*Routine{{Name: "initialisation", Graph: p.Init}, {Name: "optimizers' initialisation", Graph: p.InitOptimizers}}
-	for _, b := range p.Blocks() {
-		routines = append(routines,
-			&Routine{Name: b.Name + " (batches before the update)", Block: b, Graph: b.Early},
-			&Routine{Name: b.Name, Block: b, Graph: b.Main},
-			&Routine{Name: b.Name + " (short last batch)", Block: b, Graph: b.Short})
+func (r *Routine) compile(opts Options, kernels *kernel.Set) *kernel.Sequence {
+	g := r.Graph
+	if r.Block == nil {
+		g = withoutZeroing(g)
+	} else if r.isShort() {
+		g = withoutNewLiterals(g, r.Block.Main().Graph)
 	}
-	return slices.DeleteFunc(routines, func(r *Routine) bool { return r.Graph == nil })
+	options := compiler.Options{Target: opts.Target, Precision: opts.Precision, Disable: opts.Disable, Short: r.isShort()}
+	if opts.Watch != nil {
+		options.Watch = func(pass string, g *graph.Graph) { opts.Watch(r.Name, pass, g) }
+	}
+	return compiler.Compile(g, options, kernels)
 }
 
 // needs is the arena that the present schedules take.
@@ -126,7 +131,7 @@ func (p *Plan) Within(budget Budget) (*Plan, error) {
 
 // fork copies the plan, with every routine as it is without a budget.
 func (p *Plan) fork() *Plan {
-	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted}
+	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted, places: p.places}
 	for _, r := range p.Routines {
 		r = new(*r)
 		r.Schedule, plan.Routines = r.Plain, append(plan.Routines, r)
@@ -167,8 +172,9 @@ func (r *Routine) fit(arena int) (err error) {
 // finish checks the schedules and writes their launch lists.
 func (p *Plan) finish() error {
 	p.Arena = p.needs()
-	p.Launch.Arena, p.Launch.Kernels, p.Launch.Routines = p.Arena, nil, map[*graph.Graph]*launch.Routine{}
+	p.Launch.Arena, p.Launch.Kernels, p.Launch.Routines = p.Arena, nil, nil
 	writer := codegen.NewWriter(p.Launch)
+	writer.Vars, writer.Places = p.Program.VarNumbers(), p.places
 	for _, r := range p.Routines {
 		if err := r.fit(p.Arena); err != nil {
 			return err
@@ -179,7 +185,7 @@ func (p *Plan) finish() error {
 		if err := check.Plan(r.Problem, r.Schedule, p.Arena-r.Base); err != nil {
 			return fmt.Errorf("the plan of %s failed its check, which is a fault in tc: %w", r.Name, err)
 		}
-		p.Launch.Routines[r.Graph] = writer.Routine(r.slots, r.Sequence, r.Schedule, r.Base)
+		p.Launch.Routines = append(p.Launch.Routines, *writer.Routine(r.slots, r.Sequence, r.Schedule, r.Base))
 	}
 	var cost, plain float64
 	for r, runs := range p.Step() {

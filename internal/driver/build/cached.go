@@ -3,30 +3,32 @@ package build
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/binary"
+	"crypto/sha256"
 	"encoding/gob"
 	"fmt"
 	"os"
+	"strconv"
 
 	"tc/internal/base/cache"
 	"tc/internal/ir/graph"
-	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
+	"tc/internal/program"
 )
 
 // Cached is New for one who will only run the plan: the result has no Routines. A plan is a function
 // of the graphs, the options and this binary, so it is made once and kept. variant tells apart
 // targets of one name.
-func Cached(p *graph.Program, opts Options, variant string) (*Plan, error) {
-	digest, origins := digestOf(p)
-	key := cache.KeyOf("plan", thisBinary(), opts.Target.Name, variant, fmt.Sprintf("%v %#v %q", opts.Precision, opts.Budget, opts.Disable), digest)
+func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
+	places, numbers := placesOf(p)
+	choices := fmt.Sprintf("%v %#v %q", opts.Precision, opts.Budget, opts.Disable)
+	key := cache.KeyOf("plan", thisBinary(), opts.Target.Name, variant, choices, digestOf(p, numbers))
 	entry, err := cache.Open().Get(key, func() ([]byte, error) {
 		plan, err := New(p, opts)
 		if err != nil {
 			return nil, err
 		}
 		var encoded bytes.Buffer
-		err = gob.NewEncoder(&encoded).Encode(store(plan, origins))
+		err = gob.NewEncoder(&encoded).Encode(stored{plan.Launch, plan.Unbudgeted, plan.Recompute})
 		return encoded.Bytes(), err
 	})
 	if err != nil {
@@ -36,7 +38,15 @@ func Cached(p *graph.Program, opts Options, variant string) (*Plan, error) {
 	if err := gob.NewDecoder(bytes.NewReader(entry)).Decode(&s); err != nil {
 		return nil, fmt.Errorf("reading a plan from the cache: %w", err)
 	}
-	return s.restore(p, origins), nil
+	s.Launch.Places = places // which an edit may have moved
+	return &Plan{Program: p, Launch: s.Launch, Arena: s.Launch.Arena, Unbudgeted: s.Unbudgeted, Recompute: s.Recompute}, nil
+}
+
+// stored is what the cache keeps of a plan.
+type stored struct {
+	Launch     *launch.Program
+	Unbudgeted int
+	Recompute  float64
 }
 
 // thisBinary changes when tc does. Where it cannot be told, no other process shares it.
@@ -49,107 +59,19 @@ func thisBinary() string {
 	return rand.Text()
 }
 
-// digestOf spells out all of a program that a plan depends on, and lists its nodes' origins. A plan
-// refers to those by position, so it holds after an edit that only moves lines.
-func digestOf(p *graph.Program) (string, []*graph.Origin) {
-	var d []byte
-	ints := func(values ...int) {
-		d = binary.AppendUvarint(d, uint64(len(values)))
-		for _, v := range values {
-			d = binary.AppendVarint(d, int64(v))
-		}
-	}
-	ops := map[graph.Op]int{}
+// digestOf hashes a program's printed graphs. It prints a place as its number, so that an edit which
+// only moves lines keeps the digest.
+func digestOf(p *program.Program, places map[*graph.Origin]int) string {
+	hash := sha256.New()
 	for _, v := range p.Vars {
-		next := len(ops)
-		ops[graph.Read{Var: v}], ops[graph.Assign{Var: v}] = next, next+1
-		d = fmt.Appendln(d, v.Kind, v.Type)
+		fmt.Fprintln(hash, v.Name, v.Type)
 	}
-	origins, positions := []*graph.Origin{nil}, map[*graph.Origin]int{nil: 0}
-	for _, r := range routinesOf(p) {
-		d = fmt.Appendf(d, "%q %d %t", r.Name, p.Ranks, r.Block == p.Train)
+	for _, r := range p.Routines() {
+		fmt.Fprintln(hash, r.Name, p.Ranks, r.Block == p.Train)
 		if r.Block != nil {
-			ints(r.Block.Accumulate)
+			fmt.Fprintln(hash, r.Block.Accumulate)
 		}
-		for _, field := range r.Graph.Inputs {
-			d = fmt.Appendln(d, field.Type)
-		}
-		for _, result := range r.Graph.Results {
-			ints(int(result.Kind), result.Node.ID)
-		}
-		for _, n := range r.Graph.Assigns {
-			ints(n.ID)
-		}
-		for _, n := range r.Graph.Nodes() {
-			if _, known := ops[n.Op]; !known {
-				next := len(ops)
-				ops[n.Op], d = next, fmt.Appendf(d, "%#v", n.Op)
-			}
-			if _, known := positions[n.Origin]; !known {
-				positions[n.Origin], origins = len(origins), append(origins, n.Origin)
-			}
-			ints(n.ID, ops[n.Op], int(n.DType), positions[n.Origin], int(n.Stage), n.Round, n.Checkpoint, int(n.Sweep), len(n.In))
-			ints(n.Shape...)
-			for _, in := range n.In {
-				d = binary.AppendUvarint(d, uint64(in.ID))
-			}
-		}
+		_ = graph.Print(hash, r.Graph, func(o *graph.Origin) string { return strconv.Itoa(places[o]) }) // a hash takes any write
 	}
-	return string(d), origins
-}
-
-// stored is a plan with positions in place of pointers into its program.
-type stored struct {
-	Launch     launch.Program // without its maps
-	Vars       []launch.Slot
-	Routines   []*launch.Routine
-	Origins    []int // of all launches, in order
-	Unbudgeted int
-	Recompute  float64
-}
-
-func init() {
-	for _, heavy := range []kernel.Heavy{
-		&kernel.MatMul{}, &kernel.Conv{}, &kernel.Attention{}, &kernel.Scan{}, &kernel.TopK{}, &kernel.ScatterAdd{}, &kernel.Collective{},
-		&kernel.Batch{},
-	} {
-		gob.Register(heavy)
-	}
-}
-
-// store takes the plan apart.
-func store(plan *Plan, origins []*graph.Origin) *stored {
-	positions := make(map[*graph.Origin]int, len(origins))
-	for i, origin := range origins {
-		positions[origin] = i
-	}
-	s := &stored{Launch: *plan.Launch, Unbudgeted: plan.Unbudgeted, Recompute: plan.Recompute}
-	s.Launch.Vars, s.Launch.Routines = nil, nil
-	for _, v := range plan.Program.Vars {
-		s.Vars = append(s.Vars, plan.Launch.Vars[v])
-	}
-	for _, r := range plan.Routines {
-		routine := plan.Launch.Routines[r.Graph]
-		for i := range routine.Launches {
-			l := &routine.Launches[i]
-			s.Origins, l.Origin = append(s.Origins, positions[l.Origin]), nil
-		}
-		s.Routines = append(s.Routines, routine)
-	}
-	return s
-}
-
-func (s *stored) restore(p *graph.Program, origins []*graph.Origin) *Plan {
-	launches := new(s.Launch)
-	launches.Vars, launches.Routines = map[*graph.Var]launch.Slot{}, map[*graph.Graph]*launch.Routine{}
-	for i, v := range p.Vars {
-		launches.Vars[v] = s.Vars[i]
-	}
-	for i, r := range routinesOf(p) {
-		launches.Routines[r.Graph] = s.Routines[i]
-		for k := range s.Routines[i].Launches {
-			s.Routines[i].Launches[k].Origin, s.Origins = origins[s.Origins[0]], s.Origins[1:]
-		}
-	}
-	return &Plan{Program: p, Launch: launches, Arena: launches.Arena, Unbudgeted: s.Unbudgeted, Recompute: s.Recompute}
+	return string(hash.Sum(nil))
 }

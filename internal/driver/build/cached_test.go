@@ -32,7 +32,7 @@ func TestACachedPlanIsTheFreshOne(t *testing.T) {
 		{"the precision", text, build.Options{Target: c.Target, Precision: kernel.BF16}, 4},
 		{"the budget", text, build.Options{Target: c.Target, Precision: kernel.F32, Budget: build.Least}, 5},
 	} {
-		program, _, err := compiler.Evaluate("model.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(tt.text), nil }})
+		program, _, err := compiler.Load("model.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(tt.text), nil }}, nil)
 		must(0, err)
 		got, want := must(build.Cached(program, tt.options, "")), must(build.New(program, tt.options))
 		if codegen.Listing(got.Launch) != codegen.Listing(want.Launch) || got.Recompute != want.Recompute || got.Unbudgeted != want.Unbudgeted {

@@ -15,7 +15,7 @@ import (
 
 func planRanks(t *testing.T, source compiler.Source, target kernel.Target) *build.Plan {
 	t.Helper()
-	program, _, err := compiler.Evaluate("../../../bench/workloads/gpt.tl", source)
+	program, _, err := compiler.Load("../../../bench/workloads/gpt.tl", source, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +72,7 @@ func collectivesOf(t *testing.T, plan *build.Plan) (order []*kernel.Kernel, sums
 		products int
 	}
 	var flights []flight
-	for i, l := range plan.Launch.Routines[plan.Program.Train.Main].Launches {
+	for i, l := range plan.Launch.Routines[plan.Largest().Number].Launches {
 		k := plan.Launch.Kernels[l.Kernel]
 		half := k.Collective()
 		if half != nil && half.Wait {

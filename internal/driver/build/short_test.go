@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"tc/codegen/c"
+	"tc/codegen/cu"
 	"tc/compiler"
 	"tc/internal/driver/build"
 	"tc/internal/ir/kernel"
@@ -18,15 +19,37 @@ func TestAShortBatchFitsWhereTheFullOneDoes(t *testing.T) {
 			report(loss = cross_entropy(head(x), argmax(x, dim = -1)))
 		}`
 	for batch, rows := range map[int]int{384: 383, 512: 380, 640: 639} {
-		program, _, err := compiler.Evaluate("model.tl", compiler.Source{
+		program, _, err := compiler.Load("model.tl", compiler.Source{
 			ShortBatch: map[string]int{"test": rows},
 			ReadFile:   func(string) ([]byte, error) { return fmt.Appendf(nil, text, batch), nil },
-		})
+		}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if _, err := build.New(program, build.Options{Target: c.Target, Precision: kernel.F32}); err != nil {
 			t.Errorf("%d rows of %d: %v", rows, batch, err)
 		}
+	}
+}
+
+func TestAShortBatchOfALoopFitsOnAGPU(t *testing.T) {
+	const text = `import nn
+		gates = [nn.Linear(1024, 1024) for i in range(3)]
+		eval test {
+			input h: f32[128, 1024]
+			for i in range(4) {
+				h = sigmoid(gates[0](h)) * tanh(gates[1](h)) + sigmoid(gates[2](h))
+			}
+			report(size = mean(h))
+		}`
+	program, _, err := compiler.Load("model.tl", compiler.Source{
+		ShortBatch: map[string]int{"test": 20},
+		ReadFile:   func(string) ([]byte, error) { return []byte(text), nil },
+	}, nil)
+	if err == nil {
+		_, err = build.New(program, build.Options{Target: *cu.Target(80), Precision: kernel.F32})
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }

@@ -11,14 +11,10 @@ import (
 func (p *Plan) Step() iter.Seq2[*Routine, int] {
 	return func(yield func(*Routine, int) bool) {
 		for _, r := range p.Routines {
-			if r.Block == nil || r.isShort() || p.Program.Train != nil && r.Block != p.Program.Train {
+			if r.Block == nil || p.Program.Train != nil && r.Block != p.Program.Train {
 				continue
 			}
-			runs := 1
-			if r.Graph == r.Block.Early {
-				runs = r.Block.Accumulate - 1
-			}
-			if !yield(r, runs) {
+			if runs := r.Block.Runs(r.Variant); runs > 0 && !yield(r, runs) {
 				return
 			}
 		}

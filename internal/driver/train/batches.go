@@ -1,21 +1,15 @@
 package train
 
 import (
+	"errors"
 	"fmt"
-	"math"
 
 	"tc/internal/base/diag"
+	"tc/internal/driver"
 	"tc/internal/format/data"
 	"tc/internal/ir/graph"
-	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
-
-// A batch is one run of a graph.
-type batch struct {
-	graph  *graph.Graph
-	count  graph.Count
-	number int // in its source
-}
 
 // A feed reads a block's batches in order, one ahead of the one that is in use.
 type feed struct {
@@ -33,7 +27,7 @@ type filled struct {
 }
 
 // feed starts to read this rank's share of batches first to end-1.
-func (m machine) feed(block *graph.Block, first, end int) *feed {
+func (m machine) feed(block *program.Block, first, end int) *feed {
 	rank, size := m.share(block)
 	first += rank
 	f := &feed{source: m.sources[block.Name], next: first, stride: size}
@@ -43,8 +37,8 @@ func (m machine) feed(block *graph.Block, first, end int) *feed {
 	const depth = 2
 	f.filled, f.empty = make(chan filled, depth), make(chan [][]byte, depth)
 	for range min(depth, end-first) {
-		buffers := make([][]byte, len(block.Main.Inputs))
-		for i, field := range block.Main.Inputs {
+		buffers := make([][]byte, len(block.Main().Inputs))
+		for i, field := range block.Main().Inputs {
 			buffers[i] = make([]byte, field.Bytes())
 		}
 		f.empty <- buffers
@@ -81,90 +75,73 @@ func (f *feed) stop() {
 type pipeline struct {
 	machine
 	feed    *feed
-	receive func(batch, [][]byte) error // the results, whose indexes have been checked
+	receive func(driver.Batch) error // each batch's results, in order
 
-	waiting batch // submitted and not yet collected, unless its graph is nil
-	inputs  [][]byte
+	inputs [][]byte
 }
 
-// submit starts the next batch on g, or on short if it has fewer rows, then receives the batch before.
-func (p *pipeline) submit(g, short *graph.Graph, step, index int) error {
-	b := batch{g, graph.Count{Seed: p.seed, Step: int32(step), Batch: int32(index)}, p.feed.next}
+// submit starts a block's next batch, and then receives the batch before. The batch's position
+// counts those of all ranks; ownPosition counts only this rank's.
+func (p *pipeline) submit(block *program.Block, step, position, ownPosition int) error {
+	b := driver.Batch{Step: step, Position: position, Tag: p.feed.next}
 	p.feed.next += p.feed.stride
-	p.inputs = p.inputs[:0]
+	next := filled{rows: block.Main().Rows()}
 	if p.feed.source != nil {
-		next := <-p.feed.filled
+		next = <-p.feed.filled
 		if next.err != nil {
 			return next.err
 		}
 		defer func() { p.feed.empty <- next.buffers }()
-		if next.rows < batchSize(g) {
-			b.graph = short
-		}
-		for i, field := range b.graph.Inputs {
-			p.inputs = append(p.inputs, next.buffers[i][:field.Bytes()])
-		}
 	}
-	if err := p.device.Submit(b.graph, b.count, p.inputs); err != nil {
+	b.Graph = block.For(ownPosition, func(g *graph.Graph) bool { return g.Rows() == next.rows }).Graph
+	p.inputs = p.inputs[:0]
+	for i, field := range b.Graph.Inputs {
+		p.inputs = append(p.inputs, next.buffers[i][:field.Bytes()])
+	}
+	if err := p.session.Push(b, p.inputs); err != nil {
 		return err
 	}
-	err := p.drain()
-	p.waiting = b
-	return err
+	return p.receiveUntil(1)
 }
 
 // step submits the batches of one update.
-func (p *pipeline) step(block *graph.Block, step int) error {
+func (p *pipeline) step(block *program.Block, step int) error {
 	rank, size := p.options.World.Rank(), p.options.World.Size()
-	for i := range block.Accumulate - 1 {
-		if err := p.submit(block.Early, nil, step, i*size+rank); err != nil {
+	for i := range block.Accumulate {
+		if err := p.submit(block, step, i*size+rank, i); err != nil {
 			return err
 		}
 	}
-	return p.submit(block.Main, nil, step, (block.Accumulate-1)*size+rank)
+	return nil
 }
 
-// drain receives the batch that is waiting, if there is one.
-func (p *pipeline) drain() error {
-	b := p.waiting
-	if b.graph == nil {
-		return nil
-	}
-	p.waiting = batch{}
-	results, err := p.device.Collect()
-	if err != nil {
-		return err
-	}
-	if err := checkIndexes(b, results, p.feed.source); err != nil {
-		return err
-	}
-	return p.receive(b, results)
-}
+// drain receives all that has been submitted.
+func (p *pipeline) drain() error { return p.receiveUntil(0) }
 
-func checkIndexes(b batch, results [][]byte, source data.Source) error {
-	for i, check := range b.graph.Results {
-		if check.Kind != graph.BadIndex {
-			continue
+// receiveUntil receives batches until only so many are waiting.
+func (p *pipeline) receiveUntil(waiting int) error {
+	for p.session.Waiting() > waiting {
+		b, err := p.session.Pull()
+		if bad, ok := errors.AsType[*driver.IndexError](err); ok {
+			return p.traceIndex(bad, b)
 		}
-		found := tensor.As[int32](results[i])
-		if found[0] == math.MaxInt32 {
-			continue
+		if err != nil {
+			return err
 		}
-		what, place, row := "an index", fmt.Sprintf("at position %d", found[0]), -1
-		if check.Name != "" {
-			what = "input " + check.Name
+		if err := p.receive(b); err != nil {
+			return err
 		}
-		if check.RowLength > 0 {
-			row = int(found[0]) / check.RowLength
-			place = fmt.Sprintf("in row %d of the batch", row)
-		}
-		d := diag.Errorf(check.Span, "%s is %d %s, but must be from 0 to %d here", what, found[1], place, check.Limit-1)
-		if source != nil && check.Name != "" && row >= 0 && row < batchSize(b.graph) {
-			d = d.WithNote(diag.Span{}, "that row is from %s", source.Where(b.number, row))
-		}
-		return d.WithNote(diag.Span{}, "the run had finished %d steps", b.count.Step)
 	}
 	return nil
+}
+
+// traceIndex adds where in the data, and where in the run, a bad index was.
+func (p *pipeline) traceIndex(bad *driver.IndexError, b driver.Batch) error {
+	d := bad.Diagnostic
+	if p.feed.source != nil && bad.Row >= 0 {
+		d = d.WithNote(diag.Span{}, "that row is from %s", p.feed.source.Where(b.Tag, bad.Row))
+	}
+	return d.WithNote(diag.Span{}, "the run had finished %d steps", b.Step)
 }
 
 // resultsOf gives the positions of a graph's results of one kind.
@@ -175,9 +152,4 @@ func resultsOf(g *graph.Graph, kind graph.ResultKind) (positions []int) {
 		}
 	}
 	return positions
-}
-
-// resultAt is one of the results of a batch, as a tensor.
-func (b batch) resultAt(i int, results [][]byte) tensor.Tensor {
-	return tensor.Tensor{Type: b.graph.Results[i].Node.Type, Data: results[i]}
 }

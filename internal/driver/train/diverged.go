@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"tc/internal/base/diag"
+	"tc/internal/driver"
 	"tc/internal/ir/graph"
-	"tc/internal/runtime/device"
+	"tc/internal/program"
 )
 
 // A Diverged is a loss, or a trained parameter, that is no longer finite.
@@ -44,17 +45,18 @@ func allFinite(values []float32) bool {
 // Explain finds the line that made the NaN or the infinity behind a failure. A run is a function
 // of its saved state, so Explain takes the steps again, on a device that open makes, and watches
 // every value of the last few. Runs that go well pay nothing for it.
-func (r *Run) Explain(p *graph.Program, failure *Diverged, open func(*graph.Program) (device.Device, error)) (*diag.Diagnostic, error) {
+func (r *Run) Explain(p *program.Program, failure *Diverged, open func(*program.Program) (*driver.Session, error)) (*diag.Diagnostic, error) {
 	r.say("looking for the cause, by taking steps %d to %d again", r.firstStep()+1, failure.step+1)
 	for back := 1; ; back *= 16 {
 		from := max(failure.step-back, r.firstStep())
 		w := newWatcher(p)
-		d, err := open(w.program)
+		session, err := open(w.program)
 		if err != nil {
 			return nil, err
 		}
-		err = machine{r, p, d}.replay(w, from, failure)
-		if err := errors.Join(err, d.Close()); err != nil {
+		m := r.on(session)
+		m.program = p // the watched block is no evaluation of the run's
+		if err := errors.Join(m.replay(w, from, failure), session.Close()); err != nil {
 			return nil, err
 		}
 		found := w.loss

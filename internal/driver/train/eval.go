@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"tc/internal/base/diag"
+	"tc/internal/driver"
 	"tc/internal/format/tokenizer"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // checkEvals finds now what would otherwise end a run at its first evaluation.
@@ -19,28 +21,29 @@ func (t *trainer) checkEvals() error {
 		if err := checkOutputs(block); err != nil {
 			return err
 		}
-		for _, result := range block.Main.Results {
-			if result.Kind != graph.Text || t.tokenizers[result.Tokenizer] != nil {
+		for nth, i := range resultsOf(block.Main().Graph, graph.Text) {
+			path := block.Main().Tokenizers[nth]
+			if t.tokenizers[path] != nil {
 				continue
 			}
-			opened, err := tokenizer.Open(result.Tokenizer)
+			opened, err := tokenizer.Open(path)
 			if err != nil {
-				return diag.Errorf(result.Span, "%v", err)
+				return diag.Errorf(block.Main().Results[i].Span, "%v", err)
 			}
-			t.tokenizers[result.Tokenizer] = opened
+			t.tokenizers[path] = opened
 		}
 	}
 	return nil
 }
 
 // pass runs an eval block over its batches.
-func (m machine) pass(ctx context.Context, block *graph.Block, step int, receive func(batch, [][]byte) error) error {
+func (m machine) pass(ctx context.Context, block *program.Block, step int, receive func(driver.Batch) error) error {
 	batches := m.batches(block)
 	line := &pipeline{machine: m, feed: m.feed(block, 0, batches), receive: receive}
 	defer line.feed.stop()
 	rank, size := m.share(block)
 	for i := rank; i < batches && ctx.Err() == nil; i += size {
-		if err := line.submit(block.Main, block.Short, step, i); err != nil {
+		if err := line.submit(block, step, i, i); err != nil {
 			return err
 		}
 	}
@@ -49,7 +52,7 @@ func (m machine) pass(ctx context.Context, block *graph.Block, step int, receive
 		return err
 	}
 	if idle {
-		if err := receive(batch{}, nil); err != nil {
+		if err := receive(driver.Batch{}); err != nil {
 			return err
 		}
 	}
@@ -57,18 +60,18 @@ func (m machine) pass(ctx context.Context, block *graph.Block, step int, receive
 }
 
 // evaluate runs an eval block, logs its reports, and shows them on w.
-func (t *trainer) evaluate(ctx context.Context, block *graph.Block, w io.Writer) error {
+func (t *trainer) evaluate(ctx context.Context, block *program.Block, w io.Writer) error {
 	t.progress.clear()
 	tally := newTally(block)
 	outputs := &outputs{folder: t.folder}
 	defer outputs.discard()
-	text := &printer{w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{}}
-	err := t.pass(ctx, block, t.step, t.pooled(block, func(b batch, results [][]byte) error {
-		tally.add(b, results)
-		if err := text.add(b, results); err != nil {
+	text := &printer{block: block, w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{}}
+	err := t.pass(ctx, block, t.step, t.pooled(block, func(b driver.Batch) error {
+		tally.add(b)
+		if err := text.add(b); err != nil {
 			return err
 		}
-		return outputs.add(b, results)
+		return outputs.add(b)
 	}))
 	if ending := text.endLine(); err == nil {
 		err = ending
@@ -88,26 +91,28 @@ func (t *trainer) evaluate(ctx context.Context, block *graph.Block, w io.Writer)
 
 // A printer prints the tokens of print_text as they come.
 type printer struct {
+	block      *program.Block
 	w          io.Writer
 	tokenizers map[string]*tokenizer.Tokenizer
 	decoders   map[string]*tokenizer.Decoder // of the line that is being printed
 }
 
-func (p *printer) add(b batch, results [][]byte) error {
-	for _, i := range resultsOf(b.graph, graph.Text) {
-		tokens := b.resultAt(i, results)
+func (p *printer) add(b driver.Batch) error {
+	variant := p.block.For(0, func(g *graph.Graph) bool { return g == b.Graph })
+	for nth, i := range resultsOf(b.Graph, graph.Text) {
+		tokens := b.Result(i)
 		ids, length := asTokens(tokens), 0
 		if rank := len(tokens.Shape); rank > 1 {
 			length = tokens.Shape[rank-1]
 		}
 		if length == 0 || length == len(ids) {
-			if err := p.print(b.graph.Results[i].Tokenizer, ids); err != nil {
+			if err := p.print(variant.Tokenizers[nth], ids); err != nil {
 				return err
 			}
 			continue
 		}
 		for row := range slices.Chunk(ids, length) { // several texts, each on its own line
-			if err := p.print(b.graph.Results[i].Tokenizer, row); err != nil {
+			if err := p.print(variant.Tokenizers[nth], row); err != nil {
 				return err
 			}
 			if err := p.endLine(); err != nil {

@@ -17,6 +17,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/base/host"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // The files of a run. No block can be named so that its outputs take the state's place.
@@ -40,10 +41,10 @@ type folder struct {
 	begun   bool
 }
 
-func claim(p *graph.Program, options Options) (*folder, error) {
+func claim(p *program.Program, options Options) (*folder, error) {
 	f := &folder{dir: options.Out, files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile}}
 	for _, block := range p.Evals {
-		if len(resultsOf(block.Main, graph.Output)) == 0 {
+		if len(resultsOf(block.Main().Graph, graph.Output)) == 0 {
 			continue
 		}
 		name := outputFile(block)
@@ -68,7 +69,7 @@ func claim(p *graph.Program, options Options) (*folder, error) {
 	return f, nil
 }
 
-func outputFile(block *graph.Block) string { return block.Name + ".safetensors" }
+func outputFile(block *program.Block) string { return block.Name + ".safetensors" }
 
 // create makes the folder if it is missing, or chooses a new one named after the source.
 func (f *folder) create(source string) error {

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"tc/internal/driver"
 	"tc/internal/ir/graph"
-	"tc/internal/runtime/device"
 	"tc/internal/runtime/mpi"
 )
 
-// A joint device is all ranks' variables as rank 0 saves and restores them: a split state is whole,
+// joint is all ranks' variables as rank 0 saves and restores them: a split state is whole,
 // and where ranks differ, rank 2's `total` is `total@2`. The other ranks serve its reads and writes.
 type joint struct {
-	device.Device
+	own    driver.Variables // this rank's
 	world  *mpi.World
 	vars   []*graph.Var // this rank's
 	places map[*graph.Var]place
@@ -53,13 +53,13 @@ func (m machine) jointly(own func(*graph.Var) bool, work func(machine) error) er
 	if world == nil {
 		return work(m)
 	}
-	j := &joint{m.device, world, m.program.Vars, map[*graph.Var]place{}}
+	j := &joint{m.session, world, m.program.Vars, map[*graph.Var]place{}}
 	if !m.leads() {
 		return j.serve()
 	}
-	program := *m.program
-	program.Vars = nil
-	add := func(v *graph.Var, at place) { program.Vars, j.places[v] = append(program.Vars, v), at }
+	all := *m.program
+	all.Vars = nil
+	add := func(v *graph.Var, at place) { all.Vars, j.places[v] = append(all.Vars, v), at }
 	for i, v := range j.vars {
 		add(wholeVar(v), place{i, everyRank})
 		for rank := 1; rank < world.Size() && own(v); rank++ {
@@ -68,7 +68,7 @@ func (m machine) jointly(own func(*graph.Var) bool, work func(machine) error) er
 			add(&theirs, place{i, rank})
 		}
 	}
-	if err := work(machine{m.Run, &program, j}); err != nil {
+	if err := work(machine{m.Run, &all, m.session, j}); err != nil {
 		return err
 	}
 	j.announce(request{verb: done})
@@ -80,7 +80,7 @@ func (m machine) restore() error {
 	own := func(v *graph.Var) bool {
 		return m.saved.Ranks == m.options.World.Size() && m.saved.file.Lookup(v.Name+"@1") != nil
 	}
-	return m.jointly(own, func(m machine) error { return m.fill(m.saved.file.Lookup) })
+	return m.jointly(own, func(m machine) error { return driver.Fill(m.variables, m.program.Vars, m.saved.file.Lookup) })
 }
 
 // announce returns rank 0's request.
@@ -109,7 +109,7 @@ func (j *joint) do(r request, data []byte) error {
 	v, me := j.vars[r.variable], j.world.Rank()
 	if r.verb == read {
 		if r.rank == me {
-			if err := j.Device.Read(v, r.offset, data); err != nil {
+			if err := j.own.Read(v, r.offset, data); err != nil {
 				return err
 			}
 		}
@@ -119,12 +119,12 @@ func (j *joint) do(r request, data []byte) error {
 	if j.world.Broadcast(0, data); r.rank != me && r.rank != everyRank {
 		return nil
 	}
-	return j.Device.Write(v, r.offset, data)
+	return j.own.Write(v, r.offset, data)
 }
 
 func (j *joint) Read(v *graph.Var, offset int, into []byte) error {
 	if at := j.places[v]; at.rank == everyRank && j.vars[at.variable].Whole == nil {
-		return j.Device.Read(v, offset, into)
+		return j.own.Read(v, offset, into)
 	}
 	return j.move(read, v, offset, into)
 }

@@ -16,7 +16,7 @@ import (
 
 	"tc/internal/base/host"
 	"tc/internal/format/tensorboard"
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // A journal keeps the reports of a run, as lines of JSON and as TensorBoard's curves.
@@ -126,7 +126,7 @@ func (m machine) sparedRows() (rows []row) {
 		if decoder.Decode(&r) != nil || r.Step != m.saved.Step {
 			return rows
 		}
-		if !slices.ContainsFunc(m.program.Evals, func(b *graph.Block) bool { return b.Name == r.Block }) {
+		if !slices.ContainsFunc(m.program.Evals, func(b *program.Block) bool { return b.Name == r.Block }) {
 			rows = append(rows, r)
 		}
 	}

@@ -8,8 +8,10 @@ import (
 	"syscall"
 	"time"
 
+	"tc/internal/driver"
 	"tc/internal/format/tokenizer"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // saveInterval is the time between states without --save-every.
@@ -103,7 +105,7 @@ func (t *trainer) train(ctx context.Context) error {
 				save = t.crew.now().Sub(lastSave) >= saveInterval
 			}
 			pause = first || save || next == t.steps || ctx.Err() != nil ||
-				slices.ContainsFunc(t.program.Evals, func(b *graph.Block) bool { return due(b, next) })
+				slices.ContainsFunc(t.program.Evals, func(b *program.Block) bool { return due(b, next) })
 		}
 		if err := line.drain(); err != nil {
 			return err
@@ -122,17 +124,17 @@ func (t *trainer) train(ctx context.Context) error {
 }
 
 // receiver returns what takes the results of each training batch.
-func (t *trainer) receiver() func(batch, [][]byte) error {
+func (t *trainer) receiver() func(driver.Batch) error {
 	block := t.program.Train
 	tally := newTally(block)
-	return func(b batch, results [][]byte) error {
-		for i, result := range b.graph.Results {
-			if result.Kind == graph.Loss && !finite(b.resultAt(i, results).At(0)) {
-				return t.diverged(&Diverged{step: t.step, loss: &b.graph.Results[i], value: b.resultAt(i, results).At(0)})
+	return func(b driver.Batch) error {
+		for i, result := range b.Graph.Results {
+			if result.Kind == graph.Loss && !finite(b.Result(i).At(0)) {
+				return t.diverged(&Diverged{step: t.step, loss: &b.Graph.Results[i], value: b.Result(i).At(0)})
 			}
 		}
-		tally.add(b, results)
-		if b.graph != block.Main {
+		tally.add(b)
+		if b.Graph != block.Main().Graph {
 			return nil
 		}
 		t.step++
@@ -147,7 +149,7 @@ func (t *trainer) receiver() func(batch, [][]byte) error {
 	}
 }
 
-func due(block *graph.Block, step int) bool {
+func due(block *program.Block, step int) bool {
 	return block.Every > 0 && step > 0 && step%block.Every == 0
 }
 
@@ -168,7 +170,7 @@ func (t *trainer) evaluateDue(ctx context.Context) error {
 	return nil
 }
 
-func changesVariables(block *graph.Block) bool { return len(block.Main.Assigns) > 0 }
+func changesVariables(block *program.Block) bool { return len(block.Main().Assigns) > 0 }
 
 func (t *trainer) finish(ctx context.Context) error {
 	if err := t.save(); err != nil {

@@ -9,9 +9,13 @@ import (
 	"runtime"
 	"testing"
 
+	"tc/internal/driver"
+	"tc/internal/driver/build"
+
 	"tc/compiler"
 	"tc/internal/format/tensorboard"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 	"tc/internal/runtime/interp"
 )
@@ -29,22 +33,22 @@ eval look(every = 3, steps = 2) { report(size = sum(w)) }
 eval count(every = 5, steps = 2) { set seen += 0.1 }
 `
 
-func evaluate(t *testing.T) *graph.Program {
+func evaluate(t *testing.T) *program.Program {
 	t.Helper()
-	p, _, err := compiler.Evaluate("model.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(source), nil }})
+	p, _, err := compiler.Load("model.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(source), nil }}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return p
 }
 
-func trainOn(ctx context.Context, p *graph.Program, d device.Device, options Options) error {
+func trainOn(ctx context.Context, p *program.Program, d device.Device, options Options) error {
 	options.Results, options.Progress = io.Discard, io.Discard
 	r, err := Open(p, options)
 	if err != nil {
 		return err
 	}
-	return errors.Join(r.Train(ctx, p, d), r.Close())
+	return errors.Join(r.Train(ctx, driver.Attach(&build.Plan{Program: p}, d)), r.Close())
 }
 
 // An interrupter cancels a run as a given graph is submitted.
@@ -54,11 +58,11 @@ type interrupter struct {
 	cancel func()
 }
 
-func (i *interrupter) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
+func (i *interrupter) Submit(routine int, count graph.Count, inputs [][]byte) error {
 	if i.left--; i.left == 0 {
 		i.cancel()
 	}
-	return i.Device.Submit(g, count, inputs)
+	return i.Device.Submit(routine, count, inputs)
 }
 
 // Whichever batch a run is interrupted in, those of an evaluation that changes a state too, it
@@ -100,8 +104,8 @@ type idle struct {
 	results [][]byte
 }
 
-func (idle) Submit(*graph.Graph, graph.Count, [][]byte) error { return nil }
-func (d idle) Collect() ([][]byte, error)                     { return d.results, nil }
+func (idle) Submit(int, graph.Count, [][]byte) error { return nil }
+func (d idle) Collect() ([][]byte, error)            { return d.results, nil }
 
 func TestAStepAllocatesOnlyForItsCurves(t *testing.T) {
 	curves, _ := tensorboard.NewWriter(io.Discard, 0)
@@ -109,7 +113,7 @@ func TestAStepAllocatesOnlyForItsCurves(t *testing.T) {
 	p := evaluate(t)
 	p.Evals = nil
 	d := idle{Device: interp.Open(p)}
-	for range p.Train.Main.Results {
+	for range p.Train.Main().Results {
 		d.results = append(d.results, make([]byte, 4))
 	}
 	allocations := func(steps int) int {

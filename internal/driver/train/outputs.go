@@ -7,9 +7,11 @@ import (
 
 	"tc/internal/base/diag"
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // outputs gathers the tensors of one evaluation on disk, since together they may exceed memory.
@@ -26,14 +28,15 @@ type spool struct {
 }
 
 // checkOutputs makes sure that a short batch's outputs can be joined to the others.
-func checkOutputs(block *graph.Block) error {
-	if block.Short == nil {
+func checkOutputs(block *program.Block) error {
+	variant := block.InRole(program.Short)
+	if variant == nil {
 		return nil
 	}
-	for _, i := range resultsOf(block.Short, graph.Output) {
-		short := block.Short.Results[i]
-		for _, j := range resultsOf(block.Main, graph.Output) {
-			full := block.Main.Results[j]
+	for _, i := range resultsOf(variant.Graph, graph.Output) {
+		short := variant.Results[i]
+		for _, j := range resultsOf(block.Main().Graph, graph.Output) {
+			full := block.Main().Results[j]
 			if full.Name != short.Name || full.Last {
 				continue
 			}
@@ -54,14 +57,14 @@ func joinable(t tensor.Type) tensor.Type {
 	return tensor.Type{DType: t.DType, Shape: slices.Clone(t.Shape)}
 }
 
-func (o *outputs) add(b batch, results [][]byte) error {
-	for i, result := range b.graph.Results {
+func (o *outputs) add(b driver.Batch) error {
+	for i, result := range b.Graph.Results {
 		if result.Kind != graph.Output {
 			continue
 		}
 		s, err := o.spool(result)
 		if err == nil {
-			err = s.add(b.resultAt(i, results), result.Last)
+			err = s.add(b.Result(i), result.Last)
 		}
 		if err != nil {
 			return host.WriteError("output "+result.Name+" in "+o.folder.dir, err)

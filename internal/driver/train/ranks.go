@@ -10,8 +10,10 @@ import (
 	"slices"
 	"time"
 
+	"tc/internal/driver"
 	"tc/internal/format/tensorboard"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 	"tc/internal/runtime/mpi"
 )
 
@@ -69,17 +71,16 @@ func (m machine) agreeOnWeights() error {
 	if m.options.World == nil || m.options.Weights == "" && len(m.program.Loads) == 0 {
 		return nil
 	}
-	sum, buffer := crc32.NewIEEE(), make([]byte, 1<<20)
-	for _, v := range variables(m.program, graph.Parameter, graph.State) {
-		if m.weights.loaded[v.Name] == nil && m.weights.given[v.Name] == nil {
-			continue
-		}
-		for offset := 0; offset < v.Bytes(); offset += len(buffer) {
-			piece := buffer[:min(len(buffer), v.Bytes()-offset)]
-			if err := m.device.Read(v, offset, piece); err != nil {
+	sum, buffer := crc32.NewIEEE(), make([]byte, driver.PieceBytes)
+	add := func(piece []byte) error {
+		_, err := sum.Write(piece)
+		return err
+	}
+	for _, v := range m.program.Vars {
+		if m.weights.Has(v) {
+			if err := driver.Stream(m.session, v, buffer, add); err != nil {
 				return err
 			}
-			_, _ = sum.Write(piece)
 		}
 	}
 	return m.options.World.Agree(map[string]string{"the weights that they read": fmt.Sprintf("the checksum %08x", sum.Sum32())})
@@ -90,12 +91,12 @@ func (m machine) writeRank() error {
 	if m.program.Train == nil || m.program.Rank == nil {
 		return nil
 	}
-	return m.device.Write(m.program.Rank, 0, binary.LittleEndian.AppendUint32(nil, uint32(m.options.World.Rank())))
+	return m.session.Write(m.program.Rank, 0, binary.LittleEndian.AppendUint32(nil, uint32(m.options.World.Rank())))
 }
 
 // share says that of each size batches of a block, this rank runs the one numbered rank. An
 // evaluation that changes variables must see its batches in order, so each rank runs all of it.
-func (m machine) share(block *graph.Block) (rank, size int) {
+func (m machine) share(block *program.Block) (rank, size int) {
 	if block != m.program.Train && (m.sources[block.Name] == nil || changesVariables(block)) {
 		return 0, 1
 	}
@@ -167,32 +168,31 @@ const (
 
 // pooled returns what takes this rank's results, and gives receive those of all ranks in the
 // order of their batches. In an evaluation only rank 0 receives.
-func (t *trainer) pooled(block *graph.Block, receive func(batch, [][]byte) error) func(batch, [][]byte) error {
+func (t *trainer) pooled(block *program.Block, receive func(driver.Batch) error) func(driver.Batch) error {
 	c, training := t.crew, block == t.program.Train
 	if c == nil {
 		return receive
 	}
-	graphs, words := []*graph.Graph{nil, block.Early, block.Main, block.Short}, headerWords
-	for _, g := range graphs {
-		if g != nil {
-			words = max(words, headerWords+resultWords(g))
-		}
+	graphs, words := []*graph.Graph{nil}, headerWords
+	for _, v := range block.Variants {
+		graphs, words = append(graphs, v.Graph), max(words, headerWords+resultWords(v.Graph))
 	}
+	main := block.Main().Graph
 	_, size := t.share(block)
-	mine, heads, preview := make([]int64, words), make([]int64, headerWords*c.world.Size()), beforeUpdate(block.Main)
+	mine, heads, preview := make([]int64, words), make([]int64, headerWords*c.world.Size()), beforeUpdate(main)
 	var all []int64
 	if training || t.leads() {
 		all = make([]int64, words*size)
 	}
 	var parts [][]byte
-	return func(b batch, results [][]byte) error {
-		mine[graphWord], mine[clockWord] = int64(slices.Index(graphs, b.graph)), int64(time.Since(c.begun))
+	return func(b driver.Batch) error {
+		mine[graphWord], mine[clockWord] = int64(slices.Index(graphs, b.Graph)), int64(time.Since(c.begun))
 		if c.interrupted.Err() != nil {
 			mine[stopWord] = 1
 		}
-		parts = resultsIn(mine, b.graph, parts)
+		parts = resultsIn(mine, b.Graph, parts)
 		for i, part := range parts {
-			copy(part, results[i])
+			copy(part, b.Results[i])
 		}
 		if training {
 			c.world.AllGather(mpi.Bytes(mine), mpi.Bytes(all))
@@ -206,11 +206,11 @@ func (t *trainer) pooled(block *graph.Block, receive func(batch, [][]byte) error
 		}
 		for start := 0; start < len(all); start += words {
 			g := graphs[all[start+graphWord]]
-			if training && g == block.Main && start+words < len(all) {
+			if training && g == main && start+words < len(all) {
 				g = preview
 			}
 			if parts = resultsIn(all[start:], g, parts); g != nil {
-				if err := receive(batch{graph: g}, parts); err != nil {
+				if err := receive(driver.Batch{Graph: g, Results: parts}); err != nil {
 					return err
 				}
 			}

@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	"tc/internal/driver"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // A report is a number that a block logs for an update or an evaluation.
@@ -27,9 +29,9 @@ type sum struct {
 	last, weighted, weight float64
 }
 
-func newTally(block *graph.Block) *tally {
+func newTally(block *program.Block) *tally {
 	t := &tally{}
-	for _, result := range block.Main.Results {
+	for _, result := range block.Main().Results {
 		if result.Kind == graph.Mean || result.Kind == graph.Total {
 			t.sums = append(t.sums, sum{name: result.Name, total: result.Kind == graph.Total})
 		}
@@ -37,17 +39,17 @@ func newTally(block *graph.Block) *tally {
 	return t
 }
 
-func (t *tally) add(b batch, results [][]byte) {
+func (t *tally) add(b driver.Batch) {
 	find := func(kind graph.ResultKind, name string) (float64, bool) {
-		i := slices.IndexFunc(b.graph.Results, func(r graph.Result) bool { return r.Kind == kind && r.Name == name })
+		i := slices.IndexFunc(b.Graph.Results, func(r graph.Result) bool { return r.Kind == kind && r.Name == name })
 		if i < 0 {
 			return 0, false
 		}
-		return b.resultAt(i, results).At(0), true
+		return b.Result(i).At(0), true
 	}
 	usual, ok := find(graph.Weight, "")
 	if !ok {
-		usual = float64(batchSize(b.graph))
+		usual = float64(b.Graph.Rows())
 	}
 	for i := range t.sums {
 		s := &t.sums[i]

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"tc/internal/base/diag"
+	"tc/internal/driver"
 	"tc/internal/format/data"
-	"tc/internal/ir/graph"
-	"tc/internal/runtime/device"
+	"tc/internal/program"
 	"tc/internal/runtime/mpi"
 )
 
@@ -44,7 +44,7 @@ type Run struct {
 	steps   int // at which training ends
 	schema  data.Schema
 	sources map[string]data.Source // by block
-	weights *weights
+	weights *driver.Weights
 	summary Summary
 }
 
@@ -57,7 +57,7 @@ type Summary struct {
 
 // Open finds all that can be wrong with a run before its program is planned: in the folder, the
 // saved state, the weights and the data. Until Train it changes nothing that the folder holds.
-func Open(p *graph.Program, options Options) (*Run, error) {
+func Open(p *program.Program, options Options) (*Run, error) {
 	r := &Run{options: options, sources: map[string]data.Source{}}
 	if err := r.open(p); err != nil {
 		return nil, errors.Join(err, r.Close())
@@ -65,7 +65,7 @@ func Open(p *graph.Program, options Options) (*Run, error) {
 	return r, nil
 }
 
-func (r *Run) open(whole *graph.Program) (err error) {
+func (r *Run) open(whole *program.Program) (err error) {
 	if err := checkBlocks(whole, r.options.Only); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (r *Run) open(whole *graph.Program) (err error) {
 		return err
 	}
 	if r.saved == nil {
-		if r.weights, err = openWeights(p, r.options.Weights); err != nil {
+		if r.weights, err = driver.OpenWeights(p, r.options.Weights); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (r *Run) open(whole *graph.Program) (err error) {
 	return r.agreeOnData()
 }
 
-func checkBlocks(p *graph.Program, only string) error {
+func checkBlocks(p *program.Program, only string) error {
 	var names []string
 	for _, block := range p.Blocks() {
 		names = append(names, block.Name)
@@ -104,34 +104,20 @@ func checkBlocks(p *graph.Program, only string) error {
 	case len(names) == 0:
 		return fmt.Errorf("%s has no train or eval block, so there is nothing to run", p.Files[0].Name)
 	case only != "" && !slices.Contains(names, only):
-		return fmt.Errorf("--only: there is no block %q; the program has %s%s", only, strings.Join(names, ", "), suggest(only, names))
+		return fmt.Errorf("--only: there is no block %q; the program has %s%s", only, strings.Join(names, ", "), diag.Suggest(only, names))
 	}
 	return nil
 }
 
-func suggest(name string, candidates []string) string {
-	if nearest := diag.Nearest(name, candidates); nearest != "" {
-		return fmt.Sprintf(" (did you mean %s?)", nearest)
-	}
-	return ""
-}
-
-// Select returns the part of a program that the run needs, which is the part to plan. Without its
-// train block, a program needs no memory for optimizers.
-func (r *Run) Select(p *graph.Program) *graph.Program {
+// Select returns the part of a program that the run needs, which is the part to plan.
+func (r *Run) Select(p *program.Program) *program.Program {
 	if r.options.Only == "" {
 		return p
 	}
-	part := *p
-	part.Evals = slices.DeleteFunc(slices.Clone(p.Evals), func(b *graph.Block) bool { return b.Name != r.options.Only })
-	if len(part.Evals) > 0 {
-		part.Train, part.InitOptimizers = nil, &graph.Graph{}
-		part.Vars = variables(p, graph.Parameter, graph.State)
-	}
-	return &part
+	return p.Only(r.options.Only)
 }
 
-func (r *Run) chooseSteps(p *graph.Program) error {
+func (r *Run) chooseSteps(p *program.Program) error {
 	if s := r.saved; r.options.Steps == nil && s != nil && s.Steps != nil {
 		if paused := p.Train != nil && s.Step == *s.Steps && s.Step < p.Train.Steps; !paused {
 			r.options.Steps = s.Steps
@@ -158,11 +144,12 @@ func (r *Run) firstStep() int {
 	return r.saved.Step
 }
 
-// Train runs the selected part of the program, evaluated with the run's ShortBatches, to its end.
+// Train runs a session to its end. That must be of the selected part of the program, evaluated with
+// the run's ShortBatches.
 // If the context ends first, Train saves the state and returns the context's cause. If a loss is
 // not finite, the error is a *Diverged.
-func (r *Run) Train(ctx context.Context, p *graph.Program, d device.Device) error {
-	t := &trainer{machine: machine{r, p, d}, step: r.firstStep()}
+func (r *Run) Train(ctx context.Context, s *driver.Session) error {
+	t := &trainer{machine: r.on(s), step: r.firstStep()}
 	t.crew, ctx = newCrew(ctx, r.options.World)
 	err := t.run(ctx)
 	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed}
@@ -177,7 +164,7 @@ func (r *Run) Folder() string { return r.folder.dir }
 
 // Close releases the files and the folder, which it removes if it is new and the run never began.
 func (r *Run) Close() error {
-	err := errors.Join(r.weights.close(), r.saved.close())
+	err := errors.Join(r.weights.Close(), r.saved.close())
 	for _, source := range r.sources {
 		err = errors.Join(err, source.Close())
 	}

@@ -12,11 +12,11 @@ import (
 
 	"tc/internal/base/diag"
 	"tc/internal/format/data"
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // openData opens the source of each block of p, which is the selected part of whole.
-func (r *Run) openData(whole, p *graph.Program) error {
+func (r *Run) openData(whole, p *program.Program) error {
 	blocks := p.Blocks()
 	if slices.ContainsFunc(blocks, readsTable) && r.saved == nil {
 		if err := r.readClasses(); err != nil {
@@ -24,11 +24,11 @@ func (r *Run) openData(whole, p *graph.Program) error {
 		}
 		// The training file numbers the classes, even for a run that only evaluates.
 		if p.Train == nil && readsTable(whole.Train) && r.schema.Classes == nil && r.schema.Features == nil {
-			blocks = append([]*graph.Block{whole.Train}, blocks...)
+			blocks = append([]*program.Block{whole.Train}, blocks...)
 		}
 	}
 	for _, block := range blocks {
-		fields, training := block.Main.Inputs, block == whole.Train
+		fields, training := block.Main().Inputs, block == whole.Train
 		switch {
 		case len(fields) == 0:
 		case block.Source == nil:
@@ -45,8 +45,8 @@ func (r *Run) openData(whole, p *graph.Program) error {
 	return nil
 }
 
-func readsTable(block *graph.Block) bool {
-	return block != nil && block.Source != nil && block.Source.Format == graph.CSV
+func readsTable(block *program.Block) bool {
+	return block != nil && block.Source != nil && block.Source.Format == program.CSV
 }
 
 // readClasses adopts the class and column names that were saved with the initial weights.
@@ -68,24 +68,24 @@ func (r *Run) readClasses() error {
 	return nil
 }
 
-func (r *Run) randomSource(block *graph.Block, training bool) data.Source {
-	limits := make([]int, len(block.Main.Inputs))
-	for i, field := range block.Main.Inputs {
+func (r *Run) randomSource(block *program.Block, training bool) data.Source {
+	limits := make([]int, len(block.Main().Inputs))
+	for i, field := range block.Main().Inputs {
 		limits[i] = field.Limit
 	}
 	seed := r.seed
 	if !training {
 		seed ^= uint64(crc32.ChecksumIEEE([]byte(block.Name))) << 32
 	}
-	return data.Random(block.Main.Inputs, limits, seed)
+	return data.Random(block.Main().Inputs, limits, seed)
 }
 
 // ShortBatches gives the rows of the last batch, for each eval block that will meet a short one.
-func (r *Run) ShortBatches(p *graph.Program) map[string]int {
+func (r *Run) ShortBatches(p *program.Program) map[string]int {
 	short := map[string]int{}
 	for _, block := range r.Select(p).Evals {
 		if source := r.sources[block.Name]; source != nil && r.batches(block) >= source.Batches() {
-			if rows := source.Rows() % batchSize(block.Main); rows > 0 {
+			if rows := source.Rows() % block.Main().Rows(); rows > 0 {
 				short[block.Name] = rows
 			}
 		}
@@ -94,16 +94,9 @@ func (r *Run) ShortBatches(p *graph.Program) map[string]int {
 }
 
 // batches is how many one evaluation takes.
-func (r *Run) batches(block *graph.Block) int {
+func (r *Run) batches(block *program.Block) int {
 	if source := r.sources[block.Name]; block.Steps == 0 && source != nil {
 		return source.Batches()
 	}
 	return max(block.Steps, 1)
-}
-
-func batchSize(g *graph.Graph) int {
-	if len(g.Inputs) == 0 || len(g.Inputs[0].Shape) == 0 {
-		return 1
-	}
-	return g.Inputs[0].Shape[0]
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 
+	"tc/internal/base/diag"
 	"tc/internal/format/data"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 const (
@@ -59,7 +61,7 @@ func (s *state) close() error {
 }
 
 // resume takes up the folder's state. A run that was killed before it saved one starts again.
-func (r *Run) resume(p *graph.Program) (err error) {
+func (r *Run) resume(p *program.Program) (err error) {
 	if !r.folder.has(stateFile) {
 		if r.folder.has(weightsFile) {
 			return fmt.Errorf("%s has weights but no %s to resume from; to start from them, give --weights %s", r.Folder(), stateFile, r.folder.path(weightsFile))
@@ -71,7 +73,7 @@ func (r *Run) resume(p *graph.Program) (err error) {
 		return err
 	}
 	if differences := r.saved.differences(p); len(differences) > 0 {
-		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s", r.Folder(), list(differences, "\n  "))
+		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s", r.Folder(), diag.List(differences, "\n  "))
 	}
 	if seed := r.options.Seed; seed != nil && *seed != r.saved.Seed {
 		return fmt.Errorf("cannot resume %s with --seed %d, since it began with --seed %d", r.Folder(), *seed, r.saved.Seed)
@@ -94,7 +96,7 @@ func (r *Run) adopt() {
 	r.seed, r.schema = r.saved.Seed, r.saved.Schema
 }
 
-func (s *state) differences(p *graph.Program) (differences []string) {
+func (s *state) differences(p *program.Program) (differences []string) {
 	known := map[string]bool{}
 	for _, v := range persistent(p) {
 		v, known[v.Name] = wholeVar(v), true
@@ -115,8 +117,8 @@ func (s *state) differences(p *graph.Program) (differences []string) {
 	return differences
 }
 
-func persistent(p *graph.Program) []*graph.Var {
-	return variables(p, graph.Parameter, graph.State, graph.OptimizerState)
+func persistent(p *program.Program) []*graph.Var {
+	return p.VarsOf(graph.Parameter, graph.State, graph.OptimizerState)
 }
 
 // start gives the variables their saved values, or their first ones.
@@ -127,7 +129,7 @@ func (m machine) start() error {
 	if m.saved != nil {
 		return m.restore()
 	}
-	if err := m.initialise(); err != nil {
+	if err := m.session.Initialise(m.weights); err != nil {
 		return err
 	}
 	return m.agreeOnWeights()

@@ -4,8 +4,10 @@ import (
 	"math"
 	"slices"
 
+	"tc/internal/driver"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // A health is the worst that a tensor holds.
@@ -45,8 +47,8 @@ type cause struct {
 // A watcher runs a copy of the train block that also gives the health of each value, and follows
 // those that are not finite through the graph and from step to step. That works on any device.
 type watcher struct {
-	program *graph.Program // with block beside its own
-	block   *graph.Block
+	program *program.Program // with block beside its own
+	block   *program.Block
 	probes  map[*graph.Graph]probes
 
 	carried map[*graph.Var]*cause
@@ -58,15 +60,15 @@ type probes struct {
 	results  map[*graph.Node]int // where the health of an original node is among the copy's results
 }
 
-func newWatcher(p *graph.Program) *watcher {
+func newWatcher(p *program.Program) *watcher {
 	w := &watcher{probes: map[*graph.Graph]probes{}, carried: map[*graph.Var]*cause{}}
-	block, program := *p.Train, *p
-	block.Name += " (watched)"
-	if block.Main = w.probe(block.Main); block.Early != nil {
-		block.Early = w.probe(block.Early)
+	block, watched := *p.Train, *p
+	block.Name, block.Variants = block.Name+" (watched)", nil
+	for _, v := range p.Train.Variants {
+		block.Variants = append(block.Variants, &program.Variant{Graph: w.probe(v.Graph), Role: v.Role})
 	}
-	program.Evals = append(slices.Clone(p.Evals), &block)
-	w.block, w.program = &block, &program
+	watched.Evals = append(slices.Clone(p.Evals), &block)
+	w.block, w.program = &block, &watched
 	return w
 }
 
@@ -108,8 +110,8 @@ type fault struct {
 	*cause
 }
 
-func (w *watcher) receive(b batch, results [][]byte) error {
-	p, ok := w.probes[b.graph]
+func (w *watcher) receive(b driver.Batch) error {
+	p, ok := w.probes[b.Graph]
 	if !ok || w.loss != nil {
 		return nil
 	}
@@ -118,7 +120,7 @@ func (w *watcher) receive(b batch, results [][]byte) error {
 		worst := worstOperand(n, faults)
 		now := worst.health
 		if i, ok := p.results[n]; ok {
-			now = health(max(b.resultAt(i, results).At(0), 0))
+			now = health(max(b.Result(i).At(0), 0))
 		}
 		if n.DType != tensor.F32 || now == sound {
 			continue
@@ -127,7 +129,7 @@ func (w *watcher) receive(b batch, results [][]byte) error {
 			faults[n] = fault{now, worst.cause}
 			continue
 		}
-		c := &cause{node: n, step: int(b.count.Step), made: now, from: worst.cause}
+		c := &cause{node: n, step: b.Step, made: now, from: worst.cause}
 		switch op := n.Op.(type) {
 		case graph.Const, graph.Literal:
 			c.meant = true

@@ -12,11 +12,12 @@ import (
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 var be = binary.BigEndian
 
-func arraysAt(path string) graph.Source { return graph.Source{Format: graph.Arrays, Path: path} }
+func arraysAt(path string) program.Source { return program.Source{Format: program.Arrays, Path: path} }
 
 func TestArraysAsPeopleSaveThem(t *testing.T) {
 	x, want := field("x", tensor.F32, 2, 2), [][]float64{counting[float64](6)}
@@ -101,7 +102,7 @@ const idxImages = "\x00\x00\x08\x03\x00\x00\x00\x02\x00\x00\x00\x01\x00\x00\x00\
 func TestIDX(t *testing.T) {
 	const labels = "\x00\x00\x0b\x01\x00\x00\x00\x02\x00\x07\x01\x00"
 	fields := []graph.Field{field("y", tensor.I32, 2), field("x", tensor.F32, 2, 1, 1, 2)}
-	spec := graph.Source{Format: graph.IDX, Path: write(t, "images.gz", gzipped(idxImages)), Labels: write(t, "labels", labels)}
+	spec := program.Source{Format: program.IDX, Path: write(t, "images.gz", gzipped(idxImages)), Labels: write(t, "labels", labels)}
 	got, err := readPass(spec, Options{}, fields...)
 	equal(t, "idx", got, [][]float64{{7, 256}, {1, 2, 3, 255}}, err)
 

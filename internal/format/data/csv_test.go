@@ -8,12 +8,13 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 var tableFields = []graph.Field{field("x", tensor.F32, 2, 2), field("y", tensor.I32, 2)}
 
 func readTable(t *testing.T, content, target string, schema *Schema) ([][]float64, error) {
-	spec := graph.Source{Format: graph.CSV, Path: write(t, "t.csv", content), Target: target, ByNumber: isNumber(target)}
+	spec := program.Source{Format: program.CSV, Path: write(t, "t.csv", content), Target: target, ByNumber: isNumber(target)}
 	return readPass(spec, Options{Schema: schema}, tableFields...)
 }
 
@@ -99,7 +100,7 @@ func TestCSVFaults(t *testing.T) {
 
 func TestCSVWithoutLabels(t *testing.T) {
 	for _, content := range []string{"a,b\n1,2\n", "a,y,b\n1,,2\n"} {
-		got, err := readPass(graph.Source{Format: graph.CSV, Path: write(t, "t.csv", content), Target: "y"}, Options{}, tableFields[0])
+		got, err := readPass(program.Source{Format: program.CSV, Path: write(t, "t.csv", content), Target: "y"}, Options{}, tableFields[0])
 		equal(t, content, got, [][]float64{{1, 2}}, err)
 	}
 }
@@ -126,7 +127,7 @@ func TestSourcesShareASchema(t *testing.T) {
 
 func TestWhereNamesTheLine(t *testing.T) {
 	path := write(t, "t.csv", "a,b,y\n\n3,0,0\n4,0,0\n\n6,0,0\n7,0,0\n")
-	s := open(t, graph.Source{Format: graph.CSV, Path: path, Target: "y", Shuffle: true}, Options{Training: true}, tableFields...)
+	s := open(t, program.Source{Format: program.CSV, Path: path, Target: "y", Shuffle: true}, Options{Training: true}, tableFields...)
 	for k := range 6 {
 		line := must(readBatches(s, tableFields, k, k+1))[0][2]
 		equal(t, "where", s.Where(k, 1), path+", line "+string('0'+rune(line)), nil)
@@ -139,7 +140,7 @@ func TestDigits(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	got := must(readPass(graph.Source{Format: graph.CSV, Path: path, Target: "Class"}, Options{}, field("x", tensor.U8, 100, 8, 8), field("y", tensor.I32, 100)))
+	got := must(readPass(program.Source{Format: program.CSV, Path: path, Target: "Class"}, Options{}, field("x", tensor.U8, 100, 8, 8), field("y", tensor.I32, 100)))
 	lines := strings.Fields(string(text[strings.Index(string(text), "\n"):]))
 	equal(t, "rows", len(got[1]), len(lines), nil)
 	for i, line := range lines {

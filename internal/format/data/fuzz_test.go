@@ -9,10 +9,11 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // fuzz checks that any file is either read or refused by name, in little memory.
-func fuzz(f *testing.F, name string, spec graph.Source, fields []graph.Field, seeds ...string) {
+func fuzz(f *testing.F, name string, spec program.Source, fields []graph.Field, seeds ...string) {
 	for _, seed := range seeds {
 		f.Add([]byte(seed), false)
 	}
@@ -44,11 +45,11 @@ var (
 )
 
 func FuzzCSV(f *testing.F) {
-	fuzz(f, "t.csv", graph.Source{Format: graph.CSV, Target: "y"}, tableFields, csvSeeds...)
+	fuzz(f, "t.csv", program.Source{Format: program.CSV, Target: "y"}, tableFields, csvSeeds...)
 }
 
 func FuzzCSVByPosition(f *testing.F) {
-	fuzz(f, "t.csv", graph.Source{Format: graph.CSV, Target: "2", ByNumber: true}, tableFields, csvSeeds...)
+	fuzz(f, "t.csv", program.Source{Format: program.CSV, Target: "2", ByNumber: true}, tableFields, csvSeeds...)
 }
 
 func FuzzNPY(f *testing.F) { fuzz(f, "x.npy", arraysAt(""), pairs, npySeeds...) }
@@ -59,13 +60,13 @@ func FuzzNPZ(f *testing.F) {
 }
 
 func FuzzIDX(f *testing.F) {
-	fuzz(f, "images", graph.Source{Format: graph.IDX}, pairs, idxImages, gzipped(idxImages))
+	fuzz(f, "images", program.Source{Format: program.IDX}, pairs, idxImages, gzipped(idxImages))
 }
 
 func FuzzTokens(f *testing.F) {
-	fuzz(f, "t.bin", graph.Source{Format: graph.Tokens}, pairs, "aabbccddee", llmc(20240520, 1, 3)+"aabbcc", npy("|u1", "False", "3,", "abc"))
+	fuzz(f, "t.bin", program.Source{Format: program.Tokens}, pairs, "aabbccddee", llmc(20240520, 1, 3)+"aabbcc", npy("|u1", "False", "3,", "abc"))
 }
 
 func FuzzText(f *testing.F) {
-	fuzz(f, "t.txt", graph.Source{Format: graph.PlainText}, pairs, "plain text", "caf\xe9 au lait\r\n", "\xff\xfea\x00b\x00c\x00")
+	fuzz(f, "t.txt", program.Source{Format: program.PlainText}, pairs, "plain text", "caf\xe9 au lait\r\n", "\xff\xfea\x00b\x00c\x00")
 }

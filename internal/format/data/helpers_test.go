@@ -15,6 +15,7 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 func must[T any](v T, err error) T {
@@ -62,7 +63,7 @@ func readBatches(s Source, fields []graph.Field, from, to int) ([][]float64, err
 }
 
 // readPass returns each field's elements over one pass.
-func readPass(spec graph.Source, options Options, fields ...graph.Field) ([][]float64, error) {
+func readPass(spec program.Source, options Options, fields ...graph.Field) ([][]float64, error) {
 	s, err := Open(&spec, fields, options)
 	if err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func readPass(spec graph.Source, options Options, fields ...graph.Field) ([][]fl
 	return readBatches(s, fields, 0, s.Batches())
 }
 
-func open(t testing.TB, spec graph.Source, options Options, fields ...graph.Field) Source {
+func open(t testing.TB, spec program.Source, options Options, fields ...graph.Field) Source {
 	t.Helper()
 	s, err := Open(&spec, fields, options)
 	if err != nil {

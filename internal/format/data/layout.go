@@ -10,9 +10,9 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/unicode/norm"
+	"tc/internal/program"
 
-	"tc/internal/ir/graph"
+	"golang.org/x/text/unicode/norm"
 )
 
 // A layout is found from this much of the start of a file, or from three rows if they are wide.
@@ -33,7 +33,7 @@ type layout struct {
 	blank     []int // columns without a name or values
 }
 
-func findLayout(file *io.SectionReader, spec *graph.Source, needsTarget bool) (*layout, error) {
+func findLayout(file *io.SectionReader, spec *program.Source, needsTarget bool) (*layout, error) {
 	delimiter, sample, err := sniffDelimiter(file)
 	if err != nil {
 		return nil, err
@@ -157,7 +157,7 @@ func isFilled(cell string) bool { return cell != "" }
 func isWord(cell string) bool   { return !isMissing(cell) && !isNumber(cell) }
 
 // findTop passes over titles and notes, to the header or else the first row of data.
-func findTop(sample []record, spec *graph.Source) (top int, isHeader bool) {
+func findTop(sample []record, spec *program.Source) (top int, isHeader bool) {
 	filled := 0
 	for _, r := range sample[len(sample)/2:] {
 		filled = max(filled, count(r.cells, isFilled))
@@ -230,7 +230,7 @@ func foldName(name string) string {
 	}, norm.NFC.String(name))
 }
 
-func (l *layout) findTarget(columns []int, spec *graph.Source, needed bool) (int, error) {
+func (l *layout) findTarget(columns []int, spec *program.Source, needed bool) (int, error) {
 	if spec.ByNumber {
 		n, err := strconv.Atoi(spec.Target)
 		if err != nil || n < -len(columns) || n >= len(columns) {

@@ -7,6 +7,7 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 const tinyTokenizer = `{"pre_tokenizer": {"type": "ByteLevel"},
@@ -22,7 +23,7 @@ func TestTextAsPeopleSaveIt(t *testing.T) {
 		must(utf16BE.NewEncoder().String("\ufeff" + clean)): clean,
 		binary: binary,
 	} {
-		spec := graph.Source{Format: graph.PlainText, Path: write(t, "t.txt", content)}
+		spec := program.Source{Format: program.PlainText, Path: write(t, "t.txt", content)}
 		var y []float64
 		for _, b := range []byte(want[1:]) {
 			y = append(y, float64(b))
@@ -33,7 +34,7 @@ func TestTextAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestTextByTokenizer(t *testing.T) {
-	spec := graph.Source{Format: graph.PlainText, Path: write(t, "t.txt", "abb\r\naab"), Tokenizer: write(t, "tokenizer.json", tinyTokenizer)}
+	spec := program.Source{Format: program.PlainText, Path: write(t, "t.txt", "abb\r\naab"), Tokenizer: write(t, "tokenizer.json", tinyTokenizer)}
 	fields := []graph.Field{field("x", tensor.I32, 2, 2), field("y", tensor.I32, 2, 2)}
 	got, err := readPass(spec, Options{}, fields...)
 	equal(t, "tokens", got, [][]float64{{70000, 1, 3, 0}, {1, 3, 0, 70000}}, err)
@@ -48,7 +49,7 @@ func llmc(magic, version, count int32) string { return pack(le, [256]int32{magic
 func TestTokenFiles(t *testing.T) {
 	fields := []graph.Field{field("x", tensor.I32, 2, 2), field("y", tensor.I32, 2, 2)}
 	read := func(content string) ([][]float64, error) {
-		return readPass(graph.Source{Format: graph.Tokens, Path: write(t, "t.bin", content)}, Options{}, fields...)
+		return readPass(program.Source{Format: program.Tokens, Path: write(t, "t.bin", content)}, Options{}, fields...)
 	}
 	narrow, wide := pack(le, counting[uint16](8)), pack(le, counting[int32](8))
 	for name, content := range map[string]string{
@@ -74,7 +75,7 @@ func TestTokenFiles(t *testing.T) {
 
 func TestTrainingWindowsCoverTheirPartAndNoMore(t *testing.T) {
 	fields := []graph.Field{field("x", tensor.I32, 8, 4), field("y", tensor.I32, 8, 4)}
-	spec := graph.Source{Format: graph.Tokens, Path: write(t, "t.bin", pack(le, counting[uint16](20))), Shuffle: true, Holdout: 0.25, Part: graph.TrainPart}
+	spec := program.Source{Format: program.Tokens, Path: write(t, "t.bin", pack(le, counting[uint16](20))), Shuffle: true, Holdout: 0.25, Part: program.TrainPart}
 	got := must(readBatches(open(t, spec, Options{Training: true}, fields...), fields, 0, 50))
 	for i, x := range got[0] {
 		if got[1][i] != x+1 || i%4 > 0 && got[0][i-1] != x-1 {
@@ -83,7 +84,7 @@ func TestTrainingWindowsCoverTheirPartAndNoMore(t *testing.T) {
 	}
 	equal(t, "first and last token", []float64{slices.Min(got[0]), slices.Max(got[1])}, []float64{0, 14}, nil)
 
-	spec.Part = graph.HoldoutPart
+	spec.Part = program.HoldoutPart
 	got, err := readPass(spec, Options{}, fields...)
 	equal(t, "held out", got, [][]float64{{15, 16, 17, 18}, {16, 17, 18, 19}}, err)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // A Source gives the batches of one block. It is not safe for concurrent use, but for Where.
@@ -34,7 +35,7 @@ type Options struct {
 }
 
 // Open checks the source's files against a block's fields, and readies them for reading.
-func Open(spec *graph.Source, fields []graph.Field, options Options) (Source, error) {
+func Open(spec *program.Source, fields []graph.Field, options Options) (Source, error) {
 	if err := checkFields(spec, fields); err != nil {
 		return nil, err
 	}
@@ -57,15 +58,15 @@ func Open(spec *graph.Source, fields []graph.Field, options Options) (Source, er
 }
 
 // Each of the formats sets a source's columns and its length.
-var formats = map[graph.SourceFormat]func(*fileSource) error{
-	graph.Arrays:    (*fileSource).openArrays,
-	graph.CSV:       (*fileSource).openCSV,
-	graph.PlainText: (*fileSource).openText,
-	graph.Tokens:    (*fileSource).openTokens,
-	graph.IDX:       (*fileSource).openIDX,
+var formats = map[program.SourceFormat]func(*fileSource) error{
+	program.Arrays:    (*fileSource).openArrays,
+	program.CSV:       (*fileSource).openCSV,
+	program.PlainText: (*fileSource).openText,
+	program.Tokens:    (*fileSource).openTokens,
+	program.IDX:       (*fileSource).openIDX,
 }
 
-func checkFields(spec *graph.Source, fields []graph.Field) error {
+func checkFields(spec *program.Source, fields []graph.Field) error {
 	if len(fields) == 0 {
 		return fmt.Errorf("%s: the block has no input to read it into", spec.Path)
 	}
@@ -73,7 +74,7 @@ func checkFields(spec *graph.Source, fields []graph.Field) error {
 		if len(f.Shape) == 0 || f.Shape.Elements() == 0 || f.Shape[0] != fields[0].Shape[0] {
 			return fmt.Errorf("%s: input %s is %v, but inputs must have the same first axis, and no empty one", spec.Path, f.Name, f.Type)
 		}
-		if spec.Format != graph.Arrays && f.Name != "x" && f.Name != "y" {
+		if spec.Format != program.Arrays && f.Name != "x" && f.Name != "y" {
 			return fmt.Errorf("%s: data.%s has the fields x and y, but the block asks for %s", spec.Path, spec.Format, f.Name)
 		}
 	}
@@ -84,7 +85,7 @@ func checkFields(spec *graph.Source, fields []graph.Field) error {
 // is one row of a table, or a window on a sequence.
 type fileSource struct {
 	Options
-	spec    *graph.Source
+	spec    *program.Source
 	fields  []graph.Field
 	batch   int
 	columns []*column // one for each field
@@ -101,9 +102,9 @@ func (s *fileSource) choosePart() error {
 	held := int(math.Ceil(float64(s.length) * s.spec.Holdout * (1 - 1e-15)))
 	part := "it"
 	switch s.spec.Part {
-	case graph.TrainPart:
+	case program.TrainPart:
 		s.length, part = s.length-held, "its training part"
-	case graph.HoldoutPart:
+	case program.HoldoutPart:
 		s.first, s.length, part = s.length-held, held, fmt.Sprintf("its held-out part (holdout = %v)", s.spec.Holdout)
 	}
 	switch {

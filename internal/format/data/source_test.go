@@ -7,9 +7,10 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
-func hundredRows(t *testing.T) graph.Source {
+func hundredRows(t *testing.T) program.Source {
 	spec := arraysAt(write(t, "x.npy", npy("<i4", "False", "100,", pack(le, counting[int32](100)))))
 	spec.Shuffle = true
 	return spec
@@ -18,16 +19,16 @@ func hundredRows(t *testing.T) graph.Source {
 func TestPartsAndBatches(t *testing.T) {
 	spec, x, all := hundredRows(t), field("x", tensor.I32, 8), counting[float64](100)
 	spec.Holdout = 0.07
-	for part, want := range map[graph.Part][]float64{graph.Whole: all, graph.TrainPart: all[:93], graph.HoldoutPart: all[93:]} {
+	for part, want := range map[program.Part][]float64{program.Whole: all, program.TrainPart: all[:93], program.HoldoutPart: all[93:]} {
 		spec.Part = part
 		got, err := readPass(spec, Options{}, x)
 		equal(t, "evaluation", got, [][]float64{want}, err)
 	}
-	spec.Part, spec.Shuffle = graph.TrainPart, false
+	spec.Part, spec.Shuffle = program.TrainPart, false
 	got, err := readBatches(open(t, spec, Options{Training: true}, x), []graph.Field{x}, 10, 12)
 	equal(t, "the end of a pass", got, [][]float64{slices.Concat(all[80:88], all[:8])}, err)
 
-	spec.Part = graph.HoldoutPart
+	spec.Part = program.HoldoutPart
 	_, err = readPass(spec, Options{Training: true}, x)
 	refused(t, err, "has 7 rows, fewer than one batch of 8")
 }

@@ -89,7 +89,7 @@ func Convert(dst []byte, to tensor.DType, src []byte, from DType) *RangeError {
 }
 
 func holds(t tensor.DType, v float64) bool {
-	if t == tensor.F32 || t == tensor.BF16 {
+	if t.Computed() == tensor.F32 {
 		return !math.IsInf(float64(float32(v)), 0) || math.IsInf(v, 0)
 	}
 	return t.Round(v) == v

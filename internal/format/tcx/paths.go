@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 	"slices"
 
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
 // New starts the archive of a program that was evaluated with the given --set values, for a file
 // at path. A value that names one of the program's files is made absolute, since the archive may
 // be run from another working directory.
-func New(p *graph.Program, set map[string]string, path string) *Archive {
+func New(p *program.Program, set map[string]string, path string) *Archive {
 	folder := filepath.Dir(p.Files[0].Name)
 	a := &Archive{Sources: map[string][]byte{}}
 	a.Main, a.Set = filepath.Base(p.Files[0].Name), maps.Clone(set)
@@ -36,7 +36,7 @@ func New(p *graph.Program, set map[string]string, path string) *Archive {
 }
 
 // needs lists the files that a run of the program opens.
-func needs(p *graph.Program) (paths []string) {
+func needs(p *program.Program) (paths []string) {
 	for _, load := range p.Loads {
 		paths = append(paths, load.Path)
 	}
@@ -44,9 +44,7 @@ func needs(p *graph.Program) (paths []string) {
 		if s := block.Source; s != nil {
 			paths = append(paths, s.Path, s.Labels, s.Tokenizer)
 		}
-		for _, result := range block.Main.Results {
-			paths = append(paths, result.Tokenizer)
-		}
+		paths = append(paths, block.Main().Tokenizers...)
 	}
 	slices.Sort(paths)
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })

@@ -75,3 +75,21 @@ func (a AddAt) gradient(b *Builder, n, g *Node, operand int) *Node {
 	}
 	return b.Slice(g, a.Axis, a.Start, n.In[1].Shape[a.Axis], a.Step)
 }
+
+func (c Concat) obeys(n *Node) bool {
+	size := 0
+	for _, part := range n.In {
+		if part.Rank() != n.Rank() || !part.Equal(n.resized(c.Axis, part.Shape[c.Axis])) {
+			return false
+		}
+		size += part.Shape[c.Axis]
+	}
+	return size == n.Shape[c.Axis]
+}
+
+func (a AddAt) obeys(n *Node) bool {
+	return len(n.In) == 2 && n.Equal(n.In[0].Type) && Slice(a).selects(n, n.In[1])
+}
+
+func (Concat) passesGradient(int) bool { return true }
+func (AddAt) passesGradient(int) bool  { return true }

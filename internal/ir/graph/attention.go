@@ -185,3 +185,27 @@ func (a Attention) maskGradient(b *Builder, n, result, logSums, g *Node) *Node {
 	mean := b.Transpose(b.Reduce(Add, b.Apply(Mul, g, result), AxesOf(3)), 1, 2)
 	return b.Apply(Mul, weights, b.Apply(Sub, byWeights, mean))
 }
+
+func (a Attention) obeys(n *Node) bool {
+	return len(n.In) == a.operands() && n.Equal(headsInside(n.In[0], n.In[2].Shape[3]))
+}
+
+func (op AttentionGrad) obeys(n *Node) bool {
+	return len(n.In) == op.Attention.operands()+3 && n.Equal(headsInside(n.In[0], n.In[0].Shape[3]))
+}
+
+func (p Pick) obeys(n *Node) bool {
+	return len(n.In) == 1 && p.Output < len(n.In[0].Outputs()) && n.Equal(n.In[0].Outputs()[p.Output])
+}
+
+func (Attention) passesGradient(int) bool     { return true }
+func (AttentionGrad) passesGradient(int) bool { return true }
+func (Pick) passesGradient(int) bool          { return true }
+
+// operands counts q, k, v, the counters and any mask.
+func (a Attention) operands() int {
+	if a.Masked {
+		return 5
+	}
+	return 4
+}

@@ -46,9 +46,6 @@ type Builder struct {
 	inputs  []Field
 	checks  []Result
 	current map[*Var]*Node // the last Assign of each variable
-	early   *Graph         // see Accumulate
-	updated int            // the first ID after Accumulate
-	resets  []*Var         // the sums of Accumulate, cleared once the update has read them
 }
 
 // NewBuilder starts a graph.
@@ -117,28 +114,8 @@ func IsHeavy(n *Node) bool {
 	return false
 }
 
-// Finish returns the graph of the results, the index checks and all assignments. After Accumulate,
-// early is the graph of the batches before the last. It has those results too that neither depend
-// on the update nor read a changed variable after it.
-func (b *Builder) Finish(results []Result) (main, early *Graph) {
-	b.Site.Stage = Update
-	for _, v := range b.resets {
-		b.Site.Origin = v.Origin
-		b.Assign(v, b.Full(v.Type, 0))
-	}
-	main = b.graph(slices.Concat(b.checks, results))
-	if b.early == nil {
-		return main, nil
-	}
-	late := make([]bool, b.count)
-	for _, n := range main.Nodes() {
-		after := n.ID >= b.updated
-		late[n.ID] = after && Is[Assign](n) || slices.ContainsFunc(n.In, func(in *Node) bool { return late[in.ID] || after && Is[Assign](in) })
-	}
-	b.early.Inputs = main.Inputs
-	b.early.Results = slices.DeleteFunc(slices.Clone(main.Results), func(r Result) bool { return late[r.Node.ID] })
-	return main, b.early
-}
+// Finish returns the graph of the index checks, the results and all assignments.
+func (b *Builder) Finish(results []Result) *Graph { return b.graph(slices.Concat(b.checks, results)) }
 
 func (b *Builder) graph(results []Result) *Graph {
 	g := &Graph{Inputs: slices.Clone(b.inputs), Results: results, Assigns: slices.SortedFunc(maps.Values(b.current), byID)}

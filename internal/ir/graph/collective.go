@@ -2,7 +2,7 @@ package graph
 
 import "tc/internal/ir/tensor"
 
-// A Collective is an operation that all ranks do together. It has no gradient, and no reference
+// A Collective is an operation that all ranks do together. It has no gradient rule, and no reference
 // result: a device hands it to MPI or NCCL.
 type Collective uint8
 
@@ -62,54 +62,17 @@ func (c Collective) result(x *Node, ranks int) tensor.Type {
 	return tensor.Type{DType: x.DType, Shape: tensor.Shape{to, x.Shape[1]}}
 }
 
-// Average returns each gradient averaged over the ranks by weight, an f32 scalar. A nil gradient stays nil.
-func (b *Builder) Average(gradients []*Node, weight *Node, ranks int) []*Node {
-	defer func(site Site) { b.Site = site }(b.Site)
-	b.Site.Stage = Backward
-	terms := make([]*Node, len(gradients))
-	for i, g := range gradients {
-		if g != nil {
-			terms[i] = b.Apply(Mul, g, weight)
-		}
+func (c Collective) obeys(n *Node) bool {
+	if len(n.In) != 1 || c == AllReduce {
+		return keepsType(n)
 	}
-	return b.means(terms, weight, ranks)
+	return n.Rank() == 2 && n.In[0].Equal(n.resized(0, n.In[0].Shape[0])) && min(n.Shape[0], n.In[0].Shape[0]) == 1
 }
 
-// means divides weighted sums by their weight, once both are summed over the ranks. It starts the
-// update's stage.
-func (b *Builder) means(sums []*Node, weight *Node, ranks int) []*Node {
-	if ranks > 1 {
-		if each, same := ConstValue(weight); same {
-			weight = b.f32(each * float64(ranks))
-		} else {
-			weight = b.Collective(AllReduce, weight, ranks)
-		}
-		for i, sum := range sums {
-			if sum != nil {
-				sums[i] = b.Collective(AllReduce, sum, ranks)
-			}
-		}
-	}
-	b.Site.Stage = Update
-	scale := b.Apply(Where, b.Apply(Equal, weight, b.f32(0)), b.f32(0), b.Apply(Div, b.f32(1), weight))
-	for i, sum := range sums {
-		if sum != nil {
-			sums[i] = b.Apply(Mul, sum, scale)
-		}
-	}
-	return sums
-}
+func (s Start) obeys(n *Node) bool { return s.Of.obeys(n) }
 
-// OwnVars are the variables in which ranks may come to differ: those that a block changes, but
-// not through an optimizer.
-func (p *Program) OwnVars() map[*Var]bool {
-	own := map[*Var]bool{}
-	for _, block := range p.Blocks() {
-		for _, n := range block.Main.Assigns {
-			if v := VarOf(n); v.Kind != OptimizerState && v.Use != Trained {
-				own[v] = true
-			}
-		}
-	}
-	return own
-}
+func (w Wait) obeys(n *Node) bool { return keepsType(n) && n.In[0].Op == Start(w) }
+
+func (Collective) passesGradient(int) bool { return true }
+func (Start) passesGradient(int) bool      { return true }
+func (Wait) passesGradient(int) bool       { return true }

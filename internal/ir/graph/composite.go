@@ -157,3 +157,7 @@ func (b *Builder) Root(squares *Node) *Node {
 func (norm) gradient(b *Builder, n, g *Node, _ int) *Node {
 	return b.only(b.Apply(NotEqual, n, b.f32(0)), b.Apply(Div, g, b.times(n, 2)))
 }
+
+func (marker) obeys(n *Node) bool { return len(n.In) >= 2 && n.Equal(n.In[0].Type) }
+
+func (marker) passesGradient(operand int) bool { return operand == 1 }

@@ -55,9 +55,7 @@ func (b *Builder) ConvTranspose(w Window, features, filter *Node, height, width 
 }
 
 func (b *Builder) conv(c Conv, shape tensor.Shape, first, second *Node) *Node {
-	x, f, y := ConvParts(c.Makes, shape, first.Shape, second.Shape)
-	require(first.DType == tensor.F32 && second.DType == tensor.F32 && x[3] == f[1]*c.Groups && f[0]%c.Groups == 0 && y[3] == f[0] &&
-		y[1] == c.Positions(0, x[1], f[2]) && y[2] == c.Positions(1, x[2], f[3]), c.Name(), first, second)
+	require(c.relates(shape, first, second), c.Name(), first, second)
 	t := tensor.Type{DType: tensor.F32, Shape: shape}
 	if first.Shape.Elements() == 0 || second.Shape.Elements() == 0 {
 		return b.Full(t, 0)
@@ -118,4 +116,18 @@ func (c Conv) gradient(b *Builder, n, g *Node, operand int) *Node {
 	}
 	others := [...][2]*Node{Image: {filter, features}, Filter: {image, features}, Features: {image, filter}}[part]
 	return b.conv(Conv{c.Window, part}, n.In[operand].Shape, others[0], others[1])
+}
+
+func (c Conv) obeys(n *Node) bool {
+	return len(n.In) == 2 && n.DType == tensor.F32 && c.relates(n.Shape, n.In[0], n.In[1])
+}
+
+func (Conv) passesGradient(int) bool { return true }
+
+// relates reports whether two operands make a result of the given shape.
+func (c Conv) relates(result tensor.Shape, first, second *Node) bool {
+	x, f, y := ConvParts(c.Makes, result, first.Shape, second.Shape)
+	return first.DType == tensor.F32 && second.DType == tensor.F32 &&
+		x[3] == f[1]*c.Groups && f[0]%c.Groups == 0 && y[3] == f[0] &&
+		y[1] == c.Positions(0, x[1], f[2]) && y[2] == c.Positions(1, x[2], f[3])
 }

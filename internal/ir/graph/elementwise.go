@@ -197,7 +197,11 @@ func (f Fn) Compute(in, out []tensor.Tensor) {
 }
 
 func (f Fn) gradient(b *Builder, n, g *Node, operand int) *Node {
-	return fns[f].partials[operand](b, n, g)
+	partials := fns[f].partials
+	if operand >= len(partials) || partials[operand] == nil {
+		panic(errNoRule(n))
+	}
+	return partials[operand](b, n, g)
 }
 
 // Apply broadcasts the operands and applies f, which is not Cast. It promotes no types.
@@ -268,3 +272,26 @@ func Broadcast(a, b tensor.Shape) (tensor.Shape, bool) {
 func (b *Builder) f32(v float64) *Node            { return b.Scalar(tensor.F32, v) }
 func (b *Builder) times(x *Node, v float64) *Node { return b.Apply(Mul, x, b.f32(v)) }
 func (b *Builder) only(where, x *Node) *Node      { return b.Apply(Where, where, x, b.Scalar(x.DType, 0)) }
+
+func (f Fn) obeys(n *Node) bool {
+	rule := &fns[f]
+	if len(n.In) != rule.arity {
+		return false
+	}
+	operandType := n.In[len(n.In)-1].DType
+	for i, in := range n.In {
+		want := operandType
+		if f == Where && i == 0 {
+			want = tensor.Bool
+		}
+		if in.DType != want || !slices.Equal(in.Shape, n.Shape) {
+			return false
+		}
+	}
+	if rule.compares {
+		return n.DType == tensor.Bool
+	}
+	return rule.takes&(1<<operandType) != 0 && (f == Cast || n.DType == operandType)
+}
+
+func (Fn) passesGradient(int) bool { return true }

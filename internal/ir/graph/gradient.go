@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"fmt"
 	"slices"
 
 	"tc/internal/ir/tensor"
@@ -35,16 +36,11 @@ type sparse interface {
 
 // flows reports whether a gradient passes from a node to one of its operands.
 func flows(n *Node, operand int) bool {
-	if n.DType != tensor.F32 || n.In[operand].DType != tensor.F32 {
-		return false
-	}
-	switch n.Op.(type) {
-	case composite:
-		return operand == 1
-	case differentiable, sparse:
-		return true
-	}
-	return false
+	return n.DType == tensor.F32 && n.In[operand].DType == tensor.F32 && n.Op.passesGradient(operand)
+}
+
+func errNoRule(n *Node) Misuse {
+	return Misuse(fmt.Sprintf("a gradient would have to flow through %s, which has no rule for it", n.Op.Name()))
 }
 
 // Flow lists the nodes that a gradient of loss arrives at, in the program's order. It includes
@@ -74,7 +70,7 @@ func Cut(loss *Node, isTarget func(*Node) bool) *Node {
 }
 
 // Gradients differentiates an f32 scalar by each of the targets. The gradient by one that it does
-// not reach is nil.
+// not reach is nil. It panics with a Misuse if one would flow through a primitive that has no rule.
 func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
 	defer func(site Site, simplify bool) { b.Site, b.simplify = site, simplify }(b.Site, b.simplify)
 	b.sweeps++
@@ -127,14 +123,17 @@ func (d *differentiation) passOn(n *Node) {
 		if !to.wanted || !flows(n, i) {
 			continue
 		}
-		if op, ok := n.Op.(sparse); ok {
+		switch op := n.Op.(type) {
+		case sparse:
 			if to.sum == nil {
 				to.sum = d.b.Full(in.Type, 0)
 			}
 			to.sum = op.addGradient(d.b, n, state.sum, to.sum)
-			continue
+		case differentiable:
+			d.addTerm(in, op.gradient(d.b, n, state.sum, i))
+		default:
+			panic(errNoRule(n))
 		}
-		d.addTerm(in, n.Op.(differentiable).gradient(d.b, n, state.sum, i))
 	}
 }
 
@@ -167,3 +166,7 @@ func (d *differentiation) addTerm(n, term *Node) {
 	}
 	state.sum = term
 }
+
+func (Detach) obeys(n *Node) bool { return keepsType(n) }
+
+func (Detach) passesGradient(int) bool { return false }

@@ -3,6 +3,7 @@ package graph_test
 import (
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	. "tc/internal/ir/graph" //nolint:staticcheck // the table reads as formulas
@@ -130,6 +131,27 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 					}
 				}
 			}
+		})
+	}
+}
+
+func TestAMissingRuleIsAnError(t *testing.T) {
+	sum := func(b *Builder, x *Node) *Node { return b.Reshape(b.Reduce(Add, x, 1<<x.Rank()-1), nil) }
+	for name, through := range map[string]func(b *Builder, x *Node) *Node{
+		"all_reduce": func(b *Builder, x *Node) *Node { return b.Collective(AllReduce, x, 2) },
+		"attention_grad": func(b *Builder, x *Node) *Node {
+			return b.Gradients(sum(b, b.Attention(Attention{Scale: 1}, x, x, x, nil)), []*Node{x})[0]
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			defer func() {
+				if misuse, _ := recover().(Misuse); !strings.Contains(string(misuse), name+", which has no rule") {
+					t.Errorf("got %q", misuse)
+				}
+			}()
+			b := NewBuilder()
+			x := b.Input(Field{Type: tensor.Type{DType: tensor.F32, Shape: tensor.Shape{1, 1, 2, 2}}})
+			b.Gradients(sum(b, through(b, x)), []*Node{x})
 		})
 	}
 }

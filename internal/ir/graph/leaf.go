@@ -131,3 +131,21 @@ func isConst(n *Node, v float64) bool {
 	c, ok := ConstValue(n)
 	return ok && c == v
 }
+
+func (Const) obeys(n *Node) bool { return len(n.In) == 0 }
+
+func (l Literal) obeys(n *Node) bool { return len(n.In) == 0 && len(l.Data) == n.Bytes() }
+
+func (Iota) obeys(n *Node) bool {
+	return len(n.In) == 0 && n.Rank() == 1 && n.DType == tensor.I32
+}
+
+func (Input) obeys(n *Node) bool { return len(n.In) == 0 }
+
+func (Counters) obeys(n *Node) bool { return len(n.In) == 0 && n.Equal(CountType) }
+
+func (Const) passesGradient(int) bool    { return false }
+func (Literal) passesGradient(int) bool  { return false }
+func (Iota) passesGradient(int) bool     { return false }
+func (Input) passesGradient(int) bool    { return false }
+func (Counters) passesGradient(int) bool { return false }

@@ -69,3 +69,14 @@ func (MatMul) gradient(b *Builder, n, g *Node, operand int) *Node {
 	}
 	return b.MatMul(x, y)
 }
+
+func (MatMul) obeys(n *Node) bool {
+	if len(n.In) != 2 || n.DType != tensor.F32 {
+		return false
+	}
+	x, y, last := n.In[0], n.In[1], n.Rank()-1
+	depth := x.Shape[x.Rank()-1]
+	return x.Equal(n.resized(last, depth)) && y.Equal(n.resized(last-1, depth))
+}
+
+func (MatMul) passesGradient(int) bool { return true }

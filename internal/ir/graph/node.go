@@ -1,21 +1,13 @@
-// Package graph is a step as a static graph of a few primitives. Each primitive has one home
-// here, which gives its shape rule (a Builder method), its gradient and its reference result.
+// Package graph is a step as a static graph of a few primitives. Each primitive has one home here,
+// with its shape rule, its gradient and its reference result.
 //
-// The evaluator uses one Builder for each block, and one for each of the two initialisations:
-//
-//   - It keeps Builder.Site up to date, so that each node remembers where it came from.
-//   - Reading a variable is Builder.Read; `set`, an update and an initial value are Builder.Assign.
-//   - `no_grad` is Builder.Detach on the result of each operator and built-in inside it.
-//   - A random call's identity is a hash of its path of calls and loop iterations.
-//   - `minimize` is Flow (to find mistakes), Builder.Gradients by the parameters' current values,
-//     Builder.Accumulate if there are several batches, then the optimizer with Site.Stage at Update.
-//     Site.Round goes up by one after it.
-//   - Builder.Finish makes the block's graphs.
+// A front end makes nodes with a Builder, and keeps Builder.Site up to date so that each node knows
+// where it came from. Builder.Read and Builder.Assign use variables, Builder.Gradients
+// differentiates, and Builder.Finish returns the Graph. A pass copies a graph with a Rewriter.
 package graph
 
 import (
 	"fmt"
-	"slices"
 
 	"tc/internal/base/diag"
 	"tc/internal/ir/tensor"
@@ -34,12 +26,35 @@ type Node struct {
 type Op interface {
 	// Name is what reports call it.
 	Name() string
+
+	// obeys reports whether a node's type and operands follow the primitive's shape rule. The
+	// Builder's methods make only such nodes; Verify uses this to check the passes.
+	obeys(n *Node) bool
+
+	// passesGradient reports whether a gradient flows from an f32 result to an f32 operand. If so, the
+	// primitive must be differentiable or sparse, or else differentiating through it is an error.
+	passesGradient(operand int) bool
 }
 
 // A Computer is an Op with a reference result: any but the leaves that come from outside.
 type Computer interface {
 	// Compute fills out, which starts as zeros: one tensor for each of Node.Outputs.
 	Compute(in, out []tensor.Tensor)
+}
+
+// A Standalone primitive always has a kernel to itself, and needs no code between this package and
+// the back ends' printers: lowering, the kernel form and the simulator treat all of them alike.
+type Standalone interface {
+	Op
+	Computer
+	// Needs says how its kernel wants its operands.
+	Needs() Needs
+}
+
+// Needs are what a Standalone primitive asks of memory. Its results are always row-major.
+type Needs struct {
+	Dense   bool // each operand is row-major; otherwise it has any strides
+	InPlace bool // the result starts as the first operand, and takes its place
 }
 
 // A Site is where in the program a node was made.
@@ -102,47 +117,4 @@ func (n *Node) String() string {
 func Is[T Op](n *Node) bool {
 	_, ok := n.Op.(T)
 	return ok
-}
-
-// Nodes lists all that the graph computes, in the program's order. The list is not to be changed.
-func (g *Graph) Nodes() []*Node {
-	if roots := g.roots(); !slices.Equal(roots, g.listedRoots) {
-		return Ancestors(roots...)
-	}
-	return g.listed
-}
-
-func (g *Graph) roots() []*Node {
-	roots := slices.Clone(g.Assigns)
-	for _, r := range g.Results {
-		roots = append(roots, r.Node)
-	}
-	return roots
-}
-
-// Ancestors lists the roots and all that they depend on, in the program's order.
-func Ancestors(roots ...*Node) []*Node {
-	return ancestors(roots, func(*Node, int) bool { return true })
-}
-
-func ancestors(roots []*Node, follow func(n *Node, operand int) bool) []*Node {
-	last := -1
-	for _, root := range roots {
-		last = max(last, root.ID)
-	}
-	byID := make([]*Node, last+1)
-	for _, root := range roots {
-		byID[root.ID] = root
-	}
-	for _, n := range slices.Backward(byID) {
-		if n == nil {
-			continue
-		}
-		for i, in := range n.In {
-			if follow(n, i) {
-				byID[in.ID] = in
-			}
-		}
-	}
-	return slices.DeleteFunc(byID, func(n *Node) bool { return n == nil })
 }

@@ -49,3 +49,9 @@ func mix32(x uint32) uint32 {
 	x = (x ^ x>>15) * 0x846ca68b
 	return x ^ x>>16
 }
+
+func (Random) obeys(n *Node) bool {
+	return len(n.In) == 1 && Is[Counters](n.In[0]) && n.DType == tensor.F32
+}
+
+func (Random) passesGradient(int) bool { return false }

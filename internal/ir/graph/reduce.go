@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -22,21 +23,24 @@ func AxesOf(axes ...int) Axes {
 // Has reports whether the set holds an axis.
 func (a Axes) Has(axis int) bool { return a>>axis&1 != 0 }
 
+func (a Axes) String() string {
+	var axes []int
+	for axis := range MaxRank {
+		if a.Has(axis) {
+			axes = append(axes, axis)
+		}
+	}
+	return fmt.Sprint(axes)
+}
+
 // Reduce folds some axes with Add, Max or Min, and leaves them with size 1.
 type Reduce struct {
 	Fn   Fn
 	Axes Axes
 }
 
-// Scan is y[t] = a[t] * y[t-1] + b[t] along the last axis, with y[0] = b[0]. Running sums and
-// products are both of this form, and so are their gradients.
-type Scan struct{}
-
 // Name implements Op.
 func (r Reduce) Name() string { return map[Fn]string{Add: "sum", Max: "amax", Min: "amin"}[r.Fn] }
-
-// Name implements Op.
-func (Scan) Name() string { return "scan" }
 
 // Identity is what a reduction with f starts from.
 func (f Fn) Identity(d tensor.DType) float64 {
@@ -98,39 +102,17 @@ func (r Reduce) gradient(b *Builder, n, g *Node, _ int) *Node {
 	return b.only(ties, b.Apply(Div, g, b.Reduce(Add, b.Cast(ties, tensor.F32), r.Axes)))
 }
 
-// Scan runs the recurrence on f32 or i32 operands; factors broadcast to the shape of terms.
-func (b *Builder) Scan(factors, terms *Node) *Node {
-	require(terms.Rank() > 0 && factors.DType == terms.DType && numbers&(1<<terms.DType) != 0, "scan", factors, terms)
-	return b.add(Scan{}, terms.Type, b.Expand(factors, terms.Shape), terms)
-}
-
-// Compute implements Computer.
-func (Scan) Compute(in, out []tensor.Tensor) {
-	y := out[0]
-	for i := range y.Shape.Elements() {
-		v := in[1].At(i)
-		if i%y.Shape[len(y.Shape)-1] > 0 {
-			v = Add.Value(y.DType, Mul.Value(y.DType, in[0].At(i), y.At(i-1), 0), v, 0)
+func (r Reduce) obeys(n *Node) bool {
+	if len(n.In) != 1 {
+		return false
+	}
+	want := tensor.Type{DType: n.In[0].DType, Shape: slices.Clone(n.In[0].Shape)}
+	for axis := range want.Shape {
+		if r.Axes.Has(axis) {
+			want.Shape[axis] = 1
 		}
-		y.Set(i, v)
 	}
+	return n.Equal(want)
 }
 
-func (Scan) gradient(b *Builder, n, g *Node, operand int) *Node {
-	axis := n.Rank() - 1
-	size := n.Shape[axis]
-	flip := func(x *Node) *Node { return b.Slice(x, axis, size-1, size, -1) }
-	delay := func(x *Node) *Node {
-		zero := b.Full(tensor.Type{DType: x.DType, Shape: resized(x.Shape, axis, 1)}, 0)
-		return b.Concat(axis, zero, b.Slice(x, axis, 0, size-1, 1))
-	}
-	factors := n.In[0]
-	if _, ok := ConstValue(factors); !ok {
-		factors = delay(flip(factors))
-	}
-	byTerms := flip(b.Scan(factors, flip(g)))
-	if operand == 1 {
-		return byTerms
-	}
-	return b.Apply(Mul, byTerms, delay(n))
-}
+func (Reduce) passesGradient(int) bool { return true }

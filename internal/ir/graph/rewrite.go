@@ -82,7 +82,7 @@ func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
 
 // Graph returns the copy of g.
 func (r *Rewriter) Graph(g *Graph) *Graph {
-	out := &Graph{Inputs: g.Inputs, Short: g.Short, Merged: g.Merged, Results: slices.Clone(g.Results), Assigns: slices.Clone(g.Assigns)}
+	out := &Graph{Inputs: g.Inputs, Merged: g.Merged, Results: slices.Clone(g.Results), Assigns: slices.Clone(g.Assigns)}
 	for i := range out.Results {
 		out.Results[i].Node = r.Get(out.Results[i].Node)
 	}

@@ -6,6 +6,40 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// A Var is a tensor that persists between steps.
+type Var struct {
+	Name string // its path, unique in the program
+	Kind VarKind
+	tensor.Type
+	Origin *Origin
+	Use    Use // of a parameter
+
+	// Whole, if set, is the shape of an optimizer's state that is split over the ranks. Each has
+	// the next Shape.Elements() of its elements, and the last have padding.
+	Whole tensor.Shape
+}
+
+// A VarKind says where a variable is saved and how reports count it.
+type VarKind int
+
+// The kinds of variable.
+const (
+	Parameter      VarKind = iota
+	State                  // saved with the weights
+	OptimizerState         // saved for a resume only
+	Accumulator            // sums over the batches of one update; never saved
+)
+
+// Use says what training does with a parameter.
+type Use int
+
+// The uses.
+const (
+	Frozen    Use = iota // no optimizer has it
+	Unreached            // an optimizer has it, but no loss depends on it
+	Trained
+)
+
 // Read is a variable's value when the graph starts.
 type Read struct{ Var *Var }
 
@@ -49,28 +83,20 @@ func VarOf(n *Node) *Var {
 	return nil
 }
 
-// Accumulate ends the part of a step that runs for each batch. It returns each parameter's
-// gradient averaged over all ranks' batches by weight, an f32 scalar, and the variables that hold the
-// sums, for the program to adopt. They start as zeros. A nil gradient stays nil.
-func (b *Builder) Accumulate(params []*Var, gradients []*Node, weight *Node, ranks int) (means []*Node, sums []*Var) {
-	defer func(site Site) { b.Site = site }(b.Site)
-	b.Site.Stage = Backward
+// Aside returns the graph as it would be after some more assignments, and then takes those back.
+func (b *Builder) Aside(assign func()) *Graph {
 	before := maps.Clone(b.current)
-	sum := func(name string, origin *Origin, term *Node) *Node {
-		v := &Var{Name: name, Kind: Accumulator, Type: term.Type, Origin: origin}
-		sums = append(sums, v)
-		total := b.Apply(Add, b.Read(v), term)
-		b.Assign(v, total)
-		return total
-	}
-	total := sum("weight.sum", b.Site.Origin, weight)
-	means = make([]*Node, len(gradients))
-	for i, g := range gradients {
-		if g != nil {
-			means[i] = sum(params[i].Name+".grad", params[i].Origin, b.Apply(Mul, g, weight))
-		}
-	}
-	b.early, b.current, b.updated = b.graph(nil), before, b.count
-	b.resets = sums
-	return b.means(means, total, ranks), sums
+	assign()
+	g := b.graph(nil)
+	b.current = before
+	return g
 }
+
+func (r Read) obeys(n *Node) bool { return len(n.In) == 0 && n.Equal(r.Var.Type) }
+
+func (a Assign) obeys(n *Node) bool {
+	return len(n.In) == 2 && VarOf(n.In[0]) == a.Var && n.Equal(a.Var.Type) && n.Equal(n.In[1].Type)
+}
+
+func (Read) passesGradient(int) bool   { return false }
+func (Assign) passesGradient(int) bool { return false }

@@ -132,6 +132,11 @@ func (b *Builder) Slice(x *Node, axis, start, count, step int) *Node {
 	return b.view(Slice{axis, start, step}, shape, x)
 }
 
+// resized is the node's type with another size on one axis.
+func (n *Node) resized(axis, size int) tensor.Type {
+	return tensor.Type{DType: n.DType, Shape: resized(n.Shape, axis, size)}
+}
+
 func resized(shape tensor.Shape, axis, size int) tensor.Shape {
 	shape = slices.Clone(shape)
 	shape[axis] = size
@@ -224,4 +229,42 @@ func (Expand) gradient(b *Builder, n, g *Node, _ int) *Node {
 
 func (s Slice) addGradient(b *Builder, _, g, sum *Node) *Node {
 	return b.AddAt(sum, g, s.Axis, s.Start, s.Step)
+}
+
+func (Reshape) obeys(n *Node) bool {
+	return len(n.In) == 1 && n.DType == n.In[0].DType && n.Shape.Elements() == n.In[0].Shape.Elements()
+}
+
+func (p Permute) obeys(n *Node) bool {
+	if len(n.In) != 1 || n.Rank() != n.In[0].Rank() {
+		return false
+	}
+	for axis, from := range p.Axes(n.Rank()) {
+		if n.Shape[axis] != n.In[0].Shape[from] {
+			return false
+		}
+	}
+	return n.DType == n.In[0].DType
+}
+
+func (Expand) obeys(n *Node) bool {
+	if len(n.In) != 1 || n.Rank() != n.In[0].Rank() {
+		return false
+	}
+	joint, ok := Broadcast(n.Shape, n.In[0].Shape)
+	return ok && n.Equal(tensor.Type{DType: n.In[0].DType, Shape: joint})
+}
+
+func (s Slice) obeys(n *Node) bool { return len(n.In) == 1 && s.selects(n.In[0], n) }
+
+func (Reshape) passesGradient(int) bool { return true }
+func (Permute) passesGradient(int) bool { return true }
+func (Expand) passesGradient(int) bool  { return true }
+func (Slice) passesGradient(int) bool   { return true }
+
+// selects reports whether part has the type of this slice of whole, and lies within it.
+func (s Slice) selects(whole, part *Node) bool {
+	count := part.Shape[s.Axis]
+	last := s.Start + (count-1)*s.Step
+	return part.Equal(whole.resized(s.Axis, count)) && min(s.Start, last) >= 0 && max(s.Start, last) < whole.Shape[s.Axis]
 }

@@ -21,5 +21,11 @@ func NewBatch(loop *Kernel, sets int) *Kernel {
 // Name implements Heavy.
 func (b *Batch) Name() string { return fmt.Sprintf("%s_x%d", b.Of.Name(), b.Sets) }
 
+// Kind implements Heavy.
+func (*Batch) Kind() string { return "batch" }
+
+// Sizes implements Heavy.
+func (b *Batch) Sizes() string { return b.Of.Sizes() }
+
 // FLOPs implements Heavy.
 func (b *Batch) FLOPs() float64 { return float64(b.Sets) * b.Of.FLOPs() }

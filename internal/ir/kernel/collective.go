@@ -22,6 +22,12 @@ func (c *Collective) Name() string {
 	return c.Of.Name() + "_start"
 }
 
+// Kind implements Heavy.
+func (*Collective) Kind() string { return "collective" }
+
+// Sizes implements Heavy.
+func (*Collective) Sizes() string { return "" }
+
 // FLOPs implements Heavy.
 func (*Collective) FLOPs() float64 { return 0 }
 

@@ -42,6 +42,29 @@ func (k *Kernel) Name() string {
 	return strings.Join(words, "_")
 }
 
+// Kind finds the kernel's printer in each target's table.
+func (k *Kernel) Kind() string {
+	if k.Heavy == nil {
+		return "loop"
+	}
+	return k.Heavy.Kind()
+}
+
+// Sizes tells people how large the kernel is. A loop's reduced axes are in parentheses.
+func (k *Kernel) Sizes() string {
+	if k.Heavy != nil {
+		return k.Heavy.Sizes()
+	}
+	sizes := make([]string, len(k.Loop.Axes))
+	for i, axis := range k.Loop.Axes {
+		sizes[i] = fmt.Sprint(axis.Size)
+		if axis.Reduced {
+			sizes[i] = "(" + sizes[i] + ")"
+		}
+	}
+	return "[" + strings.Join(sizes, ", ") + "]"
+}
+
 func (o Opcode) String() string {
 	return [...]string{"load", "gather", "scalar", "index", "random", "apply", "reduce", "store", "product"}[o]
 }

@@ -1,6 +1,9 @@
 package kernel
 
 import (
+	"encoding/gob"
+	"fmt"
+
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
 )
@@ -8,10 +11,21 @@ import (
 // A Heavy is an operation that each target writes in its own way. The float operands that one
 // multiplies are all f32 or all bf16. Sums are f32.
 type Heavy interface {
+	// Kind finds its printer in each target's table.
+	Kind() string
 	// Name is a word for it, fit for an identifier.
 	Name() string
+	// Sizes tells people how large it is.
+	Sizes() string
 	// FLOPs counts its multiplications and additions.
 	FLOPs() float64
+}
+
+// A launch list is cached as a gob.
+func init() {
+	for _, heavy := range []Heavy{&MatMul{}, &Conv{}, &Attention{}, &Standalone{}, &Collective{}, &Batch{}} {
+		gob.Register(heavy)
+	}
 }
 
 // MatMul multiplies A [Batch..., M, K] by B [Batch..., K, N], with any strides. The kernel's loop
@@ -22,12 +36,42 @@ type MatMul struct {
 	A, B    View
 }
 
+// Kind implements Heavy.
+func (*MatMul) Kind() string { return "matmul" }
+
+// Name implements Heavy.
+func (*MatMul) Name() string { return "matmul" }
+
+// Sizes implements Heavy.
+func (m *MatMul) Sizes() string {
+	return fmt.Sprintf("%d x [%d, %d] @ [%d, %d]", m.Batch.Elements(), m.M, m.K, m.K, m.N)
+}
+
+// FLOPs implements Heavy.
+func (m *MatMul) FLOPs() float64 {
+	return 2 * float64(m.Batch.Elements()*m.M*m.N) * float64(m.K)
+}
+
 // Conv is a graph.Conv. It reads two dense operands, in that operation's order. The kernel's loop
 // has two axes, the result's pixels and its channels; for a filter, its first axis and the rest.
 type Conv struct {
 	graph.Conv
 	Image, Filter, Features tensor.Shape
 	First, Second           int
+	Direct                  bool // it may not use Winograd's method
+}
+
+// Kind implements Heavy.
+func (*Conv) Kind() string { return "conv" }
+
+// Sizes implements Heavy.
+func (c *Conv) Sizes() string {
+	return fmt.Sprintf("image %v, filter %v", c.Image, c.Filter)
+}
+
+// FLOPs implements Heavy.
+func (c *Conv) FLOPs() float64 {
+	return 2 * float64(c.Features.Elements()) * float64(c.Filter[1:].Elements())
 }
 
 // Attention is a graph.Attention, or its gradient. Views have the axes [B, heads, length, width],
@@ -45,32 +89,11 @@ type Attention struct {
 	// With Gradient, Out and LogSums are read, as is DOut, and the other three are written.
 	Gradient         bool
 	DOut, DQ, DK, DV View
+	Divided          bool // a GPU may not give a whole head to one block
 }
 
-// Scan is a graph.Scan along the last axis of Shape, on f32 or i32.
-type Scan struct {
-	Shape               tensor.Shape
-	Factors, Terms, Out View
-}
-
-// TopK is a graph.TopK from a dense f32 or i32 [Rows, Size] to a dense i32 [Rows, K].
-type TopK struct {
-	Rows, Size, K int
-	In, Out       int
-}
-
-// ScatterAdd adds each of Values to the f32 Out, which it reads and writes, at the position along
-// Axis that the i32 Index gives, clamped to [0, Size). Index and Values have Shape; Out has Size
-// on Axis. Values that meet are added in their order along Axis. An Index with strides of 0 on the
-// other axes, an embedding's gradient, is the common case.
-type ScatterAdd struct {
-	Shape              tensor.Shape
-	Axis, Size         int
-	Index, Values, Out View
-}
-
-// Name implements Heavy.
-func (*MatMul) Name() string { return "matmul" }
+// Kind implements Heavy.
+func (*Attention) Kind() string { return "attention" }
 
 // Name implements Heavy.
 func (a *Attention) Name() string {
@@ -80,23 +103,9 @@ func (a *Attention) Name() string {
 	return "attention"
 }
 
-// Name implements Heavy.
-func (*Scan) Name() string { return "scan" }
-
-// Name implements Heavy.
-func (*TopK) Name() string { return "topk" }
-
-// Name implements Heavy.
-func (*ScatterAdd) Name() string { return "scatter_add" }
-
-// FLOPs implements Heavy.
-func (m *MatMul) FLOPs() float64 {
-	return 2 * float64(m.Batch.Elements()*m.M*m.N) * float64(m.K)
-}
-
-// FLOPs implements Heavy.
-func (c *Conv) FLOPs() float64 {
-	return 2 * float64(c.Features.Elements()) * float64(c.Filter[1:].Elements())
+// Sizes implements Heavy.
+func (a *Attention) Sizes() string {
+	return fmt.Sprintf("[%d, %d, %d, %d], %d keys", a.Batch, a.Heads, a.Queries, a.Depth, a.Keys)
 }
 
 // FLOPs implements Heavy. It leaves out the half that a causal mask hides.
@@ -111,11 +120,30 @@ func (a *Attention) FLOPs() float64 {
 	return 2 * scores * float64(depth)
 }
 
-// FLOPs implements Heavy.
-func (s *Scan) FLOPs() float64 { return 2 * float64(s.Shape.Elements()) }
+// Standalone is any graph.Standalone primitive, with its operands and results in the graph's order.
+// If it works in place, its first operand is its first result.
+type Standalone struct {
+	Op      graph.Standalone
+	In, Out []Tensor
+}
 
-// FLOPs implements Heavy.
-func (t *TopK) FLOPs() float64 { return float64(t.Rows * t.Size) }
+// A Tensor is a view with its shape.
+type Tensor struct {
+	View
+	Shape tensor.Shape
+}
 
-// FLOPs implements Heavy.
-func (s *ScatterAdd) FLOPs() float64 { return float64(s.Shape.Elements()) }
+// Kind implements Heavy.
+func (s *Standalone) Kind() string { return s.Op.Name() }
+
+// Name implements Heavy.
+func (s *Standalone) Name() string { return s.Op.Name() }
+
+// Sizes implements Heavy.
+func (s *Standalone) Sizes() string { return s.data().String() }
+
+// FLOPs implements Heavy, with one for each element.
+func (s *Standalone) FLOPs() float64 { return float64(s.data().Elements()) }
+
+// data is the shape of the last operand, which by convention holds the values to work on.
+func (s *Standalone) data() tensor.Shape { return s.In[len(s.In)-1].Shape }

@@ -28,8 +28,11 @@ type Operand struct {
 	DType     tensor.DType
 	Written   bool
 	Low, High int  // the kernel touches no element before Low (at most 0), nor any from High on
-	Aligned   bool // the pointer is a multiple of 16 bytes
+	Aligned   bool // the pointer is a multiple of AlignedBytes
 }
+
+// AlignedBytes is the alignment that a vector load needs.
+const AlignedBytes = 16
 
 // A View is an operand with the distance, in elements, between neighbours on each axis. A stride
 // may be 0 or negative. One of an axis of size 1 is 0.

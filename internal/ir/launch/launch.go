@@ -1,10 +1,14 @@
 // Package launch is a compiled program as data: kernels, and where in one arena each launch finds
-// its operands. Every back end runs it as it is.
+// its operands. Every back end runs it as it is. It refers to nothing outside itself, so it can be stored.
 package launch
 
 import (
+	"fmt"
+	"slices"
+
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 // A Program is all that a device needs. Its arena starts as zeros, but for the constants.
@@ -12,14 +16,32 @@ type Program struct {
 	Arena     int // bytes
 	Precision kernel.Precision
 	Kernels   []*kernel.Kernel // all different
-	Vars      map[*graph.Var]Slot
+	Vars      []Variable       // in the program's order
 	Constants []Constant
-	Reserved  Slot // see kernel.Target
-	Routines  map[*graph.Graph]*Routine
+	Reserved  Slot      // see kernel.Target
+	Routines  []Routine // in the program's order
+	Places    []Place   // the first stands for none
 }
 
 // A Slot is a range of bytes in the arena.
 type Slot struct{ Offset, Bytes int }
+
+// A Variable is a tensor that lasts from one run to the next.
+type Variable struct {
+	Name string
+	Type tensor.Type
+	Slot
+}
+
+// A Place is where in the user's files some launches come from.
+type Place struct {
+	File         string
+	Line, Column int
+	Text         string // the whole line
+	Path         string // of the model or the loss that was being called
+}
+
+func (p Place) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
 
 // A Constant is a tensor that the program wrote out.
 type Constant struct {
@@ -48,6 +70,39 @@ type Launch struct {
 	Scalars   []uint64
 	Workspace Slot
 
-	graph.Site
+	Stage  graph.Stage
+	Place  int
 	Replay bool // it makes again what was dropped to fit a budget
+}
+
+// Part is what a launch does for a step: its stage, or "recomputation".
+func (l *Launch) Part() string {
+	if l.Replay {
+		return "recomputation"
+	}
+	return l.Stage.String()
+}
+
+// Locate returns where in the arena some bytes of a variable lie.
+func (p *Program) Locate(variable, offset, bytes int) (int, error) {
+	if variable < 0 || variable >= len(p.Vars) {
+		return 0, fmt.Errorf("the program has no variable %d", variable)
+	}
+	v := &p.Vars[variable]
+	if offset < 0 || offset+bytes > v.Bytes {
+		return 0, fmt.Errorf("bytes %d to %d are outside %s", offset, offset+bytes, v.Name)
+	}
+	return v.Offset + offset, nil
+}
+
+// CheckInputs returns an error unless there is such a routine, and it takes inputs of these sizes.
+func (p *Program) CheckInputs(routine int, inputs [][]byte) error {
+	if routine < 0 || routine >= len(p.Routines) {
+		return fmt.Errorf("the program has no routine %d", routine)
+	}
+	r := &p.Routines[routine]
+	if !slices.EqualFunc(inputs, r.Inputs, func(input []byte, s Slot) bool { return len(input) == s.Bytes }) {
+		return fmt.Errorf("the inputs are not of the sizes that %s takes", r.Name)
+	}
+	return nil
 }

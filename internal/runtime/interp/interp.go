@@ -8,38 +8,42 @@ import (
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 )
 
 type interpreter struct {
-	vars    map[*graph.Var]tensor.Tensor
-	waiting [][][]byte
-	peers   device.Peers
+	variables []*graph.Var
+	graphs    []*graph.Graph
+	vars      map[*graph.Var]tensor.Tensor
+	waiting   [][][]byte
+	peers     device.Peers
 }
 
 // Open returns a device that needs no compilation.
-func Open(p *graph.Program) device.Device { return OpenAmong(p, nil) }
+func Open(p *program.Program) device.Device { return OpenAmong(p, nil) }
 
 // OpenAmong is Open for one of several ranks.
-func OpenAmong(p *graph.Program, peers device.Peers) device.Device {
-	d := &interpreter{vars: map[*graph.Var]tensor.Tensor{}, peers: peers}
+func OpenAmong(p *program.Program, peers device.Peers) device.Device {
+	d := &interpreter{variables: p.Vars, graphs: p.Graphs(), vars: map[*graph.Var]tensor.Tensor{}, peers: peers}
 	for _, v := range p.Vars {
 		d.vars[v] = tensor.New(v.Type)
 	}
 	return d
 }
 
-func (d *interpreter) Write(v *graph.Var, offset int, data []byte) error {
-	copy(d.vars[v].Data[offset:], data)
+func (d *interpreter) Write(variable, offset int, data []byte) error {
+	copy(d.vars[d.variables[variable]].Data[offset:], data)
 	return nil
 }
 
-func (d *interpreter) Read(v *graph.Var, offset int, into []byte) error {
-	copy(into, d.vars[v].Data[offset:])
+func (d *interpreter) Read(variable, offset int, into []byte) error {
+	copy(into, d.vars[d.variables[variable]].Data[offset:])
 	return nil
 }
 
-func (d *interpreter) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
+func (d *interpreter) Submit(routine int, count graph.Count, inputs [][]byte) error {
+	g := d.graphs[routine]
 	var roots []*graph.Node
 	for _, r := range g.Results {
 		roots = append(roots, r.Node)

@@ -49,7 +49,7 @@ func analyse(ctx context.Context, path string, unsaved map[string]string) (a *an
 			a.diagnostics = []*diag.Diagnostic{diag.Errorf(diag.Span{}, "a fault in tc: %v", r)}
 		}
 	}()
-	_, warnings, err := compiler.Evaluate(path, compiler.Source{
+	_, warnings, err := compiler.Load(path, compiler.Source{
 		Context: ctx,
 		Observe: a.observe,
 		ReadFile: func(path string) ([]byte, error) {
@@ -60,7 +60,7 @@ func analyse(ctx context.Context, path string, unsaved map[string]string) (a *an
 			a.readDisk = true
 			return readRegular(path)
 		},
-	})
+	}, nil)
 	a.diagnostics = warnings
 	if d, ok := errors.AsType[*diag.Diagnostic](err); ok {
 		a.diagnostics = append(a.diagnostics, d)

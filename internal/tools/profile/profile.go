@@ -2,22 +2,22 @@
 package profile
 
 import (
+	"iter"
 	"time"
 
-	"tc/internal/ir/graph"
+	"tc/internal/driver"
 	"tc/internal/ir/launch"
-	"tc/internal/runtime/device"
+	"tc/internal/program"
 )
 
-// A Recorder is a device that runs one launch at a time, and times each.
+// A Recorder holds the times of a session's launches.
 type Recorder struct {
-	device.Stepper
-	program  *graph.Program
+	program  *program.Program
 	launches *launch.Program
-	timings  map[*graph.Graph]*timings
+	timings  []timings // by routine
 }
 
-// timings are those of one graph's launches.
+// timings are those of one routine's launches.
 type timings struct {
 	runs        int
 	total, last []time.Duration // by launch
@@ -27,41 +27,39 @@ type timings struct {
 // the caches, counts only while it is the only one.
 func (t *timings) counted() int { return max(t.runs-1, 1) }
 
-// Record wraps a device that runs the launches of a program.
-func Record(d device.Stepper, p *graph.Program, launches *launch.Program) *Recorder {
-	return &Recorder{d, p, launches, map[*graph.Graph]*timings{}}
+// Record makes a session run one launch at a time, and times each. It returns nil if the session's
+// device has no launches.
+func Record(s *driver.Session) *Recorder {
+	r := &Recorder{program: s.Plan.Program, launches: s.Plan.Launch}
+	for _, routine := range r.launches.Routines {
+		n := len(routine.Launches)
+		r.timings = append(r.timings, timings{total: make([]time.Duration, n), last: make([]time.Duration, n)})
+	}
+	if !s.TimeLaunches(r.add) {
+		return nil
+	}
+	return r
 }
 
-// Submit implements device.Device.
-func (r *Recorder) Submit(g *graph.Graph, count graph.Count, inputs [][]byte) error {
-	t := r.timings[g]
-	if t == nil {
-		n := len(r.launches.Routines[g].Launches)
-		t = &timings{total: make([]time.Duration, n), last: make([]time.Duration, n)}
-		r.timings[g] = t
-	}
-	if t.runs++; t.runs == 2 {
-		clear(t.total)
-	}
-	return r.Step(g, count, inputs, func(launch int, took time.Duration) {
-		t.total[launch] += took
-		t.last[launch] = took
-	})
-}
-
-// graphs lists those of a block that have run.
-func (r *Recorder) graphs(block *graph.Block) (graphs []*graph.Graph) {
-	for _, g := range []*graph.Graph{block.Early, block.Main, block.Short} {
-		if r.timings[g] != nil {
-			graphs = append(graphs, g)
+func (r *Recorder) add(routine, launch int, took time.Duration) {
+	t := &r.timings[routine]
+	if launch == 0 {
+		t.runs++
+		if t.runs == 2 {
+			clear(t.total)
 		}
 	}
-	return graphs
+	t.total[launch] += took
+	t.last[launch] = took
 }
 
-func phase(l launch.Launch) string {
-	if l.Replay {
-		return "recomputation"
+// ran yields the routines of a block that have run, by number.
+func (r *Recorder) ran(block *program.Block) iter.Seq2[int, program.Routine] {
+	return func(yield func(int, program.Routine) bool) {
+		for i, routine := range r.program.Routines() {
+			if routine.Block == block && r.timings[i].runs > 0 && !yield(i, routine) {
+				return
+			}
+		}
 	}
-	return l.Stage.String()
 }

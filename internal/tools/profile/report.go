@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
+	"tc/internal/program"
 )
 
 // A table shows this many rows, and sums the rest in one.
@@ -34,19 +34,24 @@ func (r *Recorder) Report(w io.Writer) error {
 	}
 	var text strings.Builder
 	for _, block := range r.program.Blocks() {
-		if r.timings[block.Main] == nil {
+		unit, counted := "batch", 0
+		for i, routine := range r.ran(block) {
+			if routine.Variant == block.Main() {
+				counted = r.timings[i].counted()
+			}
+		}
+		if counted == 0 {
 			continue
 		}
-		unit, counted := "batch", r.timings[block.Main].counted()
 		if block == r.program.Train {
 			unit = "step"
 		}
 		all := r.sum(block, func(launch.Launch) string { return "" })[""]
 		fmt.Fprintf(&text, "\n%s: %.3f ms a %s in %.0f launches (mean of %d), %.1f GFLOP/s\n", block.Name, all.seconds*1e3, unit, all.launches, counted, rate(all.flops, all.seconds))
 		if block == r.program.Train {
-			table(&text, "phase", r.sum(block, phase), all)
+			table(&text, "phase", r.sum(block, func(l launch.Launch) string { return l.Part() }), all)
 		}
-		table(&text, "line", r.sum(block, line), all)
+		table(&text, "line", r.sum(block, r.line), all)
 		table(&text, "kernel", r.sum(block, func(l launch.Launch) string { return names[l.Kernel] }), all)
 	}
 	_, err := io.WriteString(w, text.String())
@@ -54,16 +59,14 @@ func (r *Recorder) Report(w io.Writer) error {
 }
 
 // sum groups the launches of one step of a block.
-func (r *Recorder) sum(block *graph.Block, key func(launch.Launch) string) map[string]work {
+func (r *Recorder) sum(block *program.Block, key func(launch.Launch) string) map[string]work {
 	groups := map[string]work{}
-	for _, g := range r.graphs(block) {
-		t, times := r.timings[g], 1.0
-		if g == block.Short {
+	for number, routine := range r.ran(block) {
+		t, times := &r.timings[number], float64(block.Runs(routine.Variant))
+		if times == 0 {
 			continue
-		} else if g == block.Early {
-			times = float64(block.Accumulate - 1)
 		}
-		for i, l := range r.launches.Routines[g].Launches {
+		for i, l := range r.launches.Routines[number].Launches {
 			k, mean, name := r.launches.Kernels[l.Kernel], t.total[i]/time.Duration(t.counted()), key(l)
 			groups[name] = groups[name].plus(work{times * mean.Seconds(), times, times * k.FLOPs(), times * float64(k.Bytes())})
 		}
@@ -102,36 +105,18 @@ func rate(count, seconds float64) float64 {
 }
 
 // line is the place of a launch, with the start of what is written there.
-func line(l launch.Launch) string {
-	if l.Origin == nil || l.Origin.Span.File == nil {
+// line is a launch's place, with the start of its text.
+func (r *Recorder) line(l launch.Launch) string {
+	if l.Place == 0 {
 		return "(no line)"
 	}
 	const width = 60
-	span := l.Origin.Span
-	text, _, _ := strings.Cut(span.File.Text[strings.LastIndexByte(span.File.Text[:span.Start], '\n')+1:], "\n")
-	if text = strings.Join(strings.Fields(text), " "); len([]rune(text)) > width {
-		text = string([]rune(text)[:width-3]) + "..."
+	place := r.launches.Places[l.Place]
+	text := strings.Join(strings.Fields(place.Text), " ")
+	if letters := []rune(text); len(letters) > width {
+		text = string(letters[:width-3]) + "..."
 	}
-	return fmt.Sprintf("%s:%d  %s", filepath.Base(span.File.Name), span.Line, text)
+	return fmt.Sprintf("%s:%d  %s", filepath.Base(place.File), place.Line, text)
 }
 
-// describe names a kernel with its sizes. Those of reduced axes are in parentheses.
-func describe(k *kernel.Kernel) string {
-	switch heavy := k.Heavy.(type) {
-	case *kernel.MatMul:
-		return fmt.Sprintf("%s %d x [%d, %d] @ [%d, %d]", k.Name(), heavy.Batch.Elements(), heavy.M, heavy.K, heavy.K, heavy.N)
-	case *kernel.Conv:
-		return fmt.Sprintf("%s image %v, filter %v", k.Name(), heavy.Image, heavy.Filter)
-	case *kernel.Attention:
-		return fmt.Sprintf("%s [%d, %d, %d, %d], %d keys", k.Name(), heavy.Batch, heavy.Heads, heavy.Queries, heavy.Depth, heavy.Keys)
-	case nil:
-		sizes := make([]string, len(k.Loop.Axes))
-		for i, axis := range k.Loop.Axes {
-			if sizes[i] = fmt.Sprint(axis.Size); axis.Reduced {
-				sizes[i] = "(" + sizes[i] + ")"
-			}
-		}
-		return fmt.Sprintf("%s [%s]", k.Name(), strings.Join(sizes, ", "))
-	}
-	return k.Name()
-}
+func describe(k *kernel.Kernel) string { return strings.TrimSpace(k.Name() + " " + k.Sizes()) }

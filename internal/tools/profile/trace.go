@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"time"
-
-	"tc/internal/ir/graph"
 )
 
 // An event is a slice of a track, in the Trace Event format that Perfetto opens. Times are microseconds.
@@ -35,8 +33,8 @@ func (r *Recorder) WriteTrace(w io.Writer) error {
 		t.write(event{Name: "thread_name", Kind: "M", Process: 1, Thread: routines + track, Args: map[string]string{"name": name}})
 	}
 	for _, block := range r.program.Blocks() {
-		for _, g := range r.graphs(block) {
-			r.traceGraph(t, g)
+		for routine := range r.ran(block) {
+			r.traceRoutine(t, routine)
 		}
 	}
 	if t.err == nil {
@@ -45,24 +43,24 @@ func (r *Recorder) WriteTrace(w io.Writer) error {
 	return t.err
 }
 
-func (r *Recorder) traceGraph(t *trace, g *graph.Graph) {
-	routine := r.launches.Routines[g]
+func (r *Recorder) traceRoutine(t *trace, number int) {
+	routine := r.launches.Routines[number]
 	begun, phaseBegun := t.now, t.now
 	for i, l := range routine.Launches {
-		k, took := r.launches.Kernels[l.Kernel], r.timings[g].last[i]
+		k, took := r.launches.Kernels[l.Kernel], r.timings[number].last[i]
 		args := map[string]string{
 			"kernel":  fmt.Sprintf("k%d %s", l.Kernel, describe(k)),
-			"line":    line(l),
+			"line":    r.line(l),
 			"GFLOP/s": fmt.Sprintf("%.1f", rate(k.FLOPs(), took.Seconds())),
 			"GB/s":    fmt.Sprintf("%.1f", rate(float64(k.Bytes()), took.Seconds())),
 		}
-		if l.Origin != nil && l.Origin.Path != "" {
-			args["path"] = l.Origin.Path
+		if path := r.launches.Places[l.Place].Path; path != "" {
+			args["path"] = path
 		}
 		t.now += took
-		t.slice(kernels, k.Name(), phase(l), t.now-took, args)
-		if i+1 == len(routine.Launches) || phase(routine.Launches[i+1]) != phase(l) {
-			t.slice(phases, phase(l), phase(l), phaseBegun, nil)
+		t.slice(kernels, k.Name(), l.Part(), t.now-took, args)
+		if i+1 == len(routine.Launches) || routine.Launches[i+1].Part() != l.Part() {
+			t.slice(phases, l.Part(), l.Part(), phaseBegun, nil)
 			phaseBegun = t.now
 		}
 	}

@@ -8,8 +8,8 @@ import (
 
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
-	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
+	"tc/internal/program"
 )
 
 // A Point is one row of the trade between memory and time.
@@ -75,7 +75,7 @@ func (m *Memory) advice(budget int) (advice []string) {
 	plan, of := m.lead.plan, func(kind Kind) int { return m.ByKind[kind.String()] }
 	lasting := of(Parameters) + of(Optimizer) + of(State)
 	if lasting < budget {
-		isBatch := func(c graph.Setting) bool {
+		isBatch := func(c program.Setting) bool {
 			return c.IsInt && len(m.lead.Graph.Inputs) > 0 && c.Value == fmt.Sprint(m.lead.Graph.Inputs[0].Shape[0])
 		}
 		if i := slices.IndexFunc(plan.Program.Consts, isBatch); i >= 0 {

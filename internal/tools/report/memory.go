@@ -207,7 +207,7 @@ func (m *Memory) addRepeats(u *usage) {
 		m.Recomputed = append(m.Recomputed, sum)
 	}
 	slices.SortStableFunc(m.Recomputed, func(a, b Repeat) int { return cmp.Compare(b.Time, a.Time) })
-	if u.Graph != u.Block.Main {
+	if u.Variant != u.Block.Main() {
 		return
 	}
 	for _, merge := range u.Graph.Merged {

@@ -134,8 +134,8 @@ func (u *usage) addFixed() {
 		}
 	}
 	launches := u.plan.Launch
-	for _, v := range u.plan.Program.Vars {
-		add(varKinds[v.Kind], v.Name, v.Name, v.Type, v.Origin, launches.Vars[v].Offset)
+	for i, v := range u.plan.Program.Vars {
+		add(varKinds[v.Kind], v.Name, v.Name, v.Type, v.Origin, launches.Vars[i].Offset)
 	}
 	literals := map[string]kernel.Buffer{}
 	for _, r := range slices.Backward(u.plan.Routines) {
@@ -149,7 +149,7 @@ func (u *usage) addFixed() {
 		add(State, "tensor", "", literals[c.Data].Type, literals[c.Data].Origin, c.Offset)
 	}
 	add(Workspace, "the device's own", "", bytesType(launches.Reserved.Bytes), nil, launches.Reserved.Offset)
-	slots := launches.Routines[u.Graph]
+	slots := launches.Routines[u.Number]
 	add(Inputs, "step", "", graph.CountType, nil, slots.Counters.Offset)
 	for i, field := range u.Graph.Inputs {
 		add(Inputs, field.Name, "", field.Type, &graph.Origin{Span: field.Span}, slots.Inputs[i].Offset)

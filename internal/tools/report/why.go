@@ -142,7 +142,7 @@ func (u *usage) readers() map[int][]int {
 		}
 	}
 	readers := map[int][]int{}
-	launches := u.plan.Launch.Routines[u.Graph].Launches
+	launches := u.plan.Launch.Routines[u.Number].Launches
 	for launch, step := range u.Schedule.Steps {
 		for _, span := range step.Reads {
 			if span >= 0 {

@@ -1,4 +1,4 @@
-package train
+package driver
 
 import (
 	"errors"
@@ -11,17 +11,20 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
-// weights are the open files that give variables their initial values.
-type weights struct {
+// Weights are the open files that give variables their initial values.
+type Weights struct {
 	files []*safetensors.File
 	// By the variable's name: what `load` gives, and what --weights gives.
 	loaded, given map[string]*safetensors.Entry
 }
 
-func openWeights(p *graph.Program, given string) (*weights, error) {
-	w := &weights{loaded: map[string]*safetensors.Entry{}, given: map[string]*safetensors.Entry{}}
+// OpenWeights opens the files of a program's `load` calls, and the given one unless that is "". It
+// checks that they fit the program. The result must be closed, even after an error.
+func OpenWeights(p *program.Program, given string) (*Weights, error) {
+	w := &Weights{loaded: map[string]*safetensors.Entry{}, given: map[string]*safetensors.Entry{}}
 	for _, load := range p.Loads {
 		if err := w.openLoad(p, load); err != nil {
 			return w, err
@@ -35,7 +38,7 @@ func openWeights(p *graph.Program, given string) (*weights, error) {
 	return w, nil
 }
 
-func (w *weights) openLoad(p *graph.Program, load *graph.Load) error {
+func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 	file, err := safetensors.Open(load.Path)
 	if err != nil {
 		return diag.Errorf(load.Span, "%v", err)
@@ -49,13 +52,14 @@ func (w *weights) openLoad(p *graph.Program, load *graph.Load) error {
 	}
 	var missing, misshapen []string
 	for _, v := range p.Vars {
-		if v.Load != load {
+		name, loads := load.Names[v]
+		if !loads {
 			continue
 		}
-		delete(spare, v.LoadName)
-		switch entry := file.Lookup(v.LoadName); {
+		delete(spare, name)
+		switch entry := file.Lookup(name); {
 		case entry == nil:
-			missing = append(missing, v.LoadName)
+			missing = append(missing, name)
 		case !slices.Equal(entry.Shape, v.Shape):
 			misshapen = append(misshapen, shapeDifference(entry, v))
 		default:
@@ -65,32 +69,32 @@ func (w *weights) openLoad(p *graph.Program, load *graph.Load) error {
 	unused := slices.Sorted(maps.Keys(spare))
 	switch {
 	case len(missing) > 0:
-		d := diag.Errorf(load.Span, "%s lacks %s%s", load.Path, list(missing, ", "), suggest(missing[0], unused))
+		d := diag.Errorf(load.Span, "%s lacks %s%s", load.Path, diag.List(missing, ", "), diag.Suggest(missing[0], unused))
 		if len(unused) > 0 {
-			d = d.WithNote(diag.Span{}, "the model has no place for the file's %s", list(unused, ", "))
+			d = d.WithNote(diag.Span{}, "the model has no place for the file's %s", diag.List(unused, ", "))
 		}
 		if prefix, ok := prefixOf(strings.TrimPrefix(missing[0], load.Prefix), unused); ok {
 			return d.WithHelp("perhaps the file's names need `prefix = %q`", prefix)
 		}
 		return d.WithHelp("check `prefix`, or name the tensors that keep their initial values in `fresh`")
 	case len(misshapen) > 0:
-		return diag.Errorf(load.Span, "%s does not fit the model: %s", load.Path, list(misshapen, "; ")).
+		return diag.Errorf(load.Span, "%s does not fit the model: %s", load.Path, diag.List(misshapen, "; ")).
 			WithHelp("change the model's sizes, or name these tensors in `fresh` and `ignore`")
 	case len(unused) > 0:
-		return diag.Errorf(load.Span, "the model has no place for %s of %s", list(unused, ", "), load.Path).
+		return diag.Errorf(load.Span, "the model has no place for %s of %s", diag.List(unused, ", "), load.Path).
 			WithHelp("to leave a tensor out, add ignore = [%q]", unused[0])
 	}
 	return nil
 }
 
-func (w *weights) openGiven(p *graph.Program, path string) error {
+func (w *Weights) openGiven(p *program.Program, path string) error {
 	file, err := safetensors.Open(path)
 	if err != nil {
 		return err
 	}
 	w.files = append(w.files, file)
 	byName := map[string]*graph.Var{}
-	for _, v := range variables(p, graph.Parameter, graph.State) {
+	for _, v := range p.VarsOf(graph.Parameter, graph.State) {
 		byName[v.Name] = v
 	}
 	var unknown, misshapen []string
@@ -107,14 +111,18 @@ func (w *weights) openGiven(p *graph.Program, path string) error {
 	}
 	switch {
 	case len(unknown) > 0:
-		return fmt.Errorf("the program has no place for %s of %s%s", list(unknown, ", "), path, suggest(unknown[0], slices.Sorted(maps.Keys(byName))))
+		return fmt.Errorf("the program has no place for %s of %s%s", diag.List(unknown, ", "), path, diag.Suggest(unknown[0], slices.Sorted(maps.Keys(byName))))
 	case len(misshapen) > 0:
-		return fmt.Errorf("%s does not fit the program: %s", path, list(misshapen, "; "))
+		return fmt.Errorf("%s does not fit the program: %s", path, diag.List(misshapen, "; "))
 	}
 	return nil
 }
 
-func (w *weights) close() (err error) {
+// Has reports whether a variable's initial value comes from a file.
+func (w *Weights) Has(v *graph.Var) bool { return w.loaded[v.Name] != nil || w.given[v.Name] != nil }
+
+// Close closes the files.
+func (w *Weights) Close() (err error) {
 	if w != nil {
 		for _, file := range w.files {
 			err = errors.Join(err, file.Close())
@@ -144,13 +152,4 @@ func matches(glob, name string) bool {
 
 func shapeDifference(entry *safetensors.Entry, v *graph.Var) string {
 	return fmt.Sprintf("%s is %v in the file and %v here", entry.Name, entry.Shape, v.Shape)
-}
-
-// list joins the first few items, and counts the rest.
-func list(items []string, separator string) string {
-	const shown = 4
-	if len(items) <= shown+1 {
-		return strings.Join(items, separator)
-	}
-	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:shown], separator), separator, len(items)-shown)
 }

@@ -1,4 +1,4 @@
-package main
+package driver
 
 import (
 	"fmt"
@@ -9,18 +9,18 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
-	"tc/internal/ir/graph"
+	"tc/internal/program"
 )
 
-// fitted is the answer to --fit.
-type fitted struct {
+// Fitted is the largest value of a const that fits a budget.
+type Fitted struct {
 	Const  string `json:"const"`
 	Budget int    `json:"budget_bytes"`
 	Value  int    `json:"value"`
 	Plain  int    `json:"value_without_recomputation"` // 0 if there is none
 }
 
-func (f *fitted) String() string {
+func (f *Fitted) String() string {
 	text := fmt.Sprintf("The largest %s that fits in %s is %d", f.Const, host.Size(f.Budget), f.Value)
 	switch f.Plain {
 	case 0:
@@ -31,25 +31,25 @@ func (f *fitted) String() string {
 	return fmt.Sprintf("%s; without recomputation it is %d.", text, f.Plain)
 }
 
-// fitConst sets a const to the largest value that fits, and the budget to the one that it fits in.
-func (p *planning) fitConst(program *graph.Program, name string) (*fitted, error) {
-	start, err := integerConst(program, name)
+// Fit sets a const to the largest value that fits, and the budget to the one that it fits in.
+func (c *Compiler) Fit(p *program.Program, name string) (*Fitted, error) {
+	start, err := integerConst(p, name)
 	if err != nil {
 		return nil, err
 	}
-	f := &fitted{Const: name}
-	if f.Budget, err = p.budgetInBytes(program); err != nil {
+	f := &Fitted{Const: name}
+	if f.Budget, err = c.budgetInBytes(p); err != nil {
 		return nil, err
 	}
 	var refusal error
 	arena := func(budget build.Budget) func(int) (int, error) {
 		return func(value int) (int, error) {
-			p.Set[name], p.options.Budget = strconv.Itoa(value), budget
-			program, _, err := compiler.Evaluate(p.path, p.Source)
+			c.Set[name], c.build.Budget = strconv.Itoa(value), budget
+			p, _, err := compiler.Load(c.Path, c.Source.Source, nil)
 			if err != nil {
 				return 0, build.ErrInvalid
 			}
-			plan, err := p.plan(program)
+			plan, err := c.Plan(p)
 			if err != nil {
 				return 0, err
 			}
@@ -64,40 +64,40 @@ func (p *planning) fitConst(program *graph.Program, name string) (*fitted, error
 		return nil, err
 	}
 	if f.Value = max(f.Value, f.Plain); f.Value == 0 {
-		say("no value of %s fits; this is the smallest:", name)
+		c.Options.Say("no value of %s fits; this is the smallest:", name)
 		return nil, refusal
 	}
-	p.Set[name], p.options.Budget = strconv.Itoa(f.Value), build.Bytes(f.Budget)
+	c.Set[name], c.build.Budget = strconv.Itoa(f.Value), build.Bytes(f.Budget)
 	return f, nil
 }
 
-func integerConst(program *graph.Program, name string) (int, error) {
+func integerConst(p *program.Program, name string) (int, error) {
 	var names []string
-	for _, c := range program.Consts {
+	for _, c := range p.Consts {
 		if c.Name == name && c.IsInt {
 			return strconv.Atoi(c.Value)
 		}
 		names = append(names, c.Name)
 	}
 	if slices.Contains(names, name) {
-		return 0, usagef("--fit: the const %s is not an integer", name)
+		return 0, badOption("--fit: the const %s is not an integer", name)
 	}
 	if nearest := diag.Nearest(name, names); nearest != "" {
-		return 0, usagef("--fit: the program has no const %s; did you mean %s?", name, nearest)
+		return 0, badOption("--fit: the program has no const %s; did you mean %s?", name, nearest)
 	}
-	return 0, usagef("--fit: the program has no const %s; declare one, as in `const %[1]s = 64`", name)
+	return 0, badOption("--fit: the program has no const %s; declare one, as in `const %[1]s = 64`", name)
 }
 
-func (p *planning) budgetInBytes(program *graph.Program) (int, error) {
-	budget := p.options.Budget
+func (c *Compiler) budgetInBytes(p *program.Program) (int, error) {
+	budget := c.build.Budget
 	switch budget {
 	case build.Least:
-		return 0, usagef("--fit needs a size as its --budget, not min")
+		return 0, badOption("--fit needs a size as its --budget, not min")
 	case build.Budget{}:
-		return p.backend.free(deviceFlags{})
+		return c.backend.free()
 	}
-	p.options.Budget = build.Budget{}
-	plan, err := p.plan(program)
+	c.build.Budget = build.Budget{}
+	plan, err := c.Plan(p)
 	if err != nil {
 		return 0, err
 	}

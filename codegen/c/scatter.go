@@ -1,0 +1,43 @@
+package c
+
+import (
+	"fmt"
+
+	"tc/codegen/internal/clike"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
+)
+
+func scatterWork(k *kernel.Kernel) float64 {
+	const accesses = 3 // for each value: its own load, and the table's load and store
+	s := clike.ScatterOf(k)
+	if scatterLane(s) >= 0 {
+		return memorySeconds(accesses * tensor.F32.Bytes(s.Shape.Elements()))
+	}
+	return accesses * k.Heavy.FLOPs() / cyclesPerSecond
+}
+
+// scatterLane is the last axis along which the index stays the same, or -1.
+func scatterLane(s *clike.Scatter) int {
+	lane := -1
+	for axis, size := range s.Shape {
+		if axis != s.Axis && size > 1 && s.Index.Strides[axis] == 0 {
+			lane = axis
+		}
+	}
+	return lane
+}
+
+func scatterSource(k *kernel.Kernel) source {
+	s := clike.ScatterOf(k)
+	row := kernel.View{Operand: s.Out.Operand, Strides: append([]int(nil), s.Out.Strides...)}
+	row.Strides[s.Axis] = 0
+	return walking(k, s.Shape, s.Axis, scatterLane(s), scatterWork(k), func(n nest) {
+		n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", s.Axis, s.Shape[s.Axis])
+		n.Line("const i64 at = clamp(c.p%d[0%s], %d) * %d;", s.Index.Operand, clike.Offset(s.Index.Strides), s.Size, s.Out.Strides[s.Axis])
+		n.lanes(func(lanes string) {
+			target := n.address(row) + " + at"
+			n.store(row, target, fmt.Sprintf("%s + %s", n.load(row, target, lanes), n.load(s.Values, n.address(s.Values), lanes)), lanes)
+		})
+	})
+}

@@ -1,0 +1,67 @@
+package cu
+
+import (
+	"slices"
+
+	"tc/codegen/internal/clike"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
+)
+
+// A scattering has the sizes that scatter.cuh names.
+type scattering struct {
+	listAxes, columnAxes   []int // along which the index varies, and along which it does not
+	lists, length, columns int
+	buckets                int // 0 if a thread walks each column
+}
+
+func newScattering(s *clike.Scatter) scattering {
+	p := scattering{lists: 1, length: s.Shape[s.Axis], columns: 1}
+	for axis, size := range s.Shape {
+		switch {
+		case axis == s.Axis:
+		case s.Index.Strides[axis] != 0:
+			p.listAxes, p.lists = append(p.listAxes, axis), p.lists*size
+		default:
+			p.columnAxes, p.columns = append(p.columnAxes, axis), p.columns*size
+		}
+	}
+	const (
+		shortList = 16
+		manyLists = 8 * processors
+		// Each block reads a whole list's index, so there are no more than can run at once.
+		mostBlocks = 8 * processors
+	)
+	if p.length > shortList && p.lists*p.columns > 0 && (p.columns >= warp || p.lists < manyLists) {
+		p.buckets = max(min(s.Size, p.length/4, mostBlocks/(p.lists*p.strips())), 1)
+	}
+	return p
+}
+
+func (p scattering) strips() int { return clike.CeilDiv(p.columns, usualThreads) }
+
+func (w *writer) scatterAdd() {
+	s := clike.ScatterOf(w.k)
+	if s.Shape.Elements() == 0 {
+		return
+	}
+	p := newScattering(s)
+	table := slices.Clone(s.Shape)
+	table[s.Axis] = s.Size
+	w.begin(usualThreads, s.Shape.Elements())
+	w.constants("Count", "Lists", p.lists, "Length", p.length, "Columns", p.columns, "Size", s.Size, "Buckets", max(p.buckets, 1))
+	w.offsetFunction("index_offset", s.Shape, s.Index.Strides, p.listAxes, []int{s.Axis})
+	w.offsetFunction("value_offset", s.Shape, s.Values.Strides, p.listAxes, []int{s.Axis}, p.columnAxes)
+	w.offsetFunction("table_offset", table, s.Out.Strides, p.listAxes, []int{s.Axis}, p.columnAxes)
+	w.include("scatter")
+	function, blocks := "scatter_columns", w.blocksFor(p.lists*p.columns)
+	if p.buckets > 0 {
+		function, blocks = "scatter_buckets", p.lists*p.buckets*p.strips()
+	}
+	w.call("", blocks, 0, "%s(p%d, p%d, p%d);", function, s.Index.Operand, s.Values.Operand, s.Out.Operand)
+}
+
+func scatterCost(k *kernel.Kernel, _ Card, _ kernel.Precision) cost {
+	const accesses = 3 // for each value; the rest of the table is not touched
+	return cost{launches: 1, bytes: accesses * tensor.F32.Bytes(clike.ScatterOf(k).Shape.Elements())}
+}

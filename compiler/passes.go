@@ -1,0 +1,106 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+
+	"tc/compiler/internal/rewrite"
+	"tc/compiler/internal/spread"
+	"tc/internal/ir/graph"
+	"tc/internal/program"
+)
+
+// A pass changes a whole program, or else one graph. Load runs the first kind: they are part of what
+// the program means, so the interpreter needs them too. Compile runs the second kind, for a target.
+type pass struct {
+	name     string
+	optional bool // --disable takes its name
+	program  func(*program.Program, Source)
+	graph    func(*graph.Graph, Options) *graph.Graph
+}
+
+// passes are in the order in which they run. Lowering, fusion and batching follow.
+var passes = []pass{
+	{name: "spread", program: func(p *program.Program, _ Source) { spread.Updates(p) }},
+	{name: "shard", program: shard},
+	{name: "clean", graph: anyTarget(rewrite.Clean)},
+	{name: "weave", optional: true, graph: anyTarget(rewrite.WeaveGradients)},
+	{name: "join", optional: true, graph: join},
+	{name: "chunk", optional: true, graph: chunk},
+	{name: "pad", optional: true, graph: pad},
+	{name: "clone", optional: true, graph: anyTarget(rewrite.CloneCheap)},
+	{name: "bucket", graph: anyTarget(rewrite.BucketCollectives)},
+}
+
+// order is what the table above must keep to, and why. It is checked when tc starts.
+var order = []struct{ before, after, why string }{
+	{"spread", "shard", "sharding splits the sums that spreading makes"},
+	{"shard", "clean", "Load has run before Compile does"},
+	{"clean", "weave", "no later pass knows of detach or of composites"},
+	{"weave", "join", "joining puts a product where its last term is"},
+	{"weave", "chunk", "chunking puts what it makes next to its first reader"},
+	{"join", "chunk", "a chunk's products are as large as they should be"},
+	{"chunk", "pad", "padding must see every product"},
+	{"chunk", "clone", "clones would hide that a chunk's gradient follows from its logits"},
+	{"pad", "clone", "cloning reads off the final graph what the backward pass needs"},
+	{"clone", "bucket", "buckets follow the order in which gradients are finally made"},
+}
+
+func init() {
+	if err := checkOrder(passes); err != nil {
+		panic(err)
+	}
+}
+
+func checkOrder(passes []pass) error {
+	position := func(name string) int {
+		return slices.IndexFunc(passes, func(p pass) bool { return p.name == name })
+	}
+	for _, rule := range order {
+		if before := position(rule.before); before < 0 || before >= position(rule.after) {
+			return fmt.Errorf("the pass %s must come before %s: %s", rule.before, rule.after, rule.why)
+		}
+	}
+	return nil
+}
+
+// Optimizations are the names of all that can be turned off.
+var Optimizations = append(optionalPasses(), "winograd", "whole-heads", "fuse", "epilogue", "batch")
+
+func optionalPasses() (names []string) {
+	for _, p := range passes {
+		if p.optional {
+			names = append(names, p.name)
+		}
+	}
+	return names
+}
+
+func anyTarget(pass func(*graph.Graph) *graph.Graph) func(*graph.Graph, Options) *graph.Graph {
+	return func(g *graph.Graph, _ Options) *graph.Graph { return pass(g) }
+}
+
+func shard(p *program.Program, source Source) {
+	if source.Shard {
+		spread.Shard(p)
+	}
+}
+
+func join(g *graph.Graph, o Options) *graph.Graph {
+	if o.Short { // its smaller products may be joined where a full batch's are not, and joined weights take memory
+		return g
+	}
+
+	return rewrite.JoinProducts(g, o.Target.LaunchFLOPs)
+}
+
+func chunk(g *graph.Graph, o Options) *graph.Graph {
+	return rewrite.ChunkLogits(g, o.Target.TileBytes/o.Precision.ProductType().Size(), o.Short)
+}
+
+func pad(g *graph.Graph, o Options) *graph.Graph {
+	if o.Target.ProductMultiple == nil {
+		return g
+	}
+	return rewrite.PadProducts(g, o.Target.ProductMultiple(o.Precision), o.Target.LaunchFLOPs)
+}

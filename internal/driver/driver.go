@@ -1,0 +1,128 @@
+// Package driver is tc as a library. The command line and the training loop are its clients.
+//
+// OpenSource finds a program, and New settles what it is compiled for. The Compiler then evaluates
+// and plans it. Compiler.Open puts a plan on a device, and returns a Session: the handle that takes
+// batches, steps, evaluates, and reads and writes variables. The package's example does all of that.
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tc/codegen/cu"
+	"tc/compiler"
+	"tc/internal/driver/build"
+	"tc/internal/ir/kernel"
+	"tc/internal/runtime/mpi"
+)
+
+// Options have the names and the meanings of the command line's flags. One that is left empty is as
+// in the .tcx, if the program comes from one, or else has its default.
+type Options struct {
+	Target, Precision, Budget string
+	Disable                   []string
+
+	Device *int
+	Arch   string
+	GPU    string // a card to plan for, which need not be at hand
+
+	Ranks *int
+	Shard bool
+
+	// PlanOnly says that nothing will be built or run, so the default target need not work here.
+	PlanOnly bool
+	Threads  int
+	World    *mpi.World // the other ranks; nil for a process by itself
+
+	// Say takes remarks and warnings, a line at a time. It may be nil.
+	Say func(format string, args ...any)
+}
+
+// An OptionError is a choice that makes no sense, as against a program, data or a budget that fails.
+type OptionError struct{ error }
+
+func badOption(format string, args ...any) error { return OptionError{fmt.Errorf(format, args...)} }
+
+const maxRanks = 1 << 20
+
+// A Compiler is a source with all the choices that its plan depends on.
+type Compiler struct {
+	*Source
+	Options Options // with Target, Precision and, for a GPU, Arch filled in
+
+	backend backend
+	card    *cu.Card // of Options.GPU
+	build   build.Options
+}
+
+// New settles the options for a source.
+func New(s *Source, o Options) (*Compiler, error) {
+	if o.Say == nil {
+		o.Say = func(string, ...any) {}
+	}
+	c := &Compiler{Source: s, Options: o}
+	for _, settle := range []func() error{c.settleRanks, c.settleCard, c.settleBuild, c.settleBackend} {
+		if err := settle(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *Compiler) settleRanks() error {
+	stored := c.archive.Options
+	c.Ranks, c.Shard = 1, c.Options.Shard || stored["shard"] == "true"
+	if c.Options.Ranks != nil {
+		c.Ranks = *c.Options.Ranks
+	} else if ranks, err := strconv.Atoi(stored["ranks"]); err == nil {
+		c.Ranks = ranks
+	}
+	if c.Ranks < 1 || c.Ranks > maxRanks {
+		return badOption("--ranks must be from 1 to %d", maxRanks)
+	}
+	return nil
+}
+
+func (c *Compiler) settleBuild() (err error) {
+	o, stored := &c.Options, c.archive.Options
+	o.Budget = cmp.Or(o.Budget, stored["budget"])
+	o.Precision = cmp.Or(o.Precision, stored["precision"], string(kernel.F32))
+	c.build = build.Options{Precision: kernel.Precision(o.Precision), Disable: o.Disable}
+	if !slices.Contains([]kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16}, c.build.Precision) {
+		return badOption("--precision is f32, tf32 or bf16, not %q", o.Precision)
+	}
+	if c.build.Budget, err = build.ParseBudget(o.Budget); err != nil {
+		return badOption("--budget: %v", err)
+	}
+	for _, pass := range o.Disable {
+		if !slices.Contains(compiler.Optimizations, pass) {
+			return badOption("--disable is any of %s, not %q", strings.Join(compiler.Optimizations, ", "), pass)
+		}
+	}
+	return nil
+}
+
+func (c *Compiler) settleBackend() (err error) {
+	o, stored := &c.Options, c.archive.Options
+	o.Target = cmp.Or(o.Target, stored["target"])
+	if o.Target == "cuda" {
+		o.Arch = cmp.Or(o.Arch, stored["arch"])
+	}
+	if c.backend, err = chooseBackend(o); err != nil {
+		return err
+	}
+	c.build.Target = c.backend.target()
+	return nil
+}
+
+// storedOptions is what a .tcx keeps of the options.
+func (c *Compiler) storedOptions() map[string]string {
+	o := c.Options
+	return map[string]string{
+		"budget": o.Budget, "target": o.Target, "precision": o.Precision, "arch": o.Arch,
+		"ranks": fmt.Sprint(c.Ranks), "shard": fmt.Sprint(c.Shard),
+	}
+}

@@ -1,0 +1,50 @@
+package driver
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"tc/compiler"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/program"
+)
+
+// Dump returns the text of each stage of compiling, by file name. A routine has a folder, with its
+// graph as it was built and after each pass, then its kernels, and then its plan.
+func (c *Compiler) Dump() (map[string]string, error) {
+	files, stages := map[string]string{}, map[string]int{}
+	add := func(routine, stage string, print func(io.Writer) error) {
+		var text strings.Builder
+		_ = print(&text) // a Builder takes any write
+		folder := strings.Trim(notInNames.ReplaceAllString(routine, "-"), "-")
+		files[fmt.Sprintf("%s/%02d-%s.txt", folder, stages[routine], stage)] = text.String()
+		stages[routine]++
+	}
+	addGraph := func(routine, pass string, g *graph.Graph) {
+		add(routine, pass, func(w io.Writer) error { return graph.Print(w, g, (*graph.Origin).String) })
+	}
+	p, _, err := compiler.Load(c.Path, c.Source.Source, func(pass string, p *program.Program) {
+		for _, r := range p.Routines() {
+			addGraph(r.Name, pass, r.Graph)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	options := c.build
+	options.Watch = addGraph
+	plan, err := build.New(p, options)
+	if err != nil {
+		return files, err
+	}
+	for _, r := range plan.Routines {
+		add(r.Name, "kernels", r.Sequence.Print)
+		add(r.Name, "plan", r.Print)
+	}
+	return files, nil
+}
+
+var notInNames = regexp.MustCompile(`[^\pL\pN_]+`)

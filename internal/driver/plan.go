@@ -1,0 +1,76 @@
+package driver
+
+import (
+	"tc/codegen"
+	"tc/internal/base/host"
+	"tc/internal/driver/build"
+	"tc/internal/format/tcx"
+	"tc/internal/program"
+)
+
+// Plan plans a program within the budget, with all that a report needs. If the budget cannot be met,
+// the error is a *build.BudgetError.
+func (c *Compiler) Plan(p *program.Program) (*build.Plan, error) { return build.New(p, c.build) }
+
+// Limit is the budget in bytes for a plan, or 0 if it has none.
+func (c *Compiler) Limit(plan *build.Plan) int { return c.build.Budget.Limit(plan.Unbudgeted) }
+
+// Launches is Plan for one who will only run it or build it. The plan may come from the cache.
+func (c *Compiler) Launches(p *program.Program) (*build.Plan, error) {
+	return c.launches(p, c.build.Budget)
+}
+
+func (c *Compiler) launches(p *program.Program, budget build.Budget) (*build.Plan, error) {
+	options := c.build
+	options.Budget = budget
+	return build.Cached(p, options, c.Options.Arch)
+}
+
+// LaunchesHere is Launches for this machine: without a budget, it plans within the device's free memory.
+func (c *Compiler) LaunchesHere(p *program.Program) (*build.Plan, error) {
+	plan, err := c.Launches(p)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.backend.start(plan.Launch); err != nil {
+		return nil, err
+	}
+	free, err := c.backend.free()
+	if err != nil || plan.Arena <= free {
+		return plan, err
+	}
+	arena, room := host.Size(plan.Arena), host.Size(free)
+	if c.Options.Budget != "" {
+		c.Options.Say("warning: the arena takes %s, and only %s is free; without --budget, tc plans for what is free", arena, room)
+		return plan, nil
+	}
+	c.Options.Say("the arena would take %s and only %s is free, so tc plans for that", arena, room)
+	return c.launches(p, build.Bytes(free))
+}
+
+// DropBudget makes later plans as if no budget had been given.
+func (c *Compiler) DropBudget() { c.Options.Budget, c.build.Budget = "", build.Budget{} }
+
+// CanBuild says why kernels cannot be built for the target here, or returns nil.
+func (c *Compiler) CanBuild() error { return c.backend.canBuild() }
+
+// Emit returns the kernels' sources and the launch list, by file name. It needs no compiler.
+func (c *Compiler) Emit(plan *build.Plan) (map[string]string, error) {
+	files, err := c.backend.sources(plan.Launch)
+	if err != nil {
+		return nil, err
+	}
+	files["launches.txt"] = codegen.Listing(plan.Launch)
+	return files, nil
+}
+
+// WriteArchive builds a plan's kernels, and writes them to a .tcx with the sources and the options.
+// The writer's name and version go in too.
+func (c *Compiler) WriteArchive(plan *build.Plan, path, writer string) (err error) {
+	archive := tcx.New(plan.Program, c.Set, path)
+	archive.Compiler, archive.Options = writer, c.storedOptions()
+	if archive.Objects, err = c.backend.build(plan.Launch); err != nil {
+		return err
+	}
+	return archive.Write(path)
+}

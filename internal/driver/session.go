@@ -1,0 +1,156 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"tc/internal/base/diag"
+	"tc/internal/driver/build"
+	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
+	"tc/internal/runtime/device"
+)
+
+// A Session is a program on a device. Its variables start as zeros: call Initialise, or write them.
+// One goroutine uses it at a time.
+type Session struct {
+	Plan *build.Plan
+	Seed uint64 // of every random draw
+
+	device    device.Device
+	routines  map[*graph.Graph]int
+	variables map[*graph.Var]int
+	waiting   []Batch                                       // pushed, and not yet pulled
+	timer     func(routine, launch int, took time.Duration) // may be nil
+}
+
+// Open builds a plan's kernels, and gives it its arena.
+func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
+	debug.FreeOSMemory() // what made the launch list should not be resident beside the arena
+	objects := c.archive.Objects
+	if world := c.Options.World; world != nil {
+		// The first rank of each machine fills the cache of kernels, while the others wait.
+		if place := world.Place(); place.LocalRank == 0 && place.Locals > 1 && objects == nil {
+			_, _ = c.backend.build(plan.Launch) // every rank meets a failure again as it opens its device
+		}
+		world.Barrier()
+	}
+	d, err := c.backend.open(plan, objects)
+	if err != nil {
+		return nil, err
+	}
+	return Attach(plan, d), nil
+}
+
+// Attach makes a session of a device that is already open for the plan.
+func Attach(plan *build.Plan, d device.Device) *Session {
+	s := &Session{Plan: plan, device: d, routines: map[*graph.Graph]int{}, variables: plan.Program.VarNumbers()}
+	for i, g := range plan.Program.Graphs() {
+		s.routines[g] = i
+	}
+	return s
+}
+
+// Close frees the device. With several ranks it may wait for the others.
+func (s *Session) Close() error { return s.device.Close() }
+
+// TimeLaunches makes later batches run one launch at a time, and tells timer of each. It reports
+// whether the device has launches to time.
+func (s *Session) TimeLaunches(timer func(routine, launch int, took time.Duration)) bool {
+	if _, ok := s.device.(device.Stepper); ok {
+		s.timer = timer
+	}
+	return s.timer != nil
+}
+
+// A Batch is one run of a graph.
+type Batch struct {
+	Graph    *graph.Graph
+	Step     int // finished training steps
+	Position int // within this update or evaluation, from 0
+	Tag      int // for the caller's own use
+
+	// Results has the bytes of each of the graph's results, once the batch has been pulled. They are
+	// valid until the session is next used.
+	Results [][]byte
+}
+
+// Result is one of the results, as a tensor.
+func (b Batch) Result(i int) tensor.Tensor {
+	return tensor.Tensor{Type: b.Graph.Results[i].Node.Type, Data: b.Results[i]}
+}
+
+// Push starts a batch, and has no use for the inputs' memory once it returns. A caller that pushes
+// the next batch before it pulls the last keeps a GPU busy; device.MaxWaiting may wait at once.
+func (s *Session) Push(b Batch, inputs [][]byte) (err error) {
+	routine, ok := s.routines[b.Graph]
+	if !ok {
+		return errors.New("the graph is not one of this program's")
+	}
+	count := graph.Count{Seed: s.Seed, Step: int32(b.Step), Batch: int32(b.Position)}
+	if s.timer != nil {
+		visit := func(launch int, took time.Duration) { s.timer(routine, launch, took) }
+		err = s.device.(device.Stepper).Step(routine, count, inputs, visit)
+	} else {
+		err = s.device.Submit(routine, count, inputs)
+	}
+	if err == nil {
+		s.waiting = append(s.waiting, b)
+	}
+	return err
+}
+
+// Waiting counts the batches that have been pushed and not pulled.
+func (s *Session) Waiting() int { return len(s.waiting) }
+
+// Pull waits for the oldest batch. If an index in it was out of range, the error is an *IndexError.
+func (s *Session) Pull() (b Batch, err error) {
+	if len(s.waiting) == 0 {
+		return b, errors.New("no batch has been pushed")
+	}
+	b = s.waiting[0]
+	s.waiting = slices.Delete(s.waiting, 0, 1)
+	if b.Results, err = s.device.Collect(); err != nil {
+		return b, err
+	}
+	return b, b.checkIndexes()
+}
+
+// An IndexError is an index outside its table.
+type IndexError struct {
+	*diag.Diagnostic
+	Row int // of the batch's inputs that it comes from, or -1 if that is not known
+}
+
+func (e *IndexError) Unwrap() error { return e.Diagnostic }
+
+func (b Batch) checkIndexes() error {
+	for i, check := range b.Graph.Results {
+		if check.Kind != graph.BadIndex {
+			continue
+		}
+		found := tensor.As[int32](b.Results[i])
+		position, value := int(found[0]), found[1]
+		if position == math.MaxInt32 {
+			continue
+		}
+		what, place, row := "an index", fmt.Sprintf("at position %d", position), -1
+		if check.Name != "" {
+			what = "input " + check.Name
+		}
+		if check.RowLength > 0 {
+			row = position / check.RowLength
+			place = fmt.Sprintf("in row %d of the batch", row)
+		}
+		if check.Name == "" || row >= b.Graph.Rows() {
+			row = -1
+		}
+		d := diag.Errorf(check.Span, "%s is %d %s, but must be from 0 to %d here", what, value, place, check.Limit-1)
+		return &IndexError{d, row}
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package driver
+
+import (
+	"fmt"
+
+	"tc/internal/format/safetensors"
+	"tc/internal/ir/graph"
+)
+
+// Variables are tensors that can be read and written in parts, from a byte offset on. A Session's
+// are its program's.
+type Variables interface {
+	Read(v *graph.Var, offset int, into []byte) error
+	Write(v *graph.Var, offset int, data []byte) error
+}
+
+// Read implements Variables. It waits for the batches that have been pushed.
+func (s *Session) Read(v *graph.Var, offset int, into []byte) error {
+	return s.move(s.device.Read, v, offset, into)
+}
+
+// Write implements Variables, likewise.
+func (s *Session) Write(v *graph.Var, offset int, data []byte) error {
+	return s.move(s.device.Write, v, offset, data)
+}
+
+func (s *Session) move(move func(variable, offset int, data []byte) error, v *graph.Var, offset int, data []byte) error {
+	number, ok := s.variables[v]
+	if !ok {
+		return fmt.Errorf("%s is not one of this program's variables", v.Name)
+	}
+	return move(number, offset, data)
+}
+
+// Initialise gives every variable the value that it has before the first step.
+func (s *Session) Initialise(w *Weights) error {
+	p := s.Plan.Program
+	for _, stage := range []struct {
+		files map[string]*safetensors.Entry
+		then  *graph.Graph
+	}{{w.loaded, p.Init}, {w.given, p.InitOptimizers}} {
+		if err := Fill(s, p.Vars, func(name string) *safetensors.Entry { return stage.files[name] }); err != nil {
+			return err
+		}
+		if _, err := s.runAndWait(Batch{Graph: stage.then}, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fill streams into each variable the tensor that lookup has for its name, if any.
+func Fill(to Variables, vars []*graph.Var, lookup func(name string) *safetensors.Entry) error {
+	for _, v := range vars {
+		if entry := lookup(v.Name); entry != nil {
+			if err := entry.CopyTo(&variableWriter{to: to, v: v}, v.DType); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+type variableWriter struct {
+	to     Variables
+	v      *graph.Var
+	offset int
+}
+
+func (w *variableWriter) Write(data []byte) (int, error) {
+	if err := w.to.Write(w.v, w.offset, data); err != nil {
+		return 0, err
+	}
+	w.offset += len(data)
+	return len(data), nil
+}
+
+// PieceBytes is how much of a variable is in the host's memory at a time, as it is streamed.
+const PieceBytes = 1 << 20
+
+// Stream reads a variable through a buffer, and gives each piece in turn to use.
+func Stream(from Variables, v *graph.Var, buffer []byte, use func(piece []byte) error) error {
+	for offset := 0; offset < v.Bytes(); offset += len(buffer) {
+		piece := buffer[:min(len(buffer), v.Bytes()-offset)]
+		if err := from.Read(v, offset, piece); err != nil {
+			return err
+		}
+		if err := use(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}

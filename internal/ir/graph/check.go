@@ -1,0 +1,66 @@
+package graph
+
+import (
+	"math"
+	"slices"
+
+	"tc/internal/ir/tensor"
+)
+
+// CheckIndex makes a run stop if an element of the i32 index is outside [0, limit) and is none of
+// the allowed values. It also bounds the random values of the inputs that the index comes from.
+func (b *Builder) CheckIndex(index *Node, limit int, allowed ...int) {
+	if index.Shape.Elements() == 0 {
+		return
+	}
+	for Is[Reshape](index) || Is[Detach](index) {
+		index = index.In[0]
+	}
+	if Is[Iota](index) && index.Shape[0] <= limit {
+		return
+	}
+	i32 := func(v int) *Node { return b.Scalar(tensor.I32, float64(min(v, math.MaxInt32))) }
+	flat := b.Reshape(index, tensor.Shape{index.Shape.Elements()})
+	bad := b.Apply(Or, b.Apply(Less, flat, i32(0)), b.Apply(LessEqual, i32(limit), flat))
+	for _, v := range allowed {
+		bad = b.Apply(And, bad, b.Apply(NotEqual, flat, i32(v)))
+	}
+	positions := b.Positions(flat.Shape, 0)
+	first := b.Reduce(Min, b.Apply(Where, bad, positions, i32(math.MaxInt32)), AxesOf(0))
+	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node.In[0] == first }) {
+		return
+	}
+	value := b.Reduce(Add, b.only(b.Apply(Equal, positions, first), flat), AxesOf(0))
+	check := Result{Kind: BadIndex, Node: b.Concat(0, first, value), Limit: limit}
+	if b.Site.Origin != nil {
+		check.Span = b.Site.Origin.Span
+	}
+	for _, field := range integerInputs(index) {
+		f := &b.inputs[field]
+		if f.Limit == 0 || limit < f.Limit {
+			f.Limit = limit
+		}
+		check.Name = f.Name
+		if index.Rank() > 0 && len(f.Shape) > 0 && index.Shape[0] == f.Shape[0] {
+			check.RowLength = index.Shape[1:].Elements()
+		}
+	}
+	b.checks = append(b.checks, check)
+}
+
+// integerInputs lists the fields whose integers flow into n.
+func integerInputs(n *Node) (fields []int) {
+	seen := map[*Node]bool{}
+	for todo := []*Node{n}; len(todo) > 0; {
+		n, todo = todo[len(todo)-1], todo[:len(todo)-1]
+		if seen[n] || n.DType != tensor.I32 && n.DType != tensor.U8 {
+			continue
+		}
+		seen[n] = true
+		if input, ok := n.Op.(Input); ok {
+			fields = append(fields, input.Field)
+		}
+		todo = append(todo, n.In...)
+	}
+	return fields
+}

@@ -1,0 +1,115 @@
+package graph
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"tc/internal/ir/tensor"
+)
+
+// Print writes a graph with a line for each node, which ends in what place says of its origin:
+//
+//	v7: f32[4, 8] = matmul(v3, v6)  # forward, model.tl:9:12
+//
+// It leaves out nothing that compiling depends on, so the text can also stand for the graph in a cache.
+func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
+	out := bufio.NewWriter(w)
+	for _, field := range g.Inputs {
+		fmt.Fprintf(out, "input %s: %v\n", field.Name, field.Type)
+	}
+	spellings := map[Op]string{} // an unrolled loop has few different operations, and many nodes
+	var line []byte
+	for _, n := range g.Nodes() {
+		spelling, known := spellings[n.Op]
+		if !known || Is[Literal](n) || Is[Permute](n) {
+			spelling = spell(n, g)
+			spellings[n.Op] = spelling
+		}
+		line = append(appendName(line[:0], n), ": "...)
+		line = append(append(n.Append(line), " = "...), spelling...)
+		for i, in := range n.In {
+			line = appendName(append(line, [...]string{"(", ", "}[min(i, 1)]...), in)
+		}
+		if len(n.In) > 0 {
+			line = append(line, ')')
+		}
+		line = append(n.appendText(append(line, "  # "...)), ", "...)
+		_, _ = out.Write(append(append(line, place(n.Origin)...), '\n')) // Flush tells
+	}
+	for _, r := range g.Results {
+		fmt.Fprintf(out, "result v%d: %s\n", r.Node.ID, strings.TrimSpace(r.Kind.String()+" "+r.Name))
+	}
+	return out.Flush()
+}
+
+func appendName(line []byte, n *Node) []byte {
+	return strconv.AppendInt(append(line, 'v'), int64(n.ID), 10)
+}
+
+// spell is an operation's name with its attributes.
+func spell(n *Node, g *Graph) string {
+	name := n.Op.Name()
+	switch op := n.Op.(type) {
+	case Fn, Collective:
+		return name
+	case Start:
+		return name + "_start"
+	case Wait:
+		return name + "_wait"
+	case Read, Assign:
+		return name + " " + VarOf(n).Name
+	case Input:
+		return name + " " + g.Inputs[op.Field].Name
+	case Const:
+		return fmt.Sprint(name, " ", op.Value())
+	case Literal:
+		return name + " " + spellLiteral(tensor.Tensor{Type: n.Type, Data: []byte(op.Data)})
+	case Permute:
+		return fmt.Sprint(name, op.Axes(n.Rank()))
+	case Reduce:
+		return fmt.Sprint(name, op.Axes)
+	}
+	attributes := strings.NewReplacer("marker:{} ", "", "marker:{}", "").Replace(fmt.Sprintf("%+v", n.Op))
+	return name + strings.TrimSuffix(attributes, "{}")
+}
+
+func spellLiteral(t tensor.Tensor) string {
+	const mostShown = 8
+	if t.Shape.Elements() > mostShown {
+		return fmt.Sprintf("with the checksum %x", sha256.Sum256(t.Data))
+	}
+	values := make([]float64, t.Shape.Elements())
+	for i := range values {
+		values[i] = t.At(i)
+	}
+	return fmt.Sprint(values)
+}
+
+// appendText tells of all of a site but its origin.
+func (s *Site) appendText(line []byte) []byte {
+	line = append(line, s.Stage.String()...)
+	number := func(name string, value int, usual int) {
+		if value > usual {
+			line = strconv.AppendInt(append(line, name...), int64(value), 10)
+		}
+	}
+	number(" of minimize ", s.Round+1, 1)
+	number(" of gradient ", int(s.Sweep), 1)
+	number(" in checkpoint ", s.Checkpoint, 0)
+	if s.Clone {
+		line = append(line, " clone"...)
+	}
+	return line
+}
+
+// String is an origin's place in the source, and its path.
+func (o *Origin) String() string {
+	if o == nil {
+		return "no line"
+	}
+	return strings.TrimSpace(o.Span.String() + " " + o.Path)
+}

@@ -1,0 +1,97 @@
+package tensor
+
+import "math"
+
+// A DType is an element type. What differs between them is in the table below, and nowhere else.
+type DType uint8
+
+// The element types. A program computes in the first four. BF16 is only a way to store an F32.
+const (
+	Bool DType = iota // one byte, 0 or 1
+	U8
+	I32
+	F32
+	BF16
+)
+
+// A dtypeTraits is all there is to know of an element type.
+type dtypeTraits struct {
+	name string
+
+	// Elements are stored in blocks, which are read and written whole.
+	block, blockBits int
+
+	computes DType // the type that a value has once it is loaded
+	rank     int   // of two types that are computed in, the higher holds both
+
+	get   func(data []byte, i int) float64
+	set   func(data []byte, i int, v float64)
+	round func(v float64) float64
+}
+
+var traits = [...]dtypeTraits{
+	Bool: {name: "bool", block: 1, blockBits: 8, computes: Bool, rank: 0, get: getByte, set: setByte, round: roundBool},
+	U8:   {name: "u8", block: 1, blockBits: 8, computes: U8, rank: 1, get: getByte, set: setByte, round: wrap[uint8]},
+	I32:  {name: "i32", block: 1, blockBits: 32, computes: I32, rank: 2, get: get[int32], set: set[int32], round: wrap[int32]},
+	F32:  {name: "f32", block: 1, blockBits: 32, computes: F32, rank: 3, get: get[float32], set: set[float32], round: roundF32},
+	BF16: {name: "bf16", block: 1, blockBits: 16, computes: F32, rank: 3, get: getBF16, set: setBF16, round: roundBF16},
+}
+
+func (d DType) String() string { return traits[d].name }
+
+// Bytes is the size of so many elements, in whole blocks.
+func (d DType) Bytes(elements int) int {
+	t := &traits[d]
+	return (elements + t.block - 1) / t.block * (t.blockBits / 8)
+}
+
+// Size is the bytes of one element, for a type whose elements each have their own.
+func (d DType) Size() int { return d.Bytes(1) }
+
+// Computed is the type in which values stored as d are computed with.
+func (d DType) Computed() DType { return traits[d].computes }
+
+// Round converts v to the nearest thing that the type holds: floats round to even, integers drop
+// the fraction and wrap, and a bool is whether v is not 0.
+func (d DType) Round(v float64) float64 { return traits[d].round(v) }
+
+// Promote returns the type to compute in when values of two types meet.
+func Promote(a, b DType) DType {
+	if traits[a].rank < traits[b].rank {
+		return b.Computed()
+	}
+	return a.Computed()
+}
+
+func get[T float32 | int32](data []byte, i int) float64    { return float64(As[T](data)[i]) }
+func set[T float32 | int32](data []byte, i int, v float64) { As[T](data)[i] = T(v) }
+func getByte(data []byte, i int) float64                   { return float64(data[i]) }
+func setByte(data []byte, i int, v float64)                { data[i] = byte(v) }
+func wrap[T uint8 | int32](v float64) float64              { return float64(T(int64(v))) }
+func roundF32(v float64) float64                           { return float64(float32(v)) }
+
+func roundBool(v float64) float64 {
+	if v != 0 {
+		return 1
+	}
+	return 0
+}
+
+// A bf16 is the upper half of an f32.
+
+func getBF16(data []byte, i int) float64 {
+	return float64(math.Float32frombits(uint32(As[uint16](data)[i]) << 16))
+}
+
+func setBF16(data []byte, i int, v float64) {
+	As[uint16](data)[i] = uint16(math.Float32bits(float32(roundBF16(v))) >> 16)
+}
+
+func roundBF16(v float64) float64 {
+	if math.IsNaN(v) {
+		return v
+	}
+	bits := math.Float32bits(float32(v))
+	lowestKept := bits >> 16 & 1 // adding it makes a tie go to the even neighbour
+	return float64(math.Float32frombits((bits + 0x7fff + lowestKept) &^ 0xffff))
+}

@@ -1,0 +1,123 @@
+// Package program is what a front end gives the rest of tc: variables, a graph for each thing that can
+// run, and where their first values and their data come from. It opens no file.
+package program
+
+import (
+	"slices"
+
+	"tc/internal/base/diag"
+	"tc/internal/ir/graph"
+)
+
+// A Program is everything that a .tl file says, once its compile-time part has run.
+type Program struct {
+	Files  []*diag.File // the user's sources, the main one first
+	Consts []Setting
+	Vars   []*graph.Var // in creation order; a device knows a variable by its position here
+
+	// A run starts by filling the variables of Loads, then runs Init, then applies --weights, then
+	// runs InitOptimizers.
+	Init, InitOptimizers *graph.Graph
+	Loads                []*Load
+
+	Train *Block // may be nil
+	Evals []*Block
+
+	// Ranks is how many processes share each update; 0 means 1. With several and a train block,
+	// the host writes each one's number into Rank before anything runs.
+	Ranks int
+	Rank  *graph.Var
+}
+
+// A Setting is a const, with the value that it took.
+type Setting struct {
+	Name, Value string
+	IsInt       bool
+	Span        diag.Span
+}
+
+// A Load is one call of `load`. Every tensor of the file must be some variable's, or ignored.
+type Load struct {
+	Path   string // resolved against the .tl file or the working directory
+	Prefix string
+	Names  map[*graph.Var]string // of the file's tensor for each variable that it fills
+	Ignore []string              // globs on the file's names
+	Span   diag.Span
+}
+
+// A Routine is one of a program's graphs. A device knows it by its position in Routines.
+type Routine struct {
+	Name  string
+	Block *Block // nil for an initialisation
+	*Variant
+}
+
+// Routines lists all that the program can run: its initialisations, and then each block's variants.
+func (p *Program) Routines() []Routine {
+	routines := []Routine{
+		{Name: "initialisation", Variant: &Variant{Graph: p.Init}},
+		{Name: "optimizers' initialisation", Variant: &Variant{Graph: p.InitOptimizers}},
+	}
+	for _, b := range p.Blocks() {
+		for _, v := range b.Variants {
+			routines = append(routines, Routine{b.Name + roleSuffixes[v.Role], b, v})
+		}
+	}
+	return slices.DeleteFunc(routines, func(r Routine) bool { return r.Graph == nil })
+}
+
+// Graphs lists the graph of each routine.
+func (p *Program) Graphs() (graphs []*graph.Graph) {
+	for _, r := range p.Routines() {
+		graphs = append(graphs, r.Graph)
+	}
+	return graphs
+}
+
+// Blocks lists the train block, if there is one, and then the eval blocks.
+func (p *Program) Blocks() []*Block {
+	if p.Train == nil {
+		return p.Evals
+	}
+	return append([]*Block{p.Train}, p.Evals...)
+}
+
+// VarNumbers gives each variable's position.
+func (p *Program) VarNumbers() map[*graph.Var]int {
+	numbers := make(map[*graph.Var]int, len(p.Vars))
+	for i, v := range p.Vars {
+		numbers[v] = i
+	}
+	return numbers
+}
+
+// VarsOf lists the variables of some kinds.
+func (p *Program) VarsOf(kinds ...graph.VarKind) []*graph.Var {
+	return slices.DeleteFunc(slices.Clone(p.Vars), func(v *graph.Var) bool { return !slices.Contains(kinds, v.Kind) })
+}
+
+// OwnVars are the variables in which ranks may come to differ: those that a block changes, but
+// not through an optimizer.
+func (p *Program) OwnVars() map[*graph.Var]bool {
+	own := map[*graph.Var]bool{}
+	for _, block := range p.Blocks() {
+		for _, n := range block.Main().Assigns {
+			if v := graph.VarOf(n); v.Kind != graph.OptimizerState && v.Use != graph.Trained {
+				own[v] = true
+			}
+		}
+	}
+	return own
+}
+
+// Only returns the part of the program that one block needs. Without its train block, a program
+// needs no memory for optimizers.
+func (p *Program) Only(block string) *Program {
+	part := *p
+	part.Evals = slices.DeleteFunc(slices.Clone(p.Evals), func(b *Block) bool { return b.Name != block })
+	if len(part.Evals) > 0 {
+		part.Train, part.InitOptimizers = nil, &graph.Graph{}
+		part.Vars = p.VarsOf(graph.Parameter, graph.State)
+	}
+	return &part
+}
