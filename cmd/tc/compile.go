@@ -38,7 +38,7 @@ func (c *compileCommand) Run() error {
 		if err := cmp.Or(writeFiles(c.Dump, files), failure); err != nil {
 			return err
 		}
-		fmt.Println("wrote each stage in", c.Dump)
+		fmt.Println("wrote the graphs, the kernels and the plan in", c.Dump)
 	}
 	plan, err := compiler.Launches(p)
 	if err != nil {

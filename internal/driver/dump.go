@@ -12,16 +12,16 @@ import (
 	"tc/internal/program"
 )
 
-// Dump returns the text of each stage of compiling, by file name. A routine has a folder, with its
+// Dump returns the text of each form that the program takes, by file name. A routine has a folder, with its
 // graph as it was built and after each pass, then its kernels, and then its plan.
 func (c *Compiler) Dump() (map[string]string, error) {
-	files, stages := map[string]string{}, map[string]int{}
-	add := func(routine, stage string, print func(io.Writer) error) {
+	files, written := map[string]string{}, map[string]int{}
+	add := func(routine, form string, print func(io.Writer) error) {
 		var text strings.Builder
 		_ = print(&text) // a Builder takes any write
 		folder := strings.Trim(notInNames.ReplaceAllString(routine, "-"), "-")
-		files[fmt.Sprintf("%s/%02d-%s.txt", folder, stages[routine], stage)] = text.String()
-		stages[routine]++
+		files[fmt.Sprintf("%s/%02d-%s.txt", folder, written[routine], form)] = text.String()
+		written[routine]++
 	}
 	addGraph := func(routine, pass string, g *graph.Graph) {
 		add(routine, pass, func(w io.Writer) error { return graph.Print(w, g, (*graph.Origin).String) })

@@ -35,14 +35,14 @@ func (s *Session) move(move func(variable, offset int, data []byte) error, v *gr
 // Initialise gives every variable the value that it has before the first step.
 func (s *Session) Initialise(w *Weights) error {
 	p := s.Plan.Program
-	for _, stage := range []struct {
+	for _, part := range []struct {
 		files map[string]*safetensors.Entry
 		then  *graph.Graph
 	}{{w.loaded, p.Init}, {w.given, p.InitOptimizers}} {
-		if err := Fill(s, p.Vars, func(name string) *safetensors.Entry { return stage.files[name] }); err != nil {
+		if err := Fill(s, p.Vars, func(name string) *safetensors.Entry { return part.files[name] }); err != nil {
 			return err
 		}
-		if _, err := s.runAndWait(Batch{Graph: stage.then}, nil); err != nil {
+		if _, err := s.runAndWait(Batch{Graph: part.then}, nil); err != nil {
 			return err
 		}
 	}

@@ -12,7 +12,7 @@ const (
 	stackHeight = 16
 	// stackedElements bounds the operands of those products, for all weights together. They are
 	// kept until their product runs, whatever the budget.
-	stackedElements = 2 << 20
+	stackedElements = 4 << 20
 	// joinMultiple keeps each part of a joined matrix aligned to 16 bytes, in bf16 too.
 	joinMultiple = 8
 )
@@ -219,22 +219,29 @@ func (j *joining) joinTerms(operands []*graph.Node) {
 	}
 }
 
-// stackTerms gives all stacks one height, so that those of the same values are the same stack.
+// stackTerms chooses the height, and the sums, that save the most terms within stackedElements. All
+// stacks have one height, so that those of the same values are the same stack.
 func (j *joining) stackTerms() {
-	iteration, seen := 0, map[*graph.Node]bool{}
-	for _, terms := range j.stackable {
+	size := func(terms []term) (elements int) {
 		for _, in := range terms[0].source.In {
-			if base := viewed(in); !seen[base] {
-				iteration, seen[base] = iteration+in.Shape.Elements(), true
+			elements += in.Shape.Elements()
+		}
+		return elements
+	}
+	slices.SortStableFunc(j.stackable, func(a, b []term) int { return size(a) - size(b) })
+	var best struct{ height, sums, saved int }
+	for height := stackHeight; height >= loopUses; height /= 2 {
+		kept, saved := 0, 0
+		for i, terms := range j.stackable {
+			kept += min(height, len(terms)) * size(terms)
+			saved += len(terms) - (len(terms)+height-1)/height
+			if kept <= stackedElements && saved > best.saved {
+				best.height, best.sums, best.saved = height, i+1, saved
 			}
 		}
 	}
-	height := min(stackHeight, stackedElements/max(iteration, 1))
-	if height < loopUses {
-		return
-	}
-	for _, terms := range j.stackable {
-		for stack := range slices.Chunk(terms, height) {
+	for _, terms := range j.stackable[:best.sums] {
+		for stack := range slices.Chunk(terms, best.height) {
 			j.replaceTerms(stack, j.stacked)
 		}
 	}

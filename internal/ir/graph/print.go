@@ -41,7 +41,7 @@ func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 		_, _ = out.Write(append(append(line, place(n.Origin)...), '\n')) // Flush tells
 	}
 	for _, r := range g.Results {
-		fmt.Fprintf(out, "result v%d: %s\n", r.Node.ID, strings.TrimSpace(r.Kind.String()+" "+r.Name))
+		fmt.Fprintf(out, "result v%d: %v %q\n", r.Node.ID, r.Kind, r.Name)
 	}
 	return out.Flush()
 }
@@ -65,7 +65,10 @@ func spell(n *Node, g *Graph) string {
 	case Input:
 		return name + " " + g.Inputs[op.Field].Name
 	case Const:
-		return fmt.Sprint(name, " ", op.Value())
+		if n.DType == tensor.F32 {
+			return fmt.Sprint(name, " ", float32(op.Value()))
+		}
+		return fmt.Sprint(name, " ", int64(op.Value()))
 	case Literal:
 		return name + " " + spellLiteral(tensor.Tensor{Type: n.Type, Data: []byte(op.Data)})
 	case Permute:
