@@ -55,7 +55,7 @@ func (t *text) epilogue(k *kernel.Kernel) {
 		positions += fmt.Sprintf("i64 i%d, ", axis)
 	}
 	b.Line("INLINE void k_finish(k_context c, %svf product, int n) {", positions)
-	for _, i := range k.Loop.Stages()[0].Row {
+	for _, i := range k.Loop.Sections()[0].Row {
 		b.instr(i, "n")
 	}
 	b.Line("}")

@@ -25,7 +25,7 @@ func noRows(l *kernel.Loop) bool { return slices.Contains(l.Axes, kernel.Axis{})
 type nest struct {
 	body
 	tiles   tiling
-	stages  []kernel.Stage
+	stages  []kernel.Section
 	axes    []graph.Axes // along which each instruction varies
 	printed []bool       // is in scope, outside the innermost loop
 }
@@ -50,7 +50,7 @@ func loopSource(k *kernel.Kernel) source {
 
 // printNest prints a task's loops over the outer axes, around what inside prints.
 func printNest(k *kernel.Kernel, tiles tiling, inside func(nest)) source {
-	n := nest{body{&text{}, k, tiles.lane}, tiles, k.Loop.Stages(), clike.Variation(k.Loop), make([]bool, len(k.Loop.Body))}
+	n := nest{body{&text{}, k, tiles.lane}, tiles, k.Loop.Sections(), clike.Variation(k.Loop), make([]bool, len(k.Loop.Body))}
 	n.context()
 	n.Line("static void k_run(const tc_args *args, i64 task, tc_thread *thread) {")
 	n.Line("k_context c = k_prepare(args);")

@@ -61,12 +61,12 @@ func (n nest) columns() {
 	}
 }
 
-func (n nest) reductions(stage kernel.Stage) []int {
+func (n nest) reductions(stage kernel.Section) []int {
 	return slices.DeleteFunc(slices.Clone(stage.Sweep), func(i int) bool { return n.Loop.Body[i].Op != kernel.Reduce })
 }
 
 // sweep prints the loops over the reduced axes, with that of the lanes innermost.
-func (n nest) sweep(stage kernel.Stage, inside func(instrs []int, lanes string)) {
+func (n nest) sweep(stage kernel.Section, inside func(instrs []int, lanes string)) {
 	if len(stage.Sweep) == 0 {
 		return
 	}

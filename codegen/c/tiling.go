@@ -86,7 +86,7 @@ func (t tiling) estimate() (cycles float64) {
 		}
 		return 1
 	}
-	for _, stage := range t.Stages() {
+	for _, stage := range t.Sections() {
 		for _, i := range stage.Row {
 			if varies[i] != 0 {
 				cycles += rows * cost(i)

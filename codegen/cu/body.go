@@ -53,7 +53,7 @@ func (b body) epilogue(groups ...[]int) {
 	for i, axes := range groups {
 		b.positions(fmt.Sprintf("at%d", i), axes, 1)
 	}
-	for _, i := range b.Stages()[0].Row {
+	for _, i := range b.Sections()[0].Row {
 		b.instr(i)
 	}
 	b.Line("};")

@@ -86,14 +86,14 @@ func (n *nest) elementwise() {
 	n.entry("", clike.CeilDiv(runs, n.team*n.turn), 0, func() {
 		n.keys()
 		n.Line("const Count first = Count(blockIdx.x) * %d + threadIdx.x;", n.team*n.turn)
-		n.takeTurn(n.Stages()[0].Row, "first", "")
+		n.takeTurn(n.Sections()[0].Row, "first", "")
 	})
 }
 
 // reduction prints a team for each row. Where the lane axis is reduced, a team's threads are
 // neighbours. Otherwise neighbours take neighbouring rows, and a team's threads stand apart.
 func (n *nest) reduction() {
-	stages, kept := n.Stages(), n.axes(false)
+	stages, kept := n.Sections(), n.axes(false)
 	n.swept = n.axes(true)
 	rows, runs := n.runs(kept), n.runs(n.swept)
 	loads := n.sweptLoads(stages)
@@ -146,16 +146,16 @@ func (n *nest) reduction() {
 	})
 }
 
-func (n *nest) sweptLoads(stages []kernel.Stage) (loads []int) {
+func (n *nest) sweptLoads(stages []kernel.Section) (loads []int) {
 	for i, instr := range n.Body {
-		if instr.Op == kernel.Load && slices.ContainsFunc(stages, func(s kernel.Stage) bool { return slices.Contains(s.Sweep, i) }) {
+		if instr.Op == kernel.Load && slices.ContainsFunc(stages, func(s kernel.Section) bool { return slices.Contains(s.Sweep, i) }) {
 			loads = append(loads, i)
 		}
 	}
 	return loads
 }
 
-func (n *nest) stage(stage kernel.Stage, spacing int) {
+func (n *nest) stage(stage kernel.Section, spacing int) {
 	stores := n.only(kernel.Store, stage.Row)
 	for _, i := range stage.Row {
 		switch instr := n.Body[i]; {

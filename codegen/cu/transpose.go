@@ -57,7 +57,7 @@ func (t transposition) print() {
 			t.Line("__syncthreads();")
 		}
 		t.eachPoint(t.lane, t.across, func() {
-			for _, i := range t.Stages()[0].Row {
+			for _, i := range t.Sections()[0].Row {
 				switch instr := t.Body[i]; {
 				case !slices.Contains(t.turned, i):
 					t.instr(i)

@@ -144,7 +144,7 @@ func (s *simulator) loop(product tensor.Tensor) {
 			rows = append(rows, i)
 		}
 	}
-	index, dense, values, stages := make([]int, len(shape)), shape.Strides(), make([]float64, len(l.Body)), l.Stages()
+	index, dense, values, stages := make([]int, len(shape)), shape.Strides(), make([]float64, len(l.Body)), l.Sections()
 	run := func(instrs []int) {
 		for _, i := range instrs {
 			if l.Body[i].Op == kernel.Product {

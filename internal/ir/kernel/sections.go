@@ -2,19 +2,19 @@ package kernel
 
 import "slices"
 
-// A Stage is a part of the work for one row: one point of the axes that are not reduced. First
+// A Section is a part of the work for one row: one point of the axes that are not reduced. First
 // come the instructions of Row, once, and then those of Sweep at each point of the reduced axes.
-// A Reduce in Sweep accumulates there, and its value is ready for the next stage. Both list
+// A Reduce in Sweep accumulates there, and its value is ready for the next section. Both list
 // positions in the body, in an order that can be run as it is.
-type Stage struct{ Row, Sweep []int }
+type Section struct{ Row, Sweep []int }
 
-// Stages orders a loop's body. A value that varies along the reduced axes is made again in each
+// Sections orders a loop's body. A value that varies along the reduced axes is made again in each
 // sweep that needs it. A loop with no reduced axis is one Row.
 //
 // Stores come last in the last sweep and in the last Row, so that a result may take an operand's place.
-func (l *Loop) Stages() []Stage {
+func (l *Loop) Sections() []Section {
 	varies := make([]bool, len(l.Body))
-	ready := make([]int, len(l.Body)) // the first stage that can use the value
+	ready := make([]int, len(l.Body)) // the first section that can use the value
 	sweeps := 0
 	for i, instr := range l.Body {
 		for axis, stride := range instr.Strides {
@@ -32,7 +32,7 @@ func (l *Loop) Stages() []Stage {
 		}
 	}
 
-	stages := make([]Stage, sweeps+1)
+	sections := make([]Section, sweeps+1)
 	roots := make([][]int, sweeps)
 	var rowStores, sweepStores []int
 	for i, instr := range l.Body {
@@ -45,7 +45,7 @@ func (l *Loop) Stages() []Stage {
 		case instr.Op == Store:
 			rowStores = append(rowStores, i)
 		case !varies[i]:
-			stages[ready[i]].Row = append(stages[ready[i]].Row, i)
+			sections[ready[i]].Row = append(sections[ready[i]].Row, i)
 		}
 	}
 	for s := range sweeps {
@@ -60,13 +60,13 @@ func (l *Loop) Stages() []Stage {
 		}
 		for i := range l.Body {
 			if needed[i] {
-				stages[s].Sweep = append(stages[s].Sweep, i)
+				sections[s].Sweep = append(sections[s].Sweep, i)
 			}
 		}
 	}
 	if sweeps > 0 {
-		stages[sweeps-1].Sweep = append(stages[sweeps-1].Sweep, sweepStores...)
+		sections[sweeps-1].Sweep = append(sections[sweeps-1].Sweep, sweepStores...)
 	}
-	stages[sweeps].Row = append(stages[sweeps].Row, rowStores...)
-	return stages
+	sections[sweeps].Row = append(sections[sweeps].Row, rowStores...)
+	return sections
 }
