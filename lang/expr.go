@@ -26,6 +26,7 @@ const (
 	precPower
 )
 
+// precedence returns that of a binary operator, or 0 for any other token. "not" here is the start of "not in".
 func precedence(op string) int {
 	switch op {
 	case "or":
@@ -48,7 +49,7 @@ func precedence(op string) int {
 	return 0
 }
 
-// An exprParser climbs precedence, in linear time. It reports a mistake by panicking with a
+// An exprParser parses expressions by precedence climbing, in linear time. It reports a mistake by panicking with a
 // *diag.Diagnostic, which Parse recovers.
 type exprParser struct {
 	*lexer.PeekingLexer
@@ -81,15 +82,18 @@ func (p *exprParser) expect(text string) {
 
 func (p *exprParser) here() diag.Span { return spanOf(*p.Peek()) }
 
-// since covers all from start to the last token taken.
+// nodeFrom returns a node that spans from start to the last token consumed.
 func (p *exprParser) since(start diag.Span) node {
 	end := p.RawCursor()
 	return node{start.To(spanOf(p.Range(end-1, end)[0]))}
 }
 
+// descend counts one more level of the tree against MaxExprDepth. A deferred restoreDepth undoes it.
 func (p *exprParser) descend() {
-	if p.depth++; p.depth > MaxExprDepth {
-		panic(diag.Errorf(p.here(), "this expression is more than %d operations deep", MaxExprDepth).WithHelp("split it into statements"))
+	p.depth++
+	if p.depth > MaxExprDepth {
+		panic(diag.Errorf(p.here(), "this expression is more than %d operations deep", MaxExprDepth).
+			WithHelp("split it into statements"))
 	}
 }
 
@@ -150,7 +154,7 @@ func (p *exprParser) binary(loosest int) Expr {
 	}
 }
 
-// checkComparison refuses the comparisons that do not mean what they seem to.
+// checkComparison rejects `a < b < c` and `a < b & c`, which would not mean what they seem to.
 func checkComparison(c *Binary) {
 	for _, side := range []Expr{c.X, c.Y} {
 		b, ok := side.(*Binary)
@@ -182,6 +186,7 @@ func (p *exprParser) unary(loosest int) Expr {
 	return &Unary{expr{p.since(start)}, op, x}
 }
 
+// postfix parses an operand, and the calls, indexes and fields that follow it.
 func (p *exprParser) postfix() Expr {
 	defer p.returnTo(p.depth)
 	for x := p.operand(); ; p.descend() {
@@ -241,7 +246,8 @@ func (p *exprParser) arguments() (args []*Arg) {
 		if name, ok := arg.Value.(*Name); ok && p.accept("=") {
 			arg.Name, arg.Value = name, p.expr()
 		} else if n := len(args); n > 0 && args[n-1].Name != nil {
-			panic(diag.Errorf(start, "an argument without a name follows a named one").WithHelp("name it, or move it before the named arguments"))
+			panic(diag.Errorf(start, "an argument without a name follows a named one").
+				WithHelp("name it, or move it before the named arguments"))
 		}
 		arg.node = p.since(start)
 		args = append(args, arg)
@@ -249,6 +255,7 @@ func (p *exprParser) arguments() (args []*Arg) {
 	return args
 }
 
+// subscript parses one item of an index: `...`, a slice or an expression.
 func (p *exprParser) subscript() Expr {
 	start := p.here()
 	if p.accept("...") {
@@ -304,7 +311,8 @@ func (p *exprParser) group() Expr {
 		if clauses != nil {
 			panic(unexpected(*p.Peek(), "`]`"))
 		}
-		if items = append(items, p.expr()); open == "[" && len(items) == 1 {
+		items = append(items, p.expr())
+		if open == "[" && len(items) == 1 {
 			clauses = p.clauses()
 		}
 	})
@@ -349,7 +357,8 @@ func checkTarget(target Expr) {
 		}
 	case *Field:
 		panic(diag.Errorf(t.span, "a field cannot be bound from outside its model").
-			WithHelp("change a state with `set a.b = ...`; to share or replace a layer, pass it to the model as an argument"))
+			WithHelp("change a state with `set a.b = ...`; " +
+				"to share or replace a layer, pass it to the model as an argument"))
 	case *Index:
 		panic(errPartAssigned(t))
 	default:
@@ -367,7 +376,8 @@ var numberSyntax = regexp.MustCompile(`^(\d+(_\d+)*\.?|(\d+(_\d+)*)?\.\d+(_\d+)*
 func numberOf(t token) (number Expr) {
 	at := expr{node{spanOf(t)}}
 	if !numberSyntax.MatchString(t.Value) {
-		panic(diag.Errorf(at.span, "`%s` is not a number", t.Value).WithHelp("numbers look like 12, 50_257, 0.5 or 1e-3"))
+		panic(diag.Errorf(at.span, "`%s` is not a number", t.Value).
+			WithHelp("numbers look like 12, 50_257, 0.5 or 1e-3"))
 	}
 	digits := strings.ReplaceAll(t.Value, "_", "")
 	var err error

@@ -11,7 +11,7 @@ import (
 
 const (
 	indentWidth = 4
-	commentGap  = 2 // the least between code and its comment
+	commentGap  = 2 // the fewest spaces between code and its comment
 )
 
 // Format returns a source in the standard layout, or its first mistake as a *diag.Diagnostic.
@@ -25,7 +25,7 @@ func Format(source *diag.File) (string, error) {
 	}
 	tokens := withComments(scan(source.Text))
 	l := layoutOf(file, tokens)
-	l.align(l.print(tokens).columns)
+	l.align(l.print(tokens).columns) // a first printing finds the columns
 	text := l.print(tokens).String()
 	if first, _, _ := strings.Cut(source.Text, "\n"); strings.HasSuffix(first, "\r") {
 		text = strings.ReplaceAll(text, "\n", "\r\n")
@@ -35,6 +35,7 @@ func Format(source *diag.File) (string, error) {
 	if len(text) > MaxSourceBytes {
 		return "", diag.Errorf(top, "formatted, the file would be larger than the limit of %d MiB", MaxSourceBytes>>20)
 	}
+	// As a safeguard, the formatted text must scan to the same tokens.
 	same := func(a, b token) bool { return a.Type == b.Type && a.Value == b.Value }
 	if !slices.EqualFunc(tokens, withComments(scan(NewSource(source.Name, []byte(text)).Text)), same) {
 		return "", diag.Errorf(top, "this file cannot be formatted without a change in how it is read")
@@ -42,7 +43,8 @@ func Format(source *diag.File) (string, error) {
 	return text, nil
 }
 
-// withComments returns all that is written in a file, in order.
+// withComments returns a file's tokens and comments in source order, without the empty tokens that mark the end of
+// a statement or of the file.
 func withComments(s *scanner) []token {
 	tokens := slices.DeleteFunc(s.tokens, func(t token) bool { return t.Value == "" })
 	for _, c := range s.comments {
@@ -54,13 +56,15 @@ func withComments(s *scanner) []token {
 	return tokens
 }
 
-// A layout is what the tree says about the places of tokens, which it names by their indices.
+// A layout says where lines break and what is aligned. It identifies tokens by their indices.
 type layout struct {
 	startsLine map[int]bool
 	aligned    [][]int     // sets of `=` that the author has put one under another
 	alignedAt  map[int]int // the column of each of those
 }
 
+// layoutOf starts a new line at each statement and closing brace, except in a body that is on one line and has no
+// braces inside.
 func layoutOf(file *File, tokens []token) *layout {
 	l := &layout{startsLine: map[int]bool{}, alignedAt: map[int]int{}}
 	index := func(offset int) int {
@@ -68,7 +72,7 @@ func layoutOf(file *File, tokens []token) *layout {
 		return i
 	}
 	oneToALine := func(stmts []Stmt) {
-		var paragraph []int
+		var paragraph []int // the `=` tokens since the last blank line or full-line comment
 		for _, s := range stmts {
 			first := index(s.Span().Start)
 			l.startsLine[first] = true
@@ -103,7 +107,7 @@ func ownsLine(tokens []token, i int) bool {
 	return tokens[i].Type == commentToken && (i == 0 || tokens[i-1].Pos.Line < tokens[i].Pos.Line)
 }
 
-// assigned returns what stands before a statement's `=`, if it has one.
+// leftOfEquals returns the node before a statement's `=`, or nil.
 func assigned(s Stmt) Node {
 	switch s := s.(type) {
 	case *Assign:
@@ -114,7 +118,8 @@ func assigned(s Stmt) Node {
 	return nil
 }
 
-// findAligned keeps the columns that were reached by padding.
+// findAligned records each set of `=` tokens that share a column, if the author put extra spaces before one of
+// them.
 func (l *layout) findAligned(tokens []token, equals []int) {
 	byColumn := map[int][]int{}
 	for _, i := range equals {
@@ -127,7 +132,7 @@ func (l *layout) findAligned(tokens []token, equals []int) {
 	}
 }
 
-// align takes the tokens' columns without padding, and moves each set to its rightmost.
+// align takes each token's column when printed without padding, and moves each set to its rightmost column.
 func (l *layout) align(unpadded []int) {
 	for _, set := range l.aligned {
 		column := 0
@@ -140,7 +145,7 @@ func (l *layout) align(unpadded []int) {
 	}
 }
 
-// gap is the white space between two tokens of one line.
+// gap is the number of columns between two tokens of one line.
 func gap(a, b token) int { return b.Pos.Column - a.Pos.Column - utf8.RuneCountInString(a.Value) }
 
 // A printer writes tokens, with the white space between them.
@@ -151,10 +156,11 @@ type printer struct {
 	columns        []int // from 0, of each token
 	column, margin int   // the line's width so far, and its indentation
 	open           []bracket
-	code           [2]token // the last two that were not comments, the latest first
+	code           [2]token // the last two tokens that were not comments, the latest first
 }
 
-// A bracket is open. Inside it lines start at inner, or at outer if they start by closing it.
+// A bracket is one that is not yet closed. Lines inside it are indented by inner, or by outer if they start with
+// the closing bracket.
 type bracket struct {
 	text         string
 	inner, outer int
@@ -198,6 +204,7 @@ func (p *printer) breaksBefore(i int) bool {
 	return p.startsLine[i] || t.Pos.Line > before.Pos.Line
 }
 
+// newLine ends the line and indents the next. It keeps one blank line, except just inside a bracket.
 func (p *printer) newLine(before, t token) {
 	p.write("\n")
 	if t.Pos.Line > before.Pos.Line+1 && !opens(before) && !closes(t) {
@@ -210,7 +217,7 @@ func (p *printer) newLine(before, t token) {
 	p.write(strings.Repeat(" ", p.margin))
 }
 
-// pass notes the effect of a token on those that follow.
+// track updates the open brackets and lastCode, after token i has been printed.
 func (p *printer) pass(i int) {
 	t := p.tokens[i]
 	switch {
@@ -227,12 +234,13 @@ func (p *printer) pass(i int) {
 	case closes(t):
 		p.open = p.open[:len(p.open)-1]
 	}
-	if p.startsLine[i] { // nothing in an earlier statement makes a sign binary
+	if p.startsLine[i] { // a sign that starts a statement is unary, whatever came before
 		p.code[0] = token{}
 	}
 	p.code = [2]token{t, p.code[0]}
 }
 
+// spacesBefore is the gap before token i. A comment that the author moved further right keeps its column.
 func (p *printer) spacesBefore(i int) int {
 	switch t := p.tokens[i]; {
 	case t.Type == commentToken && gap(p.tokens[i-1], t) > commentGap:
@@ -245,6 +253,7 @@ func (p *printer) spacesBefore(i int) int {
 	return max(1, p.alignedAt[i]-p.column)
 }
 
+// noSpaceBefore reports whether token i directly follows the token before it.
 func (p *printer) touches(i int) bool {
 	before, t := p.code[0], p.tokens[i]
 	switch before.Value {
@@ -258,7 +267,8 @@ func (p *printer) touches(i int) bool {
 		return p.innermost().text == "["
 	case ".": // `.0` is a field only where it touches a name or a bracket
 		owner := p.tokens[i-2]
-		return !isDigit(rune(t.Value[0])) || owner.Pos.Line == before.Pos.Line && (owner.Type == nameToken || closes(owner))
+		followsOperand := owner.Pos.Line == before.Pos.Line && (owner.Type == nameToken || closes(owner))
+		return !isDigit(rune(t.Value[0])) || followsOperand
 	case "-", "+":
 		return !endsOperand(p.code[1])
 	}

@@ -19,16 +19,26 @@ var formats = []struct{ name, text, want string }{
 	{"sign after a statement", "a\n- b\nif c{-d}", "a\n-b\nif c { -d }\n"},
 	{"calls", "f (a ,b=[ 1,2, ]) . g [0]", "f(a, b = [1, 2,]).g[0]\n"},
 	{"slices", "x[ : , 1 : -1 , :: 2 , ... , i+1: ]", "x[:, 1:-1, ::2, ..., i + 1:]\n"},
-	{"declaration", "fn f(x:f32[B,_],n:int=1)->f32[]{\nreturn(x),-n}", "fn f(x: f32[B, _], n: int = 1) -> f32[] {\n    return (x), -n\n}\n"},
+	{"declaration",
+		"fn f(x:f32[B,_],n:int=1)->f32[]{\nreturn(x),-n}",
+		"fn f(x: f32[B, _], n: int = 1) -> f32[] {\n    return (x), -n\n}\n"},
 	{"numbered fields", "net . 0 . 1 .w + 1 .x + (a\n. 0)", "net.0.1.w + 1 .x + (a\n                    . 0)\n"},
 	{"blank lines", "\n\nmodel M {\n\n\n\ta = 1\n\n\n\tb = 2\n\n}\n\n\n", "model M {\n    a = 1\n\n    b = 2\n}\n"},
 	{"else", "if a {\n}\n\nelse if b {\n} # c\nelse {}", "if a {\n} else if b {\n}  # c\nelse {}\n"},
 	{"nested on a line", "if a { if b { c } d } e", "if a {\n    if b { c }\n    d\n}\ne\n"},
-	{"comments", "  #a \nif x { # b\n# c\ny = 1      # d\n  # e\n}", "#a\nif x {  # b\n    # c\n    y = 1  # d\n    # e\n}\n"},
+	{"comments",
+		"  #a \nif x { # b\n# c\ny = 1      # d\n  # e\n}",
+		"#a\nif x {  # b\n    # c\n    y = 1  # d\n    # e\n}\n"},
 	{"aligned comments", "a = 1      # é\nbcd = 2    # f\n", "a = 1      # é\nbcd = 2    # f\n"},
-	{"hanging", "if x {\ny = f([\n1, # one\n\n2,\n  ], z)\n}", "if x {\n    y = f([\n        1,  # one\n\n        2,\n    ], z)\n}\n"},
-	{"under the bracket", "fn f(a,\nb) {\ng(a,\nh(b,\nc))\n}", "fn f(a,\n     b) {\n    g(a,\n      h(b,\n        c))\n}\n"},
-	{"aligned", "a     = f(1,\n2)\nb,c   = 2\nparam w = 3\nd = 4\n\ne     = 5", "a    = f(1,\n         2)\nb, c = 2\nparam w = 3\nd = 4\n\ne = 5\n"},
+	{"hanging",
+		"if x {\ny = f([\n1, # one\n\n2,\n  ], z)\n}",
+		"if x {\n    y = f([\n        1,  # one\n\n        2,\n    ], z)\n}\n"},
+	{"under the bracket",
+		"fn f(a,\nb) {\ng(a,\nh(b,\nc))\n}",
+		"fn f(a,\n     b) {\n    g(a,\n      h(b,\n        c))\n}\n"},
+	{"aligned",
+		"a     = f(1,\n2)\nb,c   = 2\nparam w = 3\nd = 4\n\ne     = 5",
+		"a    = f(1,\n         2)\nb, c = 2\nparam w = 3\nd = 4\n\ne = 5\n"},
 	{"strings", `x="a  #,b"+"\""`, `x = "a  #,b" + "\""` + "\n"},
 	{"line ends", "\uFEFFa=1\r\nb=2\rc=3\n", "a = 1\r\nb = 2\r\nc = 3\r\n"},
 }
@@ -48,7 +58,8 @@ func TestFormatRefusesToOutgrowTheLimit(t *testing.T) {
 	}
 }
 
-// FuzzFormat checks that whatever parses can be formatted, into the same tree, once and for all.
+// FuzzFormat checks that any text that parses can be formatted, that its tree stays the same, and that formatting
+// it again changes nothing.
 func FuzzFormat(f *testing.F) {
 	for _, c := range formats {
 		f.Add(c.text)
@@ -86,6 +97,7 @@ func FuzzFormat(f *testing.F) {
 	})
 }
 
+// skeleton is a file's tree and comments, with no white space.
 func skeleton(f *File) string {
 	var text string
 	for _, s := range f.Stmts {

@@ -11,7 +11,7 @@ import (
 	"tc/internal/base/diag"
 )
 
-// The grammar of statements. One token decides every choice.
+// The grammar of statements, in participle's struct tags. One token of lookahead decides every choice.
 type (
 	fileRule struct {
 		Stmts []statementRule `parser:"(@@ End)*"`
@@ -83,7 +83,7 @@ type (
 
 type statementRule interface{ tree() Stmt }
 
-// The parts that participle leaves to an exprParser.
+// The parts that participle leaves to an exprParser. expectation, in parse.go, depends on these types' names.
 type (
 	single     Expr // one expression
 	expression Expr // or several, with commas
@@ -107,6 +107,7 @@ var grammar = sync.OnceValue(func() *participle.Parser[fileRule] {
 	)
 })
 
+// delegate has participle call parse wherever the grammar has a T, if starts accepts the next token.
 func delegate[T any](starts func(*token) bool, parse func(*exprParser) T) participle.Option {
 	return participle.ParseTypeWith(func(tokens *lexer.PeekingLexer) (none T, err error) {
 		if !starts(tokens.Peek()) {
@@ -116,11 +117,13 @@ func delegate[T any](starts func(*token) bool, parse func(*exprParser) T) partic
 	})
 }
 
-// tokenKinds names the tokens for the grammar.
+// tokenKinds names the kinds of token for the grammar. Its Lex is never called, since scan makes the tokens.
 type tokenKinds struct{}
 
 func (tokenKinds) Symbols() map[string]lexer.TokenType {
-	return map[string]lexer.TokenType{"EOF": lexer.EOF, "Name": nameToken, "Keyword": keywordToken, "String": stringToken, "End": endToken}
+	return map[string]lexer.TokenType{
+		"EOF": lexer.EOF, "Name": nameToken, "Keyword": keywordToken, "String": stringToken, "End": endToken,
+	}
 }
 
 func (tokenKinds) Lex(string, io.Reader) (lexer.Lexer, error) { return nil, errors.ErrUnsupported }
@@ -131,9 +134,11 @@ func (p *exprParser) params() (list []*Param) {
 		param := &Param{Name: p.name()}
 		switch name := param.Name; {
 		case name.Text == "self" && len(list) == 0:
-			panic(diag.Errorf(name.span, "`self` is not part of the language").WithHelp("remove it: a model's functions see its fields as plain names"))
+			panic(diag.Errorf(name.span, "`self` is not part of the language").
+				WithHelp("remove it: a model's functions see its fields as plain names"))
 		case p.at(".") && (name.Text == "nn" || name.Text == "torch"):
-			panic(diag.Errorf(name.span, "a model has no base class").WithHelp("list the model's own arguments here, or leave out the parentheses"))
+			panic(diag.Errorf(name.span, "a model has no base class").
+				WithHelp("list the model's own arguments here, or leave out the parentheses"))
 		case seen[name.Text]:
 			panic(diag.Errorf(name.span, "two arguments are named `%s`", name.Text))
 		}

@@ -26,12 +26,14 @@ const (
 )
 
 var (
-	reserved = []string{"fn", "if", "else", "for", "in", "return", "and", "or", "not", "true", "false", "none", "import", "const"}
+	reserved = []string{
+		"fn", "if", "else", "for", "in", "return", "and", "or", "not", "true", "false", "none", "import", "const",
+	}
 	// These are keywords only at the start of a statement: before a name, and before a brace.
 	beforeName  = []string{"model", "loss", "optimizer", "train", "eval", "param", "state", "input", "set"}
 	beforeBrace = []string{"no_grad", "eval_mode", "checkpoint"}
 
-	// Longest first. Some are here only so that habits.go can say what to write instead.
+	// Longest first. Some are here only so that hints.go can say what to write instead.
 	operators = strings.Fields(`... **= //= ** // == != <= >= += -= *= /= %= @= &= |= -> && || << >>
 		( ) [ ] { } , : . = + - * / % @ < > & | ~ ! ^ ;`)
 )
@@ -49,7 +51,9 @@ type scanner struct {
 // scan stops at the first mistake and leaves an invalidToken there, so that the parser can still
 // report an earlier one.
 func scan(text string) *scanner {
-	s := &scanner{text: text, pos: lexer.Position{Line: 1, Column: 1}, tokens: make([]token, 0, len(text)/4)}
+	const bytesPerToken = 4 // an estimate, for the initial capacity
+	s := &scanner{text: text, pos: lexer.Position{Line: 1, Column: 1}}
+	s.tokens = make([]token, 0, len(text)/bytesPerToken)
 	if strings.HasPrefix(text, byteOrderMark) {
 		s.pos.Offset = len(byteOrderMark)
 	}
@@ -69,7 +73,8 @@ func scan(text string) *scanner {
 	return s
 }
 
-// classify marks the words that are keywords by their place, and stops at the first Python habit.
+// classify marks the names that are keywords because of their position. At the first syntax from another language,
+// it records an error and cuts the tokens short.
 func (s *scanner) classify() {
 	for i := range len(s.tokens) - 1 {
 		t, next := &s.tokens[i], s.tokens[i+1]
@@ -85,6 +90,7 @@ func (s *scanner) classify() {
 	}
 }
 
+// next consumes one token, comment or white-space character.
 func (s *scanner) next() {
 	rest := s.text[s.pos.Offset:]
 	r, size := utf8.DecodeRuneInString(rest)
@@ -144,6 +150,7 @@ func (s *scanner) touchesOperand() bool {
 	return spanOf(t).End == s.pos.Offset && (t.Type == nameToken || t.Value == ")" || t.Value == "]")
 }
 
+// endStatement adds an endToken, unless no statement has begun since the last one or since a `{`.
 func (s *scanner) endStatement() {
 	if t := s.last(); t.Type != endToken && t.Value != "{" {
 		end := t.Pos
@@ -153,6 +160,7 @@ func (s *scanner) endStatement() {
 }
 
 func (s *scanner) word(word string) {
+	// An `else` continues the statement that the `}` or the newline before it ended.
 	if word == "else" && len(s.tokens) > 0 && s.last().Type == endToken {
 		s.tokens = s.tokens[:len(s.tokens)-1]
 	}
@@ -170,7 +178,8 @@ func (s *scanner) operator(op string) {
 	s.emit(operatorToken, len(op))
 	switch op {
 	case "(", "[", "{":
-		if s.open = append(s.open, s.last()); len(s.open) > MaxNesting {
+		s.open = append(s.open, s.last())
+		if len(s.open) > MaxNesting {
 			s.err = diag.Errorf(spanOf(s.last()), "brackets are nested more than %d deep", MaxNesting)
 		}
 	case ")", "]", "}":
@@ -183,7 +192,8 @@ func (s *scanner) operator(op string) {
 
 func (s *scanner) quoted(rest string) {
 	if strings.HasPrefix(rest, `"""`) {
-		s.err = diag.Errorf(spanOf(s.take(3)), "there are no triple-quoted strings").WithHelp("start each line of a comment with `#`")
+		s.err = diag.Errorf(spanOf(s.take(3)), "there are no triple-quoted strings").
+			WithHelp("start each line of a comment with `#`")
 		return
 	}
 	for i := 1; i < len(rest) && rest[i] != '\n' && rest[i] != '\r'; i++ {
@@ -203,7 +213,8 @@ func (s *scanner) quoted(rest string) {
 	s.err = diag.Errorf(spanOf(s.take(1)), "this string is never closed").WithHelp("end it with `\"` on the same line")
 }
 
-// numberLength takes in any letters that follow, so that `10k` is one bad number.
+// numberLength is the length of the number that starts text. It includes any letters that follow, so that `10k` is
+// reported as one bad number.
 func numberLength(text string) int {
 	n := lengthWhile(text, inName)
 	if strings.HasPrefix(text[n:], ".") && !strings.HasPrefix(text[n:], "...") {

@@ -18,12 +18,12 @@ import (
 const (
 	MaxSourceBytes = 1 << 20
 	MaxNesting     = 200  // of brackets and braces
-	MaxExprDepth   = 1000 // of one expression's tree, so also the terms of one sum
+	MaxExprDepth   = 1000 // of one expression's tree, which also limits the terms of one sum
 )
 
 const byteOrderMark = "\uFEFF"
 
-// What the parser may expect, as errors word it.
+// The phrases for what the parser expected, in error messages.
 const (
 	aName        = "a name"
 	aBrace       = "`{`"
@@ -32,7 +32,7 @@ const (
 	aStatement   = "a statement"
 )
 
-// Read takes no more of a source than is needed to tell that it is too large, even as UTF-16.
+// Read reads a source, but stops once it has enough to tell that the source is too large, even if it is UTF-16.
 func Read(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, 4*MaxSourceBytes)) }
 
 // ReadFile is Read for a file.
@@ -51,6 +51,7 @@ func NewSource(name string, data []byte) *diag.File {
 	if len(data) >= 2 && data[0] == 0 {
 		order = unicode.BigEndian
 	}
+	// UTF-16 starts with a byte-order mark (fe ff or ff fe), or with an ASCII character, which has a zero byte.
 	if len(data) >= 2 && (data[0] == 0 || data[1] == 0 || data[0] >= 0xfe && data[1] >= 0xfe) {
 		if decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err == nil {
 			data = decoded
@@ -62,12 +63,14 @@ func NewSource(name string, data []byte) *diag.File {
 // Parse returns a source's tree, or its first mistake as a *diag.Diagnostic.
 func Parse(source *diag.File) (*File, error) {
 	if len(source.Text) > MaxSourceBytes {
-		return nil, diag.Errorf(diag.Span{File: source, Line: 1, Column: 1}, "the file is larger than the limit of %d MiB", MaxSourceBytes>>20).
+		top := diag.Span{File: source, Line: 1, Column: 1}
+		return nil, diag.Errorf(top, "the file is larger than the limit of %d MiB", MaxSourceBytes>>20).
 			WithHelp("split it and use `import \"part.tl\"`; numbers belong in a data or weights file")
 	}
 	s := scan(source.Text)
 	stmts, err := parseTokens(s.tokens)
 	if err != nil {
+		// If the parser got as far as the invalidToken, the scanner's error is the first.
 		if s.err != nil && err.Span.Start >= s.tokens[len(s.tokens)-2].Pos.Offset {
 			err = s.err
 		}
@@ -105,11 +108,13 @@ func parseTokens(tokens tokenStream) (stmts []Stmt, mistake *diag.Diagnostic) {
 	return nil, unexpected(*peeking.Peek(), aStatement)
 }
 
-// expectation words the first thing in participle's "(expected ...)", which is the rest of a rule.
+// expectation returns the phrase for what the parser expected. Participle's message ends in "(expected ...)" with
+// the rest of the grammar's rule, of which only the first item matters.
 func expectation(e *participle.UnexpectedTokenError) string {
 	_, rule, _ := strings.Cut(strings.TrimPrefix(e.Message(), "unexpected token \""+e.Unexpected.Value), " (expected ")
 	first, _, _ := strings.Cut(strings.TrimSuffix(rule, ")"), " ")
-	switch first = strings.ToLower(strings.TrimLeft(first, "(")); first {
+	first = strings.ToLower(strings.TrimLeft(first, "("))
+	switch first {
 	case "<name>", "target":
 		return aName
 	case "<end>":

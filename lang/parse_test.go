@@ -187,7 +187,8 @@ func FuzzParse(f *testing.F) {
 		file, err := parse(text)
 		var d *diag.Diagnostic
 		if errors.As(err, &d) {
-			if diag.Print(&strings.Builder{}, d, false); d.Span.Line < 1 || len(d.Span.Text()) != d.Span.End-d.Span.Start {
+			diag.Print(&strings.Builder{}, d, false) // must not panic
+			if d.Span.Line < 1 || len(d.Span.Text()) != d.Span.End-d.Span.Start {
 				t.Fatalf("%v has no place", d)
 			}
 			return

@@ -1,8 +1,8 @@
 // Package lang turns the text of a .tl file into a syntax tree, and formats it. It knows nothing of tensors.
 //
-// A lexer of our own decides where statements end and which words are keywords, which leaves a
-// grammar that needs no backtracking. Participle parses the statements (grammar.go), and hands
-// expressions to a precedence climber (expr.go).
+// The scanner (lexer.go) decides where statements end and which words are keywords, so the grammar needs no
+// backtracking. The participle library parses statements (grammar.go), and hands expressions to a
+// precedence-climbing parser (expr.go).
 package lang
 
 import "tc/internal/base/diag"
@@ -166,7 +166,7 @@ type (
 		Value  Expr
 	}
 
-	// ExprStmt is an expression evaluated for what it does.
+	// ExprStmt is an expression evaluated for its effects.
 	ExprStmt struct {
 		stmt
 		X Expr

@@ -10,7 +10,7 @@ import (
 	"tc/internal/runtime/interp"
 )
 
-// These tests are of what PyTorch has no answer to.
+// These tests cover what cannot be compared with PyTorch: constant folding, messages, index checks and schedules.
 
 func TestNumbersFold(t *testing.T) {
 	for _, claim := range []string{
@@ -18,10 +18,13 @@ func TestNumbersFold(t *testing.T) {
 		`str([abs(-3), abs(-0.5), relu(-2), sign(-0.2), floor(-2.5), ceil(2.5)]) == "[3, 0.5, 0, -1.0, -3, 3]"`,
 		`str([maximum(1, 2), minimum(1, 2.5), clamp(5, 0, 3), clamp(-1, min = 0.5)]) == "[2, 1.0, 3, 0.5]"`,
 		"where(1 > 2, 3, 4) == 4", "masked_fill(1, true, 2) == 2", "bool(2) and not bool(0)",
-		"abs(gelu(1) - 0.8413447460685429) < 1e-15", "silu(0) == 0", "softplus(1000) == 1000", "leaky_relu(-2, 0.5) == -1",
-		"optim.cosine(0, 1, 4, 8) == 0.25", "optim.cosine(4, 1, 4, 8) == 1", "abs(optim.cosine(6, 1, 4, 8, 0.2) - 0.6) < 1e-15",
+		"abs(gelu(1) - 0.8413447460685429) < 1e-15", "silu(0) == 0",
+		"softplus(1000) == 1000", "leaky_relu(-2, 0.5) == -1",
+		"optim.cosine(0, 1, 4, 8) == 0.25", "optim.cosine(4, 1, 4, 8) == 1",
+		"abs(optim.cosine(6, 1, 4, 8, 0.2) - 0.6) < 1e-15",
 		"optim.cosine(99, 1, 4, 8, 0.2) == 0.2", "optim.cosine(0, 1, 0, 8) == 1", "optim.cosine(4, 1, 4, 4) == 0",
-		"eye(10 ** 6).shape == [10 ** 6, 10 ** 6]", "(u8(3) & 1).dtype == u8", "(-u8(3)).dtype == i32", "f32([1, 2]).shape == [2]",
+		"eye(10 ** 6).shape == [10 ** 6, 10 ** 6]", "f32([1, 2]).shape == [2]",
+		"(u8(3) & 1).dtype == u8", "(-u8(3)).dtype == i32",
 	} {
 		if _, _, err := evaluate("assert(" + claim + `, "false")`); err != nil {
 			t.Errorf("%s: %v", claim, err)
@@ -29,6 +32,7 @@ func TestNumbersFold(t *testing.T) {
 	}
 }
 
+// operands starts a program. A test appends an expression and the closing brace.
 const operands = `
 train fit {
     input x: f32[4, 6]
@@ -114,7 +118,8 @@ func TestWarnings(t *testing.T) {
 	} {
 		_, warnings, err := evaluate(operands + expression + "\nreport(y = sum(y))\n}")
 		must(t, err)
-		if want == "" && len(warnings) > 0 || want != "" && (len(warnings) != 1 || !strings.Contains(warnings[0].Message, want)) {
+		found := len(warnings) == 1 && strings.Contains(warnings[0].Message, want)
+		if want == "" && len(warnings) > 0 || want != "" && !found {
 			t.Errorf("%s: the warnings are %v, want %q", expression, warnings, want)
 		}
 	}
@@ -144,7 +149,8 @@ func TestLayersNameTheirMistakes(t *testing.T) {
 		"BatchNorm1d(6, momentum = none)": "must be a number",
 		"RandomCrop(2, [1, 2, 3])":        "a list of 2 or 4",
 	} {
-		if _, _, err := evaluate("layer = nn." + layer + operands + "layer(x)\n}"); err == nil || !strings.Contains(err.Error(), want) {
+		_, _, err := evaluate("layer = nn." + layer + operands + "layer(x)\n}")
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", layer, err, want)
 		}
 	}
@@ -159,7 +165,8 @@ func TestScheduledOptions(t *testing.T) {
 		"Adam(w, lr = 1, betas = [0.9 + 0 * step, 0.999 + 0 * step])": -3,
 		"Adam(w, lr = optim.cosine(step, 2, 2, 4))":                   -(1 + 2 + 2),
 	} {
-		p, _, err := evaluate("param w = zeros([])\nopt = optim." + optimizer + "\ntrain fit {\nminimize(w, opt)\nreport(w = w)\n}")
+		const block = "\ntrain fit {\nminimize(w, opt)\nreport(w = w)\n}"
+		p, _, err := evaluate("param w = zeros([])\nopt = optim." + optimizer + block)
 		must(t, err)
 		if got := run(t, p, interp.Open(p), 3)["w"].At(0); !(math.Abs(got-want) < 1e-5) {
 			t.Errorf("%s moves w to %g, want %g", optimizer, got, want)

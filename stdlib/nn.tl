@@ -16,7 +16,8 @@ model Linear(in_features: int, out_features: int, bias = true, std = none) {
 
 model Embedding(num_embeddings: int, embedding_dim: int, padding_idx = none, std = none) {
     if padding_idx != none {
-        assert(padding_idx >= -num_embeddings and padding_idx < num_embeddings, "Embedding: `padding_idx` is outside the table")
+        assert(padding_idx >= -num_embeddings and padding_idx < num_embeddings,
+               "Embedding: `padding_idx` is outside the table")
         padding_idx = padding_idx % num_embeddings
     }
     param weight = embeddings(num_embeddings, embedding_dim, padding_idx, std)
@@ -89,7 +90,8 @@ model BatchNorm1d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, 
 
     fn forward(x) {
         check_channels("BatchNorm1d", x, num_features)
-        assert(x.ndim <= 3, "BatchNorm1d takes [N, C] or [N, C, L], not " + str(x.shape) + ": for images, use BatchNorm2d")
+        assert(x.ndim <= 3,
+               "BatchNorm1d takes [N, C] or [N, C, L], not " + str(x.shape) + ": for images, use BatchNorm2d")
         return batch_norm(x, running_mean, running_var, weight, bias, momentum, eps)
     }
 }
@@ -195,7 +197,8 @@ model LSTMCell(input_size: int, hidden_size: int, bias = true) {
     }
 
     fn forward(x, hx = none) {
-        assert(hx == none or (is_list(hx) and len(hx) == 2), "LSTMCell takes its state as a list: write cell(x, [h, c])")
+        assert(hx == none or (is_list(hx) and len(hx) == 2),
+               "LSTMCell takes its state as a list: write cell(x, [h, c])")
         h, c = [hidden("LSTMCell", part, x, hidden_size) for part in ([none, none] if hx == none else hx)]
         i, f, g, o = chunk(linear(x, weight_ih, bias_ih) + linear(h, weight_hh, bias_hh), 4, dim = -1)
         c = sigmoid(f) * c + sigmoid(i) * tanh(g)
@@ -203,7 +206,7 @@ model LSTMCell(input_size: int, hidden_size: int, bias = true) {
     }
 }
 
-# Pads images, then cuts a window out of each at a random place of its own; at the centre, unless `training`.
+# Pads images, then crops each at its own random position. Outside training, it crops at the centre.
 model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
     height, width = per_axis(size, 2)
     # As in torchvision: one amount, one for each of width and height, or left, top, right and bottom.
@@ -214,7 +217,8 @@ model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
     fn forward(x) {
         assert(x.ndim == 4, "RandomCrop takes [N, C, H, W], not " + str(x.shape))
         x = pad(x, margins, padding_mode, fill if padding_mode == "constant" else none)
-        assert(height <= x.shape[2] and width <= x.shape[3], "RandomCrop: `size` is larger than the padded images, " + str(x.shape))
+        assert(height <= x.shape[2] and width <= x.shape[3],
+               "RandomCrop: `size` is larger than the padded images, " + str(x.shape))
         n, channels, rows, columns = x.shape
         if not training {
             top, left = (rows - height) // 2, (columns - width) // 2
@@ -227,10 +231,12 @@ model RandomCrop(size, padding = 0, fill = 0, padding_mode = "constant") {
     }
 }
 
-# What pretrained models are made of.
+# Building blocks of pretrained models.
 
-# A Linear plus a product of two thin matrices, which starts at zero. The names are PEFT's. With rank 0 it is a plain layer.
-model LoRALinear(in_features: int, out_features: int, rank: int = 8, alpha = rank, bias = true, dropout = 0, fan_in_fan_out = false) {
+# A Linear plus a low-rank product that starts at zero. The names follow the PEFT library's. With rank 0 it is a
+# plain Linear.
+model LoRALinear(in_features: int, out_features: int, rank: int = 8, alpha = rank, bias = true, dropout = 0,
+                 fan_in_fan_out = false) {
     param weight = uniform([in_features, out_features] if fan_in_fan_out else [out_features, in_features], in_features)
     if bias {
         param bias = uniform([out_features], in_features)
@@ -248,14 +254,16 @@ model LoRALinear(in_features: int, out_features: int, rank: int = 8, alpha = ran
     }
 }
 
-# Attention for one token at a time, to the keys and values that earlier calls have left at the positions before it.
+# Attention for one token at a time. Each call stores its key and value at `position`, and attends to all positions
+# up to that one.
 model KVCache(heads: int, length: int, head_dim: int, batch: int = 1) {
     state keys = zeros(as_list([batch, heads, length, head_dim]))
     state values = zeros_like(keys)
 
-    fn forward(q: f32[batch, _, 1, head_dim], k: f32[batch, heads, 1, head_dim], v: f32[batch, heads, 1, head_dim], position) {
+    fn forward(q: f32[batch, _, 1, head_dim], k: f32[batch, heads, 1, head_dim], v: f32[batch, heads, 1, head_dim],
+               position) {
         slots = arange(length)
-        # Looking the position up stops the run once the cache is full.
+        # This lookup is bounds-checked, so the run stops with an error once the cache is full.
         position = slots[reshape(position, 1)]
         set keys = where((slots == position)[:, none], k, keys)
         set values = where((slots == position)[:, none], v, values)
@@ -280,16 +288,17 @@ model BasicBlock(in_channels: int, out_channels: int, stride: int = 1) {
     }
 }
 
-# Rotary positions. Feature i turns with feature i + D / 2, which is the layout of Hugging Face's weights.
+# Rotary position embedding. Feature i is paired with feature i + D / 2, as in Hugging Face's weights.
 fn rotary(x: f32[..., T, D], positions = arange(T), theta = 10_000) {
     assert(D % 2 == 0, "rotary turns features in pairs, but there are " + str(D))
-    assert(positions.shape[-1:] == [T], "rotary needs a position for each of " + str(T) + " tokens, not " + str(positions))
+    assert(positions.shape[-1:] == [T],
+           "rotary needs a position for each of " + str(T) + " tokens, not " + str(positions))
     angles = positions[..., none] * tensor([theta ** (-i / D) for i in range(0, D, 2)])
     a, b = chunk(x, 2, dim = -1)
     return cat([a * cos(angles) - b * sin(angles), b * cos(angles) + a * sin(angles)], dim = -1)
 }
 
-# An index along the last axis, drawn from the top_k likeliest. At temperature 0 it is the likeliest.
+# Samples an index along the last axis, from the top_k likeliest. At temperature 0 it returns the likeliest.
 fn sample(logits, temperature: float = 1, top_k: int = none) {
     assert(temperature >= 0, "sample: `temperature` cannot be negative")
     assert(top_k == none or top_k > 0, "sample: `top_k` must be above 0, or none to draw from all")
@@ -303,13 +312,15 @@ fn sample(logits, temperature: float = 1, top_k: int = none) {
     return gather(indices, -1, categorical(likeliest / temperature)[..., none])[..., 0]
 }
 
-# What the layers share.
+# Helpers for the layers.
 
+# PyTorch's default initial values: uniform between -1 / sqrt(fan_in) and 1 / sqrt(fan_in).
 fn uniform(shape, fan_in) {
     bound = rsqrt(max(fan_in, 1))
     return rand(as_list(shape)) * (2 * bound) - bound
 }
 
+# An Embedding's initial table: normal, with zeros in the row `padding_idx`.
 fn embeddings(rows, width, padding_idx, std) {
     table = randn(as_list([rows, width])) * (1 if std == none else std)
     return table if padding_idx == none else where((arange(rows) == padding_idx)[:, none], 0, table)
@@ -332,22 +343,28 @@ fn batch_norm(x, running_mean, running_var, weight, bias, momentum, eps) {
     return y if weight == none else y * reshape(weight, channels) + reshape(bias, channels)
 }
 
-# A convolution pads with zeros by itself. For any other mode this pads x, and leaves it none to add.
+# Returns x, and the padding that the convolution must still add. A convolution can only pad with zeros, so for any
+# other mode x is padded here.
 fn padded(x, kernel, padding, dilation, mode) {
     if mode == "zeros" or padding == "valid" {
         return x, padding
     }
     amounts = []
     for axis, size in enumerate(kernel) {
-        both = per_axis(dilation, len(kernel))[axis] * (size - 1) if padding == "same" else 2 * per_axis(padding, len(kernel))[axis]
+        if padding == "same" {
+            both = per_axis(dilation, len(kernel))[axis] * (size - 1)
+        } else {
+            both = 2 * per_axis(padding, len(kernel))[axis]
+        }
         amounts = [both // 2, both - both // 2] + amounts
     }
     return pad(x, amounts, mode), 0
 }
 
-# x with the last axes, which must have the given shape, as one.
+# Checks that the last axes of x have the given shape, and flattens them into one.
 fn features(layer, x, shape) {
-    assert(x.shape[-len(shape):] == shape, layer + " takes an input that ends in " + str(shape) + ", not " + str(x.shape))
+    assert(x.shape[-len(shape):] == shape,
+           layer + " takes an input that ends in " + str(shape) + ", not " + str(x.shape))
     return flatten(x, -len(shape))
 }
 
@@ -355,16 +372,18 @@ fn flat(x) {
     return none if x == none else flatten(x)
 }
 
-# A cell's state for the input x, or zeros.
+# Checks a cell's state h against the input x, and returns it, or zeros if it is none.
 fn hidden(layer, h, x, size) {
     shape = x.shape[:-1] + [size]
     if h == none {
         return zeros(shape)
     }
-    assert(h.shape == shape, layer + ": for the input " + str(x.shape) + " the state must be " + str(shape) + ", not " + str(h.shape))
+    assert(h.shape == shape,
+           layer + ": for the input " + str(x.shape) + " the state must be " + str(shape) + ", not " + str(h.shape))
     return h
 }
 
+# Returns a size or a list of sizes as a list, and checks that none is negative.
 fn as_list(sizes) {
     return [checked(size) for size in (sizes if is_list(sizes) else [sizes])]
 }
@@ -374,18 +393,22 @@ fn checked(size: int) {
     return size
 }
 
+# Returns a size for each axis, from one size for all or from a list.
 fn per_axis(sizes, axes) {
     given = as_list(sizes)
-    assert(len(given) == 1 or len(given) == axes, "a size must be an int or a list of " + str(axes) + ", not " + str(sizes))
+    assert(len(given) == 1 or len(given) == axes,
+           "a size must be an int or a list of " + str(axes) + ", not " + str(sizes))
     return [given[axis % len(given)] for axis in range(axes)]
 }
 
 fn check_channels(layer, x, channels) {
-    assert(x.shape[1:2] == [channels], layer + " takes " + str(channels) + " channels on axis 1, but its input is " + str(x.shape))
+    assert(x.shape[1:2] == [channels],
+           layer + " takes " + str(channels) + " channels on axis 1, but its input is " + str(x.shape))
 }
 
 fn check_groups(layer, groups: int, channels) {
     for n in channels {
-        assert(groups > 0 and n % groups == 0, layer + ": " + str(n) + " channels do not divide into " + str(groups) + " groups")
+        assert(groups > 0 and n % groups == 0,
+               layer + ": " + str(n) + " channels do not divide into " + str(groups) + " groups")
     }
 }

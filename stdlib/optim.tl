@@ -48,8 +48,8 @@ fn cosine(step, peak, warmup, total, floor = 0) {
     return where(step < warmup, peak * (step + 1) / warmup, rate) if warmup > 0 else rate
 }
 
-# Moves the averages m and v and the count t, and returns what to take off the parameter. The
-# corrections are scalars, so each element costs one root and one division.
+# Updates the moving averages m and v and the count t, and returns the amount to subtract from the parameter. The
+# bias corrections are scalars, so each element costs one square root and one division.
 fn adam_step(g, m, v, t, lr, betas, eps) {
     beta1, beta2 = betas
     set t += 1
@@ -58,7 +58,7 @@ fn adam_step(g, m, v, t, lr, betas, eps) {
     return (lr / warmed(beta1, t)) * m / (sqrt(v) * rsqrt(warmed(beta2, t)) + eps)
 }
 
-# 1 - beta ** t, without the subtraction that would cancel most of an f32's digits.
+# Adam's bias correction, 1 - beta ** t. It uses tanh, since the subtraction would cancel most of an f32's digits.
 fn warmed(beta, t) {
     h = tanh(t * (-0.5 * log(beta)))
     return 2 * h / (1 + h)
@@ -68,7 +68,7 @@ fn decayed(g, p, weight_decay) {
     return g + weight_decay * p if in_use(weight_decay) else g
 }
 
-# An option that is 0 at compile time costs nothing.
+# False for an option that is 0 at compile time, so that its operations can be left out.
 fn in_use(option) {
     return is_tensor(option) or option != 0
 }

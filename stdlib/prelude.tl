@@ -1,4 +1,4 @@
-# Built-in functions that are compositions of others. On compile-time numbers they fold.
+# Built-in functions that are compositions of others. Given compile-time numbers, they return numbers.
 
 fn rsqrt(x) {
     return 1 / sqrt(x)
@@ -18,7 +18,7 @@ fn elu(x, alpha = 1.0) {
 
 fn gelu(x, approximate = "none") {
     if approximate == "tanh" {
-        # 0.5 * (1 + tanh(z)) is sigmoid(2 * z).
+        # PyTorch's approximation, with its constants. 0.5 * (1 + tanh(z)) is sigmoid(2 * z).
         return x * sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * (x * x)))
     }
     assert(approximate == "none", "gelu: `approximate` must be \"none\" or \"tanh\"")

@@ -21,7 +21,7 @@ import (
 	"tc/internal/runtime/interp"
 )
 
-// A recording is a line of testdata/pytorch.tsv: what PyTorch made of one expression.
+// A recording is a line of testdata/pytorch.tsv: PyTorch's result for one case of testdata/cases.txt.
 type recording struct {
 	text              string
 	setup, expression string
@@ -29,10 +29,11 @@ type recording struct {
 	sums              []weightedSum
 }
 
-// A weightedSum stands for the result y, a layer's state, or with "d:" the gradient by something.
+// A weightedSum is a checksum of one tensor.
 type weightedSum struct {
-	of            string
-	value, length float64
+	of     string // the result y, a layer's state, or "d:" and the name of what a gradient is taken by
+	value  float64
+	length float64 // the tensor's Euclidean norm, which scales the tolerance
 }
 
 func recordings(t *testing.T) (all []recording) {
@@ -55,11 +56,13 @@ func recordings(t *testing.T) (all []recording) {
 	return all
 }
 
+// trains reports whether the case tests an optimizer.
 func (r recording) trains() bool { return strings.HasPrefix(r.setup, "optim.") }
 
 var operandName = regexp.MustCompile(`\b([abcptnum]|i\d+)_([\d_]*)\b`)
 
-// operands declares the tensors that the case names. As variables, they cannot be folded away.
+// operands declares the tensors that the case names, as testdata/cases.txt describes. They are variables, so that
+// the compiler cannot fold them away.
 func (r recording) operands() string {
 	var lines []string
 	for _, match := range operandName.FindAllStringSubmatch(r.text, -1) {
@@ -93,6 +96,7 @@ func (r recording) model(id int) string {
 	lines = append(lines, "fn check() {")
 	switch {
 	case r.trains():
+		// y is how far a_7 has moved from its initial value, whose seed is the letter a: 97.
 		lines = append(lines, "minimize(probe.total(sin(a_7)), layer)", "y = a_7 - probe.noise([7], 97)")
 	case r.setup != "":
 		lines = append(lines, "for i, p in enumerate(parameters(layer)) { set p = probe.noise(p.shape, i + 1) }")
@@ -101,7 +105,8 @@ func (r recording) model(id int) string {
 		lines = append(lines, "y = tensor("+r.expression+")")
 	}
 	if r.result != "error" {
-		lines = append(lines, fmt.Sprintf(`assert(str(y.dtype) + str(y.shape) == %q, "the result is " + str(y.dtype) + str(y.shape))`, r.result))
+		const checkType = `assert(str(y.dtype) + str(y.shape) == %q, "the result is " + str(y.dtype) + str(y.shape))`
+		lines = append(lines, fmt.Sprintf(checkType, r.result))
 	}
 	for i, s := range r.sums {
 		value := "probe.total(" + s.of + ")"
@@ -122,9 +127,9 @@ func programOf(cases ...recording) string {
 	return text + "train fit {\n" + calls + "}\n"
 }
 
-// compare runs cases as one program.
+// compare runs the cases as one program, and checks each weighted sum against PyTorch's.
 func compare(t *testing.T, open func(*program.Program) device.Device, cases ...recording) {
-	const optimizerSteps = 6
+	const optimizerSteps = 6 // as in testdata/record.py
 	p, _, err := evaluate(programOf(cases...))
 	if err != nil {
 		t.Errorf("%s: %v; PyTorch gives %s", cases[0].text, err, cases[0].result)
@@ -148,6 +153,7 @@ func compare(t *testing.T, open func(*program.Program) device.Device, cases ...r
 	}
 }
 
+// accepted returns the cases for which PyTorch raised no error.
 func accepted(t *testing.T) []recording {
 	return slices.DeleteFunc(recordings(t), func(r recording) bool { return r.result == "error" })
 }
@@ -198,11 +204,12 @@ func TestWhatPyTorchRefusesIsACompileError(t *testing.T) {
 		if r.result != "error" {
 			continue
 		}
-		// A graph.Misuse would mean that the built-in did not check, and could not explain.
+		// The built-in must catch the mistake itself: a graph.Misuse would not explain it.
 		if _, _, err := evaluate(programOf(r)); err == nil || misuse.MatchString(err.Error()) {
 			t.Errorf("%s: got %v", r.text, err)
 		}
 	}
 }
 
+// misuse matches the errors that do not come from a built-in's own checks.
 var misuse = regexp.MustCompile(`cannot take \[|unknown name|expected`)

@@ -21,6 +21,8 @@ func draw(t *testing.T, setup, expression string) []float64 {
 	return elements(interpret(t, setup+"\neval e { output(y = "+expression+") }")["y"])
 }
 
+// The functions below return cumulative distribution functions.
+
 func uniform(low, high float64) func(float64) float64 {
 	return func(x float64) float64 { return min(max((x-low)/(high-low), 0), 1) }
 }
@@ -45,7 +47,7 @@ func integers(low, high float64) func(float64) float64 {
 	return func(x float64) float64 { return uniform(low, high)(math.Floor(x) + 1) }
 }
 
-// distance is Kolmogorov and Smirnov's statistic, times the root of the sample's size.
+// ksStatistic is the Kolmogorov-Smirnov statistic, times the square root of the sample's size.
 func distance(sample []float64, cdf func(float64) float64) (worst float64) {
 	slices.Sort(sample)
 	n := float64(len(sample))
@@ -87,7 +89,8 @@ func TestDistributions(t *testing.T) {
 		{logits, "argmax(gumbel_softmax(logits.T, tau = 3, dim = 0), dim = 0)", chances(0.1, 0, 0.6, 0.3)},
 		{logits, "gumbel_softmax(logits, hard = true) @ arange(4)", chances(0.1, 0, 0.6, 0.3)},
 		{"", "gumbel_softmax(zeros(20000, 2))[:, 0]", uniform(0, 1)},
-		{"", "gumbel_softmax(zeros(20000, 2), 2 + step)[:, 0]", func(x float64) float64 { return x * x / (x*x + (1-x)*(1-x)) }},
+		{"", "gumbel_softmax(zeros(20000, 2), 2 + step)[:, 0]",
+			func(x float64) float64 { return x * x / (x*x + (1-x)*(1-x)) }},
 
 		{"m = nn.Linear(400, 50)", "m.weight", within(0.05)},
 		{"m = nn.Linear(4, 5000)", "m.bias", within(0.5)},
@@ -107,8 +110,8 @@ func TestDistributions(t *testing.T) {
 		{"crop = nn.RandomCrop([7, 5], [1, 2, 3, 4])", "crop(ones(1, 1, 1, 1))[0, 0, 2, 1].expand(100)", chances(0, 1)},
 		{crop, "crop(images)[:, 1, 0, 0]", chances(0, 1)},
 	} {
-		// A true distribution goes over this once in a thousand samples.
-		if d := distance(draw(t, test.setup, test.expression), test.cdf); !(d < 1.95) {
+		const criticalValue = 1.95 // one in a thousand samples from the right distribution exceeds it
+		if d := distance(draw(t, test.setup, test.expression), test.cdf); !(d < criticalValue) {
 			t.Errorf("%s; %s is at a distance of %.2f from its distribution", test.setup, test.expression, d)
 		}
 	}
@@ -139,9 +142,11 @@ train fit {
     slopes = grad(sum(hard[:, 0]), logits)
     report(straight_through = f32(amin(slopes[:, 0]) > 0), balance = amax(abs(sum(slopes, dim = 1))))
 }`)
-	for name, want := range map[string][2]float64{ // a value, and how far from it chance may lead
-		"torn": {0, 0}, "rarest": {1. / 6, 0.02}, "filled": {1 - 7./9*10/12, 0.01}, "kept": {0.8, 0.01}, "stray": {0, 1e-6},
-		"attended": {0.25, 0.02}, "ignored": {0.75, 0.02}, "straight_through": {1, 0}, "balance": {0, 1e-6},
+	for name, want := range map[string][2]float64{ // the expected value, and the tolerance
+		"torn": {0, 0}, "rarest": {1. / 6, 0.02}, "filled": {1 - 7./9*10/12, 0.01},
+		"kept": {0.8, 0.01}, "stray": {0, 1e-6},
+		"attended": {0.25, 0.02}, "ignored": {0.75, 0.02},
+		"straight_through": {1, 0}, "balance": {0, 1e-6},
 	} {
 		if v := got[name].At(0); !(math.Abs(v-want[0]) <= want[1]) {
 			t.Errorf("%s is %g, want %g", name, v, want[0])

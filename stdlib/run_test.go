@@ -1,6 +1,7 @@
 package stdlib_test
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,7 +45,7 @@ func run(t *testing.T, p *program.Program, d device.Device, steps int) map[strin
 			value := tensor.New(r.Node.Type)
 			copy(value.Data, results[i])
 			if r.Kind == graph.BadIndex {
-				if value.At(0) != 1<<31-1 {
+				if value.At(0) != math.MaxInt32 { // the position of a bad index, if there was one
 					values["bad index"] = value
 				}
 				continue

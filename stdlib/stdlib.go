@@ -1,4 +1,4 @@
-// Package stdlib holds the parts of the language that are written in the language.
+// Package stdlib embeds the parts of the standard library that are written in .tl.
 package stdlib
 
 import "embed"

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"tc/internal/base/diag"
@@ -14,46 +13,21 @@ import (
 
 type node = *graph.Node
 
-// A call is one use of a built-in or an operator. Its methods that take a parameter's name return
-// that argument, and panic with an *Error if it is of the wrong kind.
+// A call is one use of a built-in or an operator. Its methods that take a parameter's name return that argument,
+// and panic with an *Error if it is of the wrong kind.
 type call struct {
 	*Context
 	name   string
-	params []string
-	values []Value
-	extra  []Named
+	params []string // the names of the parameters
+	values []Value  // the argument for each, or its default
+	extra  []Named  // named arguments that match no parameter, for a function with `**`
 }
 
 func (c *call) arg(name string) Value { return c.values[slices.Index(c.params, name)] }
 
 func (c *call) has(name string) bool { return c.arg(name) != nil }
 
-func describe(v Value) string {
-	switch v := v.(type) {
-	case nil:
-		return "none"
-	case node:
-		return v.Type.String()
-	case string:
-		return "the string " + strconv.Quote(v)
-	case float64:
-		text := strconv.FormatFloat(v, 'g', -1, 64)
-		if !strings.ContainsAny(text, ".eIN") {
-			text += ".0"
-		}
-		return strings.ToLower(strings.TrimPrefix(text, "+"))
-	case int64, bool:
-		return fmt.Sprint(v)
-	case []Value:
-		return "a list of " + count(len(v), "item")
-	case tensor.DType:
-		return "the dtype " + v.String()
-	case interface{ TypeName() string }:
-		return v.TypeName()
-	}
-	return "something else"
-}
-
+// wrong makes the error for an argument that is not what the parameter takes.
 func (c *call) wrong(name, want string, got Value) *Error {
 	return mistake("%s: `%s` must be %s, not %s", c.name, name, want, describe(got))
 }
@@ -81,19 +55,21 @@ func (c *call) tensor(name string) node {
 
 func (c *call) floats(name string) node { return c.as(c.operand(name), tensor.F32) }
 
-// floatsOf is an optional f32 tensor, whose shape must be that of what it goes with.
+// optionalFloats returns an f32 argument that must have the given shape, or nil for none. The shape comes from the
+// tensor `with`, which the error names.
 func (c *call) floatsOf(name string, shape tensor.Shape, with node) node {
 	if !c.has(name) {
 		return nil
 	}
 	x := c.floats(name)
 	if !slices.Equal(x.Shape, shape) {
-		panic(mistake("%s: `%s` must have the shape %v to go with %v, but it is %v", c.name, name, shape, with.Type, x.Type))
+		panic(mistake("%s: `%s` must have the shape %v to go with %v, but it is %v",
+			c.name, name, shape, with.Type, x.Type))
 	}
 	return x
 }
 
-// ranked checks that x, the named argument, has as many axes as one of the layouts.
+// withLayout checks that x, the named argument, has as many axes as one of the layouts, such as "[N, C, L]".
 func (c *call) ranked(name string, x node, layouts ...string) node {
 	for _, layout := range layouts {
 		if strings.Count(layout, ",")+1 == x.Rank() {
@@ -167,6 +143,7 @@ func (c *call) ints(name string) []int {
 	return ints
 }
 
+// shape is a list of ints, none of them negative.
 func (c *call) shape(name string) tensor.Shape {
 	shape := tensor.Shape(c.ints(name))
 	if slices.ContainsFunc(shape, func(size int) bool { return size < 0 }) {
@@ -226,6 +203,7 @@ func (c *call) string(name string) string {
 	return s
 }
 
+// choice is a string that must be one of the choices.
 func (c *call) choice(name string, choices ...string) string {
 	s, _ := c.arg(name).(string)
 	if slices.Contains(choices, s) {
@@ -238,7 +216,7 @@ func (c *call) choice(name string, choices ...string) string {
 	panic(e)
 }
 
-// dtype is the argument of that name, or fallback for none.
+// dtype is the argument `dtype`, or fallback for none.
 func (c *call) dtype(fallback tensor.DType) tensor.DType {
 	if !c.has("dtype") {
 		return fallback
@@ -250,7 +228,8 @@ func (c *call) dtype(fallback tensor.DType) tensor.DType {
 	return d
 }
 
-// wrap turns dim, which may count from the end, into one of rank axes of x, or of a result made from it.
+// resolveAxis checks that dim is in [-rank, rank), and makes it non-negative. rank is that of x, or of a result
+// made from x, which may have one more axis.
 func (c *call) wrap(name string, dim, rank int, x node) int {
 	if dim < -rank || dim >= rank {
 		e := mistake("%s: `%s` is %d, but %v has %s", c.name, name, dim, x.Type, count(x.Rank(), "axis"))
@@ -264,7 +243,7 @@ func (c *call) wrap(name string, dim, rank int, x node) int {
 
 func (c *call) axis(name string, x node) int { return c.wrap(name, c.int(name), x.Rank(), x) }
 
-// axes are different axes of x. As in PyTorch, a scalar has an axis 0 that counts for nothing.
+// axes is a list of axes of x, with none repeated. As in PyTorch, a scalar accepts axis 0, which is then ignored.
 func (c *call) axes(name string, x node) []int {
 	axes := c.ints(name)
 	for i, dim := range axes {

@@ -17,9 +17,9 @@ import (
 	"tc/internal/runtime/interp"
 )
 
-// Values and gradients are compared with PyTorch's in the package stdlib.
+// The tests of package stdlib compare the built-ins' values and gradients with PyTorch's.
 
-// A fuzzer makes arguments that are often nearly right.
+// A fuzzer makes random arguments, biased towards valid ones so that calls get past their first checks.
 type fuzzer struct {
 	*rand.Rand
 	*Context
@@ -42,7 +42,8 @@ func (f fuzzer) tensor() node {
 	if len(shape) > 0 && f.IntN(30) == 0 {
 		shape[f.IntN(len(shape))] = 1 << 31
 	}
-	return f.Input(graph.Field{Type: tensor.Type{DType: pick(f, tensor.F32, tensor.F32, tensor.I32, tensor.U8, tensor.Bool), Shape: shape}})
+	dtype := pick(f, tensor.F32, tensor.F32, tensor.I32, tensor.U8, tensor.Bool)
+	return f.Input(graph.Field{Type: tensor.Type{DType: dtype, Shape: shape}})
 }
 
 func (f fuzzer) list(item func() Value) Value {
@@ -54,7 +55,8 @@ func (f fuzzer) list(item func() Value) Value {
 }
 
 func (f fuzzer) string() Value {
-	return pick(f, "same", "reflect", "circular", "replicate", "area", "bicubic", "linear", "none", "", "ij,jk", "...i,...i->...", "ii", "aab,b->a",
+	return pick(f, "same", "reflect", "circular", "replicate", "area", "bicubic", "linear", "none", "",
+		"ij,jk", "...i,...i->...", "ii", "aab,b->a",
 		"a b -> b a", "... (a 1) -> a (...)", "(...) -> ...", "a ... -> (a ...)", "->", "é -> é")
 }
 
@@ -86,11 +88,12 @@ func (f fuzzer) argument(name string, fallback Value) Value {
 	return pick(f, f.int(), f.int(), f.list(f.int), f.any())
 }
 
-// attempt returns a call described, and what it does.
+// attempt picks an operator, an indexing or a function. It returns a description, and a func that makes the call.
 func (f fuzzer) attempt() (string, func() (Value, error)) {
 	switch f.IntN(10) {
 	case 0:
-		op, x, y := pick(f, append(slices.Sorted(maps.Keys(operators)), "@")...), f.tensor(), pick(f, Value(f.tensor()), f.any())
+		op := pick(f, append(slices.Sorted(maps.Keys(operators)), "@")...)
+		x, y := f.tensor(), pick(f, Value(f.tensor()), f.any())
 		return fmt.Sprint(x, op, y), func() (Value, error) { return Binary(f.Context, op, x, y) }
 	case 1:
 		x, subscripts := f.tensor(), make([]Subscript, f.IntN(4))
@@ -111,6 +114,15 @@ func (f fuzzer) attempt() (string, func() (Value, error)) {
 
 var names = Names()
 
+// isOverLimit reports whether a recovered panic says that a tensor exceeds one of the graph's limits.
+func isOverLimit(recovered any) bool {
+	misuse, ok := recovered.(graph.Misuse)
+	return ok && (strings.Contains(string(misuse), "at most") || strings.Contains(string(misuse), "2^31"))
+}
+
+// isTooLargeToRun keeps the test fast.
+func isTooLargeToRun(n node) bool { return n.Shape.Elements() > 1000 }
+
 // Whatever the arguments, a call gives an Error or a graph that can run, unless a tensor is over the limits.
 func TestNoArgumentsBreakABuiltIn(t *testing.T) {
 	attempts := uint64(20_000)
@@ -118,12 +130,16 @@ func TestNoArgumentsBreakABuiltIn(t *testing.T) {
 		attempts *= 25
 	}
 	for seed := uint64(0); seed < attempts && !t.Failed(); seed++ {
-		context := &Context{Builder: graph.NewBuilder(), Training: true, Draw: func() uint64 { return 1 }, Warn: func(_, _ string) {}}
+		context := &Context{
+			Builder:  graph.NewBuilder(),
+			Training: true,
+			Draw:     func() uint64 { return 1 },
+			Warn:     func(_, _ string) {},
+		}
 		text, attempt := fuzzer{rand.New(rand.NewPCG(seed, 0)), context}.attempt()
 		func() {
 			defer func() {
-				r := recover()
-				if limit, ok := r.(graph.Misuse); r != nil && (!ok || !strings.Contains(string(limit), "at most") && !strings.Contains(string(limit), "2^31")) {
+				if r := recover(); r != nil && !isOverLimit(r) {
 					t.Errorf("%s: %v\n%s", text, r, debug.Stack())
 				}
 			}()
@@ -131,7 +147,7 @@ func TestNoArgumentsBreakABuiltIn(t *testing.T) {
 			if e := (*Error)(nil); err != nil && (!errors.As(err, &e) || strings.Contains(e.Message+e.Help, "%!")) {
 				t.Errorf("%s: %v", text, err)
 			}
-			if y, ok := v.(node); ok && err == nil && !slices.ContainsFunc(graph.Ancestors(y), func(n node) bool { return n.Shape.Elements() > 1000 }) {
+			if y, ok := v.(node); ok && err == nil && !slices.ContainsFunc(graph.Ancestors(y), isTooLargeToRun) {
 				interp.Values(y)
 			}
 		}()

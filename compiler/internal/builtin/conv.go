@@ -7,21 +7,29 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// Convolutions. The language's images are channels-first, as PyTorch's are, and the primitives take [N, H, W, C].
+
 // The layouts of an input and a weight, by the number of axes that the filter moves along.
 var (
 	imageLayouts  = [...][]string{1: {"[N, C, L]", "[C, L]"}, 2: {"[N, C, H, W]", "[C, H, W]"}}
 	filterLayouts = [...]string{1: "[out, in / groups, k]", 2: "[out, in / groups, kh, kw]"}
 )
 
-// pair is an option for height and width. A convolution along one axis has a height of 1.
+// heightAndWidth reads an option, such as `stride`, for both axes. A 1-D convolution is a 2-D one of height 1,
+// whose option for the height is the smallest allowed value.
 func (c *call) pair(name string, axes, least int) [2]int {
 	both := [2]int{least, least}
 	copy(both[2-axes:], c.perAxis(name, axes, least))
 	return both
 }
 
+// window reads the options of a convolution. A padding given as "same" or "valid" is left at 0, for conv to set.
 func (c *call) window(axes int) graph.Window {
-	w := graph.Window{Stride: c.pair("stride", axes, 1), Dilation: c.pair("dilation", axes, 1), Groups: c.intFrom("groups", 1)}
+	w := graph.Window{
+		Stride:   c.pair("stride", axes, 1),
+		Dilation: c.pair("dilation", axes, 1),
+		Groups:   c.intFrom("groups", 1),
+	}
 	if _, named := c.arg("padding").(string); !named || c.name == "conv_transpose2d" {
 		w.Padding = c.pair("padding", axes, 0)
 	}
@@ -52,7 +60,7 @@ func (c *call) channelsFirst(y, x, weight node, axes int) node {
 	return c.Reshape(y, y.Shape[y.Rank()-x.Rank():])
 }
 
-// checkFilter checks a weight against an input, of which it must take the given number of channels.
+// checkFilter checks a weight, and that the input's number of channels is the number that the weight takes.
 func (c *call) checkFilter(x, weight node, channels, takes, groups int) {
 	for _, size := range weight.Shape[2:] {
 		if size < 1 || size > math.MaxInt32 {
@@ -60,17 +68,22 @@ func (c *call) checkFilter(x, weight node, channels, takes, groups int) {
 		}
 	}
 	if weight.Shape[0]%groups != 0 {
-		panic(mistake("%s: the first axis of the weight, %v, does not divide into %d groups", c.name, weight.Type, groups))
+		panic(mistake("%s: the first axis of the weight, %v, does not divide into %d groups",
+			c.name, weight.Type, groups))
 	}
 	if channels != takes {
-		panic(mistake("%s: the input, %v, has %s, but the weight, %v, takes %d", c.name, x.Type, count(channels, "channel"), weight.Type, takes).
-			try("channels come right after the batch axis: move them there with permute, or make the layer take %d", channels))
+		const help = "channels come right after the batch axis: " +
+			"move them there with permute, or make the layer take %d"
+		panic(mistake("%s: the input, %v, has %s, but the weight, %v, takes %d",
+			c.name, x.Type, count(channels, "channel"), weight.Type, takes).try(help, channels))
 	}
 }
 
+// conv returns conv1d or conv2d.
 func conv(axes int) func(*call) Value {
 	return func(c *call) Value {
-		x, weight := c.ranked("x", c.floats("x"), imageLayouts[axes]...), c.ranked("weight", c.floats("weight"), filterLayouts[axes])
+		x := c.ranked("x", c.floats("x"), imageLayouts[axes]...)
+		weight := c.ranked("weight", c.floats("weight"), filterLayouts[axes])
 		w, image, filter := c.window(axes), c.channelsLast(x, axes), weight
 		c.checkFilter(x, weight, image.Shape[3], elements([]int{weight.Shape[1], w.Groups}), w.Groups)
 		if axes == 1 {
@@ -81,13 +94,16 @@ func conv(axes int) func(*call) Value {
 		for i := range 2 {
 			if reach := w.Dilation[i] * (filter.Shape[2+i] - 1); same {
 				if w.Stride[i] != 1 {
-					panic(mistake(`%s: padding = "same" needs a stride of 1`, c.name).try("give the padding as a number, such as %d", reach/2))
+					panic(mistake(`%s: padding = "same" needs a stride of 1`, c.name).
+						try("give the padding as a number, such as %d", reach/2))
 				}
+				// The primitive pads both ends equally, so an odd position is added at the end here.
 				w.Padding[i] = reach / 2
 				image = c.padAxis(image, 1+i, 0, reach%2, "constant", c.f32(0))
 			}
 			if w.Positions(i, image.Shape[1+i], filter.Shape[2+i]) == 0 {
-				panic(mistake("%s: the filter, %v, is larger than the padded input, %v", c.name, weight.Type, x.Type).try("add padding, or use a smaller kernel"))
+				panic(mistake("%s: the filter, %v, is larger than the padded input, %v", c.name, weight.Type, x.Type).
+					try("add padding, or use a smaller kernel"))
 			}
 		}
 		return c.channelsFirst(c.Conv(w, image, filter), x, weight, axes)
@@ -95,7 +111,8 @@ func conv(axes int) func(*call) Value {
 }
 
 func convTranspose(c *call) Value {
-	x, weight := c.ranked("x", c.floats("x"), imageLayouts[2]...), c.ranked("weight", c.floats("weight"), "[in, out / groups, kh, kw]")
+	x := c.ranked("x", c.floats("x"), imageLayouts[2]...)
+	weight := c.ranked("weight", c.floats("weight"), "[in, out / groups, kh, kw]")
 	w, features, extra := c.window(2), c.channelsLast(x, 2), c.pair("output_padding", 2, 0)
 	c.checkFilter(x, weight, features.Shape[3], weight.Shape[0], w.Groups)
 	var size [2]int
@@ -103,9 +120,12 @@ func convTranspose(c *call) Value {
 		if extra[i] >= max(w.Stride[i], w.Dilation[i]) {
 			panic(c.wrong("output_padding", "less than the stride or the dilation", int64(extra[i])))
 		}
-		size[i] = elements([]int{features.Shape[1+i], w.Stride[i]}) - w.Stride[i] - 2*w.Padding[i] + w.Dilation[i]*(weight.Shape[2+i]-1) + extra[i] + 1
+		lastStart := elements([]int{features.Shape[1+i], w.Stride[i]}) - w.Stride[i]
+		span := w.Dilation[i]*(weight.Shape[2+i]-1) + 1
+		size[i] = lastStart + span - 2*w.Padding[i] + extra[i]
 		if size[i] < 1 || features.Shape[1+i] == 0 {
-			panic(mistake("conv_transpose2d: a padding of %v leaves nothing of %v under the filter %v", tensor.Shape(w.Padding[:]), x.Type, weight.Type))
+			panic(mistake("conv_transpose2d: a padding of %v leaves nothing of %v under the filter %v",
+				tensor.Shape(w.Padding[:]), x.Type, weight.Type))
 		}
 		// An output padding of a stride or more makes room for further positions of the filter.
 		features = c.padAxis(features, 1+i, 0, extra[i]/w.Stride[i], "constant", c.f32(0))

@@ -8,27 +8,30 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A term is a tensor with a label for each axis. The axes of `...` have labels below 'A', counted
-// from the last.
+// A term is a tensor with a label for each axis. A label is a letter of the equation or, for the axes of `...`, a
+// number below 'A': 1 for the last of them, 2 for the one before, and so on.
 type term struct {
 	x      node
 	labels []byte
 }
 
+// einsum contracts its operands two at a time, from left to right.
 func einsum(c *call) Value {
 	equation := strings.ReplaceAll(c.string("equation"), " ", "")
 	left, right, explicit := strings.Cut(equation, "->")
-	c.values[1] = c.list("operands")
+	c.values[1] = c.list("operands") // a single operand becomes a list of one
 	operands, inputs := c.tensors("operands"), strings.Split(left, ",")
 	if len(inputs) != len(operands) {
-		panic(mistake("einsum: %q has %s, but there are %s", equation, count(len(inputs), "term"), count(len(operands), "tensor")))
+		panic(mistake("einsum: %q has %s, but there are %s",
+			equation, count(len(inputs), "term"), count(len(operands), "tensor")))
 	}
 	terms, unnamed := make([]term, len(operands)), 0
 	for i, x := range operands {
 		spare := max(x.Rank()-len(strings.ReplaceAll(inputs[i], "...", "")), 0)
 		terms[i], unnamed = term{c.as(x, arithmetic(x)), parseLabels(inputs[i], spare)}, max(unnamed, spare)
 		if len(terms[i].labels) != x.Rank() {
-			panic(mistake("einsum: %q names %s, but its tensor is %v", inputs[i], count(len(terms[i].labels), "axis"), x.Type))
+			panic(mistake("einsum: %q names %s, but its tensor is %v",
+				inputs[i], count(len(terms[i].labels), "axis"), x.Type))
 		}
 	}
 	if !explicit {
@@ -37,7 +40,8 @@ func einsum(c *call) Value {
 	output, sizes := parseLabels(right, unnamed), labelSizes(terms)
 	for i, label := range output {
 		if _, ok := sizes[label]; !ok || slices.Contains(output[:i], label) {
-			panic(mistake("einsum: the result of %q has `%c`, which must be in a term, and only once in the result", equation, label))
+			panic(mistake("einsum: the result of %q has `%c`, which must be in a term, and only once in the result",
+				equation, label))
 		}
 	}
 	for i, t := range terms {
@@ -54,10 +58,12 @@ func einsum(c *call) Value {
 	return c.Reshape(c.arranged(c.summedTo(result, output), output), sizesOf(output, sizes))
 }
 
+// parseLabels returns the labels of one term, in which `...` stands for `unnamed` axes.
 func parseLabels(text string, unnamed int) []byte {
 	before, after, ellipsis := strings.Cut(text, "...")
 	if strings.ContainsFunc(before+after, func(r rune) bool { return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }) {
-		panic(mistake("einsum: the term %q may hold only letters and one `...`", text).try(`write an equation such as "bij,bjk->bik"`))
+		panic(mistake("einsum: the term %q may hold only letters and one `...`", text).
+			try(`write an equation such as "bij,bjk->bik"`))
 	}
 	labels := []byte(before)
 	for ; ellipsis && unnamed > 0; unnamed-- {
@@ -68,11 +74,14 @@ func parseLabels(text string, unnamed int) []byte {
 
 // implicitOutput is `...` and the letters that appear once, in alphabetical order.
 func implicitOutput(inputs string) string {
-	once := slices.DeleteFunc([]byte(inputs), func(b byte) bool { return b < 'A' || strings.Count(inputs, string(b)) > 1 })
+	once := slices.DeleteFunc([]byte(inputs), func(b byte) bool {
+		return b < 'A' || strings.Count(inputs, string(b)) > 1
+	})
 	slices.Sort(once)
 	return "..." + string(once)
 }
 
+// labelSizes returns the size of each label. A size of 1 broadcasts between terms, but not within one.
 func labelSizes(terms []term) map[byte]int {
 	sizes, from := map[byte]int{}, map[byte]node{}
 	for _, t := range terms {
@@ -102,7 +111,7 @@ func sizesOf(labels []byte, sizes map[byte]int) tensor.Shape {
 	return shape
 }
 
-// distinct drops the axes that broadcast, and takes the diagonal of those that share a label.
+// withUniqueLabels drops the axes that broadcast, and takes the diagonal of those that share a label.
 func (c *call) distinct(t term, sizes map[byte]int) term {
 	all, strides := t.labels, t.x.Shape.Strides()
 	var labels []byte
@@ -124,11 +133,14 @@ func (c *call) distinct(t term, sizes map[byte]int) term {
 	return term{c.take(c.flat(t.x), 0, index), labels}
 }
 
+// filter returns the labels of t that are in others if shared is true, and those that are not if it is false.
 func (t term) filter(others []byte, shared bool) []byte {
-	return slices.DeleteFunc(slices.Clone(t.labels), func(label byte) bool { return slices.Contains(others, label) != shared })
+	return slices.DeleteFunc(slices.Clone(t.labels), func(label byte) bool {
+		return slices.Contains(others, label) != shared
+	})
 }
 
-// summedTo adds up the axes whose labels are not needed.
+// sumTo sums over the axes whose labels are not needed.
 func (c *call) summedTo(t term, needed []byte) term {
 	var axes graph.Axes
 	for axis, label := range t.labels {
@@ -147,7 +159,8 @@ func (c *call) arranged(t term, labels []byte) node {
 	return c.Permute(t.x, order...)
 }
 
-// contract multiplies two terms, and adds up the axes that are not needed, in one matrix product.
+// contract multiplies two terms and sums over the axes that are not needed, as one matrix product: [batch..., rows,
+// inner] @ [batch..., inner, columns].
 func (c *call) contract(a, b term, needed []byte) term {
 	a = c.summedTo(a, slices.Concat(needed, b.labels))
 	b = c.summedTo(b, slices.Concat(needed, a.labels))
@@ -160,5 +173,6 @@ func (c *call) contract(a, b term, needed []byte) term {
 		return c.Reshape(c.arranged(t, slices.Concat(batch, rows, columns)), shape)
 	}
 	labels := slices.Concat(batch, rows, columns)
-	return term{c.Reshape(c.matrixProduct(matrices(a, rows, inner), matrices(b, inner, columns)), sizesOf(labels, sizes)), labels}
+	product := c.matrixProduct(matrices(a, rows, inner), matrices(b, inner, columns))
+	return term{c.Reshape(product, sizesOf(labels, sizes)), labels}
 }

@@ -7,14 +7,14 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// folds compute on compile-time numbers, which keep a float64's precision.
+// folds has the functions for compile-time numbers, which keep a float64's precision.
 var folds = map[graph.Fn]func(float64) float64{
 	graph.Exp: math.Exp, graph.Log: math.Log, graph.Log1p: math.Log1p, graph.Sqrt: math.Sqrt,
 	graph.Sin: math.Sin, graph.Cos: math.Cos, graph.Tanh: math.Tanh, graph.Erf: math.Erf,
 	graph.Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 }
 
-// folded is a compile-time number of the kind that a tensor of type d would hold.
+// folded converts x to the compile-time bool, int or float that matches d. It stays a float if no int64 holds it.
 func folded(x float64, d tensor.DType) Value {
 	switch {
 	case d == tensor.Bool:
@@ -42,6 +42,7 @@ func is[T any](c *call) Value {
 	return ok
 }
 
+// floating returns a built-in whose result is a float, whatever its operand's type.
 func floating(f graph.Fn) func(*call) Value {
 	return func(c *call) Value {
 		if x, ok := number(c.arg("x")); ok {
@@ -97,6 +98,7 @@ func floor(c *call) Value {
 	return c.arg("x")
 }
 
+// extreme returns `maximum` or `minimum`.
 func extreme(f graph.Fn) func(*call) Value {
 	return func(c *call) Value { return c.extreme(f, c.operand("x"), c.operand("other")) }
 }
@@ -128,7 +130,7 @@ func clamp(c *call) Value {
 	return v
 }
 
-// bound is extreme, except that a value equal to a compile-time limit gets no gradient, as in PyTorch 2.14.
+// clampSide is extreme, except that a value equal to a compile-time limit gets no gradient, as in PyTorch 2.14.
 func (c *call) bound(f graph.Fn, v, limit Value) Value {
 	_, varies := limit.(node)
 	if _, isTensor := v.(node); varies || !isTensor {
@@ -146,6 +148,7 @@ func where(c *call) Value { return c.choose("condition", c.operand("x"), c.opera
 
 func maskedFill(c *call) Value { return c.choose("mask", c.operand("value"), c.operand("x")) }
 
+// choose is yes where the named argument is true, and no elsewhere.
 func (c *call) choose(name string, yes, no Value) Value {
 	condition, d := c.operand(name), promote(yes, no)
 	if promote(condition) != tensor.Bool {

@@ -14,7 +14,7 @@ func Index(context *Context, x *graph.Node, subscripts []Subscript) (_ Value, er
 	skipped := skippedAxes(x, subscripts)
 	var shape tensor.Shape // of the result so far: axes are dropped and added in one reshape
 	var index node
-	y, axis, indexed := x, 0, 0
+	y, axis, indexed := x, 0, 0 // indexed is the axis of the result that index applies to
 	for _, s := range subscripts {
 		switch position, isInt := s.Value.(int64); {
 		case s.Ellipsis:
@@ -30,7 +30,8 @@ func Index(context *Context, x *graph.Node, subscripts []Subscript) (_ Value, er
 		case isInt:
 			y = c.narrow(y, axis, inRange(x, axis, position), 1)
 		case index != nil:
-			return nil, mistake("only one subscript of %v can be a tensor or a list", x.Type).try("to pick one element of each row, write gather(x, 1, index[:, none])")
+			return nil, mistake("only one subscript of %v can be a tensor or a list", x.Type).
+				try("to pick one element of each row, write gather(x, 1, index[:, none])")
 		default:
 			index, indexed = c.subscriptIndex(x, axis, s.Value), len(shape)
 			shape = append(shape, x.Shape[axis])
@@ -63,10 +64,12 @@ func skippedAxes(x node, subscripts []Subscript) int {
 	return x.Rank() - used
 }
 
+// inRange checks a position, which may count from the end, and makes it non-negative.
 func inRange(x node, axis int, position int64) int {
 	size := int64(x.Shape[axis])
 	if position < -size || position >= size {
-		panic(mistake("the index %d is out of range for axis %d of %v, which has size %d", position, axis, x.Type, size))
+		panic(mistake("the index %d is out of range for axis %d of %v, which has size %d",
+			position, axis, x.Type, size))
 	}
 	return int((position + size) % size)
 }
@@ -76,7 +79,7 @@ func (c *call) slice(x node, axis int, s Subscript) node {
 	part := func(v Value) int {
 		switch n := v.(type) {
 		case int64:
-			return int(min(max(n, -2*graph.MaxElements), 2*graph.MaxElements))
+			return int(min(max(n, -2*graph.MaxElements), 2*graph.MaxElements)) // past any axis, but safe to add to
 		case node:
 			panic(mistake("a slice's bounds must be known at compile time, but one is %v", n.Type).
 				try("for a window that moves, index by a tensor: x[start + arange(n)]"))
@@ -85,10 +88,12 @@ func (c *call) slice(x node, axis int, s Subscript) node {
 	}
 	size, step := x.Shape[axis], 1
 	if s.Step != nil {
-		if step = part(s.Step); step == 0 {
+		step = part(s.Step)
+		if step == 0 {
 			panic(mistake("a slice's step cannot be 0"))
 		}
 	}
+	// low is 0 for a forward slice, and -1 for a backward one, which stops before position 0.
 	bound := func(v Value, absent, low int) int {
 		if v == nil {
 			return absent
@@ -107,6 +112,7 @@ func (c *call) slice(x node, axis int, s Subscript) node {
 	return c.Slice(x, axis, start, ceilDiv(max(start-bound(s.Stop, -1, -1), 0), -step), step)
 }
 
+// subscriptIndex converts a list or a tensor that indexes an axis of x to a checked i32 tensor.
 func (c *call) subscriptIndex(x node, axis int, v Value) node {
 	switch v := v.(type) {
 	case []Value:
@@ -120,18 +126,22 @@ func (c *call) subscriptIndex(x node, axis int, v Value) node {
 	case node:
 		switch v.DType {
 		case tensor.Bool:
-			panic(mistake("indexing by %v would give a shape that is not known at compile time", v.Type).try("keep the shape with where(mask, x, 0)"))
+			panic(mistake("indexing by %v would give a shape that is not known at compile time", v.Type).
+				try("keep the shape with where(mask, x, 0)"))
 		case tensor.F32:
-			panic(mistake("an index must be an i32 tensor, not %v", v.Type).try("declare it as i32, or cast it with i32(...)"))
+			panic(mistake("an index must be an i32 tensor, not %v", v.Type).
+				try("declare it as i32, or cast it with i32(...)"))
 		}
 		return c.checked(c.Cast(v, tensor.I32), x.Shape[axis])
 	case float64:
 		panic(mistake("an index must be an int, not %s", describe(v)).try("`/` always gives a float: divide with `//`"))
 	}
-	panic(mistake("%v cannot be indexed by %s", x.Type, describe(v)).try("use an int, a slice, none, `...` or an i32 tensor"))
+	panic(mistake("%v cannot be indexed by %s", x.Type, describe(v)).
+		try("use an int, a slice, none, `...` or an i32 tensor"))
 }
 
-// checked makes a run stop at an index outside [0, limit). It looks at a broadcast element once.
+// checkedIndex returns index, and makes a run stop at an element that is outside [0, limit) and not in allowed. It
+// checks the operand of a broadcast, so that no element is checked twice.
 func (c *call) checked(index node, limit int, allowed ...int) node {
 	distinct := index
 	for graph.Is[graph.Expand](distinct) {
@@ -145,7 +155,8 @@ func gather(c *call) Value {
 	x, index := c.tensor("x"), c.indexes("index")
 	axis := c.axis("dim", x)
 	if index.Rank() != x.Rank() {
-		panic(mistake("gather: `index` is %v, but must have as many axes as %v", index.Type, x.Type).try("add an axis, as in index[..., none]"))
+		panic(mistake("gather: `index` is %v, but must have as many axes as %v", index.Type, x.Type).
+			try("add an axis, as in index[..., none]"))
 	}
 	table := x
 	for other, size := range index.Shape {
@@ -153,11 +164,13 @@ func gather(c *call) Value {
 			continue
 		}
 		if size > x.Shape[other] {
-			panic(mistake("gather: `index` is %v, which is longer than %v on axis %d", index.Type, x.Type, other).try("only axis `dim` may be longer"))
+			panic(mistake("gather: `index` is %v, which is longer than %v on axis %d", index.Type, x.Type, other).
+				try("only axis `dim` may be longer"))
 		}
 		table = c.narrow(table, other, 0, size)
 	}
-	if c.checked(index, x.Shape[axis]); x.Shape[axis] == 0 {
+	c.checked(index, x.Shape[axis])
+	if x.Shape[axis] == 0 {
 		return c.Full(tensor.Type{DType: x.DType, Shape: index.Shape}, 0)
 	}
 	return c.Gather(table, index, axis)

@@ -8,7 +8,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// interpolatedLayouts are the inputs of the modes that blend a fixed number of axes.
+// interpolatedLayouts has the input's layout, for the modes that take a fixed number of axes.
 var interpolatedLayouts = map[string]string{
 	"linear": "[N, C, L]", "bilinear": "[N, C, H, W]", "bicubic": "[N, C, H, W]", "trilinear": "[N, C, D, H, W]",
 }
@@ -16,10 +16,11 @@ var interpolatedLayouts = map[string]string{
 // A resizing takes one axis from one size to another. Positions are computed in f32, as PyTorch's are.
 type resizing struct {
 	from, to int
-	scale    float32 // input positions for each of the output's
-	corners  bool
+	scale    float32 // input positions per output position
+	corners  bool    // align_corners
 }
 
+// interpolate resizes the axes after [N, C], one at a time.
 func interpolate(c *call) Value {
 	x := c.atLeast("x", c.tensor("x"), 3)
 	mode := c.choice("mode", "nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area")
@@ -40,7 +41,8 @@ func interpolate(c *call) Value {
 
 func (c *call) resizings(x node) []resizing {
 	if c.has("size") == c.has("scale_factor") {
-		panic(mistake("interpolate needs either `size` or `scale_factor`").try("write interpolate(x, scale_factor = 2)"))
+		panic(mistake("interpolate needs either `size` or `scale_factor`").
+			try("write interpolate(x, scale_factor = 2)"))
 	}
 	all, factors := make([]resizing, x.Rank()-2), c.list("scale_factor")
 	if !c.has("size") && len(factors) != 1 && len(factors) != len(all) {
@@ -65,6 +67,12 @@ func (c *call) resizings(x node) []resizing {
 	return all
 }
 
+// How many input positions contribute to one output position.
+const (
+	linearTaps = 2
+	cubicTaps  = 4
+)
+
 func (c *call) resize(x node, axis int, r resizing, mode string) node {
 	multiple := r.to%r.from == 0 && r.scale == float32(r.from)/float32(r.to)
 	switch {
@@ -73,11 +81,11 @@ func (c *call) resize(x node, axis int, r resizing, mode string) node {
 	case mode == "area" && r.from%r.to == 0:
 		return c.unflatten(c.Mean(c.unflatten(x, axis, r.to, r.from/r.to), graph.AxesOf(axis+1)), axis+1)
 	case mode == "area":
-		return c.blend(x, axis, r, r.from/r.to+2, r.area)
+		return c.blend(x, axis, r, r.from/r.to+2, r.area) // a window may partly cover a position at each end
 	case mode == "bicubic":
-		return c.blend(x, axis, r, 4, r.cubic)
+		return c.blend(x, axis, r, cubicTaps, r.cubic)
 	case strings.HasSuffix(mode, "linear"):
-		return c.blend(x, axis, r, 2, r.linear)
+		return c.blend(x, axis, r, linearTaps, r.linear)
 	case multiple:
 		return c.repeatEach(x, axis, r.to/r.from)
 	}
@@ -87,7 +95,8 @@ func (c *call) resize(x node, axis int, r resizing, mode string) node {
 	}))
 }
 
-// blend makes each output position a weighted sum of some input positions.
+// blend makes each output position i a weighted sum of `taps` input positions. tap gives the kth of those, which is
+// then clamped to the axis.
 func (c *call) blend(x node, axis int, r resizing, taps int, tap func(i, k int) (source int, weight float64)) node {
 	shape := tensor.Shape{r.to, taps}
 	sources := c.constants(tensor.I32, shape, func(i int) float64 {
@@ -115,7 +124,7 @@ func (r resizing) linear(i, k int) (int, float64) {
 	return source, 1 - math.Abs(at-float64(source))
 }
 
-// cubic is Keys's convolution kernel, with PyTorch's a.
+// cubic is Keys's cubic convolution kernel, with the same coefficient a as PyTorch.
 func (r resizing) cubic(i, k int) (int, float64) {
 	const a = -0.75
 	source := math.Floor(r.centre(i)) + float64(k-1)

@@ -8,7 +8,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// reduced applies `reduction` to the losses. A mean divides by total, or if that is nil by their number.
+// reduceLosses applies `reduction` to the losses. A mean divides by total (by 1 if that is 0), or by the number of
+// losses if total is nil.
 func (c *call) reduced(losses, total node) node {
 	reduction := c.choice("reduction", "mean", "sum", "none")
 	if reduction == "none" {
@@ -25,6 +26,7 @@ func (c *call) reduced(losses, total node) node {
 	return c.div(all, c.where(c.equal(total, c.f32(0)), c.f32(1), total))
 }
 
+// crossEntropy takes logits [..., classes]. The target is class indices [...], or probabilities [..., classes].
 func crossEntropy(c *call) Value {
 	logits, target := c.atLeast("logits", c.floats("logits"), 1), c.tensor("target")
 	last := logits.Rank() - 1
@@ -35,7 +37,8 @@ func crossEntropy(c *call) Value {
 		return c.reduced(c.softLosses(logits, target, weight, smoothing), nil)
 	}
 	if !slices.Equal(target.Shape, leading) {
-		e := mistake("cross_entropy: the logits are %v, so the target must be i32%v, but it is %v", logits.Type, leading, target.Type).
+		e := mistake("cross_entropy: the logits are %v, so the target must be i32%v, but it is %v",
+			logits.Type, leading, target.Type).
 			try("give one class for each row, or f32 probabilities in the logits' shape")
 		if last > 1 && slices.Equal(target.Shape, replaced(logits.Shape, 1)) {
 			e = e.try("classes are on the last axis: move them there with permute")
@@ -44,18 +47,21 @@ func crossEntropy(c *call) Value {
 	}
 	ignored := c.int("ignore_index")
 	ids := c.flat(c.checked(c.indexes("target"), classes, min(max(ignored, math.MinInt32), math.MaxInt32)))
-	rows, real := c.Reshape(logits, tensor.Shape{leading.Elements(), classes}), c.Apply(graph.NotEqual, ids, c.i32(ignored))
-	var losses, shares node
+	rows := c.Reshape(logits, tensor.Shape{leading.Elements(), classes})
+	kept := c.Apply(graph.NotEqual, ids, c.i32(ignored))
+	var losses, rowWeights node
 	if weight == nil {
-		losses, shares = c.CrossEntropy(rows, ids, smoothing), c.Cast(real, tensor.F32)
+		losses, rowWeights = c.CrossEntropy(rows, ids, smoothing), c.Cast(kept, tensor.F32)
 	} else {
-		shares = c.only(real, c.take(weight, 0, c.only(real, ids)))
-		losses = c.mul(c.CrossEntropy(rows, ids, 0), shares)
+		rowWeights = c.only(kept, c.take(weight, 0, c.only(kept, ids)))
+		losses = c.mul(c.CrossEntropy(rows, ids, 0), rowWeights)
 		if smoothing > 0 {
-			losses = c.add(c.times(losses, 1-smoothing), c.softLosses(rows, c.f32(smoothing/float64(classes)), weight, 0))
+			targetPart := c.times(losses, 1-smoothing)
+			uniformPart := c.softLosses(rows, c.f32(smoothing/float64(classes)), weight, 0)
+			losses = c.add(targetPart, uniformPart)
 		}
 	}
-	return c.reduced(c.Reshape(c.only(real, losses), leading), c.sum(shares, 0))
+	return c.reduced(c.Reshape(c.only(kept, losses), leading), c.sum(rowWeights, 0))
 }
 
 // softLosses is each row's cross-entropy against probabilities.
@@ -70,11 +76,13 @@ func (c *call) softLosses(logits, target, weight node, smoothing float64) node {
 	return c.unflatten(c.Apply(graph.Neg, c.sum(c.mul(target, c.LogSoftmax(logits, last)), last)), last)
 }
 
-// paired returns the named argument and the target, which do not broadcast: that is rarely meant.
+// predictionAndTarget returns the named argument and the target. Their shapes must be equal, since broadcasting
+// them is rarely meant.
 func (c *call) paired(name string) (x, target node) {
 	x, target = c.floats(name), c.floats("target")
 	if !slices.Equal(x.Shape, target.Shape) {
-		panic(mistake("%s needs equal shapes, but the prediction is %v and the target is %v", c.name, x.Shape, target.Shape).
+		panic(mistake("%s needs equal shapes, but the prediction is %v and the target is %v",
+			c.name, x.Shape, target.Shape).
 			try("make them equal with squeeze, reshape or expand"))
 	}
 	return x, target

@@ -8,6 +8,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// The functions that make a tensor from a shape or from numbers.
+
 func filled(v float64) func(*call) Value {
 	return func(c *call) Value { return c.Full(tensor.Type{DType: c.dtype(tensor.F32), Shape: c.shape("size")}, v) }
 }
@@ -38,13 +40,14 @@ func arange(c *call) Value {
 	from, by := c.toNumber("start", start), c.number("step")
 	n := math.Ceil((c.toNumber("end", end) - from) / by)
 	if by == 0 || !(n <= math.MaxInt32) {
-		panic(mistake("arange from %s to %s by %s has 2^31 elements or more", describe(start), describe(end), describe(step)))
+		panic(mistake("arange from %s to %s by %s has 2^31 elements or more",
+			describe(start), describe(end), describe(step)))
 	}
 	n = max(n, 0)
 	d := c.dtype(arithmetic(start, end, step))
-	exact := max(arithmetic(start, step), d)
+	exact := max(arithmetic(start, step), d) // the type to compute in, before the cast to d
 	if n > 0 {
-		fitted(folded(from+(n-1)*by, exact), exact)
+		fitted(folded(from+(n-1)*by, exact), exact) // the last element
 	}
 	x := c.Cast(c.Iota(int(n)), exact)
 	if by != 1 {
@@ -56,7 +59,7 @@ func arange(c *call) Value {
 	return c.Cast(x, d)
 }
 
-// linspace counts from the nearer end, so that both ends are exact.
+// linspace computes each element from the nearer end, so that both ends are exact.
 func linspace(c *call) Value {
 	start, end, n := c.number("start"), c.number("end"), c.intFrom("steps", 0)
 	step, i := (end-start)/float64(max(n-1, 1)), c.Iota(n)
@@ -74,6 +77,7 @@ func eye(c *call) Value {
 	return c.Cast(c.equal(c.Positions(shape, 0), c.Positions(shape, 1)), c.dtype(tensor.F32))
 }
 
+// literal is `tensor`.
 func literal(c *call) Value {
 	list, ok := c.arg("data").([]Value)
 	if !ok {
@@ -96,7 +100,8 @@ func (c *call) unnest(list []Value) (tensor.Shape, []Value) {
 		if !ok {
 			break
 		}
-		if shape = append(shape, len(first)); len(shape) > graph.MaxRank || elements(shape) > mostItems {
+		shape = append(shape, len(first))
+		if len(shape) > graph.MaxRank || elements(shape) > mostItems {
 			panic(mistake("%s takes at most %d items, in lists nested %d deep", c.name, mostItems, graph.MaxRank))
 		}
 		var inner []Value
@@ -117,6 +122,7 @@ func (c *call) unnest(list []Value) (tensor.Shape, []Value) {
 	return shape, list
 }
 
+// fromList makes a tensor of nested lists: a literal if they hold only numbers, and otherwise a stack.
 func (c *call) fromList(list []Value, d tensor.DType) node {
 	shape, items := c.unnest(list)
 	if !slices.ContainsFunc(items, func(v Value) bool { _, ok := v.(node); return ok }) {

@@ -27,7 +27,7 @@ func (c *call) times(x node, factor float64) node {
 	return c.mul(x, c.f32(factor))
 }
 
-// only is x where the condition holds, and 0 elsewhere.
+// zeroUnless is x where the condition holds, and 0 elsewhere.
 func (c *call) only(condition, x node) node { return c.where(condition, x, c.Scalar(x.DType, 0)) }
 
 func (c *call) sum(x node, axes ...int) node { return c.Reduce(graph.Add, x, graph.AxesOf(axes...)) }
@@ -49,12 +49,13 @@ func (c *call) unsqueeze(x node, axis int) node {
 	return c.Reshape(x, slices.Concat(x.Shape[:axis], tensor.Shape{1}, x.Shape[axis:]))
 }
 
-// placed gives x axes of size 1 on both sides, so that its own start at axis, of rank in all.
+// placeAt adds axes of size 1 on both sides of x, so that it has the given rank and its own axes start at axis.
 func (c *call) placed(x node, axis, rank int) node {
 	return c.Reshape(x, slices.Concat(unitShape(axis), x.Shape, unitShape(rank-axis-x.Rank())))
 }
 
-// take replaces an axis of x with the axes of an index that is known to be in range.
+// take looks up an index along one axis of x, which it replaces with the axes of the index. The index must be known
+// to be in range.
 func (c *call) take(x node, axis int, index node) node {
 	shape := replaced(x.Shape, axis, index.Shape...)
 	if x.Shape[axis] == 0 {
@@ -76,13 +77,15 @@ func (c *call) constants(d tensor.DType, shape tensor.Shape, at func(i int) floa
 	return c.Literal(t)
 }
 
+// replaceAxis returns a copy of shape with the given sizes, which may be none, in place of one axis.
 func replaced(shape tensor.Shape, axis int, sizes ...int) tensor.Shape {
 	return slices.Concat(shape[:axis], sizes, shape[axis+1:])
 }
 
 func unitShape(rank int) tensor.Shape { return slices.Repeat(tensor.Shape{1}, rank) }
 
-// elements is the product of sizes that are not negative. Over the graph's limit, it stops growing.
+// cappedProduct multiplies sizes that are not negative. It cannot overflow: any product over graph.MaxElements is
+// returned as graph.MaxElements + 1.
 func elements(sizes []int) int {
 	n := 1
 	for _, size := range sizes {
@@ -95,6 +98,7 @@ func elements(sizes []int) int {
 	return n
 }
 
+// upTo returns 0, 1, ..., n-1.
 func upTo(n int) []int {
 	all := make([]int, n)
 	for i := range all {

@@ -12,7 +12,8 @@ func (c *call) eps() float64 {
 	return eps
 }
 
-// alongAxis combines y with an optional argument that has one value for each position of an axis.
+// applyAlongAxis returns f(y, argument), for an argument that has one value for each position of an axis. If the
+// argument is none, it returns y.
 func (c *call) alongAxis(f graph.Fn, y node, name string, axis int) node {
 	if v := c.floatsOf(name, y.Shape[axis:axis+1], y); v != nil {
 		return c.Apply(f, y, c.placed(v, axis, y.Rank()))
@@ -20,10 +21,12 @@ func (c *call) alongAxis(f graph.Fn, y node, name string, axis int) node {
 	return y
 }
 
+// normLast normalizes x over its last axis, and multiplies it by `weight`.
 func (c *call) normLast(centered bool) node {
 	x := c.atLeast("x", c.floats("x"), 1)
 	if _, ok := c.arg("weight").([]Value); ok {
-		panic(c.wrong("weight", "a tensor", c.arg("weight")).try("%s acts on the last axis, and takes no normalized_shape", c.name))
+		panic(c.wrong("weight", "a tensor", c.arg("weight")).
+			try("%s acts on the last axis, and takes no normalized_shape", c.name))
 	}
 	y, _, _ := c.Standardize(x, graph.AxesOf(x.Rank()-1), c.eps(), centered)
 	return c.alongAxis(graph.Mul, y, "weight", x.Rank()-1)

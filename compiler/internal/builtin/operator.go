@@ -32,7 +32,8 @@ func Binary(context *Context, op string, x, y Value) (_ Value, err error) {
 	c := &call{Context: context, name: "`" + op + "`"}
 	for _, v := range []Value{x, y} {
 		if _, ok := dtypeOf(v); !ok {
-			return nil, mistake("%s cannot take %s and %s", c.name, describe(x), describe(y)).try("%s", makeTensorHelp(v))
+			return nil, mistake("%s cannot take %s and %s", c.name, describe(x), describe(y)).
+				try("%s", makeTensorHelp(v))
 		}
 	}
 	if op == "@" {
@@ -58,6 +59,7 @@ func Unary(context *Context, op string, x *graph.Node) (Value, error) {
 	return c.Apply(graph.Xor, x, c.Scalar(x.DType, -1)), nil
 }
 
+// warnOuterBroadcast warns of [n, 1] against [n], which gives [n, n] where the user probably meant [n].
 func (c *call) warnOfOuter(column, row Value) {
 	x, _ := column.(node)
 	y, _ := row.(node)
@@ -70,6 +72,7 @@ func (c *call) warnOfOuter(column, row Value) {
 	}
 }
 
+// applyIn returns an operator that converts both operands to the type that joint chooses, and applies f.
 func applyIn(joint func(...Value) tensor.DType, f graph.Fn) func(c *call, x, y Value) node {
 	return func(c *call, x, y Value) node {
 		d := joint(x, y)
@@ -91,7 +94,7 @@ func bitwise(f graph.Fn) func(c *call, x, y Value) node {
 	}
 }
 
-// divideDown is Python's quotient or remainder.
+// floorDivision returns `//` or `%`, which round the quotient down, as Python's do.
 func divideDown(f graph.Fn) func(c *call, x, y Value) node {
 	return func(c *call, dividend, divisor Value) node {
 		d := arithmetic(dividend, divisor)
@@ -112,6 +115,7 @@ func divideDown(f graph.Fn) func(c *call, x, y Value) node {
 	}
 }
 
+// power is `**`. Integer powers and common constant exponents avoid the Pow primitive.
 func (c *call) power(base, exponent Value) node {
 	const mostProducts = 8 // beyond it, the products' rounding errors exceed Pow's
 	d := arithmetic(base, exponent)
@@ -134,6 +138,7 @@ func (c *call) power(base, exponent Value) node {
 	return c.Apply(graph.Pow, x, c.as(exponent, d))
 }
 
+// repeatedProduct is x to the power n, by repeated squaring.
 func (c *call) repeatedProduct(x node, n int) node {
 	switch {
 	case n == 0:
@@ -146,12 +151,12 @@ func (c *call) repeatedProduct(x node, n int) node {
 	return c.repeatedProduct(c.mul(x, x), n/2)
 }
 
-// integerPower squares and multiplies, since Pow would round. As in PyTorch, the fraction that a
-// negative exponent leaves is dropped.
+// integerPower is x to the power of an i32 tensor, by repeated squaring, since Pow would round. As in PyTorch, a
+// negative exponent gives 0 unless x is 1 or -1.
 func (c *call) integerPower(x, exponent node) node {
 	whole := c.Apply(graph.Or, c.less(c.i32(-1), exponent), c.equal(c.Apply(graph.Abs, x), c.i32(1)))
 	result := c.Cast(whole, tensor.I32)
-	for bit := range 31 {
+	for bit := range 31 { // all but the sign bit
 		set := c.Cast(c.Apply(graph.And, exponent, c.i32(1<<bit)), tensor.Bool)
 		result, x = c.where(set, c.mul(result, x), result), c.mul(x, x)
 	}

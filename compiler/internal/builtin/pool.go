@@ -8,16 +8,17 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// maxTaps is the longest window that is written out as one slice for each of its positions.
+// maxTaps is the longest window that is computed as one strided slice (a tap) for each of its positions.
 const maxTaps = 8
 
 // A pooling is how a window moves along one axis. Pooling in two dimensions is two of these.
 type pooling struct {
-	axis, size, positions             int
+	axis, size, positions             int // size is the input's length, and positions the output's
 	kernel, stride, padding, dilation int
 }
 
-// poolings has the width first, so that of equal values the first in row-major order is chosen.
+// poolings returns the pooling of the last two axes. The width comes first, so that a maximum chooses the first of
+// equal values in row-major order.
 func (c *call) poolings(x node, dilation []int) []pooling {
 	kernel, padding := c.perAxis("kernel_size", 2, 1), c.perAxis("padding", 2, 0)
 	stride := kernel
@@ -27,16 +28,21 @@ func (c *call) poolings(x node, dilation []int) []pooling {
 	var both []pooling
 	for _, i := range []int{1, 0} {
 		axis := x.Rank() - 2 + i
-		p := pooling{axis: axis, size: x.Shape[axis], kernel: kernel[i], stride: stride[i], padding: padding[i], dilation: dilation[i]}
+		p := pooling{
+			axis: axis, size: x.Shape[axis],
+			kernel: kernel[i], stride: stride[i], padding: padding[i], dilation: dilation[i],
+		}
 		if 2*p.padding > p.kernel {
 			panic(mistake("%s: a padding of %d is more than half the kernel's size, %d", c.name, p.padding, p.kernel))
 		}
-		room := p.size + 2*p.padding - p.span()
-		if c.bool("ceil_mode") { // one more window may hang over the end, if it starts before the padding there
+		room := p.size + 2*p.padding - p.span() // how far the window can move
+		if c.bool("ceil_mode") {
+			// One more window may extend past the end, if it starts before the padding there.
 			room = min(room+p.stride-1, p.size+p.padding-1)
 		}
 		if room < 0 || p.size == 0 {
-			panic(mistake("%s: the window, %v, is larger than the padded input, %v", c.name, tensor.Shape(kernel), x.Type).try("use a smaller kernel, or pool fewer times"))
+			panic(mistake("%s: the window, %v, is larger than the padded input, %v",
+				c.name, tensor.Shape(kernel), x.Type).try("use a smaller kernel, or pool fewer times"))
 		}
 		p.positions = room/p.stride + 1
 		both = append(both, p)
@@ -44,28 +50,33 @@ func (c *call) poolings(x node, dilation []int) []pooling {
 	return both
 }
 
+// span is how many input positions one window extends over.
 func (p pooling) span() int { return p.dilation*(p.kernel-1) + 1 }
 
+// isTiling reports whether the windows neither overlap nor leave gaps.
 func (p pooling) tiles() bool { return p.stride == p.kernel && p.dilation == 1 }
 
-// covered pads or cuts the axis to just what the windows cover.
+// padToWindows pads or cuts the axis to just what the windows cover.
 func (c *call) covered(x node, p pooling, fill float64) node {
-	return c.padAxis(x, p.axis, p.padding, (p.positions-1)*p.stride+p.span()-p.padding-p.size, "constant", c.Scalar(x.DType, fill))
+	covered := (p.positions-1)*p.stride + p.span()
+	return c.padAxis(x, p.axis, p.padding, covered-p.padding-p.size, "constant", c.Scalar(x.DType, fill))
 }
 
-// windows splits a covered axis in two: the window, and the position within it.
+// windows replaces the axis, after padToWindows, with two: [positions, kernel].
 func (c *call) windows(x node, p pooling) node {
 	if p.tiles() {
 		return c.unflatten(x, p.axis, p.positions, p.kernel)
 	}
 	shape := tensor.Shape{p.positions, p.kernel}
-	return c.take(x, p.axis, c.add(c.mul(c.Positions(shape, 0), c.i32(p.stride)), c.mul(c.Positions(shape, 1), c.i32(p.dilation))))
+	starts := c.mul(c.Positions(shape, 0), c.i32(p.stride))
+	offsets := c.mul(c.Positions(shape, 1), c.i32(p.dilation))
+	return c.take(x, p.axis, c.add(starts, offsets))
 }
 
-// foldTaps combines the positions of each window of a covered axis, in order.
+// foldTaps combines the elements of each window in order. x comes from padToWindows.
 func (c *call) foldTaps(x node, p pooling, combine func(sofar, next node) node) node {
 	tap := func(i int) node {
-		if p.tiles() { // these slices' gradients are joined, not added into zeros
+		if p.tiles() { // the gradients of these slices are concatenated, rather than added into zeros
 			return c.unflatten(c.narrow(c.windows(x, p), p.axis+1, i, 1), p.axis+1)
 		}
 		return c.Slice(x, p.axis, i*p.dilation, p.positions, p.stride)
@@ -77,7 +88,8 @@ func (c *call) foldTaps(x node, p pooling, combine func(sofar, next node) node) 
 	return y
 }
 
-// maxPool selects, so that the first of equal values gets all the gradient, and a NaN wins.
+// maxPool selects an element instead of using Max, so that the first of equal values gets all the gradient. A
+// window with a NaN gives NaN.
 func maxPool(c *call) Value {
 	x := c.ranked("x", c.summable(), imageLayouts[2]...)
 	for _, p := range c.poolings(x, c.perAxis("dilation", 2, 1)) {
@@ -99,7 +111,8 @@ func avgPool(c *call) Value {
 	x := c.ranked("x", c.floats("x"), imageLayouts[2]...)
 	both := c.poolings(x, []int{1, 1})
 	for _, p := range both {
-		if x = c.covered(x, p, 0); p.kernel <= maxTaps && !p.tiles() {
+		x = c.covered(x, p, 0)
+		if p.kernel <= maxTaps && !p.tiles() {
 			x = c.foldTaps(x, p, c.add)
 		} else {
 			x = c.unflatten(c.sum(c.windows(x, p), p.axis+1), p.axis+1)
@@ -111,7 +124,7 @@ func avgPool(c *call) Value {
 	return c.mul(x, c.div(c.f32(1), c.mul(c.counted(x, both[0]), c.counted(x, both[1]))))
 }
 
-// counted is how many positions of each window of the result y count towards its average.
+// windowCounts returns how many positions each window averages over, in a shape that broadcasts to the result y.
 func (c *call) counted(y node, p pooling) node {
 	low, high := 0, p.size
 	if c.bool("count_include_pad") {

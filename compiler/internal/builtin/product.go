@@ -55,12 +55,13 @@ func (c *call) matrixProduct(x, y node) node {
 	return c.unflatten(c.sum(terms, terms.Rank()-2), terms.Rank()-2)
 }
 
-// linear adds the bias to the matrix, where it can join the product's kernel.
+// linear adds the bias while the product is still a matrix, so that the sum can fuse into the product's kernel.
 func linear(c *call) Value {
 	x, weight := c.atLeast("x", c.floats("x"), 1), c.ranked("weight", c.floats("weight"), "[out, in]")
 	leading, in, out := x.Shape[:x.Rank()-1], x.Shape[x.Rank()-1], weight.Shape[0]
 	if in != weight.Shape[1] {
-		panic(mistake("linear: the input is %v, but the weight, %v, takes a last axis of %d, not %d", describe(c.arg("x")), weight.Type, weight.Shape[1], in).
+		panic(mistake("linear: the input is %v, but the weight, %v, takes a last axis of %d, not %d",
+			describe(c.arg("x")), weight.Type, weight.Shape[1], in).
 			try("make the layer nn.Linear(%d, %d), or give it an input that ends in %d", in, out, weight.Shape[1]))
 	}
 	y := c.MatMul(c.Reshape(x, tensor.Shape{leading.Elements(), in}), c.Transpose(weight, 0, 1))

@@ -8,6 +8,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// Type promotion, conversion and broadcasting of operands: tensors, numbers and bools.
+
 // Tensor makes a tensor of a number or a bool (f32, i32 or bool), and leaves a tensor as it is.
 func Tensor(context *Context, v Value) (_ *graph.Node, err error) {
 	defer catch(&err)
@@ -47,7 +49,7 @@ func dtypeOf(v Value) (tensor.DType, bool) {
 	return 0, false
 }
 
-// promote is the type in which operands meet. An int that fits leaves a u8 tensor as it is.
+// promote returns the common type of the operands. An int from 0 to 255 does not widen a u8 tensor.
 func promote(operands ...Value) tensor.DType {
 	joint, smallInt := tensor.Bool, false
 	for _, v := range operands {
@@ -64,12 +66,12 @@ func promote(operands ...Value) tensor.DType {
 	return joint
 }
 
-// arithmetic is the type in which operands are added or multiplied.
+// arithmeticType is the type in which operands are added or multiplied: i32 or f32.
 func arithmetic(operands ...Value) tensor.DType {
 	return tensor.Promote(promote(operands...), tensor.I32)
 }
 
-// as converts a tensor, a number or a bool.
+// as converts a tensor, a number or a bool to a tensor of type d.
 func (c *call) as(v Value, d tensor.DType) node {
 	if x, ok := v.(node); ok {
 		return c.Cast(x, d)
@@ -77,11 +79,15 @@ func (c *call) as(v Value, d tensor.DType) node {
 	return c.Scalar(d, fitted(v, d))
 }
 
-// fitted is a number as an element of type d. Only a fraction may be lost on the way.
+// mustFit returns a number as an element of type d. It may drop a fraction, and panics if the number is out of
+// range.
 func fitted(v Value, d tensor.DType) float64 {
 	x, _ := number(v)
-	if d == tensor.I32 && !(x > math.MinInt32-1 && x < math.MaxInt32+1) || d == tensor.U8 && !(x > -1 && x < math.MaxUint8+1) {
-		panic(mistake("%s does not fit in %v", describe(v), d).try("compute in floats: write the number with a decimal point, or cast with f32(...)"))
+	fitsI32 := x > math.MinInt32-1 && x < math.MaxInt32+1
+	fitsU8 := x > -1 && x < math.MaxUint8+1
+	if d == tensor.I32 && !fitsI32 || d == tensor.U8 && !fitsU8 {
+		panic(mistake("%s does not fit in %v", describe(v), d).
+			try("compute in floats: write the number with a decimal point, or cast with f32(...)"))
 	}
 	return d.Round(x)
 }
@@ -100,15 +106,16 @@ func (c *call) broadcast(operands ...Value) (tensors bool) {
 				continue
 			}
 			if _, ok := graph.Broadcast(x.Shape, y.Shape); !ok {
-				panic(mistake("%s cannot broadcast %v with %v", c.name, x.Type, y.Type).
-					try("counted from the last axis, sizes must be equal or 1; add an axis with x[:, none], or reshape"))
+				const help = "counted from the last axis, sizes must be equal or 1; " +
+					"add an axis with x[:, none], or reshape"
+				panic(mistake("%s cannot broadcast %v with %v", c.name, x.Type, y.Type).try(help))
 			}
 		}
 	}
 	return tensors
 }
 
-// fits checks that the named argument broadcasts to a shape without widening it.
+// broadcastable returns x, the named argument, after checking that it broadcasts to exactly the given shape.
 func (c *call) fits(name string, x node, shape tensor.Shape) node {
 	if joint, ok := graph.Broadcast(shape, x.Shape); !ok || !slices.Equal(joint, shape) {
 		panic(mistake("%s: `%s` is %v, which does not broadcast to %v", c.name, name, x.Type, shape).

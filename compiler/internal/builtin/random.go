@@ -7,17 +7,21 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// uniformBits is the number of random bits in one uniform draw, which is a multiple of 2^-24 in [0, 1).
+const uniformBits = 24
+
 func (c *call) uniform(shape tensor.Shape) node { return c.Random(c.Draw(), shape) }
 
-// normal is Box and Muller's transform.
+// normal uses the Box-Muller transform.
 func (c *call) normal(shape tensor.Shape) node {
 	radius := c.Apply(graph.Sqrt, c.times(c.Apply(graph.Log, c.sub(c.f32(1), c.uniform(shape))), -2))
 	return c.mul(radius, c.Apply(graph.Cos, c.times(c.uniform(shape), 2*math.Pi)))
 }
 
-// perturbed adds Gumbel noise, after which the largest logit is a draw from their softmax.
+// addGumbelNoise perturbs logits so that the position of the largest is a sample from their softmax.
 func (c *call) perturbed(logits node) node {
-	u := c.Apply(graph.Max, c.uniform(logits.Shape), c.f32(0x1p-25)) // a draw of 0 would give -inf
+	const halfStep = 0.5 / (1 << uniformBits) // replaces a draw of 0, which would give -inf
+	u := c.Apply(graph.Max, c.uniform(logits.Shape), c.f32(halfStep))
 	return c.sub(logits, c.Apply(graph.Log, c.Apply(graph.Neg, c.Apply(graph.Log, u))))
 }
 
@@ -56,22 +60,29 @@ func randint(c *call) Value {
 	}
 	d := c.dtype(tensor.I32)
 	if high <= low || high-low > math.MaxInt32 {
-		panic(mistake("randint draws from `low` up to but not including `high`, which are %d and %d", low, high).try("the range must hold from 1 to 2^31 - 1 values"))
+		panic(mistake("randint draws from `low` up to but not including `high`, which are %d and %d", low, high).
+			try("the range must hold from 1 to 2^31 - 1 values"))
 	}
 	fitted(int64(low), d)
 	fitted(int64(high-1), min(d, tensor.I32))
 	return c.Cast(c.add(c.below(high-low, shape), c.i32(low)), d)
 }
 
-// below draws integers from 0 to n-1. A draw has 24 bits, which a wide range would share out unevenly.
+// randomBelow draws integers from 0 to n-1.
 func (c *call) below(n int, shape tensor.Shape) node {
+	const (
+		// Scaling one draw is even enough up to this range, where each result stands for about 4096 values of the draw.
+		maxScaledRange = 1 << (uniformBits / 2)
+		extraBits      = 31 - uniformBits // from a second draw, to fill a non-negative i32
+	)
 	scaled := func(n int) node { return c.Cast(c.times(c.uniform(shape), float64(n)), tensor.I32) }
-	if n <= 1<<12 {
+	if n <= maxScaledRange {
 		return scaled(n)
 	}
-	// The 31 bits favour low remainders; a coarse, even shift around the range hides that.
-	fine := c.Apply(graph.Mod, c.add(c.mul(scaled(1<<24), c.i32(1<<7)), scaled(1<<7)), c.i32(n))
-	return c.Apply(graph.Mod, c.sub(fine, scaled(n)), c.i32(n))
+	// 31 random bits modulo n favour the low results. A random shift modulo n spreads that bias over the range.
+	bits := c.add(c.mul(scaled(1<<uniformBits), c.i32(1<<extraBits)), scaled(1<<extraBits))
+	biased := c.Apply(graph.Mod, bits, c.i32(n))
+	return c.Apply(graph.Mod, c.sub(biased, scaled(n)), c.i32(n))
 }
 
 func dropout(c *call) Value {
@@ -99,7 +110,9 @@ func gumbelSoftmax(c *call) Value {
 	axis, x := c.axis("dim", logits), c.perturbed(logits)
 	if tau, ok := number(c.arg("tau")); !ok {
 		x = c.div(x, c.fits("tau", c.floats("tau"), x.Shape))
-	} else if x = c.times(x, 1/tau); !(tau > 0) {
+	} else if tau > 0 {
+		x = c.times(x, 1/tau)
+	} else {
 		panic(c.wrong("tau", "above 0", c.arg("tau")))
 	}
 	soft := c.Softmax(x, axis)
@@ -107,6 +120,7 @@ func gumbelSoftmax(c *call) Value {
 		return soft
 	}
 	hard := c.Cast(c.equal(c.Positions(x.Shape, axis), c.ArgMax(x, axis)), tensor.F32)
+	// The straight-through estimator: the value of hard, with the gradient of soft.
 	return c.add(hard, c.sub(soft, c.Detach(soft, "detach")))
 }
 

@@ -12,11 +12,12 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A side is half of an einops pattern: for each axis, the names of the axes that it is made of.
+// A side is half of an einops pattern: for each axis, the names of its factors. "b (h d)" is [[b], [h, d]].
 type side [][]string
 
 var patternToken = regexp.MustCompile(`\.\.\.|[\pL\pN_]+|\S`)
 
+// rearrange reshapes x to one axis for each name, permutes those axes, and merges them into the result's.
 func rearrange(c *call) Value {
 	var x node
 	if _, ok := c.arg("x").([]Value); ok {
@@ -27,12 +28,14 @@ func rearrange(c *call) Value {
 	pattern := c.string("pattern")
 	left, right, ok := strings.Cut(pattern, "->")
 	if !ok {
-		panic(mistake("rearrange: the pattern %q has no `->`", pattern).try(`write a pattern such as "b t (h d) -> b h t d"`))
+		panic(mistake("rearrange: the pattern %q has no `->`", pattern).
+			try(`write a pattern such as "b t (h d) -> b h t d"`))
 	}
 	unnamed := max(x.Rank()-len(parseSide(left, 0)), 0)
 	from, to := parseSide(left, unnamed), parseSide(right, unnamed)
 	if len(from) != x.Rank() {
-		panic(mistake("rearrange: %q names %s, but the tensor is %v", strings.TrimSpace(left), count(len(from), "axis"), x.Type))
+		panic(mistake("rearrange: %q names %s, but the tensor is %v",
+			strings.TrimSpace(left), count(len(from), "axis"), x.Type))
 	}
 	names, wanted := slices.Concat(from...), slices.Concat(to...)
 	for _, name := range slices.Concat(names, wanted) {
@@ -54,14 +57,15 @@ func rearrange(c *call) Value {
 	return c.Reshape(c.Permute(c.Reshape(x, parts), order...), shape)
 }
 
-// parseSide names the axes of `...` "0...", "1..." and so on.
+// parseSide parses one side of a pattern. `...` stands for `unnamed` axes, which get the names "0...", "1..." and
+// so on.
 func parseSide(text string, unnamed int) side {
 	bad := func(format string, args ...any) *Error {
 		return mistake("rearrange: in %q, %s", strings.TrimSpace(text), fmt.Sprintf(format, args...))
 	}
 	var groups side
 	var seen []string
-	open := false
+	open := false // inside parentheses
 	add := func(names ...string) {
 		if !open {
 			groups = append(groups, nil)
@@ -86,9 +90,11 @@ func parseSide(text string, unnamed int) side {
 		case unicode.IsLetter(first) || first == '_':
 			add(token)
 		default:
-			panic(bad("`%s` is out of place", token).try("a side has names, 1, `...` and groups in parentheses; give a size by name, as in h = 8"))
+			panic(bad("`%s` is out of place", token).
+				try("a side has names, 1, `...` and groups in parentheses; give a size by name, as in h = 8"))
 		}
-		if seen = append(seen, token); len(seen) > graph.MaxRank {
+		seen = append(seen, token)
+		if len(seen) > graph.MaxRank {
 			panic(bad("there are more than %d axes", graph.MaxRank))
 		}
 	}
@@ -123,12 +129,15 @@ func (c *call) axisSizes(x node, from side) map[string]int {
 		}
 		switch size, known := x.Shape[axis], elements(given); {
 		case len(free) > 1:
-			panic(mistake("rearrange cannot tell the sizes of `%s` in axis %d of %v", strings.Join(free, "` and `"), axis, x.Type).
+			panic(mistake("rearrange cannot tell the sizes of `%s` in axis %d of %v",
+				strings.Join(free, "` and `"), axis, x.Type).
 				try("give all but one by name, as in %s = 2", free[0]))
 		case len(free) == 0 && size != known:
-			panic(mistake("rearrange: (%s) is %d, but axis %d of %v is %d", strings.Join(group, " "), known, axis, x.Type, size))
+			panic(mistake("rearrange: (%s) is %d, but axis %d of %v is %d",
+				strings.Join(group, " "), known, axis, x.Type, size))
 		case size%known != 0:
-			panic(mistake("rearrange cannot split axis %d of %v into (%s): %d does not divide by %d", axis, x.Type, strings.Join(group, " "), size, known))
+			panic(mistake("rearrange cannot split axis %d of %v into (%s): %d does not divide by %d",
+				axis, x.Type, strings.Join(group, " "), size, known))
 		case len(free) == 1:
 			sizes[free[0]] = size / known
 		}

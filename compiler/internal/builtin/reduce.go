@@ -7,6 +7,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// The functions that work along axes: reductions, softmax, cumulative sums and products, and topk.
+
 // reducedAxes are those that `dim` names, or all.
 func (c *call) reducedAxes(x node) graph.Axes {
 	axes := c.axes("dim", x)
@@ -25,7 +27,7 @@ func (c *call) reduce(x node, fold func(node, graph.Axes) node) node {
 	return c.without(fold(x, axes), axes)
 }
 
-// without drops axes of size 1.
+// dropAxes removes the given axes, which have size 1.
 func (c *call) without(x node, axes graph.Axes) node {
 	var shape tensor.Shape
 	for axis, size := range x.Shape {
@@ -36,6 +38,7 @@ func (c *call) without(x node, axes graph.Axes) node {
 	return c.Reshape(x, shape)
 }
 
+// extent is the product of the sizes of the given axes.
 func extent(x node, axes graph.Axes) int {
 	n := 1
 	for axis, size := range x.Shape {
@@ -52,7 +55,7 @@ func (c *call) needElements(x node, axes graph.Axes) {
 	}
 }
 
-// summable is x as f32 or i32.
+// summable is the argument `x`, as f32 or i32.
 func (c *call) summable() node { return c.as(c.operand("x"), arithmetic(c.arg("x"))) }
 
 func sum(c *call) Value {
@@ -63,6 +66,7 @@ func mean(c *call) Value { return c.reduce(c.floats("x"), c.Mean) }
 
 func logSumExp(c *call) Value { return c.reduce(c.floats("x"), c.LogSumExp) }
 
+// extremeAlong returns `amax` or `amin`.
 func extremeAlong(f graph.Fn) func(*call) Value {
 	return func(c *call) Value {
 		return c.reduce(c.summable(), func(x node, axes graph.Axes) node {
@@ -133,7 +137,7 @@ func softmax(f func(*graph.Builder, node, int) node) func(*call) Value {
 	}
 }
 
-// opposite reverses the order of values. For integers it is -1-x, which cannot overflow.
+// reverseOrder maps larger values to smaller ones: -x for floats, and -1-x for integers, which cannot overflow.
 func (c *call) opposite(x node) node {
 	if x.DType == tensor.F32 {
 		return c.Apply(graph.Neg, x)
@@ -141,6 +145,7 @@ func (c *call) opposite(x node) node {
 	return c.sub(c.i32(-1), x)
 }
 
+// argExtreme returns `argmax` or `argmin`.
 func argExtreme(f graph.Fn) func(*call) Value {
 	return func(c *call) Value {
 		return c.reduce(c.summable(), func(x node, axes graph.Axes) node {
@@ -158,6 +163,8 @@ func argExtreme(f graph.Fn) func(*call) Value {
 	}
 }
 
+// cumulative returns `cumsum` or `cumprod`. Both are the scan y[i] = factor[i]*y[i-1] + term[i] along the last
+// axis. A sum has factors of 1, and a product has terms of 0 after the first.
 func cumulative(f graph.Fn) func(*call) Value {
 	return func(c *call) Value {
 		whole := c.summable()
@@ -169,7 +176,8 @@ func cumulative(f graph.Fn) func(*call) Value {
 		} else {
 			x = c.Scan(x, c.only(c.equal(c.Positions(x.Shape, last), c.i32(0)), x))
 		}
-		if x = c.Transpose(x, axis, last); whole.Rank() == 0 {
+		x = c.Transpose(x, axis, last)
+		if whole.Rank() == 0 {
 			return c.Reshape(x, nil)
 		}
 		return x
@@ -179,7 +187,8 @@ func cumulative(f graph.Fn) func(*call) Value {
 func topK(c *call) Value {
 	x := c.atLeast("x", c.tensor("x"), 1)
 	k, axis, last := c.intFrom("k", 0), c.axis("dim", x), x.Rank()-1
-	if c.bool("sorted"); k > x.Shape[axis] {
+	c.bool("sorted") // only checked: the result is always sorted
+	if k > x.Shape[axis] {
 		panic(mistake("topk: `k` is %d, but axis %d of %v has only %d", k, axis, x.Type, x.Shape[axis]))
 	}
 	rows := c.Transpose(x, axis, last)

@@ -22,7 +22,8 @@ func Attribute(c *Context, x *graph.Node, name string) (Value, bool, error) {
 		return x.DType, true, nil
 	case "T":
 		if x.Rank() < 2 {
-			return nil, true, mistake("`.T` swaps the last two axes, but %v has %s", x.Type, count(x.Rank(), "axis")).try("for a column, write x[:, none]")
+			return nil, true, mistake("`.T` swaps the last two axes, but %v has %s", x.Type, count(x.Rank(), "axis")).
+				try("for a column, write x[:, none]")
 		}
 		return c.Transpose(x, x.Rank()-2, x.Rank()-1), true, nil
 	}
@@ -45,7 +46,8 @@ func reshape(c *call) Value {
 	case free >= 0:
 		shape[free] = have / want
 	case want != have && want <= graph.MaxElements:
-		panic(mistake("cannot reshape %v to %v: it has %d elements, not %d", x.Type, asked, have, want).try("write -1 for the one size that follows from the others"))
+		panic(mistake("cannot reshape %v to %v: it has %d elements, not %d", x.Type, asked, have, want).
+			try("write -1 for the one size that follows from the others"))
 	}
 	return c.Reshape(x, shape)
 }
@@ -59,7 +61,8 @@ func flatten(c *call) Value {
 	if first > last {
 		panic(mistake("flatten: `start_dim` is axis %d of %v, which is after `end_dim`, axis %d", first, x.Type, last))
 	}
-	return c.Reshape(x, slices.Concat(x.Shape[:first], tensor.Shape{x.Shape[first : last+1].Elements()}, x.Shape[last+1:]))
+	merged := x.Shape[first : last+1].Elements()
+	return c.Reshape(x, slices.Concat(x.Shape[:first], tensor.Shape{merged}, x.Shape[last+1:]))
 }
 
 func transpose(c *call) Value {
@@ -71,7 +74,8 @@ func permute(c *call) Value {
 	x := c.tensor("x")
 	order := c.axes("dims", x)
 	if len(order) != x.Rank() {
-		panic(mistake("permute: %v has %s, but %v names %d", x.Type, count(x.Rank(), "axis"), tensor.Shape(c.ints("dims")), len(order)).
+		panic(mistake("permute: %v has %s, but %v names %d",
+			x.Type, count(x.Rank(), "axis"), tensor.Shape(c.ints("dims")), len(order)).
 			try("name every axis once, or swap two with transpose(x, i, j)"))
 	}
 	return c.Permute(x, order...)
@@ -101,7 +105,8 @@ func expand(c *call) Value {
 		if axis >= extra && size == -1 {
 			shape[axis] = x.Shape[axis-extra]
 		} else if size < 0 || axis >= extra && x.Shape[axis-extra] != 1 && x.Shape[axis-extra] != size {
-			panic(mistake("cannot expand %v to %v", x.Type, asked).try("only an axis of size 1 grows, new axes go in front, and -1 keeps a size"))
+			panic(mistake("cannot expand %v to %v", x.Type, asked).
+				try("only an axis of size 1 grows, new axes go in front, and -1 keeps a size"))
 		}
 	}
 	return c.Expand(x, shape)
@@ -118,6 +123,7 @@ func flip(c *call) Value {
 	return x
 }
 
+// triangle returns `tril` or `triu`.
 func triangle(lower bool) func(*call) Value {
 	return func(c *call) Value {
 		x := c.atLeast("x", c.tensor("x"), 2)

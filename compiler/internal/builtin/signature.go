@@ -1,7 +1,6 @@
 package builtin
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +22,8 @@ type function struct {
 // required is the default of a parameter that has none.
 type required struct{}
 
+// define parses signatures such as "zeros(*size, dtype = f32)", and returns the functions by name. As in Python,
+// `*` marks a parameter that collects positional arguments, and `**` one that collects named ones.
 func define(bodies map[string]func(*call) Value) map[string]*function {
 	table := map[string]*function{}
 	for signature, body := range bodies {
@@ -45,6 +46,7 @@ func define(bodies map[string]func(*call) Value) map[string]*function {
 	return table
 }
 
+// parseDefault reads the text after a parameter's `=`. Any other word, such as none or training, gives nil.
 func parseDefault(text string) Value {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n
@@ -64,7 +66,7 @@ var synonyms = map[string][]string{
 	"split_size": {"split_size_or_sections"},
 }
 
-// habits are other libraries' names for arguments, which no spelling check would find.
+// foreignNames maps other libraries' names for arguments to ours, for hints that a spelling check would not find.
 var habits = map[string]string{
 	"axis": "dim", "axes": "dim", "is_causal": "causal", "attn_mask": "mask", "dropout_p": "dropout",
 	"epsilon": "eps", "temperature": "tau", "shape": "size", "size": "shape", "rate": "p",
@@ -77,12 +79,14 @@ func (f *function) call(context *Context, args []Value, named []Named) (_ Value,
 	return f.body(c), nil
 }
 
+// bind matches the arguments with the parameters, and stores them in c.
 func (f *function) bind(c *call, args []Value, named []Named) {
 	if f.rest >= 0 && len(args) > f.rest+1 {
 		args = append(args[:f.rest:f.rest], args[f.rest:])
 	}
 	if len(args) > len(f.params) {
-		panic(mistake("%s takes at most %s, but %d were given", f.name, count(len(f.params), "argument"), len(args)).try("write %s", f.signature))
+		panic(mistake("%s takes at most %s, but %d were given", f.name, count(len(f.params), "argument"), len(args)).
+			try("write %s", f.signature))
 	}
 	c.values = slices.Clone(f.defaults)
 	given := make([]bool, len(f.params))
@@ -113,6 +117,7 @@ func (f *function) bind(c *call, args []Value, named []Named) {
 	}
 }
 
+// position finds a parameter by its name or a synonym, or returns -1.
 func (f *function) position(name string) int {
 	return slices.IndexFunc(f.params, func(param string) bool {
 		return param == name || slices.Contains(synonyms[name], param)
@@ -129,32 +134,4 @@ func (f *function) unknown(name string) *Error {
 		return e.try("write %s", f.signature)
 	}
 	return e.try("did you mean `%s`?", meant)
-}
-
-// mistake makes the error that a built-in panics with, and catch returns.
-func mistake(format string, args ...any) *Error { return &Error{Message: fmt.Sprintf(format, args...)} }
-
-func (e *Error) try(format string, args ...any) *Error {
-	e.Help = fmt.Sprintf(format, args...)
-	return e
-}
-
-func catch(err *error) {
-	switch r := recover().(type) {
-	case nil:
-	case *Error:
-		*err = r
-	default:
-		panic(r)
-	}
-}
-
-func count(n int, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case noun == "axis":
-		return fmt.Sprintf("%d axes", n)
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

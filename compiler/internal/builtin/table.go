@@ -8,7 +8,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// functions holds each built-in under its name. The rest are in the prelude.
+// functions holds each built-in that is written in Go, by name. The rest are in stdlib/prelude.tl.
 var functions = define(map[string]func(*call) Value{
 	"f32(x)":       cast(tensor.F32),
 	"i32(x)":       cast(tensor.I32),
@@ -101,12 +101,16 @@ var functions = define(map[string]func(*call) Value{
 	"einsum(equation, *operands)":    einsum,
 	"linear(x, weight, bias = none)": linear,
 
-	"conv1d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)":                               conv(1),
-	"conv2d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)":                               conv(2),
-	"conv_transpose2d(x, weight, bias = none, stride = 1, padding = 0, output_padding = 0, groups = 1, dilation = 1)": convTranspose,
+	"conv1d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)": conv(1),
+	"conv2d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)": conv(2),
 
-	"max_pool2d(x, kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false)":                                      maxPool,
-	"avg_pool2d(x, kernel_size, stride = none, padding = 0, ceil_mode = false, count_include_pad = true, divisor_override = none)": avgPool,
+	"conv_transpose2d(x, weight, bias = none, stride = 1, padding = 0, output_padding = 0, " +
+		"groups = 1, dilation = 1)": convTranspose,
+
+	"max_pool2d(x, kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false)": maxPool,
+
+	"avg_pool2d(x, kernel_size, stride = none, padding = 0, ceil_mode = false, " +
+		"count_include_pad = true, divisor_override = none)": avgPool,
 
 	"layer_norm(x, weight = none, bias = none, eps = 1e-5)":             layerNorm,
 	"rms_norm(x, weight = none, eps = 1e-6)":                            rmsNorm,
@@ -115,10 +119,14 @@ var functions = define(map[string]func(*call) Value{
 
 	"attention(q, k, v, mask = none, causal = false, scale = none, dropout = 0)": attention,
 
-	`cross_entropy(logits, target, weight = none, ignore_index = -100, reduction = "mean", label_smoothing = 0)`: crossEntropy,
 	`mse_loss(x, target, reduction = "mean")`: mseLoss,
 	`l1_loss(x, target, reduction = "mean")`:  l1Loss,
-	`binary_cross_entropy_with_logits(logits, target, weight = none, reduction = "mean", pos_weight = none)`: binaryCrossEntropy,
+
+	`cross_entropy(logits, target, weight = none, ignore_index = -100, ` +
+		`reduction = "mean", label_smoothing = 0)`: crossEntropy,
+
+	`binary_cross_entropy_with_logits(logits, target, weight = none, ` +
+		`reduction = "mean", pos_weight = none)`: binaryCrossEntropy,
 })
 
 // Lookup finds a built-in function or a cast (f32, i32, u8, bool), unless it is in the prelude.

@@ -12,6 +12,8 @@ import (
 	"tc/lang"
 )
 
+// Type annotations, such as `x: f32[B, ..., D]` or `n: int`, which are checked when a function is called.
+
 var (
 	dtypes    = map[string]Value{"f32": tensor.F32, "i32": tensor.I32, "u8": tensor.U8, "bool": tensor.Bool}
 	f32Scalar = tensor.Type{DType: tensor.F32}
@@ -34,7 +36,8 @@ func is[T any](v Value) bool {
 
 func isText(v Value) bool { return is[string](v) || is[givenText](v) }
 
-// axesOf pairs the items of a shape annotation with the axes of a shape; `...` gets -1.
+// axesOf returns the axis that each item of a shape annotation describes, or -1 for `...`. fits is false if the
+// annotation cannot describe a tensor of this rank.
 func axesOf(items []lang.Expr, rank int) (axes []int, fits bool) {
 	isEllipsis := func(x lang.Expr) bool { return is[*lang.Ellipsis](x) }
 	dots := slices.IndexFunc(items, isEllipsis)
@@ -46,10 +49,13 @@ func axesOf(items []lang.Expr, rank int) (axes []int, fits bool) {
 	}
 	axes = make([]int, len(items))
 	for i := range axes {
-		if axes[i] = i; i == dots {
+		switch {
+		case i == dots:
 			axes[i] = -1
-		} else if dots >= 0 && i > dots {
+		case dots >= 0 && i > dots:
 			axes[i] = rank - len(items) + i
+		default:
+			axes[i] = i
 		}
 	}
 	return axes, true
@@ -70,6 +76,7 @@ func (e *evaluator) bindSizes(annotation lang.Expr, v Value) {
 	}
 }
 
+// isNewSize reports whether an item of a shape is a capitalised name that is not yet bound.
 func (e *evaluator) isNewSize(item lang.Expr) bool {
 	name, ok := item.(*lang.Name)
 	if !ok {
@@ -80,7 +87,7 @@ func (e *evaluator) isNewSize(item lang.Expr) bool {
 	return unicode.IsUpper(first) && b == nil
 }
 
-// checkType holds v, which is at `at` and which messages call what, to an annotation.
+// checkType panics unless v matches an annotation. The error points to `at`, and calls the value `what`.
 func (e *evaluator) checkType(annotation lang.Expr, v Value, at diag.Span, what string) {
 	mismatch := func(want string) *diag.Diagnostic {
 		d := diag.Errorf(at, "%s must be %s, not %s", what, want, describe(v))
@@ -107,6 +114,7 @@ func (e *evaluator) checkType(annotation lang.Expr, v Value, at diag.Span, what 
 		if isPlain && holds(v) {
 			return
 		}
+		// `bool` is also an element type, so it accepts a bool tensor too.
 		if isPlain && written != "bool" || e.elementType(annotation) != t.DType || !isTensor {
 			d := mismatch(written)
 			if written == "int" && is[float64](v) {
@@ -117,6 +125,7 @@ func (e *evaluator) checkType(annotation lang.Expr, v Value, at diag.Span, what 
 	}
 }
 
+// checkShape is checkType for an annotation with a shape.
 func (e *evaluator) checkShape(a *lang.Index, v Value, mismatch func(want string) *diag.Diagnostic) {
 	dtype := e.elementType(a.X)
 	t, isTensor := typeOf(v)
@@ -134,7 +143,8 @@ func (e *evaluator) checkShape(a *lang.Index, v Value, mismatch func(want string
 		if size := e.size(item); size != t.Shape[axis] && is[*lang.Int](item) {
 			wrong = append(wrong, fmt.Sprintf("axis %d has size %d, not %d", axis, t.Shape[axis], size))
 		} else if size != t.Shape[axis] {
-			wrong = append(wrong, fmt.Sprintf("axis %d has size %d, and `%s` is %d", axis, t.Shape[axis], item.Span().Text(), size))
+			wrong = append(wrong,
+				fmt.Sprintf("axis %d has size %d, and `%s` is %d", axis, t.Shape[axis], item.Span().Text(), size))
 		}
 	}
 	if wrong != nil {
@@ -145,11 +155,12 @@ func (e *evaluator) checkShape(a *lang.Index, v Value, mismatch func(want string
 	}
 }
 
-// resolved spells a shape annotation with numbers for its names.
+// resolved formats a shape annotation with numbers in place of its names.
 func (e *evaluator) resolved(dtype tensor.DType, a *lang.Index) string {
 	sizes := make([]string, len(a.Items))
 	for i, item := range a.Items {
-		if sizes[i] = item.Span().Text(); sizes[i] != "_" && sizes[i] != "..." {
+		sizes[i] = item.Span().Text()
+		if sizes[i] != "_" && sizes[i] != "..." {
 			sizes[i] = fmt.Sprint(e.size(item))
 		}
 	}
@@ -163,7 +174,8 @@ func (e *evaluator) elementType(x lang.Expr) tensor.DType {
 	var v Value
 	if e.try(func() { v = e.eval(x) }) != nil || !is[tensor.DType](v) {
 		panic(diag.Errorf(x.Span(), "`%s` is not a type of tensor", x.Span().Text()).
-			WithHelp("write f32, i32, u8 or bool with a shape, as in `f32[B, 64]` or `i32[...]`; other values are `int`, `float`, `bool`, `string` or `list`"))
+			WithHelp("write f32, i32, u8 or bool with a shape, as in `f32[B, 64]` or `i32[...]`; " +
+				"other values are `int`, `float`, `bool`, `string` or `list`"))
 	}
 	return v.(tensor.DType)
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"tc/compiler/internal/step"
-
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
@@ -23,14 +22,15 @@ type block struct {
 	rows    int // of the short last batch that this graph is for, or 0
 
 	inputs     []graph.Field
-	tokenizers []string // of each print_text
-	firstLoss  *graph.Result
-	reported   map[string]diag.Span
-	saved      map[string]diag.Span
+	tokenizers []string             // the path of each print_text's tokenizer
+	firstLoss  *graph.Result        // of the first `minimize`
+	reported   map[string]diag.Span // the names given to `report`, and where
+	saved      map[string]diag.Span // the same for `output`
 }
 
 func (e *evaluator) training() bool { return e.block != nil && e.block.isTrain && !e.regions.evalMode }
 
+// currentBlock returns the block being built, for a function that may only be called inside one.
 func (e *evaluator) currentBlock(c *call) *block {
 	if e.block == nil {
 		panic(diag.Errorf(c.at, "`%s` is only allowed inside a block", c.name).
@@ -51,7 +51,8 @@ func (e *evaluator) defineBlock(s *lang.Block) {
 	e.spend(len(e.program.Evals))
 	for _, other := range e.program.Blocks() {
 		if other.Name == s.Name.Text {
-			panic(diag.Errorf(s.Name.Span(), "two blocks are named `%s`", other.Name).WithNote(other.Span, "the first is here"))
+			panic(diag.Errorf(s.Name.Span(), "two blocks are named `%s`", other.Name).
+				WithNote(other.Span, "the first is here"))
 		}
 	}
 	b := e.blockOptions(s)
@@ -87,7 +88,8 @@ func (e *evaluator) blockOptions(s *lang.Block) *program.Block {
 	return b
 }
 
-// buildBlock runs a block's body for a full batch, or for a short one of so many rows.
+// buildBlock evaluates a block's body, and returns its graphs. rows is the size of a short batch, or 0 for a full
+// one.
 func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, rows int) []*program.Variant {
 	b := &block{
 		Block: info, target: newTarget(), isTrain: s.Keyword == "train", rows: rows,
@@ -101,10 +103,13 @@ func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, rows int) []*
 		panic(diag.Errorf(b.Span, "a block with `accumulate` needs a `minimize`"))
 	}
 	if b.Source != nil && len(b.inputs) == 0 {
-		e.warn(diag.Errorf(b.Span, "this block has `data` but no `input`").WithHelp("take a field with `input x: f32[batch, ...]`"))
+		e.warn(diag.Errorf(b.Span, "this block has `data` but no `input`").
+			WithHelp("take a field with `input x: f32[batch, ...]`"))
 	}
 	if loss := b.firstLoss; loss != nil && len(b.reported) == 0 {
-		b.step.Results = append(b.step.Results, graph.Result{Kind: graph.Mean, Name: "loss", Node: loss.Node, Span: loss.Span})
+		// A block that reports nothing reports its first loss.
+		result := graph.Result{Kind: graph.Mean, Name: "loss", Node: loss.Node, Span: loss.Span}
+		b.step.Results = append(b.step.Results, result)
 	}
 	e.leave()
 	e.block = nil
@@ -122,20 +127,25 @@ func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, rows int) []*
 func (e *evaluator) defineInput(s *lang.Input) {
 	b, name := e.block, s.Name.Text
 	if e.frame.scope.kind != blockScope {
-		panic(diag.Errorf(s.Span(), "`input` is only allowed directly in a train or an eval block").WithHelp("declare it there, and pass it as an argument"))
+		panic(diag.Errorf(s.Span(), "`input` is only allowed directly in a train or an eval block").
+			WithHelp("declare it there, and pass it as an argument"))
 	}
 	f := graph.Field{Name: name, Type: e.inputType(s.Type), Span: s.Span()}
 	e.spend(len(b.inputs))
 	if i := slices.IndexFunc(b.inputs, func(other graph.Field) bool { return other.Name == name }); i >= 0 {
-		panic(diag.Errorf(s.Name.Span(), "two inputs are named `%s`", name).WithNote(b.inputs[i].Span, "the first is here"))
+		panic(diag.Errorf(s.Name.Span(), "two inputs are named `%s`", name).
+			WithNote(b.inputs[i].Span, "the first is here"))
 	}
 	if len(b.inputs) > 0 && b.inputs[0].Shape[0] != f.Shape[0] {
 		first := b.inputs[0]
-		panic(diag.Errorf(s.Type.Span(), "all inputs have the batch as their first axis, but `%s` is %v and `%s` is %v", first.Name, first.Type, name, f.Type).
+		panic(diag.Errorf(s.Type.Span(),
+			"all inputs have the batch as their first axis, but `%s` is %v and `%s` is %v",
+			first.Name, first.Type, name, f.Type).
 			WithNote(first.Span, "`%s` is declared here", first.Name))
 	}
 	if b.Source != nil && b.Source.Format != program.Arrays && name != "x" && name != "y" {
-		panic(diag.Errorf(s.Name.Span(), "`data.%s` has no field `%s`", b.Source.Format, name).WithHelp("its fields are `x` and `y`"))
+		panic(diag.Errorf(s.Name.Span(), "`data.%s` has no field `%s`", b.Source.Format, name).
+			WithHelp("its fields are `x` and `y`"))
 	}
 	e.checkNotVariable(s.Name, "input")
 	b.inputs = append(b.inputs, f)

@@ -17,7 +17,7 @@ type function struct {
 	scope *scope
 }
 
-// TypeName words it for messages.
+// TypeName describes the value in messages.
 func (f *function) TypeName() string {
 	if f.decl.Keyword == "fn" {
 		return "the function `" + f.decl.Name.Text + "`"
@@ -36,7 +36,7 @@ func (f *function) signature() string {
 	return f.decl.Name.Text + "(" + strings.Join(params, ", ") + ")"
 }
 
-// A call is a callee's view of its arguments.
+// A call is one call's evaluated arguments, and its place in the program.
 type call struct {
 	name string
 	at   diag.Span
@@ -56,19 +56,20 @@ type frame struct {
 	call   *call // nil for a block or a module
 	scope  *scope
 	depth  int
-	id     uint64 // as call.id, with the iterations of the open loops
-	loops  int    // how many are open
+	id     uint64 // call.id, mixed with the current iteration of each running loop
+	loops  int    // how many loops are running in this frame
 
-	receiver *instance     // whose function this is
+	receiver *instance     // the model or optimizer whose function this is
 	path     string        // as in graph.Origin
 	origin   *graph.Origin // of the user's call that led here
-	library  *graph.Origin // of all that the standard library does in this frame
+	library  *graph.Origin // shared by all operations of this frame that are in the standard library
 
 	canReturn  bool
 	result     Value
 	returnedAt diag.Span
 }
 
+// mix hashes v into id. The multipliers are SplitMix64's. Any change here changes every program's random draws.
 func mix(id, v uint64) uint64 {
 	id = (id ^ id>>31) * 0xbf58476d1ce4e5b9
 	id = (id ^ id>>29 + v + 1) * 0x94d049bb133111eb
@@ -81,7 +82,8 @@ func hashName(name string) uint64 {
 	return h.Sum64()
 }
 
-// originAt is the user's place that is responsible for an operation of the current frame.
+// originAt returns the origin of an operation of the current frame. An operation in the standard library is
+// attributed to the user's call that led to it.
 func (e *evaluator) originAt(at diag.Span) *graph.Origin {
 	f := e.frame
 	if isUsers(at) || f.origin == nil {
@@ -93,20 +95,24 @@ func (e *evaluator) originAt(at diag.Span) *graph.Origin {
 	return f.library
 }
 
-// enter starts a call, which leave ends.
+// enter pushes a frame for a call, and leave pops it.
 func (e *evaluator) enter(c *call, s *scope) *frame {
 	caller := e.frame
 	if caller.depth >= maxCallDepth {
 		panic(diag.Errorf(c.at, "calls are nested more than the limit of %d deep", maxCallDepth).
 			WithHelp("a recursion must end by a condition known at compile time"))
 	}
-	e.spend(4)
-	e.frame = &frame{caller: caller, call: c, scope: s, depth: caller.depth + 1, id: c.id, path: caller.path, origin: e.originAt(c.at)}
+	e.spend(stepsPerCall)
+	e.frame = &frame{
+		caller: caller, call: c, scope: s, depth: caller.depth + 1,
+		id: c.id, path: caller.path, origin: e.originAt(c.at),
+	}
 	return e.frame
 }
 
 func (e *evaluator) leave() { e.frame = e.frame.caller }
 
+// evalCall evaluates a call. On a tensor or a number, `x.f(a)` means `f(x, a)`.
 func (e *evaluator) evalCall(x *lang.Call) Value {
 	c := &call{at: x.Span(), args: make([]argument, 0, len(x.Args)+1)}
 	var callee Value
@@ -114,7 +120,8 @@ func (e *evaluator) evalCall(x *lang.Call) Value {
 		callee = e.eval(x.Func)
 	} else if owner := e.eval(field.X); !isTensor(owner) && !isNumber(owner) {
 		callee = e.field(owner, field)
-	} else if callee, ok = e.method(field.Name.Text); ok {
+	} else if method, ok := e.method(field.Name.Text); ok {
+		callee = method
 		c.args = append(c.args, argument{value: owner, at: field.X.Span()})
 		e.observe(field.Name.Span(), diag.Span{}, callee)
 	} else {
@@ -169,7 +176,7 @@ func (e *evaluator) errNotCallable(v Value, x *lang.Call) *diag.Diagnostic {
 	return d
 }
 
-// invoke calls what isCallable.
+// invoke calls a value for which isCallable is true.
 func (e *evaluator) invoke(callee Value, c *call) Value {
 	e.at = c.at
 	switch f := callee.(type) {
@@ -193,7 +200,8 @@ func (e *evaluator) callFunction(f *function, c *call) Value {
 	given := e.matchParams(f, c, c.args)
 	frame := e.enter(c, f.scope.child(localScope))
 	frame.canReturn, frame.returnedAt = true, f.decl.Name.Span()
-	if frame.receiver = f.scope.instance; frame.receiver != nil && frame.receiver.isNamed() {
+	frame.receiver = f.scope.instance
+	if frame.receiver != nil && frame.receiver.isNamed() {
 		frame.path = e.pathOf(frame.receiver)
 	}
 	if f.decl.Keyword == "loss" {
@@ -205,7 +213,8 @@ func (e *evaluator) callFunction(f *function, c *call) Value {
 		e.checkType(f.decl.Result, frame.result, frame.returnedAt, "the result of `"+c.name+"`")
 	}
 	if t, ok := typeOf(frame.result); f.decl.Keyword == "loss" && (!ok || !t.Equal(f32Scalar)) {
-		panic(diag.Errorf(frame.returnedAt, "the loss `%s` must return an f32 scalar, not %s", c.name, describe(frame.result)).
+		panic(diag.Errorf(frame.returnedAt, "the loss `%s` must return an f32 scalar, not %s",
+			c.name, describe(frame.result)).
 			WithHelp("return the `mean` or the `sum` of a tensor"))
 	}
 	e.warnUnread(frame.scope)
@@ -213,21 +222,27 @@ func (e *evaluator) callFunction(f *function, c *call) Value {
 	return frame.result
 }
 
-// matchParams returns the argument for each of a function's parameters, or nil where it has a default.
+// matchParams returns the argument for each of a function's parameters, or nil where the default applies.
 func (e *evaluator) matchParams(f *function, c *call, args []argument) []*argument {
 	params := f.decl.Params
-	e.spend(len(params) * (1 + len(args)/16))
-	return match(c.at, args, len(params), f.signature, func(i int) (string, bool) { return params[i].Name.Text, params[i].Default != nil })
+	e.spend(len(params) * (1 + len(args)/comparisonsPerStep))
+	param := func(i int) (string, bool) { return params[i].Name.Text, params[i].Default != nil }
+	return match(c.at, args, len(params), f.signature, param)
 }
 
-// match pairs arguments with n parameters, each of which has a name and may be optional.
-func match(at diag.Span, args []argument, n int, signature func() string, param func(int) (name string, optional bool)) []*argument {
+// match returns the argument for each of n parameters, or nil for an optional one that is left out. param describes
+// parameter i, and signature is called only for an error.
+func match(
+	at diag.Span, args []argument, n int,
+	signature func() string, param func(i int) (name string, optional bool),
+) []*argument {
 	fail := func(at diag.Span, format string, values ...any) *diag.Diagnostic {
 		name, _, _ := strings.Cut(signature(), "(")
-		return diag.Errorf(at, "`%s` "+format, append([]any{name}, values...)...).WithNote(diag.Span{}, "it is `%s`", signature())
+		return diag.Errorf(at, "`%s` "+format, append([]any{name}, values...)...).
+			WithNote(diag.Span{}, "it is `%s`", signature())
 	}
 	given := make([]*argument, n)
-	var names []string
+	var names []string // of the parameters; filled at the first named argument
 	for i := range args {
 		arg, slot := &args[i], i
 		if arg.name != "" {
@@ -240,7 +255,8 @@ func match(at diag.Span, args []argument, n int, signature func() string, param 
 		switch {
 		case slot < 0:
 			d := fail(arg.at, "has no argument `%s`", arg.name)
-			if d.Help = argumentHints[arg.name]; d.Help == "" {
+			d.Help = argumentHints[arg.name]
+			if d.Help == "" {
 				d = suggest(d, arg.name, names, "")
 			}
 			panic(d)

@@ -11,14 +11,23 @@ import (
 	"tc/lang"
 )
 
+// `const` declarations, and the --set flags that replace their values.
+
+const (
+	maxSettingText = 1000    // about how many characters of a const's value the program records
+	maxExactInt    = 1 << 53 // a float64 holds every integer below this
+)
+
 func (e *evaluator) defineConst(s *lang.Define) {
 	scope := e.frame.scope
 	if scope.kind != moduleScope {
-		panic(diag.Errorf(s.Span(), "`const` is only allowed at top level").WithHelp("move it there, or leave out `const`"))
+		panic(diag.Errorf(s.Span(), "`const` is only allowed at top level").
+			WithHelp("move it there, or leave out `const`"))
 	}
 	v := e.eval(s.Value)
 	if slices.ContainsFunc(e.leaves(v), isTensor) {
-		panic(diag.Errorf(s.Value.Span(), "a const must be known at compile time, and this is %s", describe(v)).WithHelp("leave out `const`"))
+		panic(diag.Errorf(s.Value.Span(), "a const must be known at compile time, and this is %s", describe(v)).
+			WithHelp("leave out `const`"))
 	}
 	if isUsers(s.Span()) {
 		names := e.settingNames(s.Name.Text)
@@ -28,21 +37,23 @@ func (e *evaluator) defineConst(s *lang.Define) {
 		for _, name := range names {
 			e.usedSet[name] = true
 		}
-		setting := program.Setting{Name: names[len(names)-1], Value: spell(v, 1000), IsInt: is[int64](v), Span: s.Name.Span()}
+		setting := program.Setting{
+			Name: names[len(names)-1], Value: spell(v, maxSettingText), IsInt: is[int64](v), Span: s.Name.Span(),
+		}
 		e.program.Consts = append(e.program.Consts, setting)
 	}
 	e.bind(s.Name, v, constant)
 	e.nameAfter(s.Name.Text, v)
 }
 
-// settingNames are what --set may call a const of the current file. One of an imported file is
-// `module.name`, and `name` too unless the main file has its own.
+// settingNames returns the names by which --set can refer to a const of the current file. That of an imported file
+// is `module.name`, and also plain `name` unless the main file has a const of that name.
 func (e *evaluator) settingNames(name string) []string {
 	m := e.frame.scope.module
 	if m == e.main {
 		return []string{name}
 	}
-	e.spend(len(e.main.stmts) / 8)
+	e.spend(len(e.main.stmts) / visitsPerStep)
 	if slices.ContainsFunc(e.main.stmts, func(s lang.Stmt) bool {
 		d, ok := s.(*lang.Define)
 		return ok && d.Keyword == "const" && d.Name.Text == name
@@ -71,7 +82,8 @@ func (e *evaluator) setting(name string, original Value, s *lang.Define) Value {
 	case ok && v == nil:
 		return nil
 	case is[bool](original):
-		if b, known := map[string]bool{"true": true, "1": true, "false": false, "0": false}[strings.ToLower(text)]; known {
+		spellings := map[string]bool{"true": true, "1": true, "false": false, "0": false}
+		if b, known := spellings[strings.ToLower(text)]; known {
 			return b
 		}
 		want = "`true` or `false`"
@@ -80,7 +92,7 @@ func (e *evaluator) setting(name string, original Value, s *lang.Define) Value {
 			want = "a number"
 		} else if is[float64](original) {
 			return f
-		} else if is[float64](v) && f == math.Trunc(f) && math.Abs(f) < 1<<53 { // 1e4 steps
+		} else if is[float64](v) && f == math.Trunc(f) && math.Abs(f) < maxExactInt { // as in --set steps=1e4
 			return int64(f)
 		}
 	case is[[]Value](original) && !is[[]Value](v):
@@ -99,7 +111,7 @@ func (e *evaluator) setting(name string, original Value, s *lang.Define) Value {
 	})
 }
 
-// evalText evaluates a text that is one expression, with a value known at compile time.
+// evalText evaluates a text. ok is false unless it is one expression, with a value known at compile time.
 func (e *evaluator) evalText(text string) (v Value, ok bool) {
 	file, err := lang.Parse(&diag.File{Name: "--set", Text: text})
 	if err != nil || len(file.Stmts) != 1 || len(file.Comments) > 0 {
@@ -114,6 +126,7 @@ func (e *evaluator) evalText(text string) (v Value, ok bool) {
 	return v, true
 }
 
+// checkSettingsUsed reports a --set that names no const.
 func (e *evaluator) checkSettingsUsed() {
 	for _, name := range slices.Sorted(maps.Keys(e.Set)) {
 		if e.usedSet[name] {

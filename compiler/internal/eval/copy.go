@@ -1,10 +1,10 @@
 package eval
 
-// A copier makes a model again, with new variables. All that refers to the old ones (fields,
-// formulas, functions) is made again too.
+// A copier makes a deep copy of a model, with new variables. It also copies all that refers to the old variables:
+// fields, formulas and functions. Its maps go from each original to its copy.
 type copier struct {
 	*evaluator
-	inside    map[*instance]bool
+	inside    map[*instance]bool // the instances to copy; any other is shared with the original
 	variables map[*variable]*variable
 	instances map[*instance]*instance
 	scopes    map[*scope]*scope
@@ -17,7 +17,14 @@ func copyModel(e *evaluator, c *call) Value {
 	original := e.holder(c, c.match("m")[0])
 	e.requireTopLevel(c.at, "`copy`")
 	held, inside := e.holdings(original)
-	k := &copier{e, inside, map[*variable]*variable{}, map[*instance]*instance{}, map[*scope]*scope{}, map[*recipe]*recipe{}, nil}
+	k := &copier{
+		evaluator: e,
+		inside:    inside,
+		variables: map[*variable]*variable{},
+		instances: map[*instance]*instance{},
+		scopes:    map[*scope]*scope{},
+		recipes:   map[*recipe]*recipe{},
+	}
 	for _, h := range held {
 		v := e.newVariable(h.Kind, h.Type, e.originAt(c.at))
 		k.variables[h.variable] = v
@@ -25,7 +32,8 @@ func copyModel(e *evaluator, c *call) Value {
 	}
 	result := k.value(original)
 
-	// What was made inside the model keeps its place there. What it shared gets one.
+	// What was named inside the model keeps its path within the copy. The copies of what it shared with other
+	// models start unnamed, and nameMembers names them after the fields that hold them.
 	for _, h := range held {
 		k.variables[h.variable].label = k.label(h.label)
 	}
@@ -97,6 +105,7 @@ func (k *copier) scope(s *scope) *scope {
 	return k.scopes[s]
 }
 
+// recipe copies a recipe, with a new id so that the copy draws its own random numbers.
 func (k *copier) recipe(r *recipe) *recipe {
 	if k.recipes[r] == nil {
 		copied := *r

@@ -8,12 +8,13 @@ import (
 	"tc/lang"
 )
 
-// A source is a value of the `data` module. Nothing is opened here.
+// A source is a value of the `data` module: a description of a data set. The evaluator opens no data file.
 type source struct{ program.Source }
 
-// TypeName words it for messages.
+// TypeName describes the value in messages.
 func (*source) TypeName() string { return "a data source" }
 
+// part is `source.train` or `source.holdout`. For any other name it returns false.
 func (s *source) part(name *lang.Name) (Value, bool) {
 	part, ok := map[string]program.Part{"train": program.TrainPart, "holdout": program.HoldoutPart}[name.Text]
 	if !ok {
@@ -43,6 +44,7 @@ var sourceFormats = []struct {
 	{program.IDX, []string{"images", "labels"}},
 }
 
+// defineSources adds the functions of the `data` module to its scope.
 func defineSources(s *scope) {
 	for _, f := range sourceFormats {
 		params := append(f.params[:len(f.params):len(f.params)], "holdout = 0", "shuffle = true")
@@ -55,10 +57,11 @@ func (e *evaluator) newSource(format program.SourceFormat, c *call, args []*argu
 	holdout, shuffle := args[len(args)-2], args[len(args)-1]
 	s := program.Source{Format: format, Path: e.path(args[0]), Shuffle: shuffle.flag(true), Span: c.at}
 	if holdout.value != nil {
-		var ok bool
-		if s.Holdout, ok = floatOf(holdout.value); !ok || !(0 <= s.Holdout && s.Holdout < 1) {
+		fraction, ok := floatOf(holdout.value)
+		if !ok || !(0 <= fraction && fraction < 1) {
 			panic(holdout.mustBe("a fraction from 0 up to, but not including, 1"))
 		}
+		s.Holdout = fraction
 	}
 	switch format {
 	case program.CSV:

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxCallNotes = 8
+	maxCallNotes = 8 // calls shown under one message; the middle of a longer stack is left out
 	maxWarnings  = 100
 )
 
@@ -37,7 +37,7 @@ func (e *evaluator) try(f func()) (mistake *diag.Diagnostic) {
 	return nil
 }
 
-// must raises a built-in's error at the current operation.
+// must panics with a built-in's error, if there is one, at the position of the current operation.
 func (e *evaluator) must(err error) {
 	if err == nil {
 		return
@@ -49,7 +49,8 @@ func (e *evaluator) must(err error) {
 	panic(d)
 }
 
-// warn reports each warning once, however often its line runs.
+// warn records a warning once, however often its line runs. A short batch's variant adds none, since the same lines
+// have already run for the full batch.
 func (e *evaluator) warn(d *diag.Diagnostic) {
 	key := e.originAt(d.Span).Span.String() + d.Message
 	if e.warned[key] || len(e.warnings) >= maxWarnings || e.block != nil && e.block.rows > 0 {
@@ -60,14 +61,15 @@ func (e *evaluator) warn(d *diag.Diagnostic) {
 	e.warnings = append(e.warnings, d)
 }
 
+// inUserFile reports whether a span is in one of the user's files, rather than in the standard library.
 func isUsers(s diag.Span) bool { return s.File != nil && !s.File.Stdlib }
 
 func contains(outer, inner diag.Span) bool {
 	return outer.File == inner.File && outer.Start <= inner.Start && inner.End <= outer.End
 }
 
-// addCalls notes the calls that led to d, and moves it out of the standard library to the user's
-// own line.
+// addCalls adds the call stack to d as notes. If d points into the standard library, it is moved to the user's call
+// that led there.
 func (e *evaluator) addCalls(d *diag.Diagnostic) {
 	d.Notes = slices.DeleteFunc(d.Notes, func(n diag.Note) bool { return n.Span.File != nil && n.Span.File.Stdlib })
 	var calls []diag.Note
@@ -97,18 +99,20 @@ func (e *evaluator) addCalls(d *diag.Diagnostic) {
 	}
 }
 
-// describe words a call with its arguments, as in `net.up(f32[8, 64]), a Linear`.
+// describe formats the frame's call with its arguments, as in "`net.up(f32[8, 64])` of Linear".
 func (f *frame) describe() string {
 	args := make([]string, len(f.call.args))
 	for i, arg := range f.call.args {
-		if args[i] = show(arg.value); arg.name != "" {
+		args[i] = show(arg.value)
+		if arg.name != "" {
 			args[i] = arg.name + " = " + args[i]
 		}
 	}
 	name, of := f.call.name, ""
 	if m := f.receiver; m != nil && m.isNamed() {
 		of = fmt.Sprintf(" of %s", m.typeName())
-		if name = m.path(); f.call.name != "forward" {
+		name = m.path()
+		if f.call.name != "forward" {
 			name += "." + f.call.name
 		}
 	} else if m != nil {
@@ -117,8 +121,8 @@ func (f *frame) describe() string {
 	return fmt.Sprintf("`%s(%s)`%s", name, strings.Join(args, ", "), of)
 }
 
-// suggest gives d the nearest spelling as its help or, failing that, a list of the choices, if
-// they have a name.
+// suggest sets d's help to the choice whose spelling is nearest to name. If none is near, it lists the choices
+// after the words in `what`, unless that is empty.
 func suggest(d *diag.Diagnostic, name string, choices []string, what string) *diag.Diagnostic {
 	if nearest := diag.Nearest(name, choices); nearest != "" {
 		return d.WithHelp("did you mean `%s`?", nearest)

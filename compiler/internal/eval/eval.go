@@ -1,9 +1,10 @@
-// Package eval runs the compile-time part of a program, and leaves a graph for each of its blocks.
+// Package eval runs the compile-time part of a program, and builds a graph for each of its blocks.
 //
-// It walks the syntax tree. Inside a block, an operation on tensors adds nodes to that block's
-// graph. At top level there is no graph yet, so the result is a formula, which is built again in
-// each graph that uses it (formula.go). A mistake is a panic with a *diag.Diagnostic, which Program
-// recovers while the stack of calls still says how the program got there (errors.go).
+// It walks the syntax tree. Inside a block, an operation on tensors adds nodes to that block's graph. At top level
+// there is no graph yet, so the operation is recorded, and replayed in each graph that uses its result (formula.go).
+//
+// A mistake in the program is a panic with a *diag.Diagnostic. It is recovered while the evaluator's frames are
+// still in place, so that the message can show the call stack (errors.go).
 package eval
 
 import (
@@ -28,7 +29,7 @@ type Options struct {
 	// Ranks is how many processes share each update, and Shard splits the optimizers' state over them.
 	Ranks int
 	Shard bool
-	// Observe, if set, is told each time a name in the user's files is bound or read.
+	// Observe, if set, is called each time a name in the user's files is bound or read.
 	Observe func(Observation)
 	// Context, if set, stops the evaluation with an error when it ends.
 	Context context.Context
@@ -42,27 +43,16 @@ type Observation struct {
 	Type        *tensor.Type // of a tensor
 }
 
-// Limits that keep any program from hanging the compiler or exhausting its memory.
-const (
-	maxSteps     = 20_000_000 // expressions evaluated and list items made
-	maxCallDepth = 1000
-	maxDepth     = 50_000 // of expressions within calls within expressions, and of lists in lists
-	maxLength    = 1 << 20
-	maxNodes     = 2_000_000 // in one graph
-	maxVariables = 100_000
-	maxImports   = 256
-)
-
 type evaluator struct {
 	Options
 	program  *program.Program
 	warnings []*diag.Diagnostic
-	warned   map[string]bool
+	warned   map[string]bool // the position and message of each warning
 
 	main, prelude *module
-	modules       map[string]*module // by path, or by name for a standard one
-	usedSet       map[string]bool
-	tokenizers    map[string]*tokenizer.Tokenizer
+	modules       map[string]*module              // by path, or by name for a standard one
+	usedSet       map[string]bool                 // every name by which --set can refer to a const
+	tokenizers    map[string]*tokenizer.Tokenizer // by path
 
 	frame   *frame
 	at      diag.Span // the latest operation or statement
@@ -74,16 +64,16 @@ type evaluator struct {
 	variables    []*variable
 	initializers []initializer
 	optimizers   []*instance
-	initOptim    *target
-	naming       int // goes up whenever a path may have changed
-	checkpoints  int
+	initOptim    *target // the graph that initialises the optimizers' states
+	naming       int     // goes up whenever a label changes, which invalidates cached paths
+	checkpoints  int     // how many `checkpoint` regions have been entered
 
-	// The types of the computed values that `grad` differentiates by: those found so far, and those
-	// that an earlier evaluation found, which this one keeps distinct.
+	// gradTypes collects the types of the intermediate values that `grad` differentiates by. distinctTypes is that
+	// list from the first evaluation: see Program.
 	gradTypes, distinctTypes []tensor.Type
 
-	steps, depth int
-	recipes      int            // made so far
+	steps, depth int            // counted against maxSteps and maxDepth
+	recipes      int            // how many have been recorded
 	listEnds     map[*Value]int // see concat
 }
 
@@ -92,7 +82,9 @@ type evaluator struct {
 func Program(path string, opts Options) (*program.Program, []*diag.Diagnostic, error) {
 	e, mistake := evaluateOnce(path, opts, nil)
 	if e.gradTypes != nil {
-		// By the time that `grad` named a value, equal ones had merged with it, and their uses counted as its own.
+		// The builder merges equal nodes, so a gradient by an intermediate value would include the uses of its
+		// equals. Which values `grad` asks about is known only now, so evaluate again, and keep all values of their
+		// types from merging.
 		opts.Observe = nil
 		e, mistake = evaluateOnce(path, opts, e.gradTypes)
 	}
@@ -104,9 +96,17 @@ func Program(path string, opts Options) (*program.Program, []*diag.Diagnostic, e
 
 func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*evaluator, *diag.Diagnostic) {
 	e := &evaluator{
-		Options: opts, distinctTypes: distinctTypes, program: &program.Program{Ranks: opts.Ranks}, frame: &frame{},
-		warned: map[string]bool{}, modules: map[string]*module{}, usedSet: map[string]bool{}, listEnds: map[*Value]int{},
-		sketches: newSketchpad(), initOptim: newTarget(), tokenizers: map[string]*tokenizer.Tokenizer{},
+		Options:       opts,
+		program:       &program.Program{Ranks: opts.Ranks},
+		warned:        map[string]bool{},
+		modules:       map[string]*module{},
+		usedSet:       map[string]bool{},
+		tokenizers:    map[string]*tokenizer.Tokenizer{},
+		frame:         &frame{},
+		sketches:      newSketchpad(),
+		initOptim:     newTarget(),
+		distinctTypes: distinctTypes,
+		listEnds:      map[*Value]int{},
 	}
 	return e, e.try(func() {
 		e.prelude = e.standardModule("prelude")
@@ -118,38 +118,7 @@ func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*eval
 	})
 }
 
-// spend counts work against maxSteps.
-func (e *evaluator) spend(steps int) {
-	if e.Context != nil {
-		e.must(e.Context.Err())
-	}
-	if e.steps += steps; e.steps > maxSteps {
-		panic(diag.Errorf(e.at, "compiling takes more than the limit of %d steps", maxSteps).
-			WithHelp("loops are unrolled when compiling; use tensor operations for work on many elements, and a block's `steps` to repeat it"))
-	}
-}
-
-// descend guards every recursion whose depth the program decides. The caller ends with e.depth--.
-func (e *evaluator) descend() {
-	e.spend(1)
-	if e.depth++; e.depth > maxDepth {
-		panic(diag.Errorf(e.at, "values or expressions are nested more than the limit of %d deep", maxDepth))
-	}
-}
-
-// reserve accounts for a new list.
-func (e *evaluator) reserve(at diag.Span, length int) {
-	checkLength(at, length)
-	e.spend(length)
-}
-
-func checkLength(at diag.Span, length int) {
-	if length > maxLength || length < 0 {
-		panic(diag.Errorf(at, "this is longer than the limit of %d items for a list, a loop or a string", maxLength).
-			WithHelp("loops are unrolled when compiling; use `arange` for a tensor, and a block's `steps` to repeat it"))
-	}
-}
-
+// observe tells Options.Observe that the name at `at` has the value v.
 func (e *evaluator) observe(at, definition diag.Span, v Value) {
 	if e.Observe == nil || !isUsers(at) {
 		return

@@ -65,8 +65,9 @@ func TestManualsPrograms(t *testing.T) {
 }
 
 func BenchmarkRecurrence4096(b *testing.B) {
+	opts := Options{Set: map[string]string{"length": "4096"}}
 	for b.Loop() {
-		if _, _, err := Program("../../../bench/workloads/recurrence.tl", Options{Set: map[string]string{"length": "4096"}}); err != nil {
+		if _, _, err := Program("../../../bench/workloads/recurrence.tl", opts); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -6,36 +6,38 @@ import (
 	"tc/internal/ir/graph"
 )
 
+// Every operation on tensors goes through apply. In a block, it adds nodes to the block's graph. At top level or in
+// a constructor there is no graph yet, so apply records the operation as a recipe, and returns a formula for each
+// resulting tensor. A graph that uses a formula replays its recipe. After `scaled = 10 * s + step`, for example,
+// each use of `scaled` sees the state s and the step as they are at that point.
+
 // An operation makes tensors from arguments whose tensors are nodes of the context's graph.
 type operation func(c *builtin.Context, args []Value) (Value, error)
 
-// A formula is a tensor made at top level or in a constructor: a result of a recipe, which is
-// followed again in each graph that uses it, with the step and the variables as they then are.
+// A formula is a tensor made at top level or in a constructor: one result of a recipe.
 type formula struct {
-	sketch *graph.Node // gives its type
+	sketch *graph.Node // its node in the scratch graph, which gives its type
 	recipe *recipe
 	result int // which of the recipe's tensors it is
 
-	// A formula that is random, depends on nothing that changes, and has a name must be the same at
-	// every step. It is drawn once, into a state, if a block uses it.
+	// A named formula that depends on random draws, and on no variable or step, must be the same at every step.
+	// If a block uses it, it is drawn once, into a state. No other formula gets a label.
 	label
-	drawn *variable
+	drawn *variable // that state
 }
 
-// recipeSteps is what keeping a recipe counts for against maxSteps, for the memory that it takes.
-const recipeSteps = 40
-
+// A recipe is a recorded operation, with its arguments and the context that it ran in.
 type recipe struct {
 	op       operation
 	args     []Value
-	id       uint64
+	id       uint64 // identifies its random draws: see call.id
 	origin   *graph.Origin
 	noGrad   bool
 	training bool
 	traits   traits // of all its results
 }
 
-// traits say what a top-level tensor depends on.
+// dependencies is a set of the things that a top-level tensor can depend on.
 type traits uint8
 
 const (
@@ -44,7 +46,8 @@ const (
 	usesDraws
 )
 
-// A sketchpad is a graph that never runs. It tells the types of formulas.
+// A scratchGraph never runs. Top-level operations are built in it to check them, and to find their results' types
+// and dependencies.
 type sketchpad struct {
 	*graph.Builder
 	known map[*graph.Node]traits
@@ -73,14 +76,15 @@ func (s *sketchpad) traits(n *graph.Node) traits {
 	return t
 }
 
-// A target is a graph being built, with the formulas that it has so far.
+// A target is a graph being built, with the results of the recipes that have been replayed in it.
 type target struct {
 	*graph.Builder
 	built   map[*recipe]builtRecipe
-	version int // goes up with each assignment
-	isBlock bool
+	version int  // goes up with each assignment to a variable
+	isBlock bool // false for an initialisation
 }
 
+// A builtRecipe is a recipe's results in one target, and the conditions under which they can be used again.
 type builtRecipe struct {
 	results  []*graph.Node
 	version  int
@@ -101,7 +105,8 @@ func (e *evaluator) apply(at diag.Span, args []Value, op operation) Value {
 	return e.applyAs(0, at, args, op)
 }
 
-// applyAs runs an operation: in the block's graph or, at top level, as a recipe.
+// applyAs runs an operation whose random draws are identified by id. In a block it returns nodes, and at top level
+// formulas.
 func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation) Value {
 	e.at = at
 	r := recipe{op: op, args: args, id: id, origin: e.originAt(at), noGrad: e.regions.noGrad, training: e.training()}
@@ -123,8 +128,10 @@ func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation)
 	})
 }
 
-// follow runs a recipe in a graph. operand converts each of its arguments for that graph.
-func (e *evaluator) follow(r *recipe, b *graph.Builder, operand func(Value) Value, warn func(message, help string)) Value {
+// runRecipe adds a recipe's nodes to a graph. operand converts each of its arguments for that graph.
+func (e *evaluator) follow(
+	r *recipe, b *graph.Builder, operand func(Value) Value, warn func(message, help string),
+) Value {
 	args := e.mapLeaves(r.args, operand).([]Value)
 	b.Site.Origin = r.origin
 	id, draws := r.id, uint64(0)
@@ -135,7 +142,7 @@ func (e *evaluator) follow(r *recipe, b *graph.Builder, operand func(Value) Valu
 	result, err := r.op(c, args)
 	e.must(err)
 	parts, _ := result.([]Value)
-	e.spend(4 * (1 + len(parts)))
+	e.spend(stepsPerResult * (1 + len(parts)))
 	if b.Len() > maxNodes {
 		panic(diag.Errorf(e.at, "the step has more than the limit of %d operations", maxNodes).WithHelp(unrolledHelp))
 	}
@@ -145,6 +152,7 @@ func (e *evaluator) follow(r *recipe, b *graph.Builder, operand func(Value) Valu
 	return e.detached(b, result, "no_grad")
 }
 
+// scratchOperand converts an argument for the scratch graph.
 func (e *evaluator) sketch(v Value) Value {
 	switch v := v.(type) {
 	case *variable:
@@ -157,7 +165,7 @@ func (e *evaluator) sketch(v Value) Value {
 	return v
 }
 
-// realize makes a tensor a node of t, with the value that it has at this point.
+// realize converts a variable or a formula to a node of t, with the value that it has at this point.
 func (e *evaluator) realize(v Value, t *target) Value {
 	switch v := v.(type) {
 	case *variable:
@@ -174,11 +182,15 @@ func (e *evaluator) realize(v Value, t *target) Value {
 	return v
 }
 
+// replay returns a recipe's results in t. It reuses earlier ones, unless the training mode differs or a variable
+// that they may depend on has been assigned since.
 func (e *evaluator) build(r *recipe, t *target) []*graph.Node {
 	here := *r
 	here.training = t.isBlock && e.training() && r.traits&(usesVariables|usesStep) != 0
-	if b, ok := t.built[r]; ok && b.training == here.training && (b.version == t.version || r.traits&usesVariables == 0) {
-		return b.results
+	earlier, ok := t.built[r]
+	upToDate := earlier.version == t.version || r.traits&usesVariables == 0
+	if ok && upToDate && earlier.training == here.training {
+		return earlier.results
 	}
 	var results []*graph.Node
 	made := e.follow(&here, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
@@ -191,6 +203,7 @@ func (e *evaluator) build(r *recipe, t *target) []*graph.Node {
 	return results
 }
 
+// drawOnce returns the state that holds a named random formula's value.
 func (e *evaluator) drawOnce(f *formula) *variable {
 	if f.drawn == nil {
 		f.drawn = e.newVariable(graph.State, f.sketch.Type, f.recipe.origin)
@@ -200,14 +213,14 @@ func (e *evaluator) drawOnce(f *formula) *variable {
 	return f.drawn
 }
 
-// snapshot is, in a block, a variable's or a formula's value at this point. Anything else, and
-// anything at top level, stands for itself.
+// snapshot returns, in a block, the node for a variable's or a formula's current value, which a later `set` does
+// not change. Any other value, and any value at top level, is returned as it is.
 func (e *evaluator) snapshot(v Value) Value {
 	if e.block == nil || !is[*variable](v) && !is[*formula](v) {
 		return v
 	}
 	n := e.operand(v).(*graph.Node)
-	if is[*formula](v) && e.regions.noGrad { // it is computed here
+	if is[*formula](v) && e.regions.noGrad { // a formula counts as computed where it is used
 		return e.block.Detach(n, "no_grad")
 	}
 	return n
@@ -216,12 +229,13 @@ func (e *evaluator) snapshot(v Value) Value {
 // operand realizes a value that a block uses directly.
 func (e *evaluator) operand(v Value) Value {
 	if is[*formula](v) {
-		e.claim(v, label{key: "random", firm: settled}) // in case only a function's scope holds it
+		// A random formula that only a function's scope holds has no name yet, and needs one to be drawn once.
+		e.claim(v, label{key: "random", firm: settled})
 	}
 	return e.realize(v, e.block.target)
 }
 
-// node is, in a block, the node of a tensor or a number. what names it in an error.
+// node converts an argument, a tensor or a number, to a node of the current block. An error calls it `what`.
 func (e *evaluator) node(arg *argument, what string) *graph.Node {
 	n := e.snapshot(e.tensor(arg.value, arg.at, what)).(*graph.Node)
 	e.block.Site.Origin = e.originAt(arg.at)
@@ -245,5 +259,7 @@ func (e *evaluator) tensor(v Value, at diag.Span, what string) Value {
 		}
 		panic(d)
 	}
-	return e.apply(at, []Value{v}, func(c *builtin.Context, args []Value) (Value, error) { return builtin.Tensor(c, args[0]) })
+	return e.apply(at, []Value{v}, func(c *builtin.Context, args []Value) (Value, error) {
+		return builtin.Tensor(c, args[0])
+	})
 }

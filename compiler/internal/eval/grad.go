@@ -9,7 +9,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// grad gives zeros for a value that the loss does not reach, unless it reaches none.
+// grad is `grad(loss, xs)`. A value that the loss does not depend on gets zeros, but it is an error if the loss
+// depends on none of them.
 func grad(e *evaluator, c *call) Value {
 	args := c.match("loss", "xs")
 	b := e.trainBlock(c)
@@ -45,7 +46,7 @@ func grad(e *evaluator, c *call) Value {
 	})
 }
 
-// checkVersions refuses a gradient by a variable's value, if the loss used only an earlier one.
+// checkVersions rejects a gradient by a variable's current value, if the loss used only an earlier one.
 func (e *evaluator) checkVersions(flow, targets []*graph.Node, at diag.Span) {
 	latest := map[*graph.Var]int{} // the ID of the last version in the flow
 	for _, n := range flow {
@@ -65,7 +66,7 @@ func errOutdated(at diag.Span, current *graph.Node) *diag.Diagnostic {
 		WithNote(current.Origin.Span, "it has changed since, here")
 }
 
-// distinguished gives an operation's results an identity, if `grad` may be asked about them.
+// keepDistinct keeps an operation's results from merging with equal nodes, if `grad` may differentiate by them.
 func (e *evaluator) distinguished(result Value) Value {
 	if e.distinctTypes == nil || !e.block.isTrain {
 		return result

@@ -10,7 +10,9 @@ import (
 	"tc/lang"
 )
 
-// hints maps each of the space-separated names to what to write instead.
+// Errors for unknown names and fields, with hints for those who come from PyTorch.
+
+// hints expands a table whose keys are space-separated names into one with a key for each name.
 func hints(table map[string]string) map[string]string {
 	byName := map[string]string{}
 	for names, help := range table {
@@ -22,8 +24,13 @@ func hints(table map[string]string) map[string]string {
 }
 
 const (
-	minimizeHelp = "`minimize(loss, opt)` clears the gradients, differentiates and updates, all in one"
-	deviceHelp   = "remove it: `--target` chooses the device for the whole program"
+	minimizeHelp   = "`minimize(loss, opt)` clears the gradients, differentiates and updates, all in one"
+	deviceHelp     = "remove it: `--target` chooses the device for the whole program"
+	activationHelp = "activations are functions: call `relu(x)`, or list `relu` itself in a Sequential"
+	plainLayerHelp = "a layer without parameters is a function, such as " +
+		"`dropout(x, 0.1)`, `flatten(x, 1)` or `max_pool2d(x, 2)`; for a Sequential, wrap it in a `fn`"
+	lossHelp = "losses are functions: " +
+		"`cross_entropy(logits, y)`, `mse_loss`, `l1_loss`, `binary_cross_entropy_with_logits`"
 )
 
 // What a PyTorch user would write, and its spelling here.
@@ -31,9 +38,7 @@ var (
 	nameHints = hints(map[string]string{
 		"torch F np numpy math jnp": "built-in functions have no prefix: write `relu(x)`, `zeros(2, 3)`, `sqrt(2)`",
 		"self super":                "a model's body is its constructor, and its fields are plain names",
-		"print":                     "log a number with `report(name = value)`; check a shape with `assert` or an annotation",
 		"device":                    deviceHelp,
-		"DataLoader":                "give the block a source, as in `train fit(data = data.csv(path, target))`, and declare each `input`",
 		"float32 float64 double":    "write `f32`",
 		"int32 int64 long":          "write `i32`",
 		"uint8":                     "write `u8`",
@@ -42,6 +47,10 @@ var (
 		"null nil":                  "write `none`",
 		"epoch":                     "`step` counts the finished training steps",
 		"concat concatenate":        "write `cat`",
+
+		"print": "log a number with `report(name = value)`; check a shape with `assert` or an annotation",
+		"DataLoader": "give the block a source, as in `train fit(data = data.csv(path, target))`, " +
+			"and declare each `input`",
 	})
 
 	tensorHints = hints(map[string]string{
@@ -51,7 +60,6 @@ var (
 		"size":                "write `x.shape`, or `x.shape[0]` for one axis",
 		"dim":                 "write `x.ndim`",
 		"numel":               "write `x.reshape(-1).shape[0]`",
-		"item numpy tolist":   "a tensor has no value until the program runs; log it with `report(name = x)`, or save it with `output`",
 		"to cuda cpu device":  deviceHelp + "; cast with `f32(x)` or `i32(x)`",
 		"float double half":   "write `f32(x)`",
 		"long int":            "write `i32(x)`",
@@ -66,40 +74,47 @@ var (
 		"repeat tile":         "write `expand`, `repeat_interleave` or `cat`",
 		"clip":                "write `clamp`",
 		"norm":                "write `sqrt(sum(x * x))`, or `normalize(x, dim = -1)`",
-		"max min":             "write `amax(x, dim = ...)` or `amin` along axes, `argmax` for positions, `maximum(a, b)` or `minimum` for two tensors",
 		"astype type type_as": "cast with `f32(x)`, `i32(x)`, `u8(x)` or `bool(x)`",
+
+		"item numpy tolist": "a tensor has no value until the program runs; " +
+			"log it with `report(name = x)`, or save it with `output`",
+		"max min": "write `amax(x, dim = ...)` or `amin` along axes, `argmax` for positions, " +
+			"`maximum(a, b)` or `minimum` for two tensors",
 	})
 
 	instanceHints = hints(map[string]string{
 		"parameters named_parameters": "write `parameters(net)`; an optimizer also takes the model itself",
 		"step zero_grad":              minimizeHelp,
-		"train eval":                  "`training` is true in a `train` block and false in an `eval` block or inside `eval_mode { ... }`",
 		"to cuda cpu":                 deviceHelp,
 		"load_state_dict":             "write `load(net, \"weights.safetensors\")`",
 		"state_dict":                  "`tc run` saves every parameter and state to weights.safetensors",
+
+		"train eval": "`training` is true in a `train` block " +
+			"and false in an `eval` block or inside `eval_mode { ... }`",
 	})
 
 	listHints = hints(map[string]string{"append extend insert": "lists never change: write `xs += [x]`"})
 
 	moduleHints = hints(map[string]string{
-		"nn.ReLU nn.GELU nn.SiLU nn.Tanh nn.Sigmoid nn.LeakyReLU nn.Softplus": "activations are functions: call `relu(x)`, or list `relu` itself in a Sequential",
-		"nn.Dropout nn.Flatten nn.Softmax nn.LogSoftmax nn.MaxPool2d nn.AvgPool2d nn.Identity": "a layer without parameters is a function, such as " +
-			"`dropout(x, 0.1)`, `flatten(x, 1)` or `max_pool2d(x, 2)`; for a Sequential, wrap it in a `fn`",
-		"nn.AdaptiveAvgPool2d": "write `mean(x, dim = [2, 3])`",
-		"nn.CrossEntropyLoss nn.NLLLoss nn.MSELoss nn.L1Loss nn.BCEWithLogitsLoss nn.BCELoss": "losses are functions: " +
-			"`cross_entropy(logits, y)`, `mse_loss`, `l1_loss`, `binary_cross_entropy_with_logits`",
+		"nn.ReLU nn.GELU nn.SiLU nn.Tanh nn.Sigmoid nn.LeakyReLU nn.Softplus":                  activationHelp,
+		"nn.Dropout nn.Flatten nn.Softmax nn.LogSoftmax nn.MaxPool2d nn.AvgPool2d nn.Identity": plainLayerHelp,
+		"nn.CrossEntropyLoss nn.NLLLoss nn.MSELoss nn.L1Loss nn.BCEWithLogitsLoss nn.BCELoss":  lossHelp,
+
+		"nn.AdaptiveAvgPool2d":  "write `mean(x, dim = [2, 3])`",
 		"nn.Module":             "write `model Name(arguments) { ... }`",
 		"nn.ModuleList":         "use a plain list: `blocks = [Block() for i in range(n)]`",
 		"nn.Parameter":          "write `param name = initial_value`",
 		"nn.functional":         "built-in functions have no prefix: write `relu(x)`",
-		"nn.init":               "give the value where it is declared, `param w = 0.02 * randn(n, m)`, or `set` it at top level",
 		"nn.utils":              "to clip gradients, write `minimize(loss, opt, clip_norm = 1.0)`",
 		"nn.LSTM nn.GRU nn.RNN": "call an `nn.LSTMCell` or `nn.GRUCell` in a `for` loop",
 		"nn.MultiheadAttention": "project with `nn.Linear`, and call `attention(q, k, v)`",
 		"optim.lr_scheduler":    "give `lr` an expression of `step`, such as `optim.cosine(step, peak, warmup, total)`",
-		"data.DataLoader":       "give the source to a block, `train fit(data = source)`; the first axis of its inputs is the batch",
 		"data.TensorDataset":    "save the arrays, and write `data.arrays(path)`",
 		"nn.TransformerEncoder": "build the block from `nn.Linear`, `nn.LayerNorm` and `attention`",
+
+		"nn.init": "give the value where it is declared, `param w = 0.02 * randn(n, m)`, or `set` it at top level",
+		"data.DataLoader": "give the source to a block, `train fit(data = source)`; " +
+			"the first axis of its inputs is the batch",
 	})
 
 	argumentHints = hints(map[string]string{
@@ -117,9 +132,11 @@ func (e *evaluator) errUnknownName(name *lang.Name) *diag.Diagnostic {
 		return d.WithHelp("add `import %s` at the top of the file", name.Text)
 	}
 	if later := e.frame.scope.module.laterBinding(name); later != nil {
-		return d.WithNote(later.Span(), "it is bound here, later").WithHelp("top-level statements run top to bottom: move that one up")
+		return d.WithNote(later.Span(), "it is bound here, later").
+			WithHelp("top-level statements run top to bottom: move that one up")
 	}
-	if d.Help = nameHints[name.Text]; d.Help != "" {
+	if help := nameHints[name.Text]; help != "" {
+		d.Help = help
 		return d
 	}
 	for _, m := range standardModules() {
@@ -150,11 +167,13 @@ func (e *evaluator) errNoField(x Value, field *lang.Field) *diag.Diagnostic {
 	d := diag.Errorf(field.Name.Span(), "%s has no field `%s`", describe(x), name)
 	switch x := x.(type) {
 	case *module:
-		if d.Help = moduleHints[x.name+"."+name]; d.Help == "" {
+		d.Help = moduleHints[x.name+"."+name]
+		if d.Help == "" {
 			d = suggest(d, name, x.scope.members(), "it has")
 		}
 	case *instance:
-		if d.Help = instanceHints[name]; d.Help == "" && x.isSequential() {
+		d.Help = instanceHints[name]
+		if d.Help == "" && x.isSequential() {
 			d = d.WithHelp("its %s have positions for names, as in `net[0]`", plural(len(x.items), "item"))
 		} else if d.Help == "" {
 			d = suggest(d, name, x.scope.members(), "it has")
@@ -171,7 +190,8 @@ func (e *evaluator) errNoField(x Value, field *lang.Field) *diag.Diagnostic {
 		if !isTensor(x) {
 			break
 		}
-		if d.Help = tensorHints[name]; d.Help != "" {
+		d.Help = tensorHints[name]
+		if d.Help != "" {
 			break
 		}
 		if _, ok := e.method(name); ok {

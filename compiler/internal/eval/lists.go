@@ -18,11 +18,12 @@ func length(e *evaluator, c *call) Value {
 		return int64(t.Shape[0])
 	}
 	if text, ok := textOf(arg.value); ok {
-		e.spend(len(text) / 256)
+		e.spend(len(text) / bytesReadPerStep)
 		return int64(utf8.RuneCountInString(text))
 	}
 	if is[*source](arg.value) {
-		panic(diag.Errorf(c.at, "a source's length is not known at compile time, since planning opens no data").WithHelp("use a const"))
+		panic(diag.Errorf(c.at, "a source's length is not known at compile time, since planning opens no data").
+			WithHelp("use a const"))
 	}
 	return int64(len(e.items(arg.value, arg.at)))
 }
@@ -34,7 +35,8 @@ func rangeList(e *evaluator, c *call) Value {
 		stop = c.match("stop")[0].integer()
 	} else {
 		args := c.match("start", "stop", "step = 1")
-		if start, stop = args[0].integer(), args[1].integer(); args[2].value != nil {
+		start, stop = args[0].integer(), args[1].integer()
+		if args[2].value != nil {
 			step = args[2].integer()
 		}
 	}
@@ -57,12 +59,12 @@ func rangeList(e *evaluator, c *call) Value {
 
 func zip(e *evaluator, c *call) Value {
 	lists := make([][]Value, len(c.args))
-	n := min(len(lists), 1) * maxLength
+	n := min(len(lists), 1) * maxLength // the shortest list's length, or 0 if there are no lists
 	for i, v := range c.positional() {
 		lists[i] = e.items(v, c.args[i].at)
 		n = min(n, len(lists[i]))
 	}
-	e.spend(n * (2 + len(lists)))
+	e.spend(n * (stepsPerList + len(lists)))
 	rows := make([]Value, n)
 	for i := range rows {
 		row := make([]Value, len(lists))
@@ -80,7 +82,7 @@ func enumerate(e *evaluator, c *call) Value {
 	if args[1].value != nil {
 		start = args[1].integer()
 	}
-	e.spend(4 * len(items))
+	e.spend(len(items) * (stepsPerList + 2))
 	pairs := make([]Value, len(items))
 	for i, item := range items {
 		pairs[i] = []Value{start + int64(i), item}
@@ -96,10 +98,12 @@ func reversed(e *evaluator, c *call) Value {
 	return items
 }
 
-// number is the argument of `int` or `float`. cast is what does their work on a tensor.
+// numberArgument returns the argument of `int` or `float`, and parses it if it is a string. cast names the function
+// to suggest for a tensor.
 func number(c *call, cast string) Value {
 	arg := c.match("x")[0]
-	if text, ok := textOf(arg.value); ok && len(text) < 100 {
+	const maxNumberText = 100 // bounds the time that parsing takes
+	if text, ok := textOf(arg.value); ok && len(text) < maxNumberText {
 		if f, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
 			return f
 		}
@@ -136,14 +140,17 @@ func toText(_ *evaluator, c *call) Value {
 	if isText(v) {
 		return v
 	}
-	return spell(v, 200)
+	const maxText = 200 // a longer list is cut short
+	return spell(v, maxText)
 }
 
-// extreme is `min` or `max`, of several numbers or of one list.
-func extreme(beats string) func(*evaluator, *call) Value {
+// extreme returns `min` or `max`, of several numbers or of one list. An item replaces the best so far if `item
+// comparison best` holds.
+func extreme(comparison string) func(*evaluator, *call) Value {
 	return func(e *evaluator, c *call) Value {
 		if slices.ContainsFunc(c.args, func(a argument) bool { return isTensor(a.value) }) {
-			panic(diag.Errorf(c.at, "`%s` takes numbers known at compile time, not tensors", c.name).WithHelp("%s", tensorHints[c.name]))
+			panic(diag.Errorf(c.at, "`%s` takes numbers known at compile time, not tensors", c.name).
+				WithHelp("%s", tensorHints[c.name]))
 		}
 		values := c.positional()
 		if len(values) == 1 {
@@ -155,7 +162,7 @@ func extreme(beats string) func(*evaluator, *call) Value {
 		e.spend(len(values))
 		best := values[0]
 		for _, v := range values[1:] {
-			if arithmetic(c.at, beats, v, best).(bool) {
+			if arithmetic(c.at, comparison, v, best).(bool) {
 				best = v
 			}
 		}
@@ -163,7 +170,7 @@ func extreme(beats string) func(*evaluator, *call) Value {
 	}
 }
 
-// sum adds the items of a list, and leaves a tensor to the built-in.
+// sum adds the items of a list. For any other arguments it calls the tensor function `sum`.
 func sum(e *evaluator, c *call) Value {
 	if len(c.args) != 1 || !is[[]Value](c.args[0].value) {
 		return e.invoke(tensorFunctions()["sum"], c)
@@ -172,7 +179,7 @@ func sum(e *evaluator, c *call) Value {
 	for i, item := range c.args[0].value.([]Value) {
 		e.spend(1)
 		if t, _ := typeOf(item); i == 0 && t.DType == f32Scalar.DType {
-			total = e.snapshot(item)
+			total = e.snapshot(item) // saves adding it to 0
 		} else {
 			total = e.operate(c.at, "+", total, item)
 		}

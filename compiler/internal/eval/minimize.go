@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	"tc/compiler/internal/step"
-
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
 )
 
+// minimize checks its arguments, and has the block's step.Builder add the backward pass. That calls back for each
+// parameter's update, which runs the optimizer's `update` function.
 func minimize(e *evaluator, c *call) Value {
 	args := c.match("loss", "opt", "clip_norm = none", "weight = none")
 	b := e.trainBlock(c)
@@ -18,10 +19,11 @@ func minimize(e *evaluator, c *call) Value {
 	}
 	if b.Accumulate > 1 && b.firstLoss != nil {
 		panic(diag.Errorf(c.at, "a block with `accumulate` has only one `minimize`").
-			WithNote(b.firstLoss.Span, "the first is here").WithHelp("minimize the sum of the losses, with a list of optimizers"))
+			WithNote(b.firstLoss.Span, "the first is here").
+			WithHelp("minimize the sum of the losses, with a list of optimizers"))
 	}
 	outer := e.regions
-	e.setRegions(regions{evalMode: outer.evalMode})
+	e.setRegions(regions{evalMode: outer.evalMode}) // an enclosing `no_grad` or `checkpoint` does not apply
 	loss := e.lossOf(args[0])
 	optimizers, params := e.trainedBy(args[1], e.originAt(c.at).Span)
 	objective := step.Objective{Loss: loss}
@@ -58,7 +60,8 @@ func (e *evaluator) clipNorm(arg *argument) *graph.Node {
 func (e *evaluator) trainBlock(c *call) *block {
 	b := e.currentBlock(c)
 	if !b.isTrain {
-		panic(diag.Errorf(c.at, "`%s` is not allowed in an eval block, which has no gradients", c.name).WithHelp("move it to the `train` block"))
+		panic(diag.Errorf(c.at, "`%s` is not allowed in an eval block, which has no gradients", c.name).
+			WithHelp("move it to the `train` block"))
 	}
 	return b
 }
@@ -69,7 +72,8 @@ func (e *evaluator) lossOf(arg *argument) *graph.Node {
 	}
 	loss := e.scalar(arg, "the loss")
 	if loss.DType != tensor.F32 {
-		panic(diag.Errorf(arg.at, "the loss must be f32, not %v", loss.Type).WithHelp("a count or a comparison has no gradient; use a loss such as `cross_entropy`"))
+		panic(diag.Errorf(arg.at, "the loss must be f32, not %v", loss.Type).
+			WithHelp("a count or a comparison has no gradient; use a loss such as `cross_entropy`"))
 	}
 	return loss
 }
@@ -95,12 +99,13 @@ func (e *evaluator) trainedBy(arg *argument, at diag.Span) (optimizers []*instan
 		}
 	}
 	if len(params) == 0 {
-		panic(diag.Errorf(arg.at, "the optimizer has no parameters").WithHelp("give it a model that has a `param` or a layer among its fields"))
+		panic(diag.Errorf(arg.at, "the optimizer has no parameters").
+			WithHelp("give it a model that has a `param` or a layer among its fields"))
 	}
 	return optimizers, params
 }
 
-// checkFlow refuses a loss whose gradient reaches none of the parameters, or an outdated value of one.
+// checkFlow rejects a loss whose gradient reaches none of the parameters, or reaches an outdated value of one.
 func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span) {
 	trained := map[*graph.Var]bool{}
 	for _, p := range params {
@@ -111,7 +116,8 @@ func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span
 	for _, n := range flow {
 		if v := graph.VarOf(n); trained[v] && n != e.block.Read(v) {
 			panic(errOutdated(at, e.block.Read(v)).
-				WithHelp("compute the loss again after that, `detach` the earlier value, or minimize the sum of the losses once"))
+				WithHelp("compute the loss again after that, `detach` the earlier value, " +
+					"or minimize the sum of the losses once"))
 		}
 	}
 	if !slices.ContainsFunc(flow, isTarget) {
@@ -119,18 +125,23 @@ func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span
 	}
 }
 
-// flow is graph.Flow, for a loss whose gradient does not have to pass through a `grad`.
+// flow returns graph.Flow(loss). It rejects a loss that depends on a target through the result of a `grad`, since
+// that would need a second derivative.
 func (e *evaluator) flow(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Span) []*graph.Node {
-	e.spend(e.block.Len() / 8)
+	e.spend(e.block.Len() / visitsPerStep)
 	flow := graph.Flow(loss)
-	grads := slices.DeleteFunc(slices.Clone(flow), func(n *graph.Node) bool { return n.Op != graph.Detach{By: "grad"} || isTarget(n) })
+	grads := slices.DeleteFunc(slices.Clone(flow), func(n *graph.Node) bool {
+		return n.Op != graph.Detach{By: "grad"} || isTarget(n)
+	})
 	if slices.ContainsFunc(graph.Ancestors(grads...), isTarget) {
 		panic(diag.Errorf(at, "this gradient would flow through `grad`, which cannot be differentiated again").
-			WithNote(grads[0].Origin.Span, "`grad` is called here").WithHelp("use its result as a constant: `detach(grad(...))`"))
+			WithNote(grads[0].Origin.Span, "`grad` is called here").
+			WithHelp("use its result as a constant: `detach(grad(...))`"))
 	}
 	return flow
 }
 
+// errUnreached explains a gradient that reaches no target, and names the operation that stops it, if there is one.
 func errUnreached(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Span, targets string) *diag.Diagnostic {
 	d := diag.Errorf(at, "the loss reaches none of %s", targets)
 	cut := graph.Cut(loss, isTarget)

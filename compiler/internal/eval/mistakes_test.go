@@ -28,8 +28,8 @@ func evaluate(text string, opts Options) (*program.Program, []*diag.Diagnostic, 
 	return Program("model.tl", opts)
 }
 
-// programsIn cuts a file at each line `---`. The first part starts every program, and lines keep
-// their numbers.
+// programsIn splits a file into programs at each line `---`. The first part is a prefix of every program. Blank
+// lines are added so that each line keeps its number in the file.
 func programsIn(tb testing.TB, path string) (programs []string) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -98,7 +98,8 @@ func FuzzProgram(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _, err := evaluate(text, Options{ShortBatch: map[string]int{"test": 1}})
-		if d := (*diag.Diagnostic)(nil); errors.As(err, &d) && (strings.HasPrefix(d.Message, "internal error") || !isUsers(d.Span)) {
+		d, ok := errors.AsType[*diag.Diagnostic](err)
+		if ok && (strings.HasPrefix(d.Message, "internal error") || !isUsers(d.Span)) {
 			t.Fatal(printed(err))
 		}
 	})

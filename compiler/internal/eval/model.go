@@ -15,14 +15,14 @@ type instance struct {
 	scope *scope    // its arguments, fields and functions
 	items []Value   // of a Sequential
 
-	cachedPath string
-	cachedAt   int
+	cachedPath string // see pathOf
+	cachedAt   int    // the evaluator's labelVersion at that time
 
 	// Of an optimizer:
 	origin *graph.Origin
 	trains []*variable
 	states map[stateKey]*variable
-	used   bool
+	used   bool // by a `minimize`
 }
 
 func (m *instance) isSequential() bool { return m.class == nil }
@@ -35,10 +35,11 @@ func (m *instance) typeName() string {
 	return m.class.decl.Name.Text
 }
 
-// TypeName words it for messages.
+// TypeName describes the value in messages.
 func (m *instance) TypeName() string { return "an instance of `" + m.typeName() + "`" }
 
-// members yields the items, fields and arguments, by name. Arguments come last, so that a field which holds one names it.
+// members yields the items, fields and arguments, with their names. Arguments come last, so that a value which is
+// both a field and an argument is named after the field.
 func (m *instance) members(yield func(string, Value) bool) {
 	for i, item := range m.items {
 		if !yield(strconv.Itoa(i), item) {
@@ -57,13 +58,14 @@ func (m *instance) members(yield func(string, Value) bool) {
 	}
 }
 
-// adopt names what m holds and nothing has named yet, such as a model made in its argument list.
+// nameMembers names each member of m that has no name yet, such as a model made in m's argument list.
 func (e *evaluator) adopt(m *instance) {
 	for key, v := range m.members {
 		e.claim(v, label{m, key, settled})
 	}
 }
 
+// construct makes an instance of a model or an optimizer, by running its body.
 func (e *evaluator) construct(class *function, c *call) *instance {
 	m := &instance{class: class, label: label{key: class.decl.Name.Text}, scope: class.scope.child(instanceScope)}
 	m.scope.instance = m
@@ -84,6 +86,7 @@ func (e *evaluator) construct(class *function, c *call) *instance {
 	return m
 }
 
+// function returns the callable member of that name, or nil.
 func (m *instance) function(name string) Value {
 	if b := m.scope.own(name); b != nil && isCallable(b.value) {
 		return b.value
@@ -99,7 +102,8 @@ func (e *evaluator) callInstance(m *instance, c *call) Value {
 	forward := m.function("forward")
 	if forward == nil {
 		panic(diag.Errorf(c.at, "`%s` has no `forward`, so it cannot be called", m.typeName()).
-			WithNote(m.class.decl.Name.Span(), "it is declared here").WithHelp("add `fn forward(x) { ... }` to the model"))
+			WithNote(m.class.decl.Name.Span(), "it is declared here").
+			WithHelp("add `fn forward(x) { ... }` to the model"))
 	}
 	e.descend()
 	result := e.invoke(forward, c)
@@ -116,7 +120,8 @@ func sequential(e *evaluator, c *call) Value {
 	for i, item := range items {
 		f, isFunction := item.(*function)
 		if isClass := isFunction && f.decl.Keyword == "model"; isClass || !isCallable(item) {
-			d := diag.Errorf(c.at, "item %d of a Sequential must be an instance of a model, or a function, not %s", i, describe(item))
+			d := diag.Errorf(c.at, "item %d of a Sequential must be an instance of a model, or a function, not %s",
+				i, describe(item))
 			if isClass {
 				d = d.WithHelp("make an instance: `%s(...)`", f.decl.Name.Text)
 			} else if is[[]Value](item) {
@@ -149,17 +154,19 @@ func (e *evaluator) callSequential(m *instance, c *call) Value {
 	return x
 }
 
-// holder checks that an argument is a model, a variable, or a list of those.
+// modelArgument returns an argument's value, which must be a model, a variable, or a list of those.
 func (e *evaluator) holder(c *call, arg *argument) Value {
 	for _, v := range e.leaves(arg.value) {
 		m, isInstance := v.(*instance)
 		f, isFunction := v.(*function)
 		isClass := isFunction && f.decl.Keyword == "model"
-		isItem := is[[]Value](arg.value) && (v == nil || isCallable(v) && !isClass) // a list of layers may have `relu` in it
+		// A list of layers may also hold none, or a function such as `relu`.
+		isItem := is[[]Value](arg.value) && (v == nil || isCallable(v) && !isClass)
 		if isInstance && !m.isOptimizer() || is[*variable](v) || isItem {
 			continue
 		}
-		d := diag.Errorf(arg.at, "`%s` takes a model, a parameter or a list of those first, not %s", c.name, describe(v))
+		d := diag.Errorf(arg.at, "`%s` takes a model, a parameter or a list of those first, not %s",
+			c.name, describe(v))
 		if isClass {
 			d = d.WithHelp("make an instance first: `net = %s(...)`", f.decl.Name.Text)
 		} else if isTensor(v) {

@@ -22,14 +22,14 @@ type module struct {
 	running bool
 }
 
-// TypeName words it for messages.
+// TypeName describes the value in messages.
 func (m *module) TypeName() string { return "the module `" + m.name + "`" }
 
 // A unit is a parsed file.
 type unit struct {
 	stmts []lang.Stmt
-	// callNumbers counts the calls of each function, block and top level in source order. Random
-	// draws depend on these and not on positions, so that formatting a file changes no result.
+	// callNumbers numbers the calls in source order, separately for each function, each block and the top level.
+	// Random draws depend on these and not on positions, so that formatting a file changes no result.
 	callNumbers map[*lang.Call]uint64
 }
 
@@ -46,6 +46,7 @@ func parse(file *diag.File) *unit {
 	return u
 }
 
+// numberCalls numbers the calls under root. Each function or block, other than `inside`, starts a count of its own.
 func (u *unit) numberCalls(root, inside lang.Node, count *uint64) {
 	lang.Inspect(root, func(n lang.Node) bool {
 		switch n := n.(type) {
@@ -74,7 +75,8 @@ func (m *module) laterBinding(name *lang.Name) lang.Node {
 		default:
 			continue
 		}
-		if at := stmt.Span(); target.Span().Text() == name.Text && (name.Span().Start < at.Start || name.Span().Start > at.End) {
+		at, use := stmt.Span(), name.Span().Start
+		if target.Span().Text() == name.Text && (use < at.Start || use > at.End) {
 			return target
 		}
 	}
@@ -113,7 +115,8 @@ func (e *evaluator) importModule(s *lang.Import) {
 		if !slices.Contains(standardModules(), name) {
 			d := diag.Errorf(s.Module.Span(), "unknown module `%s`", name)
 			if suggest(d, name, standardModules(), "").Help == "" {
-				d = d.WithHelp("the standard modules are %s; tensor functions need no import; for a file, write `import \"%s.tl\"`", some(standardModules()), name)
+				d = d.WithHelp("the standard modules are %s; tensor functions need no import; "+
+					"for a file, write `import \"%s.tl\"`", some(standardModules()), name)
 			}
 			panic(d)
 		}
@@ -123,18 +126,22 @@ func (e *evaluator) importModule(s *lang.Import) {
 	path, at := s.File.Value, s.File.Span()
 	name, isSource := strings.CutSuffix(filepath.Base(path), ".tl")
 	if !isSource || name == "" {
-		panic(diag.Errorf(at, "an imported file's name ends in .tl").WithHelp("write `import \"layers.tl\"` for a file, or `import nn` for a standard module"))
+		panic(diag.Errorf(at, "an imported file's name ends in .tl").
+			WithHelp("write `import \"layers.tl\"` for a file, or `import nn` for a standard module"))
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(at.File.Name), path)
 	}
 	m := e.fileModule(path, name, at)
 	if old := e.frame.scope.own(name); old != nil && old.value != Value(m) {
-		panic(diag.Errorf(at, "this file would be known as `%s`, which is taken", name).WithNote(old.span, "it is bound here").WithHelp("rename one of them"))
+		panic(diag.Errorf(at, "this file would be known as `%s`, which is taken", name).
+			WithNote(old.span, "it is bound here").
+			WithHelp("rename one of them"))
 	}
 	e.frame.scope.put(name, m, definition, diag.Span{File: m.file, Line: 1, Column: 1})
 }
 
+// standardModule runs a standard module once, after adding the members that are written in Go.
 func (e *evaluator) standardModule(name string) *module {
 	if m := e.modules[name]; m != nil {
 		return m
@@ -154,7 +161,8 @@ func (e *evaluator) standardModule(name string) *module {
 func (e *evaluator) fileModule(path, name string, at diag.Span) *module {
 	key := "file " + filepath.Clean(path)
 	if m := e.modules[key]; m != nil && m.running {
-		panic(diag.Errorf(at, "%s imports itself, directly or through other files", path).WithHelp("move what the files share to a third one"))
+		panic(diag.Errorf(at, "%s imports itself, directly or through other files", path).
+			WithHelp("move what the files share to a third one"))
 	} else if m != nil {
 		return m
 	}

@@ -10,6 +10,10 @@ import (
 	"tc/internal/ir/graph"
 )
 
+// A variable's name, such as `net.blocks.0.weight`, comes from the names that the program binds. A value exists
+// before it is bound, so each variable and instance has a label, which the first binding fills in. The full name is
+// the chain of labels up to the top level.
+
 // A label is the last part of the path of a variable, an instance or a random formula.
 type label struct {
 	parent *instance // nil at top level
@@ -17,13 +21,13 @@ type label struct {
 	firm   firmness
 }
 
-// firmness says which names may still replace a label: those of a higher one.
+// A namePriority ranks labels: only a label of a higher priority replaces another.
 type firmness uint8
 
 const (
-	unnamed firmness = iota // the key is only a last resort
-	// passing is a name bound directly inside a loop. The next iteration takes it, so a list that
-	// collects the values names them better.
+	unnamed firmness = iota // the key is only a fallback, such as the model's type
+	// provisional is a name bound directly inside a loop. The next iteration binds it to another value, so the name
+	// of a list that collects the values may replace it.
 	passing
 	settled
 )
@@ -42,6 +46,7 @@ func (l *label) isWithin(m *instance) bool {
 
 func (l *label) path() string { return l.pathFrom(nil) }
 
+// pathFrom joins the keys from just below root, or from the top level if root is nil, down to l.
 func (l *label) pathFrom(root *instance) string {
 	keys := []string{l.key}
 	for p := l.parent; p != root; p = p.parent {
@@ -51,16 +56,16 @@ func (l *label) pathFrom(root *instance) string {
 	return strings.Join(keys, ".")
 }
 
-// pathOf is m.path, remembered until a name changes.
+// pathOf is m.path, cached until any label changes.
 func (e *evaluator) pathOf(m *instance) string {
 	if m.cachedPath == "" || m.cachedAt != e.naming {
 		m.cachedPath, m.cachedAt = m.path(), e.naming
-		e.spend(len(m.cachedPath) / 4)
+		e.spend(len(m.cachedPath) / pathBytesPerStep)
 	}
 	return m.cachedPath
 }
 
-// nameAfter names all in v that has no name yet after a top-level name or a field just bound.
+// nameAfter offers v the name that it has just been bound to, if that is a top-level name or a field.
 func (e *evaluator) nameAfter(name string, v Value) {
 	s := e.frame.scope
 	if s.kind != moduleScope && s.kind != instanceScope {
@@ -76,16 +81,18 @@ func (e *evaluator) nameAfter(name string, v Value) {
 	e.claim(v, label{s.instance, name, firm})
 }
 
+// offerLabel gives v the label l, unless it has one of the same or a higher priority. For a list, it offers each
+// item the label with its index appended.
 func (e *evaluator) claim(v Value, l label) {
 	if list, ok := v.([]Value); ok {
 		e.descend()
-		e.spend(len(list) / 32)
+		e.spend(len(list) / labelChecksPerStep)
 		for i, item := range list {
 			if is[[]Value](item) || e.claimable(item, l) != nil {
 				e.claim(item, label{l.parent, l.key + "." + strconv.Itoa(i), l.firm})
 			}
 		}
-		e.spend(len(l.key) / 16)
+		e.spend(len(l.key) / bytesCopiedPerStep)
 		e.depth--
 		return
 	}
@@ -94,16 +101,17 @@ func (e *evaluator) claim(v Value, l label) {
 		return
 	}
 	if m, ok := v.(*instance); ok && l.isWithin(m) {
-		return
+		return // the path would be a cycle
 	}
 	*old = l
 	e.naming++
 	if f, ok := v.(*formula); ok {
+		// A named random formula is drawn once, so what is computed from it no longer counts as random.
 		e.sketches.known[f.sketch] = 0
 	}
 }
 
-// claimable returns v's label, if l may replace it.
+// replaceableLabel returns v's label, if l may replace it.
 func (e *evaluator) claimable(v Value, l label) *label {
 	if old := e.labelOf(v); old != nil && old.firm < l.firm {
 		return old
@@ -111,6 +119,7 @@ func (e *evaluator) claimable(v Value, l label) *label {
 	return nil
 }
 
+// labelOf returns v's label, or nil for a value that cannot have one.
 func (e *evaluator) labelOf(v Value) *label {
 	switch v := v.(type) {
 	case *instance:
@@ -125,13 +134,13 @@ func (e *evaluator) labelOf(v Value) *label {
 	return nil
 }
 
-// settleNames keeps, after the outermost loop, the names that its last iteration left bound.
+// finalizeLoopNames makes permanent, after the outermost loop, the provisional names that are still bound.
 func (e *evaluator) settleNames() {
 	s := e.frame.scope
 	if e.frame.loops > 0 || s.kind != moduleScope && s.kind != instanceScope {
 		return
 	}
-	e.spend(len(s.ordered) / 8)
+	e.spend(len(s.ordered) / visitsPerStep)
 	for _, b := range s.ordered {
 		if l := e.labelOf(b.value); l != nil && l.firm == passing && l.parent == s.instance {
 			l.firm = settled
@@ -139,14 +148,14 @@ func (e *evaluator) settleNames() {
 	}
 }
 
-// A holding is a variable, with its path inside what holds it.
+// A heldVariable is a variable, with its path within the model or list that holds it.
 type holding struct {
 	*variable
 	inside string
 }
 
-// holdings lists the variables in v, which may be a model, a variable or a list of those, in the
-// order of their creation, and the instances on the way.
+// variablesIn lists the variables in v, in the order of their creation. v may be a model, a variable or a list of
+// those. It also returns the set of instances in v.
 func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]bool) {
 	root, _ := v.(*instance)
 	instances = map[*instance]bool{}
@@ -154,7 +163,7 @@ func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]b
 	var visit func(v Value, path string)
 	visit = func(v Value, path string) {
 		e.descend()
-		e.spend(len(path) / 16)
+		e.spend(len(path) / bytesCopiedPerStep)
 		switch v := v.(type) {
 		case []Value:
 			for i, item := range v {
@@ -183,7 +192,8 @@ func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]b
 	return held, instances
 }
 
-// nameVariables gives each variable a name of its own, from the labels as they now are.
+// nameVariables sets each variable's Name and Origin.Path from the current labels. A name that is already taken
+// gets a suffix: _2, _3 and so on.
 func (e *evaluator) nameVariables() {
 	taken := map[string]int{}
 	for _, v := range e.variables {
@@ -191,7 +201,7 @@ func (e *evaluator) nameVariables() {
 		if v.of != nil {
 			name = v.parent.path() + "." + v.of.Name + "." + v.key
 		}
-		e.spend(1 + len(name)/16)
+		e.spend(1 + len(name)/bytesCopiedPerStep)
 		for base := name; taken[name] > 0; name = fmt.Sprintf("%s_%d", base, taken[base]) {
 			taken[base]++
 		}
@@ -207,7 +217,7 @@ func (e *evaluator) nameVariables() {
 
 // matchGlob reports whether name fits a pattern, in which `*` is any text and `?` any one byte.
 func matchGlob(pattern, name string) bool {
-	p, n, star, resume := 0, 0, -1, 0
+	p, n, star, resume := 0, 0, -1, 0 // the last `*` is at star, and matches the name up to resume
 	for n < len(name) {
 		switch {
 		case p < len(pattern) && pattern[p] == '*':
@@ -227,7 +237,9 @@ func matchGlob(pattern, name string) bool {
 
 // selected returns the variables that one of an argument's globs matches, by any of the names that
 // namesOf gives. A glob that matches nothing is an error.
-func (e *evaluator) selected(globs *argument, held []holding, namesOf func(holding) []string) map[*variable]bool {
+func (e *evaluator) selected(
+	globs *argument, held []holding, namesOf func(holding) []string,
+) map[*variable]bool {
 	chosen := map[*variable]bool{}
 	for _, glob := range e.texts(globs) {
 		var all []string
@@ -235,7 +247,7 @@ func (e *evaluator) selected(globs *argument, held []holding, namesOf func(holdi
 		for _, h := range held {
 			names := namesOf(h)
 			all = append(all, names[0])
-			e.spend(1 + len(glob)*len(names[0])/256)
+			e.spend(1 + len(glob)*len(names[0])/bytesReadPerStep)
 			if slices.ContainsFunc(names, func(name string) bool { return matchGlob(glob, name) }) {
 				chosen[h.variable], matches = true, true
 			}

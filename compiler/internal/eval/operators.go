@@ -1,8 +1,6 @@
 package eval
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"tc/compiler/internal/builtin"
@@ -106,11 +104,12 @@ func (e *evaluator) equal(x, y Value) bool {
 		return x == nil && y == nil
 	case xIsVariable && yIsVariable: // as in `p not in parameters(head)`
 	case isTensor(x) || isTensor(y):
-		panic(diag.Errorf(e.at, "tensors cannot be compared at compile time").WithHelp("compare them one by one with `==`, and combine the masks with `&` or `|`"))
+		panic(diag.Errorf(e.at, "tensors cannot be compared at compile time").
+			WithHelp("compare them one by one with `==`, and combine the masks with `&` or `|`"))
 	case xIsList || yIsList:
 		return xIsList && yIsList && slices.EqualFunc(xs, ys, e.equal)
 	case xIsText && yIsText:
-		e.spend(len(xText) / 256)
+		e.spend(len(xText) / bytesReadPerStep)
 		return xText == yText
 	case isNumber(x) && isNumber(y):
 		return arithmetic(e.at, "==", x, y).(bool)
@@ -137,7 +136,7 @@ func (e *evaluator) onSequences(at diag.Span, op string, x, y Value) Value {
 		return slices.Repeat(xs, n*min(len(xs), 1))
 	case op == "+" && xIsText && yIsText:
 		checkLength(at, len(xText)+len(yText))
-		e.spend((len(xText) + len(yText)) / 16)
+		e.spend((len(xText) + len(yText)) / bytesCopiedPerStep)
 		if _, given := x.(givenText); given {
 			return givenText(xText + yText)
 		}
@@ -146,8 +145,9 @@ func (e *evaluator) onSequences(at diag.Span, op string, x, y Value) Value {
 	return nil
 }
 
-// concat takes time in proportion to ys alone when xs is the latest list made in its array, so
-// that `xs += [x]` in a loop is linear. listEnds has, by their first slot, how full such arrays are.
+// concat joins two lists. So that `xs += [x]` in a loop takes linear time, it appends in place when no other list
+// uses the array beyond the end of xs. listEnds maps an array's first element to the length of the longest list in
+// it.
 func (e *evaluator) concat(at diag.Span, xs, ys []Value) []Value {
 	checkLength(at, len(xs)+len(ys))
 	if len(xs) == 0 {
@@ -163,110 +163,4 @@ func (e *evaluator) concat(at diag.Span, xs, ys []Value) []Value {
 	joined := append(xs, ys...)
 	e.listEnds[&joined[0]] = len(joined)
 	return joined
-}
-
-// arithmetic is Python's, but ints have 64 bits. It returns nil if op does not take such numbers.
-func arithmetic(at diag.Span, op string, x, y Value) Value {
-	a, _ := floatOf(x)
-	b, _ := floatOf(y)
-	if b == 0 && (op == "/" || op == "//" || op == "%") || op == "**" && a == 0 && b < 0 {
-		panic(diag.Errorf(at, "division by zero"))
-	}
-	i, xIsInt := intOf(x)
-	j, yIsInt := intOf(y)
-	if !xIsInt || !yIsInt || op == "/" || op == "**" && j < 0 {
-		return floatArithmetic(at, op, a, b)
-	}
-	result, fits := intArithmetic(op, i, j)
-	if !fits {
-		panic(diag.Errorf(at, "%d %s %d does not fit in 64 bits", i, op, j).WithHelp("use floats, as in `2.0 ** 100`"))
-	}
-	_, xIsBool := x.(bool)
-	_, yIsBool := y.(bool)
-	if xIsBool && yIsBool && (op == "&" || op == "|") {
-		return result != int64(0)
-	}
-	return result
-}
-
-func intArithmetic(op string, a, b int64) (result Value, fits bool) {
-	switch op {
-	case "+":
-		return a + b, (a+b > a) == (b > 0)
-	case "-":
-		return a - b, (a-b < a) == (b > 0)
-	case "*":
-		return multiply(a, b)
-	case "//", "%":
-		quotient, remainder := a/b, a%b
-		if remainder != 0 && (remainder < 0) != (b < 0) {
-			quotient, remainder = quotient-1, remainder+b
-		}
-		if op == "%" {
-			return remainder, true
-		}
-		return quotient, a != math.MinInt64 || b != -1
-	case "**":
-		if -1 <= a && a <= 1 {
-			b = min(b, 2+b%2)
-		}
-		power := int64(1)
-		for fits = true; fits && b > 0; b-- {
-			power, fits = multiply(power, a)
-		}
-		return power, fits
-	case "&":
-		return a & b, true
-	case "|":
-		return a | b, true
-	}
-	return compare(op, a, b), true
-}
-
-func multiply(a, b int64) (product int64, fits bool) {
-	return a * b, a == 0 || a*b/a == b && (a != -1 || b != math.MinInt64)
-}
-
-func floatArithmetic(at diag.Span, op string, a, b float64) Value {
-	switch op {
-	case "+":
-		return a + b
-	case "-":
-		return a - b
-	case "*":
-		return a * b
-	case "/":
-		return a / b
-	case "//", "%":
-		remainder := math.Mod(a, b)
-		if remainder != 0 && (remainder < 0) != (b < 0) {
-			remainder += b
-		}
-		if op == "%" {
-			return remainder
-		}
-		return math.Round((a - remainder) / b)
-	case "**":
-		if a < 0 && b != math.Trunc(b) {
-			panic(diag.Errorf(at, "%v to the power %v is not a real number", a, b))
-		}
-		return math.Pow(a, b)
-	}
-	return compare(op, a, b)
-}
-
-func compare[T cmp.Ordered](op string, a, b T) Value {
-	switch op {
-	case "==":
-		return a == b
-	case "<":
-		return a < b
-	case "<=":
-		return a <= b
-	case ">":
-		return a > b
-	case ">=":
-		return a >= b
-	}
-	return nil
 }

@@ -15,22 +15,24 @@ type update struct {
 	declared  map[*lang.Define]int // how often each `state` has run in this call
 }
 
-// A stateKey finds a state of `update` again when a later `minimize` uses the same optimizer.
+// A stateKey identifies a `state` of `update`, so that a later `minimize` with the same optimizer finds it again.
 type stateKey struct {
 	param *variable
 	decl  *lang.Define
-	nth   int
+	nth   int // which run of decl it is, within one call of `update`
 }
 
-// startOptimizer takes what the optimizer trains from the call, and returns the other arguments.
+// startOptimizer records the parameters in the constructor's first argument, and returns the other arguments.
 func (e *evaluator) startOptimizer(m *instance, c *call) []argument {
 	first := slices.IndexFunc(c.args, func(a argument) bool { return a.name == "" || a.name == "params" })
 	if first < 0 {
-		panic(diag.Errorf(c.at, "`%s` needs what it trains as its first argument", c.name).WithHelp("write `%s(net, ...)`", c.name))
+		panic(diag.Errorf(c.at, "`%s` needs what it trains as its first argument", c.name).
+			WithHelp("write `%s(net, ...)`", c.name))
 	}
 	arg := &c.args[first]
 	if n, ok := arg.value.(*graph.Node); ok && graph.VarOf(n) != nil {
-		panic(diag.Errorf(arg.at, "this is a snapshot of a parameter, not the parameter itself").WithHelp("name it by its own path"))
+		panic(diag.Errorf(arg.at, "this is a snapshot of a parameter, not the parameter itself").
+			WithHelp("name it by its own path"))
 	}
 	held, _ := e.holdings(e.holder(c, arg))
 	for _, h := range held {
@@ -40,7 +42,8 @@ func (e *evaluator) startOptimizer(m *instance, c *call) []argument {
 	}
 	for _, v := range e.leaves(arg.value) {
 		if v, ok := v.(*variable); ok && v.Kind != graph.Parameter {
-			panic(diag.Errorf(arg.at, "`%s` is a state, which no optimizer trains", v.path()).WithHelp("declare it with `param`"))
+			panic(diag.Errorf(arg.at, "`%s` is a state, which no optimizer trains", v.path()).
+				WithHelp("declare it with `param`"))
 		}
 	}
 	m.origin, m.states = e.originAt(c.at), map[stateKey]*variable{}
@@ -48,7 +51,8 @@ func (e *evaluator) startOptimizer(m *instance, c *call) []argument {
 	return slices.Delete(slices.Clone(c.args), first, first+1)
 }
 
-// runUpdate gives a parameter the value that its optimizer makes of the gradient.
+// runUpdate calls the optimizer's `update` with a parameter and its gradient, and assigns the result to the
+// parameter.
 func (e *evaluator) runUpdate(optimizer *instance, p *variable, gradient *graph.Node, c *call) {
 	e.update = &update{optimizer, p, map[*lang.Define]int{}}
 	updater := optimizer.function("update")
@@ -56,7 +60,8 @@ func (e *evaluator) runUpdate(optimizer *instance, p *variable, gradient *graph.
 	result := e.invoke(updater, &call{at: c.at, id: mix(c.id, uint64(p.number)), args: args})
 	e.update = nil
 	if t, ok := typeOf(result); !ok || !t.Equal(p.Type) {
-		d := diag.Errorf(c.at, "the `update` of `%s` must return the new value of `%s`, which is %v, not %s", optimizer.typeName(), p.Name, p.Type, describe(result))
+		d := diag.Errorf(c.at, "the `update` of `%s` must return the new value of `%s`, which is %v, not %s",
+			optimizer.typeName(), p.Name, p.Type, describe(result))
 		if f, ok := updater.(*function); ok {
 			d = d.WithNote(f.decl.Name.Span(), "it is declared here")
 		}
@@ -83,13 +88,15 @@ func (e *evaluator) optimizerState(s *lang.Define) *variable {
 	return v
 }
 
-// beforeTraining makes a node of the step again, in the graph that initialises the optimizers.
+// copyToInit copies a node of the step, with all that it depends on, into the graph that initialises the
+// optimizers. made holds the copies so far.
 func (e *evaluator) beforeTraining(n *graph.Node, made map[*graph.Node]*graph.Node) *graph.Node {
 	if v := graph.VarOf(n); v != nil {
 		return e.initOptim.Read(v)
 	}
 	if graph.Is[graph.Input](n) || n.Stage == graph.Backward && len(n.In) > 0 {
-		panic(diag.Errorf(e.at, "a state's initial value cannot depend on the gradient, since it is computed before the first step").
+		panic(diag.Errorf(e.at,
+			"a state's initial value cannot depend on the gradient, since it is computed before the first step").
 			WithHelp("start from `zeros_like(p)`, and use `where(step == 0, g, ...)` for the first update"))
 	}
 	if made[n] == nil {
@@ -101,7 +108,8 @@ func (e *evaluator) beforeTraining(n *graph.Node, made map[*graph.Node]*graph.No
 	return made[n]
 }
 
-// checkParameters runs once every `minimize` and `set` is known.
+// checkParameters rejects a `set` of a trained parameter, and warns of parameters that no loss reaches. It runs
+// once every `minimize` and `set` is known.
 func (e *evaluator) checkParameters() {
 	for _, v := range e.variables {
 		if v.setAt.File != nil && v.minimizedAt.File != nil {
@@ -123,8 +131,10 @@ func (e *evaluator) checkParameters() {
 		switch at := optimizer.origin.Span; {
 		case unreached == nil:
 		case optimizer.used:
-			e.warn(diag.Errorf(at, "no loss reaches %s of this optimizer: %s", plural(len(unreached), "parameter"), some(unreached)).
-				WithHelp("use them in the loss, or leave them out of the optimizer with `parameters(net, exclude = ...)`"))
+			const help = "use them in the loss, " +
+				"or leave them out of the optimizer with `parameters(net, exclude = ...)`"
+			e.warn(diag.Errorf(at, "no loss reaches %s of this optimizer: %s",
+				plural(len(unreached), "parameter"), some(unreached)).WithHelp(help))
 		default:
 			e.warn(diag.Errorf(at, "no loss reaches the parameters of this optimizer, since no `minimize` uses it").
 				WithHelp("add `minimize(loss, %s)` to the train block", optimizer.path()))

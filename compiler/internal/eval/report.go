@@ -8,10 +8,12 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// The functions that give a block its results (`report`, `output` and `print_text`), and `encode`.
+
 // A reduction is `weighted(x, w)` or, with no weight, `summed(x)`.
 type reduction struct{ value, weight *graph.Node }
 
-// TypeName words it for messages.
+// TypeName describes the value in messages.
 func (*reduction) TypeName() string {
 	return "a `weighted` or `summed` value, which is only for `report`"
 }
@@ -30,15 +32,18 @@ func summed(e *evaluator, c *call) Value {
 func (e *evaluator) scalar(arg *argument, what string) *graph.Node {
 	n := e.node(arg, what)
 	if n.Shape.Elements() != 1 {
-		panic(diag.Errorf(arg.at, "%s must be a scalar, not %v", what, n.Type).WithHelp("reduce it with `mean` or `sum`"))
+		panic(diag.Errorf(arg.at, "%s must be a scalar, not %v", what, n.Type).
+			WithHelp("reduce it with `mean` or `sum`"))
 	}
 	return e.block.Cast(e.block.Reshape(n, nil), tensor.Promote(n.DType, tensor.I32))
 }
 
-// claimName checks that an argument of `report` or `output` has a name, which is new in the block.
+// reserveName checks that an argument of `report` or `output` has a name that is new in the block, and adds it to
+// taken. It returns the argument's position in the user's files.
 func (e *evaluator) claimName(c *call, arg *argument, taken map[string]diag.Span) diag.Span {
 	if arg.name == "" {
-		panic(diag.Errorf(arg.at, "each argument of `%s` needs a name", c.name).WithHelp("write `%s(name = value)`", c.name))
+		panic(diag.Errorf(arg.at, "each argument of `%s` needs a name", c.name).
+			WithHelp("write `%s(name = value)`", c.name))
 	}
 	if first, ok := taken[arg.name]; ok {
 		d := diag.Errorf(arg.at, "`%s` is given the name `%s` twice", c.name, arg.name)
@@ -63,10 +68,12 @@ func report(e *evaluator, c *call) Value {
 			result.Kind, result.Node = graph.Total, r.value
 		default:
 			result.Node = r.value
-			b.step.Results = append(b.step.Results, graph.Result{Kind: graph.Weight, Name: arg.name, Node: r.weight, Span: result.Span})
+			weight := graph.Result{Kind: graph.Weight, Name: arg.name, Node: r.weight, Span: result.Span}
+			b.step.Results = append(b.step.Results, weight)
 		}
 		if b.Accumulate > 1 && graph.VarOf(result.Node) != nil {
-			result.Node = b.Distinct(result.Node) // tells a reading after the update from one before it
+			// A node of its own lets the step tell a variable read after the update from one read before it.
+			result.Node = b.Distinct(result.Node)
 		}
 		b.step.Results = append(b.step.Results, result)
 	}
@@ -76,7 +83,8 @@ func report(e *evaluator, c *call) Value {
 func output(e *evaluator, c *call) Value {
 	b, last := e.currentBlock(c), false
 	if b.isTrain {
-		panic(diag.Errorf(c.at, "`output` is only allowed in an eval block").WithHelp("log a number with `report`, or keep a tensor in a `state`"))
+		panic(diag.Errorf(c.at, "`output` is only allowed in an eval block").
+			WithHelp("log a number with `report`, or keep a tensor in a `state`"))
 	}
 	for _, arg := range c.args {
 		if arg.name == "last" {
@@ -90,7 +98,8 @@ func output(e *evaluator, c *call) Value {
 			if n.Rank() == 0 && !last {
 				n = b.Reshape(n, tensor.Shape{1}) // an axis to join the batches along
 			}
-			b.step.Results = append(b.step.Results, graph.Result{Kind: graph.Output, Name: arg.name, Node: n, Span: at, Last: last})
+			result := graph.Result{Kind: graph.Output, Name: arg.name, Node: n, Span: at, Last: last}
+			b.step.Results = append(b.step.Results, result)
 		}
 	}
 	return nil
@@ -100,7 +109,8 @@ func printText(e *evaluator, c *call) Value {
 	args, b := c.match("ids", "tokenizer = none"), e.currentBlock(c)
 	ids := e.node(args[0], "`ids`")
 	if ids.DType != tensor.I32 && ids.DType != tensor.U8 {
-		panic(diag.Errorf(args[0].at, "`print_text` takes i32 tokens, not %v", ids.Type).WithHelp("choose tokens with `argmax` or `categorical`"))
+		panic(diag.Errorf(args[0].at, "`print_text` takes i32 tokens, not %v", ids.Type).
+			WithHelp("choose tokens with `argmax` or `categorical`"))
 	}
 	text := graph.Result{Kind: graph.Text, Node: b.Cast(ids, tensor.I32), Span: e.originAt(c.at).Span}
 	b.step.Results, b.tokenizers = append(b.step.Results, text), append(b.tokenizers, e.optionalPath(args[1]))

@@ -31,7 +31,8 @@ func reports(t *testing.T, text string) map[string][]float64 {
 	device := interp.Open(p)
 	defer device.Close()
 	run := func(g *graph.Graph, step, batch int) [][]byte {
-		if err := device.Submit(slices.Index(p.Graphs(), g), graph.Count{Step: int32(step), Batch: int32(batch)}, nil); err != nil {
+		count := graph.Count{Step: int32(step), Batch: int32(batch)}
+		if err := device.Submit(slices.Index(p.Graphs(), g), count, nil); err != nil {
 			t.Fatal(err)
 		}
 		results, err := device.Collect()
@@ -176,7 +177,9 @@ func TestSteps(t *testing.T) {
 				report(a = a)
 			}`, series{"a": {2, 1}}},
 		"encode gives bytes": {`
-			train fit(steps = 1) { report(n = len(encode("é!")), last = encode("é!")[-1]) }`, series{"n": {3}, "last": {33}}},
+			train fit(steps = 1) {
+				report(n = len(encode("é!")), last = encode("é!")[-1])
+			}`, series{"n": {3}, "last": {33}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(c.want, reports(t, c.text), cmpopts.EquateApprox(1e-5, 0)); diff != "" {
@@ -199,7 +202,9 @@ func TestTopLevelDrawsAreFixedUnlessTheyFollowAVariable(t *testing.T) {
 		noisy = s + rand([])
 		dropped = sum(dropout(s * ones(1000), 0.5))
 		train fit(steps = 2) { report(fixed = fixed, held = get(), mixed = mixed, noisy = noisy, dropped = dropped) }`)
-	for name, changes := range map[string]bool{"fixed": false, "held": false, "mixed": false, "noisy": true, "dropped": true} {
+	for name, changes := range map[string]bool{
+		"fixed": false, "held": false, "mixed": false, "noisy": true, "dropped": true,
+	} {
 		if v := got[name]; (v[0] != v[1]) != changes {
 			t.Errorf("%s is %v", name, v)
 		}
@@ -209,6 +214,7 @@ func TestTopLevelDrawsAreFixedUnlessTheyFollowAVariable(t *testing.T) {
 	}
 }
 
+// draws returns the identity of each random node in a program's train block.
 func draws(t *testing.T, text string) (calls []uint64) {
 	for _, n := range mustEvaluate(t, text, Options{}).Train.Main().Nodes() {
 		if r, ok := n.Op.(graph.Random); ok {
@@ -230,7 +236,8 @@ func TestDrawsAreNeverSharedAndIgnoreLayout(t *testing.T) {
 	if want := 8 + 5*6 + 8; len(calls) != want {
 		t.Errorf("%d different draws, want %d", len(calls), want)
 	}
-	if spaced := strings.NewReplacer(" + ", "  +  ", "\n", " # note\n\n").Replace(text); !slices.Equal(calls, draws(t, spaced)) {
+	spaced := strings.NewReplacer(" + ", "  +  ", "\n", " # note\n\n").Replace(text)
+	if !slices.Equal(calls, draws(t, spaced)) {
 		t.Error("spaces and comments changed the draws")
 	}
 }
@@ -253,7 +260,9 @@ func TestNames(t *testing.T) {
 		"for i in [0] { a = P() }\nb = a":                  "a.w",
 		"xs = []\nfor i in [0, 1] {\nx = P()\nxs += [x] }": "xs.0.w xs.1.w",
 		"model M { p = P()\ntied = p.w }\nm = M()":         "m.p.w",
-		"a = P()\nopt = optim.SGD(a, momentum = 0.9)\ntrain fit { minimize(a.w * 2, opt) }": "a.w opt.a.w.momentum_buffer",
+
+		"a = P()\nopt = optim.SGD(a, momentum = 0.9)\n" +
+			"train fit { minimize(a.w * 2, opt) }": "a.w opt.a.w.momentum_buffer",
 	} {
 		var names []string
 		for _, v := range mustEvaluate(t, models+text, Options{}).Vars {
@@ -311,10 +320,12 @@ func TestShortBatch(t *testing.T) {
 		}`
 	opts := Options{ShortBatch: map[string]int{"test": 3}}
 	b := mustEvaluate(t, fmt.Sprintf(text, "x.shape[0]"), opts).Evals[0]
-	if full, short := b.Main().Results[0].Node.String(), b.InRole(program.Short).Results[0].Node.String(); !strings.Contains(full, "[4, 2]") || !strings.Contains(short, "[3, 2]") {
+	full, short := b.Main().Results[0].Node.String(), b.InRole(program.Short).Results[0].Node.String()
+	if !strings.Contains(full, "[4, 2]") || !strings.Contains(short, "[3, 2]") {
 		t.Errorf("the outputs are %s and %s", full, short)
 	}
-	if _, _, err := evaluate(fmt.Sprintf(text, "batch"), opts); err == nil || !strings.Contains(printed(err), "has only 3 rows") {
+	_, _, err := evaluate(fmt.Sprintf(text, "batch"), opts)
+	if err == nil || !strings.Contains(printed(err), "has only 3 rows") {
 		t.Errorf("got %v", err)
 	}
 }

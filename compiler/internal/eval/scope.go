@@ -12,7 +12,7 @@ type scope struct {
 	instance *instance // of an instanceScope
 	module   *module
 	ordered  []*binding
-	index    map[string]*binding // only once there are too many to search
+	index    map[string]*binding // nil until there are too many names for a linear search
 }
 
 type scopeKind uint8
@@ -29,7 +29,7 @@ type binding struct {
 	value Value
 	kind  bindingKind
 	span  diag.Span
-	// unread is set when an argument that stood for a variable is bound again, until it is read.
+	// unread is set when an argument that held a variable is assigned to, until the name is read. See warnUnread.
 	unread bool
 }
 
@@ -37,8 +37,8 @@ type binding struct {
 type bindingKind uint8
 
 const (
-	assigned bindingKind = iota
-	declared             // `param` or `state`
+	assigned bindingKind = iota // `=`
+	declared                    // `param` or `state`
 	constant
 	definition // `fn`, `model` and the like, and `import`
 	argumentName
@@ -48,7 +48,7 @@ const (
 
 func (s *scope) child(kind scopeKind) *scope { return &scope{parent: s, kind: kind, module: s.module} }
 
-// own finds a name of this very scope.
+// own finds a name in this scope alone, and not in its parents.
 func (s *scope) own(name string) *binding {
 	if s.index != nil {
 		return s.index[name]
@@ -61,6 +61,7 @@ func (s *scope) own(name string) *binding {
 	return nil
 }
 
+// find returns the innermost binding of a name, and the scope that has it.
 func (s *scope) find(name string) (*binding, *scope) {
 	for ; s != nil; s = s.parent {
 		if b := s.own(name); b != nil {
@@ -71,14 +72,14 @@ func (s *scope) find(name string) (*binding, *scope) {
 }
 
 func (s *scope) put(name string, v Value, kind bindingKind, at diag.Span) *binding {
-	const searchable = 12
+	const maxLinearSearch = 12 // names; a larger scope gets a map
 	b := s.own(name)
 	if b == nil {
 		b = &binding{name: name}
 		s.ordered = append(s.ordered, b)
 		if s.index != nil {
 			s.index[name] = b
-		} else if len(s.ordered) > searchable {
+		} else if len(s.ordered) > maxLinearSearch {
 			s.index = map[string]*binding{}
 			for _, b := range s.ordered {
 				s.index[b.name] = b
@@ -111,7 +112,8 @@ func (s *scope) owner() *instance {
 	return nil
 }
 
-// bind gives a name of the current scope a value, unless it may not be hidden or bound again.
+// bind gives a name a value in the current scope. It rejects binding a const, a parameter or a state again, and a
+// local name that would hide a model's field.
 func (e *evaluator) bind(name *lang.Name, v Value, kind bindingKind) *binding {
 	s, at := e.frame.scope, name.Span()
 	old, home := s.find(name.Text)
@@ -126,7 +128,8 @@ func (e *evaluator) bind(name *lang.Name, v Value, kind bindingKind) *binding {
 	case s.kind == localScope && home.kind == instanceScope && (old.kind == assigned || old.kind == declared):
 		panic(diag.Errorf(at, "`%s` would hide a field of %s", name.Text, home.instance.typeName()).
 			WithNote(old.span, "the field is bound here").
-			WithHelp("choose another name; for a value that changes from step to step, declare a `state` and use `set`"))
+			WithHelp("choose another name; " +
+				"for a value that changes from step to step, declare a `state` and use `set`"))
 	}
 	e.observe(at, at, v)
 	return s.put(name.Text, v, kind, at)

@@ -11,16 +11,17 @@ import (
 // regions says which of `no_grad`, `eval_mode` and `checkpoint` are open, here or in a caller.
 type regions struct {
 	noGrad, evalMode bool
-	checkpoint       int
+	checkpoint       int // the number of the innermost `checkpoint`, or 0
 }
 
 // run executes statements, and reports whether one of them returned.
 func (e *evaluator) run(stmts []lang.Stmt) (returned bool) {
 	e.descend()
-	e.spend(len(stmts) / 8)
+	e.spend(len(stmts) / visitsPerStep)
 	e.declareFunctions(stmts)
 	for _, s := range stmts {
-		if returned = e.exec(s); returned {
+		returned = e.exec(s)
+		if returned {
 			break
 		}
 	}
@@ -38,7 +39,8 @@ func (e *evaluator) declareFunctions(stmts []lang.Stmt) {
 			continue
 		}
 		if old := s.own(decl.Name.Text); old != nil && old.kind == definition && old.span != decl.Name.Span() {
-			panic(diag.Errorf(decl.Name.Span(), "`%s` is declared twice", decl.Name.Text).WithNote(old.span, "the other one is here"))
+			panic(diag.Errorf(decl.Name.Span(), "`%s` is declared twice", decl.Name.Text).
+				WithNote(old.span, "the other one is here"))
 		}
 		e.bind(decl.Name, &function{decl, s}, definition)
 	}
@@ -59,9 +61,11 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 	case *lang.Return:
 		if !e.frame.canReturn {
 			panic(diag.Errorf(s.Span(), "`return` is only allowed in a function").
-				WithHelp("a model computes in `fn forward(x) { ... }`; a block gives results with `report` or `output`"))
+				WithHelp("a model computes in `fn forward(x) { ... }`; " +
+					"a block gives results with `report` or `output`"))
 		}
-		if e.frame.returnedAt = s.Span(); s.Value != nil {
+		e.frame.returnedAt = s.Span()
+		if s.Value != nil {
 			e.frame.result = e.eval(s.Value)
 		}
 		return true
@@ -93,8 +97,8 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 	return returned
 }
 
-// effect evaluates an expression whose value is dropped. A function of the user's may be called
-// for the states that it sets, but any other value is a mistake.
+// evalForEffect evaluates an expression statement, and warns that its value is unused. A call gets no warning,
+// since it may set states, unless it is a built-in's that returns a tensor.
 func (e *evaluator) effect(x lang.Expr) {
 	v := e.eval(x)
 	if call, ok := x.(*lang.Call); ok {
@@ -106,7 +110,8 @@ func (e *evaluator) effect(x lang.Expr) {
 			return
 		}
 	}
-	e.warn(diag.Errorf(x.Span(), "this value is not used").WithHelp("values never change in place: bind it to a name, or `return` it"))
+	e.warn(diag.Errorf(x.Span(), "this value is not used").
+		WithHelp("values never change in place: bind it to a name, or `return` it"))
 }
 
 func (e *evaluator) region(s *lang.Region) bool {
@@ -127,7 +132,8 @@ func (e *evaluator) region(s *lang.Region) bool {
 }
 
 func (e *evaluator) setRegions(r regions) {
-	if e.regions = r; e.block != nil {
+	e.regions = r
+	if e.block != nil {
 		e.block.Site.Checkpoint = r.checkpoint
 	}
 }
@@ -145,7 +151,8 @@ func (e *evaluator) loop(target, list lang.Expr, body func() bool) (stopped bool
 		bound = bound[:0]
 		e.unpack(target, item, func(name *lang.Name, v Value) { bound = append(bound, e.bind(name, v, loopName)) })
 		f.id = mix(id, ^uint64(i)) // complemented, so as not to be taken for the number of a call
-		if stopped = body(); stopped {
+		stopped = body()
+		if stopped {
 			break
 		}
 	}
@@ -189,6 +196,7 @@ func (e *evaluator) unpack(target lang.Expr, v Value, bind func(*lang.Name, Valu
 	}
 }
 
+// unpacked returns the items of v, which must be as many as the targets.
 func (e *evaluator) unpacked(targets *lang.List, v Value) []Value {
 	items, ok := itemsOf(v)
 	if !ok || len(items) != len(targets.Items) {
@@ -225,8 +233,8 @@ func (e *evaluator) assign(s *lang.Assign) {
 	})
 }
 
-// checkNotVariable refuses an assignment that looks as if it changed a parameter or a state. An
-// argument that stands for one may be bound again, as any argument may, and gives true.
+// checkNotVariable rejects an assignment that looks as if it changed a parameter or a state. A function's argument
+// that holds one may be assigned to, like any other argument; the result is true in that case.
 func (e *evaluator) checkNotVariable(name *lang.Name, op string) (isArgument bool) {
 	s := e.frame.scope
 	b, home := s.find(name.Text)
@@ -237,18 +245,22 @@ func (e *evaluator) checkNotVariable(name *lang.Name, op string) (isArgument boo
 	switch {
 	case !ok, s.kind == instanceScope && home != s && op == "=":
 		return false
-	case b.kind == declared, b.kind == loopName && home == s, b.kind == assigned && home != s && home.kind != localScope:
+	case b.kind == declared,
+		b.kind == loopName && home == s,
+		b.kind == assigned && home != s && home.kind != localScope:
 		panic(diag.Errorf(name.Span(), "`%s` is a %s, which `%s` does not change", name.Text, v.kindName(), op).
 			WithHelp("use `set %s %s ...` to change it, or choose another name for a new value", name.Text, op))
 	}
 	return b.kind == argumentName && home == s && s.kind == localScope
 }
 
-// warnUnread reports arguments that stood for variables, and were given values that nothing read.
+// warnUnread warns of an argument that held a variable, and was assigned a value that nothing read. The user
+// probably meant `set`.
 func (e *evaluator) warnUnread(s *scope) {
 	if i := slices.IndexFunc(s.ordered, func(b *binding) bool { return b.unread }); i >= 0 {
 		b := s.ordered[i]
-		e.warn(diag.Errorf(b.span, "this binds the name `%s` again, and leaves the parameter or state as it was", b.name).
+		e.warn(diag.Errorf(b.span,
+			"this binds the name `%s` again, and leaves the parameter or state as it was", b.name).
 			WithHelp("use `set %s = ...` to change it", b.name))
 	}
 }

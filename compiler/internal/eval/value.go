@@ -18,8 +18,8 @@ import (
 //   - a *function, *native, *instance, *module, *source or *reduction.
 type Value = builtin.Value
 
-// givenText is a string that starts with the value of a --set. As a path, it is relative to the
-// working directory.
+// flagText is a string that comes from a --set, or starts with one that does. As a path, it is relative to the
+// working directory, and not to the .tl file.
 type givenText string
 
 func textOf(v Value) (string, bool) {
@@ -81,7 +81,7 @@ func itemsOf(v Value) ([]Value, bool) {
 	return items, ok
 }
 
-// describe words a value for a sentence: "the int 3", "a tensor f32[2]".
+// describe returns the phrase for a value in a message: "the int 3", "a tensor f32[2]".
 func describe(v Value) string {
 	switch v := v.(type) {
 	case nil, bool:
@@ -104,10 +104,13 @@ func describe(v Value) string {
 	return show(v)
 }
 
-// show spells a value briefly: a literal, a tensor's type, or what kind of thing it is.
-func show(v Value) string { return spell(v, 60) }
+// show formats a value briefly: a literal, a tensor's type, or what kind of thing it is.
+func show(v Value) string {
+	const room = 60 // characters, so that a message stays short
+	return spell(v, room)
+}
 
-// spell cuts lists and strings short after about room characters.
+// formatValue is show, with lists and strings cut short after about room characters.
 func spell(v Value, room int) string {
 	if t, ok := typeOf(v); ok {
 		return t.String()
@@ -126,7 +129,8 @@ func spell(v Value, room int) string {
 	case []Value:
 		var parts []string
 		for _, item := range v {
-			if room -= 2; room <= 0 {
+			room -= len(", ")
+			if room <= 0 {
 				parts = append(parts, "...")
 				break
 			}
@@ -151,7 +155,7 @@ func spellFloat(f float64) string {
 	return s
 }
 
-// mapLeaves replaces all in v that is not a list, keeping the lists' structure.
+// mapLeaves applies replace to each value in v that is not a list, and keeps the structure of the lists.
 func (e *evaluator) mapLeaves(v Value, replace func(Value) Value) Value {
 	list, ok := v.([]Value)
 	if !ok {
@@ -167,7 +171,7 @@ func (e *evaluator) mapLeaves(v Value, replace func(Value) Value) Value {
 	return mapped
 }
 
-// leaves lists all in v that is not a list.
+// leaves flattens nested lists. Any other value gives a list of one.
 func (e *evaluator) leaves(v Value) (all []Value) {
 	e.mapLeaves(v, func(leaf Value) Value {
 		all = append(all, leaf)
@@ -183,7 +187,7 @@ func plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// some lists the first few names.
+// joinFirstFew joins names with commas, and counts those that it leaves out.
 func some(names []string) string {
 	const few = 12
 	if len(names) > few {

@@ -12,7 +12,7 @@ import (
 	"tc/lang"
 )
 
-// A variable is a parameter or a state itself, as against its value at some point.
+// A variable is a parameter or a state itself, rather than its value at some point.
 type variable struct {
 	*graph.Var
 	label
@@ -22,7 +22,7 @@ type variable struct {
 	load *program.Load // that gives its initial value, if any
 
 	setAt       diag.Span // a `set` in a block, if there is one
-	minimizedAt diag.Span // a `minimize` whose optimizers have it
+	minimizedAt diag.Span // a `minimize` that trains it, if there is one
 }
 
 func (v *variable) kindName() string {
@@ -54,7 +54,8 @@ func (e *evaluator) addVariable(v *graph.Var) *variable {
 func (e *evaluator) requireTopLevel(at diag.Span, what string) {
 	if e.block != nil {
 		panic(diag.Errorf(at, "%s is not allowed inside a step", what).
-			WithHelp("a block runs at every step; do this once, at top level or in a model's body, and use the name here"))
+			WithHelp("a block runs at every step; " +
+				"do this once, at top level or in a model's body, and use the name here"))
 	}
 }
 
@@ -77,7 +78,8 @@ func (e *evaluator) defineVariable(s *lang.Define) {
 	value = e.tensor(value, s.Value.Span(), "the initial value of `"+s.Name.Text+"`")
 	t, _ := typeOf(value)
 	if kind == graph.Parameter && t.DType != tensor.F32 {
-		panic(diag.Errorf(s.Value.Span(), "a parameter must be f32, not %v", t).WithHelp("cast it with `f32(x)`, or make it a `state`"))
+		panic(diag.Errorf(s.Value.Span(), "a parameter must be f32, not %v", t).
+			WithHelp("cast it with `f32(x)`, or make it a `state`"))
 	}
 	v := e.newVariable(kind, t, e.originAt(s.Span()))
 	v.key = s.Name.Text
@@ -108,6 +110,7 @@ func (e *evaluator) set(s *lang.Assign) {
 	}
 }
 
+// settable evaluates the target of a `set`, which must be a variable.
 func (e *evaluator) settable(target lang.Expr) *variable {
 	value := e.eval(target)
 	if v, ok := value.(*variable); ok {
@@ -122,22 +125,29 @@ func (e *evaluator) settable(target lang.Expr) *variable {
 	case isNode && graph.VarOf(n) != nil && e.update != nil:
 		d.Help = "`update` returns the parameter's new value"
 	case isNode && graph.VarOf(n) != nil:
-		d = d.WithHelp("`%s` holds a snapshot of the value; set it by its own name or path, or through a loop variable", written)
+		d = d.WithHelp("`%s` holds a snapshot of the value; "+
+			"set it by its own name or path, or through a loop variable", written)
 	default:
 		d.Help = "declare it with `state` to keep it between steps, or leave out `set` to bind the name again"
 	}
 	panic(d)
 }
 
+// store checks the type of a variable's new value, and assigns it.
 func (e *evaluator) store(v *variable, value Value, s *lang.Assign) {
-	if f, ok := floatOf(value); ok && len(v.Shape) == 0 && (v.DType == tensor.F32 || !is[float64](value) && v.DType.Round(f) == f) {
-		value = e.apply(s.Span(), nil, func(c *builtin.Context, _ []Value) (Value, error) { return c.Full(v.Type, f), nil })
+	// A number takes the type of a scalar variable: any number for f32, and otherwise an int or a bool that fits.
+	f, isNumeric := floatOf(value)
+	if isNumeric && len(v.Shape) == 0 && (v.DType == tensor.F32 || !is[float64](value) && v.DType.Round(f) == f) {
+		value = e.apply(s.Span(), nil, func(c *builtin.Context, _ []Value) (Value, error) {
+			return c.Full(v.Type, f), nil
+		})
 	}
 	value = e.tensor(value, s.Value.Span(), "the new value")
 	if t, _ := typeOf(value); !t.Equal(v.Type) {
 		d := diag.Errorf(s.Span(), "the %s `%s` is %v, and cannot be set to %v", v.kindName(), v.path(), v.Type, t)
 		if slices.Equal(t.Shape, v.Shape) {
-			d = d.WithHelp("cast the value with `%v(x)`, or declare it with an initial value that is %v", v.DType, t.DType)
+			d = d.WithHelp("cast the value with `%v(x)`, or declare it with an initial value that is %v",
+				v.DType, t.DType)
 		} else {
 			d.Help = "`set` keeps the shape, and does not broadcast: use `expand`, `reshape` or `zeros_like`"
 		}
@@ -170,7 +180,8 @@ func (e *evaluator) buildInitialization() {
 	e.program.InitOptimizers = e.initOptim.Finish(nil)
 }
 
-// load starts a model from a file. Whatever was to give its variables their values is dropped.
+// load is `load`, which takes a model's initial values from a file. Those replace the variables' initializers, and
+// any earlier `load` of them.
 func load(e *evaluator, c *call) Value {
 	args := c.match("m", "path", `prefix = ""`, "ignore = []", "fresh = []")
 	e.requireTopLevel(c.at, "`load`")
@@ -180,7 +191,8 @@ func load(e *evaluator, c *call) Value {
 	if args[2].value != nil {
 		l.Prefix = args[2].text()
 	}
-	fresh := e.selected(args[4], held, func(h holding) []string { return []string{h.inside, l.Prefix + h.inside, h.path()} })
+	namesOf := func(h holding) []string { return []string{h.inside, l.Prefix + h.inside, h.path()} }
+	fresh := e.selected(args[4], held, namesOf)
 	for _, h := range held {
 		if fresh[h.variable] {
 			l.Ignore = append(l.Ignore, l.Prefix+h.inside)
@@ -192,7 +204,7 @@ func load(e *evaluator, c *call) Value {
 		}
 		h.load, l.Names[h.Var] = l, l.Prefix+h.inside
 	}
-	e.spend(len(e.initializers) / 16)
+	e.spend(len(e.initializers) / comparisonsPerStep)
 	e.initializers = slices.DeleteFunc(e.initializers, func(i initializer) bool { return i.variable.load == l })
 	e.program.Loads = append(e.program.Loads, l)
 	return nil

@@ -1,10 +1,12 @@
 # Compile-time values. Every program here is right.
 import nn
 ---
-assert([7 // 2, -7 // 2, 7 // -2, -7 % 2, 7 % -2, 2 ** 10, -2 ** 2, (-1) ** (10 ** 12)] == [3, -4, -4, 1, -1, 1024, -4, 1])
+assert([7 // 2, -7 // 2, 7 // -2, -7 % 2, 7 % -2, 2 ** 10, -2 ** 2, (-1) ** (10 ** 12)] ==
+       [3, -4, -4, 1, -1, 1024, -4, 1])
 assert([7 / 2, 2 ** -1, 7.5 // 2, -7.5 % 2, 1e-3, .5, 1., 50_257] == [3.5, 0.5, 3, 0.5, 0.001, 0.5, 1, 50257])
 assert([true + true, 6 & 3, 6 | 3, ~5, true & false, ~true] == [2, 2, 7, -6, false, false])
-assert([int(-2.7), int("3"), float(2), min(3, 1.5, 2), max([1, 4]), sqrt(64), abs(-2), sum([1, 2])] == [-2, 3, 2, 1.5, 4, 8, 2, 3])
+assert([int(-2.7), int("3"), float(2), min(3, 1.5, 2), max([1, 4]), sqrt(64), abs(-2), sum([1, 2])] ==
+       [-2, 3, 2, 1.5, 4, 8, 2, 3])
 assert(str(4 / 2) + str(4 // 2) + str([1, "a", none]) == "2.02[1, \"a\", none]")
 assert(pi > 3.14 and -inf < 0 and 1 != "1" and f32 == zeros(1).dtype)
 ---
@@ -14,7 +16,8 @@ assert(zeros(2) != none and not (zeros(2) == none))
 assert(2 in [1, 2] and "a" not in ["b"])
 ---
 xs = range(6)
-assert([xs[-1], xs[1:3], xs[:-4], xs[::-2], xs[4:1:-1], xs[9:], xs[-9:1]] == [5, [1, 2], [0, 1], [5, 3, 1], [4, 3, 2], [], [0]])
+assert([xs[-1], xs[1:3], xs[:-4], xs[::-2], xs[4:1:-1], xs[9:], xs[-9:1]] ==
+       [5, [1, 2], [0, 1], [5, 3, 1], [4, 3, 2], [], [0]])
 assert(range(5, 0, -2) == [5, 3, 1] and range(2, 2) == [] and reversed([1, 2]) == [2, 1] and [1] * 2 == [1, 1])
 assert([i * a + b for i, (a, b) in enumerate(zip([1, 2, 3], [4, 5])) if i != 9] == [4, 7])
 assert([[a, b] for a in range(2) for b in range(a + 1)] == [[0, 0], [1, 0], [1, 1]])
@@ -35,7 +38,8 @@ f()
 z = [a for a in [7]]
 assert([a, b, c, i] == [1, 2, 3, 2])
 ---
-assert(fib(10) == 55 and first_odd([2, 3, 5]) == 3 and adder(2)(3) == 5 and pair(b = 1, a = 2) == [2, 1] and pair(4) == [4, 5])
+assert(fib(10) == 55 and first_odd([2, 3, 5]) == 3 and adder(2)(3) == 5 and
+       pair(b = 1, a = 2) == [2, 1] and pair(4) == [4, 5])
 fn fib(n: int) -> int { return n if n < 2 else fib(n - 1) + fib(n - 2) }
 fn first_odd(xs) {
     for x in xs { if x % 2 { return x } }

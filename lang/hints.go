@@ -7,7 +7,9 @@ import (
 	"tc/internal/base/diag"
 )
 
-// What to write instead of things from Python and C.
+// Syntax errors, with hints for those who come from Python, PyTorch or C.
+
+// What to write instead of another language's words and operators.
 var (
 	foreignAnywhere = map[string]string{
 		"True":  "write `true`",
@@ -24,8 +26,9 @@ var (
 
 	// These are ordinary names, unless they start a statement and an operand follows.
 	foreignStatements = map[string]string{
-		"def":    "write `fn name(arguments) { ... }`",
-		"class":  "write `model Name(arguments) { ... }`: its body is the constructor, and holds `fn forward(x) { ... }`",
+		"def": "write `fn name(arguments) { ... }`",
+		"class": "write `model Name(arguments) { ... }`: " +
+			"its body is the constructor, and holds `fn forward(x) { ... }`",
 		"elif":   "write `else if`",
 		"with":   "write the region by itself: `no_grad { ... }`, `eval_mode { ... }` or `checkpoint { ... }`",
 		"while":  "loops are unrolled when compiling, so write `for i in range(n) { ... }`",
@@ -38,6 +41,7 @@ var (
 		"var":    "write `name = value`",
 	}
 
+	// These are ordinary names, unless they are a whole statement.
 	foreignAlone = map[string]string{
 		"pass":     "leave the braces empty: `{ }`",
 		"break":    "loop over the items that you want, or move the loop to a function and `return`",
@@ -45,8 +49,8 @@ var (
 	}
 )
 
-// habit returns an error if the tokens, of which there are at least two, start with something from
-// another language. first says whether they start a statement.
+// foreignSyntax returns an error if the tokens, of which there are at least two, start with syntax from another
+// language. first says whether they start a statement.
 func habit(tokens []token, first bool) *diag.Diagnostic {
 	t, next := tokens[0], tokens[1]
 	help := foreignAnywhere[t.Value]
@@ -57,7 +61,8 @@ func habit(tokens []token, first bool) *diag.Diagnostic {
 	case t.Value == "lambda" && next.Type == nameToken:
 		help = "declare the function with `fn`, and pass its name"
 	case t.Value == "f" && next.Type == stringToken:
-		return diag.Errorf(spanOf(t), "there are no f-strings").WithHelp("join strings with `+`, and convert a value with `str(x)`")
+		return diag.Errorf(spanOf(t), "there are no f-strings").
+			WithHelp("join strings with `+`, and convert a value with `str(x)`")
 	case t.Value == "__init__":
 		help = "a model's body is its constructor: `model Name(arguments) { up = nn.Linear(...) ... }`"
 	case !first:
@@ -66,7 +71,8 @@ func habit(tokens []token, first bool) *diag.Diagnostic {
 	case t.Value == "//":
 		return diag.Errorf(spanOf(t), "`//` is division, not a comment").WithHelp("start a comment with `#`")
 	case t.Value == "@":
-		return diag.Errorf(spanOf(t), "there are no decorators").WithHelp("for `@torch.no_grad()`, put the body in `no_grad { ... }`")
+		return diag.Errorf(spanOf(t), "there are no decorators").
+			WithHelp("for `@torch.no_grad()`, put the body in `no_grad { ... }`")
 	case next.Type == endToken:
 		help = foreignAlone[t.Value]
 	case next.Type != operatorToken || t.Value == "elif" && next.Value == "(":
@@ -91,7 +97,8 @@ func strayCharacter(at diag.Span, rest string) *diag.Diagnostic {
 	case strings.ContainsRune("“”‘’", r):
 		return diag.Errorf(at, "`%c` is a typographic quote", r).WithHelp("write a plain `\"`")
 	case r == '\\':
-		return diag.Errorf(at, "a backslash does not continue a line").WithHelp("put the expression in parentheses, where it may span lines")
+		return diag.Errorf(at, "a backslash does not continue a line").
+			WithHelp("put the expression in parentheses, where it may span lines")
 	case r == 0 || r == utf8.RuneError && size == 1:
 		return diag.Errorf(at, "the byte 0x%02x is not text", rest[0]).WithHelp("save the file as UTF-8")
 	}
@@ -113,9 +120,11 @@ func unexpected(t token, expected string) *diag.Diagnostic {
 	case t.Value == ":" && brace:
 		d.Help = "a block goes in braces, with no colon: `{ ... }`"
 	case t.Value == ":" && expected == aLineEnd:
-		d.Help = "a block goes in braces, with no colon, as in `no_grad { ... }`; only arguments and an `input` have a type"
+		d.Help = "a block goes in braces, with no colon, as in `no_grad { ... }`; " +
+			"only arguments and an `input` have a type"
 	case t.Value == "{" && expected == aLineEnd:
-		d.Help = "a region has no parentheses, as in `no_grad { ... }`; a block has a name, as in `train fit(steps = 100) { ... }`"
+		d.Help = "a region has no parentheses, as in `no_grad { ... }`; " +
+			"a block has a name, as in `train fit(steps = 100) { ... }`"
 	case t.Value == "is":
 		d.Help = "write `== none` or `!= none`"
 	case t.Value == "as":
