@@ -83,7 +83,7 @@ func (p *exprParser) expect(text string) {
 func (p *exprParser) here() diag.Span { return spanOf(*p.Peek()) }
 
 // nodeFrom returns a node that spans from start to the last token consumed.
-func (p *exprParser) since(start diag.Span) node {
+func (p *exprParser) nodeFrom(start diag.Span) node {
 	end := p.RawCursor()
 	return node{start.To(spanOf(p.Range(end-1, end)[0]))}
 }
@@ -97,7 +97,7 @@ func (p *exprParser) descend() {
 	}
 }
 
-func (p *exprParser) returnTo(depth int) { p.depth = depth }
+func (p *exprParser) restoreDepth(depth int) { p.depth = depth }
 
 // bareList parses an item, or several with commas and no brackets.
 func (p *exprParser) bareList(item func() Expr) Expr {
@@ -109,11 +109,11 @@ func (p *exprParser) bareList(item func() Expr) Expr {
 	for p.accept(",") && startsExpr(p.Peek()) {
 		items = append(items, item())
 	}
-	return &List{expr{p.since(first.Span())}, "", items}
+	return &List{expr{p.nodeFrom(first.Span())}, "", items}
 }
 
 func (p *exprParser) expr() Expr {
-	defer p.returnTo(p.depth)
+	defer p.restoreDepth(p.depth)
 	x := p.binary(precOr)
 	if !p.accept("if") {
 		return x
@@ -122,12 +122,12 @@ func (p *exprParser) expr() Expr {
 	cond := p.binary(precOr)
 	p.expect("else")
 	other := p.expr()
-	return &Conditional{expr{p.since(x.Span())}, x, cond, other}
+	return &Conditional{expr{p.nodeFrom(x.Span())}, x, cond, other}
 }
 
 // binary parses operators that bind at least as tightly as loosest.
 func (p *exprParser) binary(loosest int) Expr {
-	defer p.returnTo(p.depth)
+	defer p.restoreDepth(p.depth)
 	x := p.unary(loosest)
 	for {
 		op := p.Peek().Value
@@ -146,7 +146,7 @@ func (p *exprParser) binary(loosest int) Expr {
 			tighter = precUnary
 		}
 		y := p.binary(tighter)
-		b := &Binary{expr{p.since(x.Span())}, x, op, y}
+		b := &Binary{expr{p.nodeFrom(x.Span())}, x, op, y}
 		if prec == precCompare {
 			checkComparison(b)
 		}
@@ -183,25 +183,25 @@ func (p *exprParser) unary(loosest int) Expr {
 	p.Next()
 	p.descend()
 	x := p.binary(prec)
-	return &Unary{expr{p.since(start)}, op, x}
+	return &Unary{expr{p.nodeFrom(start)}, op, x}
 }
 
 // postfix parses an operand, and the calls, indexes and fields that follow it.
 func (p *exprParser) postfix() Expr {
-	defer p.returnTo(p.depth)
+	defer p.restoreDepth(p.depth)
 	for x := p.operand(); ; p.descend() {
 		switch start := x.Span(); p.Peek().Value {
 		case "(":
 			args := p.arguments()
-			x = &Call{expr{p.since(start)}, x, args}
+			x = &Call{expr{p.nodeFrom(start)}, x, args}
 		case "[":
 			var items []Expr
 			p.bracketed("]", func() { items = append(items, p.subscript()) })
-			x = &Index{expr{p.since(start)}, x, items}
+			x = &Index{expr{p.nodeFrom(start)}, x, items}
 		case ".":
 			p.Next()
 			name := p.name()
-			x = &Field{expr{p.since(start)}, x, name}
+			x = &Field{expr{p.nodeFrom(start)}, x, name}
 		default:
 			return x
 		}
@@ -249,7 +249,7 @@ func (p *exprParser) arguments() (args []*Arg) {
 			panic(diag.Errorf(start, "an argument without a name follows a named one").
 				WithHelp("name it, or move it before the named arguments"))
 		}
-		arg.node = p.since(start)
+		arg.node = p.nodeFrom(start)
 		args = append(args, arg)
 	})
 	return args
@@ -274,7 +274,7 @@ func (p *exprParser) subscript() Expr {
 	if p.accept(":") && startsExpr(p.Peek()) {
 		s.Step = p.expr()
 	}
-	s.node = p.since(start)
+	s.node = p.nodeFrom(start)
 	return s
 }
 
@@ -316,7 +316,7 @@ func (p *exprParser) group() Expr {
 			clauses = p.clauses()
 		}
 	})
-	at := expr{p.since(start)}
+	at := expr{p.nodeFrom(start)}
 	switch {
 	case clauses != nil:
 		return &Comprehension{at, items[0], clauses}
@@ -335,7 +335,7 @@ func (p *exprParser) clauses() (clauses []*Clause) {
 			p.expect("in")
 		}
 		c.X = p.binary(precOr)
-		c.node = p.since(start)
+		c.node = p.nodeFrom(start)
 		clauses = append(clauses, c)
 	}
 	return clauses

@@ -76,11 +76,12 @@ func layoutOf(file *File, tokens []token) *layout {
 		for _, s := range stmts {
 			first := index(s.Span().Start)
 			l.startsLine[first] = true
-			if first > 0 && (tokens[first].Pos.Line > tokens[first-1].Pos.Line+1 || ownsLine(tokens, first-1)) {
+			afterBlankLine := first > 0 && tokens[first].Pos.Line > tokens[first-1].Pos.Line+1
+			if afterBlankLine || first > 0 && isFullLineComment(tokens, first-1) {
 				l.findAligned(tokens, paragraph)
 				paragraph = nil
 			}
-			if left := assigned(s); left != nil {
+			if left := leftOfEquals(s); left != nil {
 				if equals := index(left.Span().End); tokens[equals].Pos.Line == s.Span().Line {
 					paragraph = append(paragraph, equals)
 				}
@@ -103,12 +104,12 @@ func layoutOf(file *File, tokens []token) *layout {
 	return l
 }
 
-func ownsLine(tokens []token, i int) bool {
+func isFullLineComment(tokens []token, i int) bool {
 	return tokens[i].Type == commentToken && (i == 0 || tokens[i-1].Pos.Line < tokens[i].Pos.Line)
 }
 
 // leftOfEquals returns the node before a statement's `=`, or nil.
-func assigned(s Stmt) Node {
+func leftOfEquals(s Stmt) Node {
 	switch s := s.(type) {
 	case *Assign:
 		return s.Target
@@ -156,7 +157,7 @@ type printer struct {
 	columns        []int // from 0, of each token
 	column, margin int   // the line's width so far, and its indentation
 	open           []bracket
-	code           [2]token // the last two tokens that were not comments, the latest first
+	lastCode       [2]token // the last two tokens that were not comments, the latest first
 }
 
 // A bracket is one that is not yet closed. Lines inside it are indented by inner, or by outer if they start with
@@ -181,7 +182,7 @@ func (l *layout) print(tokens []token) *printer {
 		}
 		p.columns[i] = p.column
 		p.write(t.Value)
-		p.pass(i)
+		p.track(i)
 	}
 	if len(tokens) > 0 {
 		p.write("\n")
@@ -218,7 +219,7 @@ func (p *printer) newLine(before, t token) {
 }
 
 // track updates the open brackets and lastCode, after token i has been printed.
-func (p *printer) pass(i int) {
+func (p *printer) track(i int) {
 	t := p.tokens[i]
 	switch {
 	case t.Type == commentToken:
@@ -235,9 +236,9 @@ func (p *printer) pass(i int) {
 		p.open = p.open[:len(p.open)-1]
 	}
 	if p.startsLine[i] { // a sign that starts a statement is unary, whatever came before
-		p.code[0] = token{}
+		p.lastCode[0] = token{}
 	}
-	p.code = [2]token{t, p.code[0]}
+	p.lastCode = [2]token{t, p.lastCode[0]}
 }
 
 // spacesBefore is the gap before token i. A comment that the author moved further right keeps its column.
@@ -247,15 +248,15 @@ func (p *printer) spacesBefore(i int) int {
 		return max(commentGap, t.Pos.Column-1-p.column)
 	case t.Type == commentToken:
 		return commentGap
-	case p.touches(i):
+	case p.noSpaceBefore(i):
 		return 0
 	}
 	return max(1, p.alignedAt[i]-p.column)
 }
 
 // noSpaceBefore reports whether token i directly follows the token before it.
-func (p *printer) touches(i int) bool {
-	before, t := p.code[0], p.tokens[i]
+func (p *printer) noSpaceBefore(i int) bool {
+	before, t := p.lastCode[0], p.tokens[i]
 	switch before.Value {
 	case "{":
 		return t.Value == "}"
@@ -270,7 +271,7 @@ func (p *printer) touches(i int) bool {
 		followsOperand := owner.Pos.Line == before.Pos.Line && (owner.Type == nameToken || closes(owner))
 		return !isDigit(rune(t.Value[0])) || followsOperand
 	case "-", "+":
-		return !endsOperand(p.code[1])
+		return !endsOperand(p.lastCode[1])
 	}
 	switch t.Value {
 	case ",", ":", ")", "]":

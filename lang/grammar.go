@@ -149,7 +149,7 @@ func (p *exprParser) params() (list []*Param) {
 		if p.accept("=") {
 			param.Default = p.expr()
 		}
-		param.node = p.since(param.Name.span)
+		param.node = p.nodeFrom(param.Name.span)
 		list = append(list, param)
 	})
 	return list

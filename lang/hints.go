@@ -51,7 +51,7 @@ var (
 
 // foreignSyntax returns an error if the tokens, of which there are at least two, start with syntax from another
 // language. first says whether they start a statement.
-func habit(tokens []token, first bool) *diag.Diagnostic {
+func foreignSyntax(tokens []token, first bool) *diag.Diagnostic {
 	t, next := tokens[0], tokens[1]
 	help := foreignAnywhere[t.Value]
 	switch {

@@ -30,8 +30,8 @@ var (
 		"fn", "if", "else", "for", "in", "return", "and", "or", "not", "true", "false", "none", "import", "const",
 	}
 	// These are keywords only at the start of a statement: before a name, and before a brace.
-	beforeName  = []string{"model", "loss", "optimizer", "train", "eval", "param", "state", "input", "set"}
-	beforeBrace = []string{"no_grad", "eval_mode", "checkpoint"}
+	keywordsBeforeName  = []string{"model", "loss", "optimizer", "train", "eval", "param", "state", "input", "set"}
+	keywordsBeforeBrace = []string{"no_grad", "eval_mode", "checkpoint"}
 
 	// Longest first. Some are here only so that hints.go can say what to write instead.
 	operators = strings.Fields(`... **= //= ** // == != <= >= += -= *= /= %= @= &= |= -> && || << >>
@@ -79,10 +79,10 @@ func (s *scanner) classify() {
 	for i := range len(s.tokens) - 1 {
 		t, next := &s.tokens[i], s.tokens[i+1]
 		first := i == 0 || s.tokens[i-1].Type == endToken || s.tokens[i-1].Value == "{"
-		if first && t.Type == nameToken && (next.Type == nameToken && slices.Contains(beforeName, t.Value) ||
-			next.Value == "{" && slices.Contains(beforeBrace, t.Value)) {
+		if first && t.Type == nameToken && (next.Type == nameToken && slices.Contains(keywordsBeforeName, t.Value) ||
+			next.Value == "{" && slices.Contains(keywordsBeforeBrace, t.Value)) {
 			t.Type = keywordToken
-		} else if err := habit(s.tokens[i:], first); err != nil {
+		} else if err := foreignSyntax(s.tokens[i:], first); err != nil {
 			s.err = err
 			s.tokens = append(s.tokens[:i], token{Type: invalidToken, Pos: t.Pos}, lexer.EOFToken(t.Pos))
 			return

@@ -48,7 +48,7 @@ func integers(low, high float64) func(float64) float64 {
 }
 
 // ksStatistic is the Kolmogorov-Smirnov statistic, times the square root of the sample's size.
-func distance(sample []float64, cdf func(float64) float64) (worst float64) {
+func ksStatistic(sample []float64, cdf func(float64) float64) (worst float64) {
 	slices.Sort(sample)
 	n := float64(len(sample))
 	for i, x := range sample {
@@ -111,7 +111,7 @@ func TestDistributions(t *testing.T) {
 		{crop, "crop(images)[:, 1, 0, 0]", chances(0, 1)},
 	} {
 		const criticalValue = 1.95 // one in a thousand samples from the right distribution exceeds it
-		if d := distance(draw(t, test.setup, test.expression), test.cdf); !(d < criticalValue) {
+		if d := ksStatistic(draw(t, test.setup, test.expression), test.cdf); !(d < criticalValue) {
 			t.Errorf("%s; %s is at a distance of %.2f from its distribution", test.setup, test.expression, d)
 		}
 	}

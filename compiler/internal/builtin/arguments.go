@@ -36,7 +36,7 @@ func (c *call) wrong(name, want string, got Value) *Error {
 func (c *call) operand(name string) Value {
 	v := c.arg(name)
 	if _, ok := dtypeOf(v); !ok {
-		panic(c.wrong(name, "a tensor", v).try("%s", makeTensorHelp(v)))
+		panic(c.wrong(name, "a tensor", v).withHelp("%s", makeTensorHelp(v)))
 	}
 	return v
 }
@@ -57,7 +57,7 @@ func (c *call) floats(name string) node { return c.as(c.operand(name), tensor.F3
 
 // optionalFloats returns an f32 argument that must have the given shape, or nil for none. The shape comes from the
 // tensor `with`, which the error names.
-func (c *call) floatsOf(name string, shape tensor.Shape, with node) node {
+func (c *call) optionalFloats(name string, shape tensor.Shape, with node) node {
 	if !c.has(name) {
 		return nil
 	}
@@ -70,18 +70,19 @@ func (c *call) floatsOf(name string, shape tensor.Shape, with node) node {
 }
 
 // withLayout checks that x, the named argument, has as many axes as one of the layouts, such as "[N, C, L]".
-func (c *call) ranked(name string, x node, layouts ...string) node {
+func (c *call) withLayout(name string, x node, layouts ...string) node {
 	for _, layout := range layouts {
 		if strings.Count(layout, ",")+1 == x.Rank() {
 			return x
 		}
 	}
-	panic(c.wrong(name, strings.Join(layouts, " or "), x).try("add or merge axes with reshape, unsqueeze or flatten"))
+	panic(c.wrong(name, strings.Join(layouts, " or "), x).
+		withHelp("add or merge axes with reshape, unsqueeze or flatten"))
 }
 
-func (c *call) atLeast(name string, x node, rank int) node {
+func (c *call) withMinRank(name string, x node, rank int) node {
 	if x.Rank() < rank {
-		panic(c.wrong(name, "a tensor of at least "+count(rank, "axis"), x))
+		panic(c.wrong(name, "a tensor of at least "+plural(rank, "axis"), x))
 	}
 	return x
 }
@@ -90,7 +91,7 @@ func (c *call) atLeast(name string, x node, rank int) node {
 func (c *call) indexes(name string) node {
 	x := c.tensor(name)
 	if x.DType != tensor.I32 && x.DType != tensor.U8 {
-		panic(c.wrong(name, "an i32 tensor", x).try("declare it as i32, or cast it with i32(...)"))
+		panic(c.wrong(name, "an i32 tensor", x).withHelp("declare it as i32, or cast it with i32(...)"))
 	}
 	return c.Cast(x, tensor.I32)
 }
@@ -105,7 +106,7 @@ func (c *call) toInt(name string, v Value) int {
 	case int64:
 		e = c.wrong(name, "an int of at most 2^40", v)
 	case float64:
-		e = e.try("`/` always gives a float: divide with `//`, or write int(...)")
+		e = e.withHelp("`/` always gives a float: divide with `//`, or write int(...)")
 	case node:
 		e = c.wrong(name, "an int known at compile time", v)
 	}
@@ -114,9 +115,9 @@ func (c *call) toInt(name string, v Value) int {
 
 func (c *call) int(name string) int { return c.toInt(name, c.arg(name)) }
 
-func (c *call) intFrom(name string, least int) int { return c.bounded(name, c.int(name), least) }
+func (c *call) intAtLeast(name string, least int) int { return c.checkMin(name, c.int(name), least) }
 
-func (c *call) bounded(name string, n, least int) int {
+func (c *call) checkMin(name string, n, least int) int {
 	if n < least {
 		panic(c.wrong(name, fmt.Sprintf("at least %d", least), int64(n)))
 	}
@@ -159,10 +160,10 @@ func (c *call) perAxis(name string, n, least int) []int {
 		ints = slices.Repeat(ints, n)
 	}
 	if len(ints) != n {
-		panic(c.wrong(name, "an int or a list of "+count(n, "int"), c.arg(name)))
+		panic(c.wrong(name, "an int or a list of "+plural(n, "int"), c.arg(name)))
 	}
 	for _, v := range ints {
-		if c.bounded(name, v, least) > math.MaxInt32 {
+		if c.checkMin(name, v, least) > math.MaxInt32 {
 			panic(c.wrong(name, "less than 2^31", int64(v)))
 		}
 	}
@@ -211,7 +212,7 @@ func (c *call) choice(name string, choices ...string) string {
 	}
 	e := c.wrong(name, `one of "`+strings.Join(choices, `", "`)+`"`, c.arg(name))
 	if meant := diag.Nearest(s, choices); meant != "" {
-		e = e.try("did you mean %q?", meant)
+		e = e.withHelp("did you mean %q?", meant)
 	}
 	panic(e)
 }
@@ -230,24 +231,24 @@ func (c *call) dtype(fallback tensor.DType) tensor.DType {
 
 // resolveAxis checks that dim is in [-rank, rank), and makes it non-negative. rank is that of x, or of a result
 // made from x, which may have one more axis.
-func (c *call) wrap(name string, dim, rank int, x node) int {
+func (c *call) resolveAxis(name string, dim, rank int, x node) int {
 	if dim < -rank || dim >= rank {
-		e := mistake("%s: `%s` is %d, but %v has %s", c.name, name, dim, x.Type, count(x.Rank(), "axis"))
+		e := mistake("%s: `%s` is %d, but %v has %s", c.name, name, dim, x.Type, plural(x.Rank(), "axis"))
 		if rank > 0 {
-			e = e.try("use an axis from %d to %d", -rank, rank-1)
+			e = e.withHelp("use an axis from %d to %d", -rank, rank-1)
 		}
 		panic(e)
 	}
 	return (dim + rank) % rank
 }
 
-func (c *call) axis(name string, x node) int { return c.wrap(name, c.int(name), x.Rank(), x) }
+func (c *call) axis(name string, x node) int { return c.resolveAxis(name, c.int(name), x.Rank(), x) }
 
 // axes is a list of axes of x, with none repeated. As in PyTorch, a scalar accepts axis 0, which is then ignored.
 func (c *call) axes(name string, x node) []int {
 	axes := c.ints(name)
 	for i, dim := range axes {
-		axes[i] = c.wrap(name, dim, max(x.Rank(), 1), x)
+		axes[i] = c.resolveAxis(name, dim, max(x.Rank(), 1), x)
 		if slices.Contains(axes[:i], axes[i]) {
 			panic(mistake("%s: `%s` names axis %d of %v twice", c.name, name, axes[i], x.Type))
 		}

@@ -17,7 +17,7 @@ var (
 
 // heightAndWidth reads an option, such as `stride`, for both axes. A 1-D convolution is a 2-D one of height 1,
 // whose option for the height is the smallest allowed value.
-func (c *call) pair(name string, axes, least int) [2]int {
+func (c *call) heightAndWidth(name string, axes, least int) [2]int {
 	both := [2]int{least, least}
 	copy(both[2-axes:], c.perAxis(name, axes, least))
 	return both
@@ -26,12 +26,12 @@ func (c *call) pair(name string, axes, least int) [2]int {
 // window reads the options of a convolution. A padding given as "same" or "valid" is left at 0, for conv to set.
 func (c *call) window(axes int) graph.Window {
 	w := graph.Window{
-		Stride:   c.pair("stride", axes, 1),
-		Dilation: c.pair("dilation", axes, 1),
-		Groups:   c.intFrom("groups", 1),
+		Stride:   c.heightAndWidth("stride", axes, 1),
+		Dilation: c.heightAndWidth("dilation", axes, 1),
+		Groups:   c.intAtLeast("groups", 1),
 	}
 	if _, named := c.arg("padding").(string); !named || c.name == "conv_transpose2d" {
-		w.Padding = c.pair("padding", axes, 0)
+		w.Padding = c.heightAndWidth("padding", axes, 0)
 	}
 	return w
 }
@@ -49,7 +49,7 @@ func (c *call) channelsLast(x node, axes int) node {
 
 // channelsFirst adds the bias to [N, H, W, C], and gives it the layout of the input x.
 func (c *call) channelsFirst(y, x, weight node, axes int) node {
-	if bias := c.floatsOf("bias", y.Shape[3:], weight); bias != nil {
+	if bias := c.optionalFloats("bias", y.Shape[3:], weight); bias != nil {
 		y = c.add(y, bias)
 	}
 	if axes == 1 {
@@ -75,17 +75,17 @@ func (c *call) checkFilter(x, weight node, channels, takes, groups int) {
 		const help = "channels come right after the batch axis: " +
 			"move them there with permute, or make the layer take %d"
 		panic(mistake("%s: the input, %v, has %s, but the weight, %v, takes %d",
-			c.name, x.Type, count(channels, "channel"), weight.Type, takes).try(help, channels))
+			c.name, x.Type, plural(channels, "channel"), weight.Type, takes).withHelp(help, channels))
 	}
 }
 
 // conv returns conv1d or conv2d.
 func conv(axes int) func(*call) Value {
 	return func(c *call) Value {
-		x := c.ranked("x", c.floats("x"), imageLayouts[axes]...)
-		weight := c.ranked("weight", c.floats("weight"), filterLayouts[axes])
+		x := c.withLayout("x", c.floats("x"), imageLayouts[axes]...)
+		weight := c.withLayout("weight", c.floats("weight"), filterLayouts[axes])
 		w, image, filter := c.window(axes), c.channelsLast(x, axes), weight
-		c.checkFilter(x, weight, image.Shape[3], elements([]int{weight.Shape[1], w.Groups}), w.Groups)
+		c.checkFilter(x, weight, image.Shape[3], cappedProduct([]int{weight.Shape[1], w.Groups}), w.Groups)
 		if axes == 1 {
 			filter = c.unsqueeze(weight, 2)
 		}
@@ -95,7 +95,7 @@ func conv(axes int) func(*call) Value {
 			if reach := w.Dilation[i] * (filter.Shape[2+i] - 1); same {
 				if w.Stride[i] != 1 {
 					panic(mistake(`%s: padding = "same" needs a stride of 1`, c.name).
-						try("give the padding as a number, such as %d", reach/2))
+						withHelp("give the padding as a number, such as %d", reach/2))
 				}
 				// The primitive pads both ends equally, so an odd position is added at the end here.
 				w.Padding[i] = reach / 2
@@ -103,7 +103,7 @@ func conv(axes int) func(*call) Value {
 			}
 			if w.Positions(i, image.Shape[1+i], filter.Shape[2+i]) == 0 {
 				panic(mistake("%s: the filter, %v, is larger than the padded input, %v", c.name, weight.Type, x.Type).
-					try("add padding, or use a smaller kernel"))
+					withHelp("add padding, or use a smaller kernel"))
 			}
 		}
 		return c.channelsFirst(c.Conv(w, image, filter), x, weight, axes)
@@ -111,16 +111,16 @@ func conv(axes int) func(*call) Value {
 }
 
 func convTranspose(c *call) Value {
-	x := c.ranked("x", c.floats("x"), imageLayouts[2]...)
-	weight := c.ranked("weight", c.floats("weight"), "[in, out / groups, kh, kw]")
-	w, features, extra := c.window(2), c.channelsLast(x, 2), c.pair("output_padding", 2, 0)
+	x := c.withLayout("x", c.floats("x"), imageLayouts[2]...)
+	weight := c.withLayout("weight", c.floats("weight"), "[in, out / groups, kh, kw]")
+	w, features, extra := c.window(2), c.channelsLast(x, 2), c.heightAndWidth("output_padding", 2, 0)
 	c.checkFilter(x, weight, features.Shape[3], weight.Shape[0], w.Groups)
 	var size [2]int
 	for i := range size {
 		if extra[i] >= max(w.Stride[i], w.Dilation[i]) {
 			panic(c.wrong("output_padding", "less than the stride or the dilation", int64(extra[i])))
 		}
-		lastStart := elements([]int{features.Shape[1+i], w.Stride[i]}) - w.Stride[i]
+		lastStart := cappedProduct([]int{features.Shape[1+i], w.Stride[i]}) - w.Stride[i]
 		span := w.Dilation[i]*(weight.Shape[2+i]-1) + 1
 		size[i] = lastStart + span - 2*w.Padding[i] + extra[i]
 		if size[i] < 1 || features.Shape[1+i] == 0 {

@@ -23,15 +23,15 @@ func einsum(c *call) Value {
 	operands, inputs := c.tensors("operands"), strings.Split(left, ",")
 	if len(inputs) != len(operands) {
 		panic(mistake("einsum: %q has %s, but there are %s",
-			equation, count(len(inputs), "term"), count(len(operands), "tensor")))
+			equation, plural(len(inputs), "term"), plural(len(operands), "tensor")))
 	}
 	terms, unnamed := make([]term, len(operands)), 0
 	for i, x := range operands {
 		spare := max(x.Rank()-len(strings.ReplaceAll(inputs[i], "...", "")), 0)
-		terms[i], unnamed = term{c.as(x, arithmetic(x)), parseLabels(inputs[i], spare)}, max(unnamed, spare)
+		terms[i], unnamed = term{c.as(x, arithmeticType(x)), parseLabels(inputs[i], spare)}, max(unnamed, spare)
 		if len(terms[i].labels) != x.Rank() {
 			panic(mistake("einsum: %q names %s, but its tensor is %v",
-				inputs[i], count(len(terms[i].labels), "axis"), x.Type))
+				inputs[i], plural(len(terms[i].labels), "axis"), x.Type))
 		}
 	}
 	if !explicit {
@@ -45,7 +45,7 @@ func einsum(c *call) Value {
 		}
 	}
 	for i, t := range terms {
-		terms[i] = c.distinct(t, sizes)
+		terms[i] = c.withUniqueLabels(t, sizes)
 	}
 	result := terms[0]
 	for i, t := range terms[1:] {
@@ -55,7 +55,7 @@ func einsum(c *call) Value {
 		}
 		result = c.contract(result, t, needed)
 	}
-	return c.Reshape(c.arranged(c.summedTo(result, output), output), sizesOf(output, sizes))
+	return c.Reshape(c.permuteTo(c.sumTo(result, output), output), sizesOf(output, sizes))
 }
 
 // parseLabels returns the labels of one term, in which `...` stands for `unnamed` axes.
@@ -63,7 +63,7 @@ func parseLabels(text string, unnamed int) []byte {
 	before, after, ellipsis := strings.Cut(text, "...")
 	if strings.ContainsFunc(before+after, func(r rune) bool { return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') }) {
 		panic(mistake("einsum: the term %q may hold only letters and one `...`", text).
-			try(`write an equation such as "bij,bjk->bik"`))
+			withHelp(`write an equation such as "bij,bjk->bik"`))
 	}
 	labels := []byte(before)
 	for ; ellipsis && unnamed > 0; unnamed-- {
@@ -112,7 +112,7 @@ func sizesOf(labels []byte, sizes map[byte]int) tensor.Shape {
 }
 
 // withUniqueLabels drops the axes that broadcast, and takes the diagonal of those that share a label.
-func (c *call) distinct(t term, sizes map[byte]int) term {
+func (c *call) withUniqueLabels(t term, sizes map[byte]int) term {
 	all, strides := t.labels, t.x.Shape.Strides()
 	var labels []byte
 	for axis, label := range all {
@@ -141,17 +141,17 @@ func (t term) filter(others []byte, shared bool) []byte {
 }
 
 // sumTo sums over the axes whose labels are not needed.
-func (c *call) summedTo(t term, needed []byte) term {
+func (c *call) sumTo(t term, needed []byte) term {
 	var axes graph.Axes
 	for axis, label := range t.labels {
 		if !slices.Contains(needed, label) {
 			axes |= graph.AxesOf(axis)
 		}
 	}
-	return term{c.without(c.Reduce(graph.Add, t.x, axes), axes), t.filter(needed, true)}
+	return term{c.dropAxes(c.Reduce(graph.Add, t.x, axes), axes), t.filter(needed, true)}
 }
 
-func (c *call) arranged(t term, labels []byte) node {
+func (c *call) permuteTo(t term, labels []byte) node {
 	order := make([]int, len(labels))
 	for i, label := range labels {
 		order[i] = slices.Index(t.labels, label)
@@ -162,15 +162,15 @@ func (c *call) arranged(t term, labels []byte) node {
 // contract multiplies two terms and sums over the axes that are not needed, as one matrix product: [batch..., rows,
 // inner] @ [batch..., inner, columns].
 func (c *call) contract(a, b term, needed []byte) term {
-	a = c.summedTo(a, slices.Concat(needed, b.labels))
-	b = c.summedTo(b, slices.Concat(needed, a.labels))
+	a = c.sumTo(a, slices.Concat(needed, b.labels))
+	b = c.sumTo(b, slices.Concat(needed, a.labels))
 	shared := term{labels: a.filter(b.labels, true)}
 	batch, inner := shared.filter(needed, true), shared.filter(needed, false)
 	rows, columns := a.filter(b.labels, false), b.filter(a.labels, false)
 	sizes := labelSizes([]term{a, b})
 	matrices := func(t term, rows, columns []byte) node {
 		shape := append(sizesOf(batch, sizes), sizesOf(rows, sizes).Elements(), sizesOf(columns, sizes).Elements())
-		return c.Reshape(c.arranged(t, slices.Concat(batch, rows, columns)), shape)
+		return c.Reshape(c.permuteTo(t, slices.Concat(batch, rows, columns)), shape)
 	}
 	labels := slices.Concat(batch, rows, columns)
 	product := c.matrixProduct(matrices(a, rows, inner), matrices(b, inner, columns))

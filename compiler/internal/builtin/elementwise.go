@@ -58,7 +58,7 @@ func (c *call) keepingType(fold func(float64) float64, apply func(x node) node) 
 	if x, ok := number(v); ok {
 		return folded(fold(x), promote(v))
 	}
-	return c.Cast(apply(c.as(v, arithmetic(v))), promote(v))
+	return c.Cast(apply(c.as(v, arithmeticType(v))), promote(v))
 }
 
 func abs(c *call) Value {
@@ -105,7 +105,7 @@ func extreme(f graph.Fn) func(*call) Value {
 
 func (c *call) extreme(f graph.Fn, x, y Value) Value {
 	if c.broadcast(x, y) {
-		return c.Cast(applyIn(arithmetic, f)(c, x, y), promote(x, y))
+		return c.Cast(applyIn(arithmeticType, f)(c, x, y), promote(x, y))
 	}
 	a, _ := number(x)
 	b, _ := number(y)
@@ -117,21 +117,21 @@ func (c *call) extreme(f graph.Fn, x, y Value) Value {
 
 func clamp(c *call) Value {
 	if !c.has("min") && !c.has("max") {
-		panic(mistake("clamp needs `min`, `max` or both").try("write clamp(x, min = 0, max = 1)"))
+		panic(mistake("clamp needs `min`, `max` or both").withHelp("write clamp(x, min = 0, max = 1)"))
 	}
 	c.broadcast(c.values...)
 	v := c.operand("x")
 	if c.has("min") {
-		v = c.bound(graph.Max, v, c.operand("min"))
+		v = c.clampSide(graph.Max, v, c.operand("min"))
 	}
 	if c.has("max") {
-		v = c.bound(graph.Min, v, c.operand("max"))
+		v = c.clampSide(graph.Min, v, c.operand("max"))
 	}
 	return v
 }
 
 // clampSide is extreme, except that a value equal to a compile-time limit gets no gradient, as in PyTorch 2.14.
-func (c *call) bound(f graph.Fn, v, limit Value) Value {
+func (c *call) clampSide(f graph.Fn, v, limit Value) Value {
 	_, varies := limit.(node)
 	if _, isTensor := v.(node); varies || !isTensor {
 		return c.extreme(f, v, limit)
@@ -152,7 +152,7 @@ func maskedFill(c *call) Value { return c.choose("mask", c.operand("value"), c.o
 func (c *call) choose(name string, yes, no Value) Value {
 	condition, d := c.operand(name), promote(yes, no)
 	if promote(condition) != tensor.Bool {
-		panic(c.wrong(name, "a bool tensor", condition).try("compare it, as in %s != 0", name))
+		panic(c.wrong(name, "a bool tensor", condition).withHelp("compare it, as in %s != 0", name))
 	}
 	if c.broadcast(condition, yes, no) {
 		return c.where(c.as(condition, tensor.Bool), c.as(yes, d), c.as(no, d))

@@ -11,7 +11,7 @@ import (
 // mistake makes an error for a built-in to panic with.
 func mistake(format string, args ...any) *Error { return &Error{Message: fmt.Sprintf(format, args...)} }
 
-func (e *Error) try(format string, args ...any) *Error {
+func (e *Error) withHelp(format string, args ...any) *Error {
 	e.Help = fmt.Sprintf(format, args...)
 	return e
 }
@@ -28,7 +28,7 @@ func catch(err *error) {
 }
 
 // plural returns, for example, "1 item" or "3 axes".
-func count(n int, noun string) string {
+func plural(n int, noun string) string {
 	switch {
 	case n == 1:
 		return "1 " + noun
@@ -56,7 +56,7 @@ func describe(v Value) string {
 	case int64, bool:
 		return fmt.Sprint(v)
 	case []Value:
-		return "a list of " + count(len(v), "item")
+		return "a list of " + plural(len(v), "item")
 	case tensor.DType:
 		return "the dtype " + v.String()
 	case interface{ TypeName() string }:

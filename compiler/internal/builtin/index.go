@@ -31,7 +31,7 @@ func Index(context *Context, x *graph.Node, subscripts []Subscript) (_ Value, er
 			y = c.narrow(y, axis, inRange(x, axis, position), 1)
 		case index != nil:
 			return nil, mistake("only one subscript of %v can be a tensor or a list", x.Type).
-				try("to pick one element of each row, write gather(x, 1, index[:, none])")
+				withHelp("to pick one element of each row, write gather(x, 1, index[:, none])")
 		default:
 			index, indexed = c.subscriptIndex(x, axis, s.Value), len(shape)
 			shape = append(shape, x.Shape[axis])
@@ -59,7 +59,7 @@ func skippedAxes(x node, subscripts []Subscript) int {
 		panic(mistake("only one subscript can be `...`"))
 	}
 	if used > x.Rank() {
-		panic(mistake("%v has %s, but is indexed along %d", x.Type, count(x.Rank(), "axis"), used))
+		panic(mistake("%v has %s, but is indexed along %d", x.Type, plural(x.Rank(), "axis"), used))
 	}
 	return x.Rank() - used
 }
@@ -82,9 +82,9 @@ func (c *call) slice(x node, axis int, s Subscript) node {
 			return int(min(max(n, -2*graph.MaxElements), 2*graph.MaxElements)) // past any axis, but safe to add to
 		case node:
 			panic(mistake("a slice's bounds must be known at compile time, but one is %v", n.Type).
-				try("for a window that moves, index by a tensor: x[start + arange(n)]"))
+				withHelp("for a window that moves, index by a tensor: x[start + arange(n)]"))
 		}
-		panic(mistake("a slice takes ints, not %s", describe(v)).try("`/` always gives a float: divide with `//`"))
+		panic(mistake("a slice takes ints, not %s", describe(v)).withHelp("`/` always gives a float: divide with `//`"))
 	}
 	size, step := x.Shape[axis], 1
 	if s.Step != nil {
@@ -127,22 +127,23 @@ func (c *call) subscriptIndex(x node, axis int, v Value) node {
 		switch v.DType {
 		case tensor.Bool:
 			panic(mistake("indexing by %v would give a shape that is not known at compile time", v.Type).
-				try("keep the shape with where(mask, x, 0)"))
+				withHelp("keep the shape with where(mask, x, 0)"))
 		case tensor.F32:
 			panic(mistake("an index must be an i32 tensor, not %v", v.Type).
-				try("declare it as i32, or cast it with i32(...)"))
+				withHelp("declare it as i32, or cast it with i32(...)"))
 		}
-		return c.checked(c.Cast(v, tensor.I32), x.Shape[axis])
+		return c.checkedIndex(c.Cast(v, tensor.I32), x.Shape[axis])
 	case float64:
-		panic(mistake("an index must be an int, not %s", describe(v)).try("`/` always gives a float: divide with `//`"))
+		panic(mistake("an index must be an int, not %s", describe(v)).
+			withHelp("`/` always gives a float: divide with `//`"))
 	}
 	panic(mistake("%v cannot be indexed by %s", x.Type, describe(v)).
-		try("use an int, a slice, none, `...` or an i32 tensor"))
+		withHelp("use an int, a slice, none, `...` or an i32 tensor"))
 }
 
 // checkedIndex returns index, and makes a run stop at an element that is outside [0, limit) and not in allowed. It
 // checks the operand of a broadcast, so that no element is checked twice.
-func (c *call) checked(index node, limit int, allowed ...int) node {
+func (c *call) checkedIndex(index node, limit int, allowed ...int) node {
 	distinct := index
 	for graph.Is[graph.Expand](distinct) {
 		distinct = distinct.In[0]
@@ -156,7 +157,7 @@ func gather(c *call) Value {
 	axis := c.axis("dim", x)
 	if index.Rank() != x.Rank() {
 		panic(mistake("gather: `index` is %v, but must have as many axes as %v", index.Type, x.Type).
-			try("add an axis, as in index[..., none]"))
+			withHelp("add an axis, as in index[..., none]"))
 	}
 	table := x
 	for other, size := range index.Shape {
@@ -165,11 +166,11 @@ func gather(c *call) Value {
 		}
 		if size > x.Shape[other] {
 			panic(mistake("gather: `index` is %v, which is longer than %v on axis %d", index.Type, x.Type, other).
-				try("only axis `dim` may be longer"))
+				withHelp("only axis `dim` may be longer"))
 		}
 		table = c.narrow(table, other, 0, size)
 	}
-	c.checked(index, x.Shape[axis])
+	c.checkedIndex(index, x.Shape[axis])
 	if x.Shape[axis] == 0 {
 		return c.Full(tensor.Type{DType: x.DType, Shape: index.Shape}, 0)
 	}
@@ -177,7 +178,7 @@ func gather(c *call) Value {
 }
 
 func oneHot(c *call) Value {
-	n := c.intFrom("n", 1)
-	ids := c.checked(c.indexes("ids"), n)
+	n := c.intAtLeast("n", 1)
+	ids := c.checkedIndex(c.indexes("ids"), n)
 	return c.Cast(c.equal(c.Reshape(ids, slices.Concat(ids.Shape, tensor.Shape{1})), c.Iota(n)), tensor.F32)
 }

@@ -22,10 +22,10 @@ type resizing struct {
 
 // interpolate resizes the axes after [N, C], one at a time.
 func interpolate(c *call) Value {
-	x := c.atLeast("x", c.tensor("x"), 3)
+	x := c.withMinRank("x", c.tensor("x"), 3)
 	mode := c.choice("mode", "nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area")
 	if layout, ok := interpolatedLayouts[mode]; ok {
-		c.ranked("x", x, layout)
+		c.withLayout("x", x, layout)
 	} else if c.has("align_corners") {
 		panic(mistake("interpolate: `align_corners` has no meaning with mode %q", mode))
 	}
@@ -42,11 +42,11 @@ func interpolate(c *call) Value {
 func (c *call) resizings(x node) []resizing {
 	if c.has("size") == c.has("scale_factor") {
 		panic(mistake("interpolate needs either `size` or `scale_factor`").
-			try("write interpolate(x, scale_factor = 2)"))
+			withHelp("write interpolate(x, scale_factor = 2)"))
 	}
 	all, factors := make([]resizing, x.Rank()-2), c.list("scale_factor")
 	if !c.has("size") && len(factors) != 1 && len(factors) != len(all) {
-		panic(c.wrong("scale_factor", "a number or a list of "+count(len(all), "number"), c.arg("scale_factor")))
+		panic(c.wrong("scale_factor", "a number or a list of "+plural(len(all), "number"), c.arg("scale_factor")))
 	}
 	for i := range all {
 		r := resizing{from: x.Shape[2+i], corners: c.has("align_corners") && c.bool("align_corners")}
@@ -107,7 +107,7 @@ func (c *call) blend(x node, axis int, r resizing, taps int, tap func(i, k int) 
 		_, weight := tap(i/taps, i%taps)
 		return weight
 	})
-	return c.unflatten(c.sum(c.mul(c.take(x, axis, sources), c.placed(weights, axis, x.Rank()+1)), axis+1), axis+1)
+	return c.unflatten(c.sum(c.mul(c.take(x, axis, sources), c.placeAt(weights, axis, x.Rank()+1)), axis+1), axis+1)
 }
 
 // centre is where output position i lies in the input.

@@ -12,7 +12,7 @@ const maxParts = 1 << 18
 func (c *call) tensors(name string) []node {
 	list, ok := c.arg(name).([]Value)
 	if !ok {
-		panic(c.wrong(name, "a list of tensors", c.arg(name)).try("write %s([a, b], ...)", c.name))
+		panic(c.wrong(name, "a list of tensors", c.arg(name)).withHelp("write %s([a, b], ...)", c.name))
 	}
 	if len(list) == 0 {
 		panic(mistake("%s needs at least one tensor, but the list is empty", c.name))
@@ -31,13 +31,13 @@ func cat(c *call) Value {
 	parts := c.tensors("tensors")
 	first := parts[0]
 	if first.Rank() == 0 {
-		panic(mistake("cat cannot join %v, which has no axes", first.Type).try("join scalars with stack"))
+		panic(mistake("cat cannot join %v, which has no axes", first.Type).withHelp("join scalars with stack"))
 	}
 	axis := c.axis("dim", first)
 	for i, x := range parts {
-		if x.Rank() != first.Rank() || !slices.Equal(replaced(x.Shape, axis), replaced(first.Shape, axis)) {
+		if x.Rank() != first.Rank() || !slices.Equal(replaceAxis(x.Shape, axis), replaceAxis(first.Shape, axis)) {
 			panic(mistake("cat cannot join %v and %v (items 0 and %d) along axis %d", first.Type, x.Type, i, axis).
-				try("all other axes must be equal; `dim` chooses the one that may differ"))
+				withHelp("all other axes must be equal; `dim` chooses the one that may differ"))
 		}
 	}
 	return c.Concat(axis, parts...)
@@ -45,7 +45,7 @@ func cat(c *call) Value {
 
 func stack(c *call) Value {
 	parts := c.tensors("tensors")
-	return c.stack(parts, c.wrap("dim", c.int("dim"), parts[0].Rank()+1, parts[0]))
+	return c.stack(parts, c.resolveAxis("dim", c.int("dim"), parts[0].Rank()+1, parts[0]))
 }
 
 func (c *call) stack(parts []node, axis int) node {
@@ -53,7 +53,7 @@ func (c *call) stack(parts []node, axis int) node {
 	for i, x := range parts {
 		if !x.Equal(parts[0].Type) {
 			panic(mistake("%s needs equal shapes, but items 0 and %d are %v and %v", c.name, i, parts[0].Type, x.Type).
-				try("to join along an axis that they have, use cat"))
+				withHelp("to join along an axis that they have, use cat"))
 		}
 		slabs[i] = c.unsqueeze(x, axis)
 	}
@@ -64,7 +64,7 @@ func (c *call) stack(parts []node, axis int) node {
 func (c *call) pieces(x node, axis, n, size int) []Value {
 	if n > maxParts {
 		panic(mistake("%s would make %d tensors of %v, and the most is %d", c.name, n, x.Type, maxParts).
-			try("reshape it, and work on all the parts at once"))
+			withHelp("reshape it, and work on all the parts at once"))
 	}
 	parts := make([]Value, n)
 	for i := range parts {
@@ -78,7 +78,7 @@ func split(c *call) Value {
 	x := c.tensor("x")
 	axis := c.axis("dim", x)
 	if _, ok := c.arg(name).([]Value); !ok {
-		size := c.intFrom(name, 1)
+		size := c.intAtLeast(name, 1)
 		return c.pieces(x, axis, max(ceilDiv(x.Shape[axis], size), 1), size)
 	}
 	sizes, total := c.shape(name), 0
@@ -99,7 +99,7 @@ func split(c *call) Value {
 
 func chunk(c *call) Value {
 	x := c.tensor("x")
-	axis, n := c.axis("dim", x), c.intFrom("chunks", 1)
+	axis, n := c.axis("dim", x), c.intAtLeast("chunks", 1)
 	size := ceilDiv(x.Shape[axis], n)
 	if size > 0 {
 		n = ceilDiv(x.Shape[axis], size)

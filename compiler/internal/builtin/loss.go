@@ -10,7 +10,7 @@ import (
 
 // reduceLosses applies `reduction` to the losses. A mean divides by total (by 1 if that is 0), or by the number of
 // losses if total is nil.
-func (c *call) reduced(losses, total node) node {
+func (c *call) reduceLosses(losses, total node) node {
 	reduction := c.choice("reduction", "mean", "sum", "none")
 	if reduction == "none" {
 		return losses
@@ -28,32 +28,32 @@ func (c *call) reduced(losses, total node) node {
 
 // crossEntropy takes logits [..., classes]. The target is class indices [...], or probabilities [..., classes].
 func crossEntropy(c *call) Value {
-	logits, target := c.atLeast("logits", c.floats("logits"), 1), c.tensor("target")
+	logits, target := c.withMinRank("logits", c.floats("logits"), 1), c.tensor("target")
 	last := logits.Rank() - 1
 	leading, classes := logits.Shape[:last], logits.Shape[last]
 	c.needElements(logits, graph.AxesOf(last))
-	weight, smoothing := c.floatsOf("weight", tensor.Shape{classes}, logits), c.fraction("label_smoothing")
+	weight, smoothing := c.optionalFloats("weight", tensor.Shape{classes}, logits), c.fraction("label_smoothing")
 	if target.DType == tensor.F32 && slices.Equal(target.Shape, logits.Shape) {
-		return c.reduced(c.softLosses(logits, target, weight, smoothing), nil)
+		return c.reduceLosses(c.softLosses(logits, target, weight, smoothing), nil)
 	}
 	if !slices.Equal(target.Shape, leading) {
 		e := mistake("cross_entropy: the logits are %v, so the target must be i32%v, but it is %v",
 			logits.Type, leading, target.Type).
-			try("give one class for each row, or f32 probabilities in the logits' shape")
-		if last > 1 && slices.Equal(target.Shape, replaced(logits.Shape, 1)) {
-			e = e.try("classes are on the last axis: move them there with permute")
+			withHelp("give one class for each row, or f32 probabilities in the logits' shape")
+		if last > 1 && slices.Equal(target.Shape, replaceAxis(logits.Shape, 1)) {
+			e = e.withHelp("classes are on the last axis: move them there with permute")
 		}
 		panic(e)
 	}
 	ignored := c.int("ignore_index")
-	ids := c.flat(c.checked(c.indexes("target"), classes, min(max(ignored, math.MinInt32), math.MaxInt32)))
+	ids := c.flat(c.checkedIndex(c.indexes("target"), classes, min(max(ignored, math.MinInt32), math.MaxInt32)))
 	rows := c.Reshape(logits, tensor.Shape{leading.Elements(), classes})
 	kept := c.Apply(graph.NotEqual, ids, c.i32(ignored))
 	var losses, rowWeights node
 	if weight == nil {
 		losses, rowWeights = c.CrossEntropy(rows, ids, smoothing), c.Cast(kept, tensor.F32)
 	} else {
-		rowWeights = c.only(kept, c.take(weight, 0, c.only(kept, ids)))
+		rowWeights = c.zeroUnless(kept, c.take(weight, 0, c.zeroUnless(kept, ids)))
 		losses = c.mul(c.CrossEntropy(rows, ids, 0), rowWeights)
 		if smoothing > 0 {
 			targetPart := c.times(losses, 1-smoothing)
@@ -61,7 +61,7 @@ func crossEntropy(c *call) Value {
 			losses = c.add(targetPart, uniformPart)
 		}
 	}
-	return c.reduced(c.Reshape(c.only(kept, losses), leading), c.sum(rowWeights, 0))
+	return c.reduceLosses(c.Reshape(c.zeroUnless(kept, losses), leading), c.sum(rowWeights, 0))
 }
 
 // softLosses is each row's cross-entropy against probabilities.
@@ -78,34 +78,36 @@ func (c *call) softLosses(logits, target, weight node, smoothing float64) node {
 
 // predictionAndTarget returns the named argument and the target. Their shapes must be equal, since broadcasting
 // them is rarely meant.
-func (c *call) paired(name string) (x, target node) {
+func (c *call) predictionAndTarget(name string) (x, target node) {
 	x, target = c.floats(name), c.floats("target")
 	if !slices.Equal(x.Shape, target.Shape) {
 		panic(mistake("%s needs equal shapes, but the prediction is %v and the target is %v",
 			c.name, x.Shape, target.Shape).
-			try("make them equal with squeeze, reshape or expand"))
+			withHelp("make them equal with squeeze, reshape or expand"))
 	}
 	return x, target
 }
 
 func mseLoss(c *call) Value {
-	d := c.sub(c.paired("x"))
-	return c.reduced(c.mul(d, d), nil)
+	d := c.sub(c.predictionAndTarget("x"))
+	return c.reduceLosses(c.mul(d, d), nil)
 }
 
-func l1Loss(c *call) Value { return c.reduced(c.Apply(graph.Abs, c.sub(c.paired("x"))), nil) }
+func l1Loss(c *call) Value {
+	return c.reduceLosses(c.Apply(graph.Abs, c.sub(c.predictionAndTarget("x"))), nil)
+}
 
 func binaryCrossEntropy(c *call) Value {
-	x, y := c.paired("logits")
+	x, y := c.predictionAndTarget("logits")
 	// -log(sigmoid(x)) is tail - min(x, 0), and -log(sigmoid(-x)) is tail + max(x, 0). Neither overflows.
 	tail := c.Apply(graph.Log1p, c.Apply(graph.Exp, c.Apply(graph.Neg, c.Apply(graph.Abs, x))))
 	losses := c.add(c.sub(c.Apply(graph.Max, x, c.f32(0)), c.mul(x, y)), tail)
 	if c.has("pos_weight") {
-		more := c.mul(c.sub(c.fits("pos_weight", c.floats("pos_weight"), x.Shape), c.f32(1)), y)
+		more := c.mul(c.sub(c.broadcastable("pos_weight", c.floats("pos_weight"), x.Shape), c.f32(1)), y)
 		losses = c.add(losses, c.mul(more, c.sub(tail, c.Apply(graph.Min, x, c.f32(0)))))
 	}
 	if c.has("weight") {
-		losses = c.mul(losses, c.fits("weight", c.floats("weight"), x.Shape))
+		losses = c.mul(losses, c.broadcastable("weight", c.floats("weight"), x.Shape))
 	}
-	return c.reduced(losses, nil)
+	return c.reduceLosses(losses, nil)
 }

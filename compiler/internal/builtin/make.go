@@ -24,9 +24,9 @@ func filledLike(v float64) func(*call) Value {
 func full(c *call) Value {
 	t := tensor.Type{DType: c.dtype(tensor.F32), Shape: c.shape("size")}
 	if x, ok := c.operand("fill_value").(node); ok {
-		return c.Expand(c.Cast(c.fits("fill_value", x, t.Shape), t.DType), t.Shape)
+		return c.Expand(c.Cast(c.broadcastable("fill_value", x, t.Shape), t.DType), t.Shape)
 	}
-	return c.Full(t, fitted(c.arg("fill_value"), t.DType))
+	return c.Full(t, mustFit(c.arg("fill_value"), t.DType))
 }
 
 func arange(c *call) Value {
@@ -44,10 +44,10 @@ func arange(c *call) Value {
 			describe(start), describe(end), describe(step)))
 	}
 	n = max(n, 0)
-	d := c.dtype(arithmetic(start, end, step))
-	exact := max(arithmetic(start, step), d) // the type to compute in, before the cast to d
+	d := c.dtype(arithmeticType(start, end, step))
+	exact := max(arithmeticType(start, step), d) // the type to compute in, before the cast to d
 	if n > 0 {
-		fitted(folded(from+(n-1)*by, exact), exact) // the last element
+		mustFit(folded(from+(n-1)*by, exact), exact) // the last element
 	}
 	x := c.Cast(c.Iota(int(n)), exact)
 	if by != 1 {
@@ -61,7 +61,7 @@ func arange(c *call) Value {
 
 // linspace computes each element from the nearer end, so that both ends are exact.
 func linspace(c *call) Value {
-	start, end, n := c.number("start"), c.number("end"), c.intFrom("steps", 0)
+	start, end, n := c.number("start"), c.number("end"), c.intAtLeast("steps", 0)
 	step, i := (end-start)/float64(max(n-1, 1)), c.Iota(n)
 	from := func(v float64, position int) node {
 		return c.add(c.f32(v), c.times(c.Cast(c.sub(i, c.i32(position)), tensor.F32), step))
@@ -70,9 +70,9 @@ func linspace(c *call) Value {
 }
 
 func eye(c *call) Value {
-	shape := slices.Repeat(tensor.Shape{c.intFrom("n", 0)}, 2)
+	shape := slices.Repeat(tensor.Shape{c.intAtLeast("n", 0)}, 2)
 	if c.has("m") {
-		shape[1] = c.intFrom("m", 0)
+		shape[1] = c.intAtLeast("m", 0)
 	}
 	return c.Cast(c.equal(c.Positions(shape, 0), c.Positions(shape, 1)), c.dtype(tensor.F32))
 }
@@ -101,7 +101,7 @@ func (c *call) unnest(list []Value) (tensor.Shape, []Value) {
 			break
 		}
 		shape = append(shape, len(first))
-		if len(shape) > graph.MaxRank || elements(shape) > mostItems {
+		if len(shape) > graph.MaxRank || cappedProduct(shape) > mostItems {
 			panic(mistake("%s takes at most %d items, in lists nested %d deep", c.name, mostItems, graph.MaxRank))
 		}
 		var inner []Value
@@ -126,7 +126,7 @@ func (c *call) unnest(list []Value) (tensor.Shape, []Value) {
 func (c *call) fromList(list []Value, d tensor.DType) node {
 	shape, items := c.unnest(list)
 	if !slices.ContainsFunc(items, func(v Value) bool { _, ok := v.(node); return ok }) {
-		return c.constants(d, shape, func(i int) float64 { return fitted(items[i], d) })
+		return c.constants(d, shape, func(i int) float64 { return mustFit(items[i], d) })
 	}
 	parts := make([]node, len(items))
 	for i, v := range items {

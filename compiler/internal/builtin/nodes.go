@@ -28,7 +28,7 @@ func (c *call) times(x node, factor float64) node {
 }
 
 // zeroUnless is x where the condition holds, and 0 elsewhere.
-func (c *call) only(condition, x node) node { return c.where(condition, x, c.Scalar(x.DType, 0)) }
+func (c *call) zeroUnless(condition, x node) node { return c.where(condition, x, c.Scalar(x.DType, 0)) }
 
 func (c *call) sum(x node, axes ...int) node { return c.Reduce(graph.Add, x, graph.AxesOf(axes...)) }
 
@@ -42,7 +42,7 @@ func (c *call) reversed(x node, axis int) node {
 
 // unflatten replaces one axis with any number of others.
 func (c *call) unflatten(x node, axis int, sizes ...int) node {
-	return c.Reshape(x, replaced(x.Shape, axis, sizes...))
+	return c.Reshape(x, replaceAxis(x.Shape, axis, sizes...))
 }
 
 func (c *call) unsqueeze(x node, axis int) node {
@@ -50,24 +50,24 @@ func (c *call) unsqueeze(x node, axis int) node {
 }
 
 // placeAt adds axes of size 1 on both sides of x, so that it has the given rank and its own axes start at axis.
-func (c *call) placed(x node, axis, rank int) node {
+func (c *call) placeAt(x node, axis, rank int) node {
 	return c.Reshape(x, slices.Concat(unitShape(axis), x.Shape, unitShape(rank-axis-x.Rank())))
 }
 
 // take looks up an index along one axis of x, which it replaces with the axes of the index. The index must be known
 // to be in range.
 func (c *call) take(x node, axis int, index node) node {
-	shape := replaced(x.Shape, axis, index.Shape...)
+	shape := replaceAxis(x.Shape, axis, index.Shape...)
 	if x.Shape[axis] == 0 {
 		return c.Full(tensor.Type{DType: x.DType, Shape: shape}, 0)
 	}
-	return c.Reshape(c.Gather(x, c.placed(c.flat(index), axis, x.Rank()), axis), shape)
+	return c.Reshape(c.Gather(x, c.placeAt(c.flat(index), axis, x.Rank()), axis), shape)
 }
 
 // constants is a literal whose element i is at(i).
 func (c *call) constants(d tensor.DType, shape tensor.Shape, at func(i int) float64) node {
 	const most = 1 << 24
-	if elements(shape) > most {
+	if cappedProduct(shape) > most {
 		panic(mistake("%s would need a table of shape %v in the program, and the most is 2^24 elements", c.name, shape))
 	}
 	t := tensor.New(tensor.Type{DType: d, Shape: shape})
@@ -78,7 +78,7 @@ func (c *call) constants(d tensor.DType, shape tensor.Shape, at func(i int) floa
 }
 
 // replaceAxis returns a copy of shape with the given sizes, which may be none, in place of one axis.
-func replaced(shape tensor.Shape, axis int, sizes ...int) tensor.Shape {
+func replaceAxis(shape tensor.Shape, axis int, sizes ...int) tensor.Shape {
 	return slices.Concat(shape[:axis], sizes, shape[axis+1:])
 }
 
@@ -86,7 +86,7 @@ func unitShape(rank int) tensor.Shape { return slices.Repeat(tensor.Shape{1}, ra
 
 // cappedProduct multiplies sizes that are not negative. It cannot overflow: any product over graph.MaxElements is
 // returned as graph.MaxElements + 1.
-func elements(sizes []int) int {
+func cappedProduct(sizes []int) int {
 	n := 1
 	for _, size := range sizes {
 		if size > 0 && n > graph.MaxElements/size {

@@ -9,12 +9,12 @@ import (
 )
 
 var operators = map[string]func(c *call, x, y Value) node{
-	"+":  applyIn(arithmetic, graph.Add),
-	"-":  applyIn(arithmetic, graph.Sub),
-	"*":  applyIn(arithmetic, graph.Mul),
+	"+":  applyIn(arithmeticType, graph.Add),
+	"-":  applyIn(arithmeticType, graph.Sub),
+	"*":  applyIn(arithmeticType, graph.Mul),
 	"/":  applyIn(func(...Value) tensor.DType { return tensor.F32 }, graph.Div),
-	"//": divideDown(graph.FloorDiv),
-	"%":  divideDown(graph.Mod),
+	"//": floorDivision(graph.FloorDiv),
+	"%":  floorDivision(graph.Mod),
 	"**": (*call).power,
 	"==": applyIn(promote, graph.Equal),
 	"!=": applyIn(promote, graph.NotEqual),
@@ -33,15 +33,15 @@ func Binary(context *Context, op string, x, y Value) (_ Value, err error) {
 	for _, v := range []Value{x, y} {
 		if _, ok := dtypeOf(v); !ok {
 			return nil, mistake("%s cannot take %s and %s", c.name, describe(x), describe(y)).
-				try("%s", makeTensorHelp(v))
+				withHelp("%s", makeTensorHelp(v))
 		}
 	}
 	if op == "@" {
 		return c.product(x, y), nil
 	}
 	c.broadcast(x, y)
-	c.warnOfOuter(x, y)
-	c.warnOfOuter(y, x)
+	c.warnOuterBroadcast(x, y)
+	c.warnOuterBroadcast(y, x)
 	return operators[op](c, x, y), nil
 }
 
@@ -50,17 +50,17 @@ func Unary(context *Context, op string, x *graph.Node) (Value, error) {
 	c := &call{Context: context}
 	switch {
 	case op == "+":
-		return c.as(x, arithmetic(x)), nil
+		return c.as(x, arithmeticType(x)), nil
 	case op == "-":
-		return c.Apply(graph.Neg, c.as(x, arithmetic(x))), nil
+		return c.Apply(graph.Neg, c.as(x, arithmeticType(x))), nil
 	case x.DType == tensor.F32:
-		return nil, mistake("`~` takes bools or integers, not %v", x.Type).try("compare first, as in ~(x > 0)")
+		return nil, mistake("`~` takes bools or integers, not %v", x.Type).withHelp("compare first, as in ~(x > 0)")
 	}
 	return c.Apply(graph.Xor, x, c.Scalar(x.DType, -1)), nil
 }
 
 // warnOuterBroadcast warns of [n, 1] against [n], which gives [n, n] where the user probably meant [n].
-func (c *call) warnOfOuter(column, row Value) {
+func (c *call) warnOuterBroadcast(column, row Value) {
 	x, _ := column.(node)
 	y, _ := row.(node)
 	if x == nil || y == nil || x.Rank() != 2 || y.Rank() != 1 {
@@ -88,16 +88,16 @@ func bitwise(f graph.Fn) func(c *call, x, y Value) node {
 	return func(c *call, x, y Value) node {
 		if promote(x, y) == tensor.F32 {
 			panic(mistake("%s takes bools or integers, not %s and %s", c.name, describe(x), describe(y)).
-				try("compare first, in parentheses, as in (x > 0) & (y > 0)"))
+				withHelp("compare first, in parentheses, as in (x > 0) & (y > 0)"))
 		}
 		return applyIn(promote, f)(c, x, y)
 	}
 }
 
 // floorDivision returns `//` or `%`, which round the quotient down, as Python's do.
-func divideDown(f graph.Fn) func(c *call, x, y Value) node {
+func floorDivision(f graph.Fn) func(c *call, x, y Value) node {
 	return func(c *call, dividend, divisor Value) node {
-		d := arithmetic(dividend, divisor)
+		d := arithmeticType(dividend, divisor)
 		x, y := c.as(dividend, d), c.as(divisor, d)
 		if d == tensor.I32 {
 			if v, ok := number(divisor); ok && v == 0 {
@@ -118,7 +118,7 @@ func divideDown(f graph.Fn) func(c *call, x, y Value) node {
 // power is `**`. Integer powers and common constant exponents avoid the Pow primitive.
 func (c *call) power(base, exponent Value) node {
 	const mostProducts = 8 // beyond it, the products' rounding errors exceed Pow's
-	d := arithmetic(base, exponent)
+	d := arithmeticType(base, exponent)
 	e, known := number(exponent)
 	if known && e < 0 {
 		d = tensor.F32
@@ -129,7 +129,7 @@ func (c *call) power(base, exponent Value) node {
 		return c.integerPower(x, c.as(exponent, d))
 	case !known:
 	case d == tensor.I32 || e == math.Trunc(e) && e > 0 && e <= mostProducts:
-		return c.repeatedProduct(x, int(fitted(exponent, tensor.I32)))
+		return c.repeatedProduct(x, int(mustFit(exponent, tensor.I32)))
 	case e == 0.5:
 		return c.Apply(graph.Sqrt, x)
 	case e == -0.5 || e == -1 || e == -2:

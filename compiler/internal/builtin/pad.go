@@ -15,11 +15,11 @@ func pad(c *call) Value {
 	if len(amounts)%2 != 0 || len(amounts) > 2*x.Rank() {
 		panic(mistake("pad: %v is not a pair of amounts for each of the last axes of %v",
 			tensor.Shape(amounts), x.Type).
-			try("write [left, right] or [left, right, top, bottom]: the last axis comes first"))
+			withHelp("write [left, right] or [left, right, top, bottom]: the last axis comes first"))
 	}
 	value := c.Scalar(x.DType, 0)
 	if c.has("value") {
-		value = c.fits("value", c.as(c.operand("value"), x.DType), nil)
+		value = c.broadcastable("value", c.as(c.operand("value"), x.DType), nil)
 		if mode != "constant" {
 			panic(mistake("pad: `value` has no meaning with mode %q", mode))
 		}
@@ -50,13 +50,13 @@ func (c *call) padAxis(x node, axis, before, after int, mode string, value node)
 		case n <= 0:
 			return c.narrow(x, axis, 0, 0)
 		case mode == "replicate":
-			return c.Expand(c.narrow(x, axis, edge, 1), replaced(x.Shape, axis, n))
+			return c.Expand(c.narrow(x, axis, edge, 1), replaceAxis(x.Shape, axis, n))
 		case mode == "reflect":
 			return c.Slice(x, axis, max(edge+inward*n, edge+inward), n, -1)
 		case mode == "circular":
 			return c.narrow(x, axis, max(inward*(size-n), 0), n)
 		}
-		return c.Expand(value, replaced(x.Shape, axis, n))
+		return c.Expand(value, replaceAxis(x.Shape, axis, n))
 	}
 	return c.Concat(axis, margin(before, 0, 1), kept, margin(after, size-1, -1))
 }
@@ -68,11 +68,11 @@ func roll(c *call) Value {
 		x, dims = c.flat(x), []int{0}
 	}
 	if len(shifts) != len(dims) {
-		panic(mistake("roll has %s for %s", count(len(shifts), "shift"), count(len(dims), "axis")).
-			try("give one of `dims` for each of `shifts`"))
+		panic(mistake("roll has %s for %s", plural(len(shifts), "shift"), plural(len(dims), "axis")).
+			withHelp("give one of `dims` for each of `shifts`"))
 	}
 	for i, dim := range dims {
-		axis := c.wrap("dims", dim, x.Rank(), x)
+		axis := c.resolveAxis("dims", dim, x.Rank(), x)
 		if size := x.Shape[axis]; size > 0 {
 			shift := (shifts[i]%size + size) % size
 			x = c.Concat(axis, c.narrow(x, axis, size-shift, shift), c.narrow(x, axis, 0, size-shift))
@@ -88,8 +88,8 @@ func repeatInterleave(c *call) Value {
 		return c.repeatEach(x, axis, repeats[0])
 	}
 	if len(repeats) != x.Shape[axis] {
-		panic(mistake("repeat_interleave has %s for axis %d of %v", count(len(repeats), "repeat"), axis, x.Type).
-			try("give one int, or one for each position"))
+		panic(mistake("repeat_interleave has %s for axis %d of %v", plural(len(repeats), "repeat"), axis, x.Type).
+			withHelp("give one int, or one for each position"))
 	}
 	total := 0
 	// Replace repeats with its running totals, in which a binary search finds each output position's source.
@@ -106,6 +106,6 @@ func repeatInterleave(c *call) Value {
 // repeatEach repeats each position of an axis n times.
 func (c *call) repeatEach(x node, axis, n int) node {
 	size := x.Shape[axis]
-	copies := c.Expand(c.unflatten(x, axis, size, 1), replaced(x.Shape, axis, size, n))
-	return c.Reshape(copies, replaced(x.Shape, axis, size*n))
+	copies := c.Expand(c.unflatten(x, axis, size, 1), replaceAxis(x.Shape, axis, size, n))
+	return c.Reshape(copies, replaceAxis(x.Shape, axis, size*n))
 }

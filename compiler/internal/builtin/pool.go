@@ -42,7 +42,7 @@ func (c *call) poolings(x node, dilation []int) []pooling {
 		}
 		if room < 0 || p.size == 0 {
 			panic(mistake("%s: the window, %v, is larger than the padded input, %v",
-				c.name, tensor.Shape(kernel), x.Type).try("use a smaller kernel, or pool fewer times"))
+				c.name, tensor.Shape(kernel), x.Type).withHelp("use a smaller kernel, or pool fewer times"))
 		}
 		p.positions = room/p.stride + 1
 		both = append(both, p)
@@ -54,17 +54,17 @@ func (c *call) poolings(x node, dilation []int) []pooling {
 func (p pooling) span() int { return p.dilation*(p.kernel-1) + 1 }
 
 // isTiling reports whether the windows neither overlap nor leave gaps.
-func (p pooling) tiles() bool { return p.stride == p.kernel && p.dilation == 1 }
+func (p pooling) isTiling() bool { return p.stride == p.kernel && p.dilation == 1 }
 
 // padToWindows pads or cuts the axis to just what the windows cover.
-func (c *call) covered(x node, p pooling, fill float64) node {
+func (c *call) padToWindows(x node, p pooling, fill float64) node {
 	covered := (p.positions-1)*p.stride + p.span()
 	return c.padAxis(x, p.axis, p.padding, covered-p.padding-p.size, "constant", c.Scalar(x.DType, fill))
 }
 
 // windows replaces the axis, after padToWindows, with two: [positions, kernel].
 func (c *call) windows(x node, p pooling) node {
-	if p.tiles() {
+	if p.isTiling() {
 		return c.unflatten(x, p.axis, p.positions, p.kernel)
 	}
 	shape := tensor.Shape{p.positions, p.kernel}
@@ -76,7 +76,7 @@ func (c *call) windows(x node, p pooling) node {
 // foldTaps combines the elements of each window in order. x comes from padToWindows.
 func (c *call) foldTaps(x node, p pooling, combine func(sofar, next node) node) node {
 	tap := func(i int) node {
-		if p.tiles() { // the gradients of these slices are concatenated, rather than added into zeros
+		if p.isTiling() { // the gradients of these slices are concatenated, rather than added into zeros
 			return c.unflatten(c.narrow(c.windows(x, p), p.axis+1, i, 1), p.axis+1)
 		}
 		return c.Slice(x, p.axis, i*p.dilation, p.positions, p.stride)
@@ -91,9 +91,9 @@ func (c *call) foldTaps(x node, p pooling, combine func(sofar, next node) node) 
 // maxPool selects an element instead of using Max, so that the first of equal values gets all the gradient. A
 // window with a NaN gives NaN.
 func maxPool(c *call) Value {
-	x := c.ranked("x", c.summable(), imageLayouts[2]...)
+	x := c.withLayout("x", c.summable(), imageLayouts[2]...)
 	for _, p := range c.poolings(x, c.perAxis("dilation", 2, 1)) {
-		x = c.covered(x, p, graph.Max.Identity(x.DType))
+		x = c.padToWindows(x, p, graph.Max.Identity(x.DType))
 		if p.kernel <= maxTaps {
 			x = c.foldTaps(x, p, func(best, next node) node {
 				return c.where(c.Apply(graph.Or, c.less(best, next), c.Apply(graph.NotEqual, next, next)), next, best)
@@ -102,30 +102,30 @@ func maxPool(c *call) Value {
 		}
 		x = c.windows(x, p)
 		chosen := c.equal(c.Positions(x.Shape, p.axis+1), c.ArgMax(x, p.axis+1))
-		x = c.unflatten(c.sum(c.only(chosen, x), p.axis+1), p.axis+1)
+		x = c.unflatten(c.sum(c.zeroUnless(chosen, x), p.axis+1), p.axis+1)
 	}
 	return c.Cast(x, promote(c.arg("x")))
 }
 
 func avgPool(c *call) Value {
-	x := c.ranked("x", c.floats("x"), imageLayouts[2]...)
+	x := c.withLayout("x", c.floats("x"), imageLayouts[2]...)
 	both := c.poolings(x, []int{1, 1})
 	for _, p := range both {
-		x = c.covered(x, p, 0)
-		if p.kernel <= maxTaps && !p.tiles() {
+		x = c.padToWindows(x, p, 0)
+		if p.kernel <= maxTaps && !p.isTiling() {
 			x = c.foldTaps(x, p, c.add)
 		} else {
 			x = c.unflatten(c.sum(c.windows(x, p), p.axis+1), p.axis+1)
 		}
 	}
 	if c.has("divisor_override") {
-		return c.times(x, 1/float64(c.intFrom("divisor_override", 1)))
+		return c.times(x, 1/float64(c.intAtLeast("divisor_override", 1)))
 	}
-	return c.mul(x, c.div(c.f32(1), c.mul(c.counted(x, both[0]), c.counted(x, both[1]))))
+	return c.mul(x, c.div(c.f32(1), c.mul(c.windowCounts(x, both[0]), c.windowCounts(x, both[1]))))
 }
 
 // windowCounts returns how many positions each window averages over, in a shape that broadcasts to the result y.
-func (c *call) counted(y node, p pooling) node {
+func (c *call) windowCounts(y node, p pooling) node {
 	low, high := 0, p.size
 	if c.bool("count_include_pad") {
 		low, high = -p.padding, p.size+p.padding

@@ -11,11 +11,11 @@ func matmul(c *call) Value { return c.product(c.operand("x"), c.operand("other")
 
 // product follows NumPy: a vector is a row on the left and a column on the right.
 func (c *call) product(left, right Value) node {
-	d := arithmetic(left, right)
+	d := arithmeticType(left, right)
 	x, y := c.as(left, d), c.as(right, d)
 	cannot := func() *Error { return mistake("%s cannot multiply %s by %s", c.name, describe(left), describe(right)) }
 	if x.Rank() == 0 || y.Rank() == 0 {
-		panic(cannot().try("scale with `*`"))
+		panic(cannot().withHelp("scale with `*`"))
 	}
 	rows, columns := x, y
 	if x.Rank() == 1 {
@@ -25,15 +25,15 @@ func (c *call) product(left, right Value) node {
 		columns = c.unsqueeze(y, 1)
 	}
 	if k, other := x.Shape[x.Rank()-1], columns.Shape[columns.Rank()-2]; k != other {
-		e := cannot().try("the left side's last axis must equal the right side's rows")
+		e := cannot().withHelp("the left side's last axis must equal the right side's rows")
 		if y.Shape[y.Rank()-1] == k {
-			e = e.try("transpose the right side with `.T`")
+			e = e.withHelp("transpose the right side with `.T`")
 		}
 		e.Message += ": the inner sizes are " + describe(int64(k)) + " and " + describe(int64(other))
 		panic(e)
 	}
 	if _, ok := graph.Broadcast(rows.Shape[:rows.Rank()-2], columns.Shape[:columns.Rank()-2]); !ok {
-		panic(cannot().try("the axes before the last two must be equal or 1"))
+		panic(cannot().withHelp("the axes before the last two must be equal or 1"))
 	}
 	z := c.matrixProduct(rows, columns)
 	var added graph.Axes
@@ -43,7 +43,7 @@ func (c *call) product(left, right Value) node {
 	if y.Rank() == 1 {
 		added |= graph.AxesOf(z.Rank() - 1)
 	}
-	return c.without(z, added)
+	return c.dropAxes(z, added)
 }
 
 // matrixProduct is MatMul, for integers too.
@@ -57,15 +57,15 @@ func (c *call) matrixProduct(x, y node) node {
 
 // linear adds the bias while the product is still a matrix, so that the sum can fuse into the product's kernel.
 func linear(c *call) Value {
-	x, weight := c.atLeast("x", c.floats("x"), 1), c.ranked("weight", c.floats("weight"), "[out, in]")
+	x, weight := c.withMinRank("x", c.floats("x"), 1), c.withLayout("weight", c.floats("weight"), "[out, in]")
 	leading, in, out := x.Shape[:x.Rank()-1], x.Shape[x.Rank()-1], weight.Shape[0]
 	if in != weight.Shape[1] {
 		panic(mistake("linear: the input is %v, but the weight, %v, takes a last axis of %d, not %d",
 			describe(c.arg("x")), weight.Type, weight.Shape[1], in).
-			try("make the layer nn.Linear(%d, %d), or give it an input that ends in %d", in, out, weight.Shape[1]))
+			withHelp("make the layer nn.Linear(%d, %d), or give it an input that ends in %d", in, out, weight.Shape[1]))
 	}
 	y := c.MatMul(c.Reshape(x, tensor.Shape{leading.Elements(), in}), c.Transpose(weight, 0, 1))
-	if bias := c.floatsOf("bias", tensor.Shape{out}, weight); bias != nil {
+	if bias := c.optionalFloats("bias", tensor.Shape{out}, weight); bias != nil {
 		y = c.add(y, bias)
 	}
 	return c.Reshape(y, slices.Concat(leading, tensor.Shape{out}))

@@ -15,7 +15,7 @@ func Tensor(context *Context, v Value) (_ *graph.Node, err error) {
 	defer catch(&err)
 	d, ok := dtypeOf(v)
 	if !ok {
-		return nil, mistake("expected a tensor or a number, not %s", describe(v)).try("%s", makeTensorHelp(v))
+		return nil, mistake("expected a tensor or a number, not %s", describe(v)).withHelp("%s", makeTensorHelp(v))
 	}
 	return (&call{Context: context}).as(v, d), nil
 }
@@ -67,7 +67,7 @@ func promote(operands ...Value) tensor.DType {
 }
 
 // arithmeticType is the type in which operands are added or multiplied: i32 or f32.
-func arithmetic(operands ...Value) tensor.DType {
+func arithmeticType(operands ...Value) tensor.DType {
 	return tensor.Promote(promote(operands...), tensor.I32)
 }
 
@@ -76,18 +76,18 @@ func (c *call) as(v Value, d tensor.DType) node {
 	if x, ok := v.(node); ok {
 		return c.Cast(x, d)
 	}
-	return c.Scalar(d, fitted(v, d))
+	return c.Scalar(d, mustFit(v, d))
 }
 
 // mustFit returns a number as an element of type d. It may drop a fraction, and panics if the number is out of
 // range.
-func fitted(v Value, d tensor.DType) float64 {
+func mustFit(v Value, d tensor.DType) float64 {
 	x, _ := number(v)
 	fitsI32 := x > math.MinInt32-1 && x < math.MaxInt32+1
 	fitsU8 := x > -1 && x < math.MaxUint8+1
 	if d == tensor.I32 && !fitsI32 || d == tensor.U8 && !fitsU8 {
 		panic(mistake("%s does not fit in %v", describe(v), d).
-			try("compute in floats: write the number with a decimal point, or cast with f32(...)"))
+			withHelp("compute in floats: write the number with a decimal point, or cast with f32(...)"))
 	}
 	return d.Round(x)
 }
@@ -108,7 +108,7 @@ func (c *call) broadcast(operands ...Value) (tensors bool) {
 			if _, ok := graph.Broadcast(x.Shape, y.Shape); !ok {
 				const help = "counted from the last axis, sizes must be equal or 1; " +
 					"add an axis with x[:, none], or reshape"
-				panic(mistake("%s cannot broadcast %v with %v", c.name, x.Type, y.Type).try(help))
+				panic(mistake("%s cannot broadcast %v with %v", c.name, x.Type, y.Type).withHelp(help))
 			}
 		}
 	}
@@ -116,10 +116,10 @@ func (c *call) broadcast(operands ...Value) (tensors bool) {
 }
 
 // broadcastable returns x, the named argument, after checking that it broadcasts to exactly the given shape.
-func (c *call) fits(name string, x node, shape tensor.Shape) node {
+func (c *call) broadcastable(name string, x node, shape tensor.Shape) node {
 	if joint, ok := graph.Broadcast(shape, x.Shape); !ok || !slices.Equal(joint, shape) {
 		panic(mistake("%s: `%s` is %v, which does not broadcast to %v", c.name, name, x.Type, shape).
-			try("counted from the last axis, each size must be equal or 1; add an axis with %s[:, none]", name))
+			withHelp("counted from the last axis, each size must be equal or 1; add an axis with %s[:, none]", name))
 	}
 	return x
 }

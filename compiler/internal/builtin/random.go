@@ -19,7 +19,7 @@ func (c *call) normal(shape tensor.Shape) node {
 }
 
 // addGumbelNoise perturbs logits so that the position of the largest is a sample from their softmax.
-func (c *call) perturbed(logits node) node {
+func (c *call) addGumbelNoise(logits node) node {
 	const halfStep = 0.5 / (1 << uniformBits) // replaces a draw of 0, which would give -inf
 	u := c.Apply(graph.Max, c.uniform(logits.Shape), c.f32(halfStep))
 	return c.sub(logits, c.Apply(graph.Log, c.Apply(graph.Neg, c.Apply(graph.Log, u))))
@@ -27,7 +27,7 @@ func (c *call) perturbed(logits node) node {
 
 func (c *call) needFloats() {
 	if c.dtype(tensor.F32) != tensor.F32 {
-		panic(c.wrong("dtype", "f32", c.arg("dtype")).try("draw integers with randint(low, high, size)"))
+		panic(c.wrong("dtype", "f32", c.arg("dtype")).withHelp("draw integers with randint(low, high, size)"))
 	}
 }
 
@@ -52,7 +52,8 @@ func randint(c *call) Value {
 		c.values[0], c.values[1] = nil, c.values[0]
 	}
 	if !c.has("size") || !c.has("high") {
-		panic(mistake("randint needs a bound and a shape").try("write randint(high, [n]) or randint(low, high, [n])"))
+		panic(mistake("randint needs a bound and a shape").
+			withHelp("write randint(high, [n]) or randint(low, high, [n])"))
 	}
 	low, high, shape := 0, c.int("high"), c.shape("size")
 	if c.has("low") {
@@ -61,17 +62,17 @@ func randint(c *call) Value {
 	d := c.dtype(tensor.I32)
 	if high <= low || high-low > math.MaxInt32 {
 		panic(mistake("randint draws from `low` up to but not including `high`, which are %d and %d", low, high).
-			try("the range must hold from 1 to 2^31 - 1 values"))
+			withHelp("the range must hold from 1 to 2^31 - 1 values"))
 	}
-	fitted(int64(low), d)
-	fitted(int64(high-1), min(d, tensor.I32))
-	return c.Cast(c.add(c.below(high-low, shape), c.i32(low)), d)
+	mustFit(int64(low), d)
+	mustFit(int64(high-1), min(d, tensor.I32))
+	return c.Cast(c.add(c.randomBelow(high-low, shape), c.i32(low)), d)
 }
 
 // randomBelow draws integers from 0 to n-1.
-func (c *call) below(n int, shape tensor.Shape) node {
+func (c *call) randomBelow(n int, shape tensor.Shape) node {
 	const (
-		// Scaling one draw is even enough up to this range, where each result stands for about 4096 values of the draw.
+		// Scaling one draw is even enough up to this range, where at least 4096 of its values give each result.
 		maxScaledRange = 1 << (uniformBits / 2)
 		extraBits      = 31 - uniformBits // from a second draw, to fill a non-negative i32
 	)
@@ -92,8 +93,8 @@ func dropout(c *call) Value {
 	}
 	var p, scale node
 	if schedule, ok := c.arg("p").(node); ok {
-		p = c.Cast(c.fits("p", schedule, x.Shape), tensor.F32)
-		scale = c.only(c.less(p, c.f32(1)), c.div(c.f32(1), c.sub(c.f32(1), p)))
+		p = c.Cast(c.broadcastable("p", schedule, x.Shape), tensor.F32)
+		scale = c.zeroUnless(c.less(p, c.f32(1)), c.div(c.f32(1), c.sub(c.f32(1), p)))
 	} else if rate := c.fraction("p"); rate == 1 {
 		p, scale = c.f32(1), c.f32(0)
 	} else if rate > 0 {
@@ -102,14 +103,14 @@ func dropout(c *call) Value {
 	if !training || p == nil {
 		return x
 	}
-	return c.only(c.Apply(graph.LessEqual, p, c.uniform(x.Shape)), c.mul(c.Cast(x, tensor.F32), scale))
+	return c.zeroUnless(c.Apply(graph.LessEqual, p, c.uniform(x.Shape)), c.mul(c.Cast(x, tensor.F32), scale))
 }
 
 func gumbelSoftmax(c *call) Value {
 	logits := c.floats("logits")
-	axis, x := c.axis("dim", logits), c.perturbed(logits)
+	axis, x := c.axis("dim", logits), c.addGumbelNoise(logits)
 	if tau, ok := number(c.arg("tau")); !ok {
-		x = c.div(x, c.fits("tau", c.floats("tau"), x.Shape))
+		x = c.div(x, c.broadcastable("tau", c.floats("tau"), x.Shape))
 	} else if tau > 0 {
 		x = c.times(x, 1/tau)
 	} else {
@@ -125,8 +126,8 @@ func gumbelSoftmax(c *call) Value {
 }
 
 func categorical(c *call) Value {
-	logits := c.atLeast("logits", c.floats("logits"), 1)
+	logits := c.withMinRank("logits", c.floats("logits"), 1)
 	last := logits.Rank() - 1
 	c.needElements(logits, graph.AxesOf(last))
-	return c.unflatten(c.ArgMax(c.perturbed(logits), last), last)
+	return c.unflatten(c.ArgMax(c.addGumbelNoise(logits), last), last)
 }

@@ -29,19 +29,19 @@ func rearrange(c *call) Value {
 	left, right, ok := strings.Cut(pattern, "->")
 	if !ok {
 		panic(mistake("rearrange: the pattern %q has no `->`", pattern).
-			try(`write a pattern such as "b t (h d) -> b h t d"`))
+			withHelp(`write a pattern such as "b t (h d) -> b h t d"`))
 	}
 	unnamed := max(x.Rank()-len(parseSide(left, 0)), 0)
 	from, to := parseSide(left, unnamed), parseSide(right, unnamed)
 	if len(from) != x.Rank() {
 		panic(mistake("rearrange: %q names %s, but the tensor is %v",
-			strings.TrimSpace(left), count(len(from), "axis"), x.Type))
+			strings.TrimSpace(left), plural(len(from), "axis"), x.Type))
 	}
 	names, wanted := slices.Concat(from...), slices.Concat(to...)
 	for _, name := range slices.Concat(names, wanted) {
 		if !slices.Contains(names, name) || !slices.Contains(wanted, name) {
 			panic(mistake("rearrange: `%s` is on only one side of %q", strings.TrimLeft(name, "0123456789"), pattern).
-				try("rearrange keeps every element; add axes with expand, and remove them with sum or mean"))
+				withHelp("rearrange keeps every element; add axes with expand, and remove them with sum or mean"))
 		}
 	}
 	sizes := c.axisSizes(x, from)
@@ -91,7 +91,7 @@ func parseSide(text string, unnamed int) side {
 			add(token)
 		default:
 			panic(bad("`%s` is out of place", token).
-				try("a side has names, 1, `...` and groups in parentheses; give a size by name, as in h = 8"))
+				withHelp("a side has names, 1, `...` and groups in parentheses; give a size by name, as in h = 8"))
 		}
 		seen = append(seen, token)
 		if len(seen) > graph.MaxRank {
@@ -111,11 +111,11 @@ func (c *call) axisSizes(x node, from side) map[string]int {
 		if !slices.Contains(names, arg.Name) {
 			e := mistake("rearrange: the pattern has no axis `%s`", arg.Name)
 			if meant := diag.Nearest(arg.Name, names); meant != "" {
-				e = e.try("did you mean `%s`?", meant)
+				e = e.withHelp("did you mean `%s`?", meant)
 			}
 			panic(e)
 		}
-		sizes[arg.Name] = c.bounded(arg.Name, c.toInt(arg.Name, arg.Value), 1)
+		sizes[arg.Name] = c.checkMin(arg.Name, c.toInt(arg.Name, arg.Value), 1)
 	}
 	for axis, group := range from {
 		var given []int
@@ -127,11 +127,11 @@ func (c *call) axisSizes(x node, from side) map[string]int {
 				free = append(free, name)
 			}
 		}
-		switch size, known := x.Shape[axis], elements(given); {
+		switch size, known := x.Shape[axis], cappedProduct(given); {
 		case len(free) > 1:
 			panic(mistake("rearrange cannot tell the sizes of `%s` in axis %d of %v",
 				strings.Join(free, "` and `"), axis, x.Type).
-				try("give all but one by name, as in %s = 2", free[0]))
+				withHelp("give all but one by name, as in %s = 2", free[0]))
 		case len(free) == 0 && size != known:
 			panic(mistake("rearrange: (%s) is %d, but axis %d of %v is %d",
 				strings.Join(group, " "), known, axis, x.Type, size))

@@ -24,11 +24,11 @@ func (c *call) reduce(x node, fold func(node, graph.Axes) node) node {
 	if c.bool("keepdim") {
 		return fold(x, axes)
 	}
-	return c.without(fold(x, axes), axes)
+	return c.dropAxes(fold(x, axes), axes)
 }
 
 // dropAxes removes the given axes, which have size 1.
-func (c *call) without(x node, axes graph.Axes) node {
+func (c *call) dropAxes(x node, axes graph.Axes) node {
 	var shape tensor.Shape
 	for axis, size := range x.Shape {
 		if !axes.Has(axis) {
@@ -56,7 +56,7 @@ func (c *call) needElements(x node, axes graph.Axes) {
 }
 
 // summable is the argument `x`, as f32 or i32.
-func (c *call) summable() node { return c.as(c.operand("x"), arithmetic(c.arg("x"))) }
+func (c *call) summable() node { return c.as(c.operand("x"), arithmeticType(c.arg("x"))) }
 
 func sum(c *call) Value {
 	return c.reduce(c.summable(), func(x node, axes graph.Axes) node { return c.Reduce(graph.Add, x, axes) })
@@ -94,7 +94,7 @@ func norm(c *call) Value { return c.reduce(c.floats("x"), c.norm) }
 func (c *call) norm(x node, axes graph.Axes) node {
 	p := c.number("p")
 	if !(p > 0) {
-		panic(c.wrong("p", "above 0", c.arg("p")).try("to name an axis, write dim = %s", describe(c.arg("p"))))
+		panic(c.wrong("p", "above 0", c.arg("p")).withHelp("to name an axis, write dim = %s", describe(c.arg("p"))))
 	}
 	if p == 2 {
 		return c.Root(c.Reduce(graph.Add, c.mul(x, x), axes))
@@ -114,7 +114,7 @@ func normalize(c *call) Value {
 
 // along returns x with at least one axis, and the axis that `dim` names.
 func (c *call) along(x node) (node, int) {
-	axis := c.wrap("dim", c.int("dim"), max(x.Rank(), 1), x)
+	axis := c.resolveAxis("dim", c.int("dim"), max(x.Rank(), 1), x)
 	if x.Rank() == 0 {
 		x = c.flat(x)
 	}
@@ -138,7 +138,7 @@ func softmax(f func(*graph.Builder, node, int) node) func(*call) Value {
 }
 
 // reverseOrder maps larger values to smaller ones: -x for floats, and -1-x for integers, which cannot overflow.
-func (c *call) opposite(x node) node {
+func (c *call) reverseOrder(x node) node {
 	if x.DType == tensor.F32 {
 		return c.Apply(graph.Neg, x)
 	}
@@ -152,7 +152,7 @@ func argExtreme(f graph.Fn) func(*call) Value {
 			c.needElements(x, axes)
 			rows, axis := c.alongOrFlat(x)
 			if f == graph.Min {
-				rows = c.opposite(rows)
+				rows = c.reverseOrder(rows)
 			}
 			best := c.ArgMax(rows, axis)
 			if best.Rank() != x.Rank() {
@@ -174,7 +174,7 @@ func cumulative(f graph.Fn) func(*call) Value {
 		if f == graph.Add {
 			x = c.Scan(c.Scalar(x.DType, 1), x)
 		} else {
-			x = c.Scan(x, c.only(c.equal(c.Positions(x.Shape, last), c.i32(0)), x))
+			x = c.Scan(x, c.zeroUnless(c.equal(c.Positions(x.Shape, last), c.i32(0)), x))
 		}
 		x = c.Transpose(x, axis, last)
 		if whole.Rank() == 0 {
@@ -185,16 +185,16 @@ func cumulative(f graph.Fn) func(*call) Value {
 }
 
 func topK(c *call) Value {
-	x := c.atLeast("x", c.tensor("x"), 1)
-	k, axis, last := c.intFrom("k", 0), c.axis("dim", x), x.Rank()-1
+	x := c.withMinRank("x", c.tensor("x"), 1)
+	k, axis, last := c.intAtLeast("k", 0), c.axis("dim", x), x.Rank()-1
 	c.bool("sorted") // only checked: the result is always sorted
 	if k > x.Shape[axis] {
 		panic(mistake("topk: `k` is %d, but axis %d of %v has only %d", k, axis, x.Type, x.Shape[axis]))
 	}
 	rows := c.Transpose(x, axis, last)
-	keys := c.as(rows, arithmetic(x))
+	keys := c.as(rows, arithmeticType(x))
 	if !c.bool("largest") { // a NaN comes last
-		keys = c.where(c.equal(keys, keys), c.opposite(keys), c.Scalar(keys.DType, graph.Max.Identity(keys.DType)))
+		keys = c.where(c.equal(keys, keys), c.reverseOrder(keys), c.Scalar(keys.DType, graph.Max.Identity(keys.DType)))
 	}
 	index := c.TopK(keys, k)
 	if k > 0 {

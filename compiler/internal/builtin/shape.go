@@ -22,8 +22,8 @@ func Attribute(c *Context, x *graph.Node, name string) (Value, bool, error) {
 		return x.DType, true, nil
 	case "T":
 		if x.Rank() < 2 {
-			return nil, true, mistake("`.T` swaps the last two axes, but %v has %s", x.Type, count(x.Rank(), "axis")).
-				try("for a column, write x[:, none]")
+			return nil, true, mistake("`.T` swaps the last two axes, but %v has %s", x.Type, plural(x.Rank(), "axis")).
+				withHelp("for a column, write x[:, none]")
 		}
 		return c.Transpose(x, x.Rank()-2, x.Rank()-1), true, nil
 	}
@@ -40,14 +40,14 @@ func reshape(c *call) Value {
 	if slices.ContainsFunc(shape, func(size int) bool { return size < 0 }) {
 		panic(mistake("cannot reshape %v to %v: only one size may be -1, and no other negative", x.Type, asked))
 	}
-	switch want := elements(shape); {
+	switch want := cappedProduct(shape); {
 	case free >= 0 && (want == 0 || have%want != 0):
 		panic(mistake("cannot reshape %v to %v: its %d elements do not divide by %d", x.Type, asked, have, want))
 	case free >= 0:
 		shape[free] = have / want
 	case want != have && want <= graph.MaxElements:
 		panic(mistake("cannot reshape %v to %v: it has %d elements, not %d", x.Type, asked, have, want).
-			try("write -1 for the one size that follows from the others"))
+			withHelp("write -1 for the one size that follows from the others"))
 	}
 	return c.Reshape(x, shape)
 }
@@ -75,8 +75,8 @@ func permute(c *call) Value {
 	order := c.axes("dims", x)
 	if len(order) != x.Rank() {
 		panic(mistake("permute: %v has %s, but %v names %d",
-			x.Type, count(x.Rank(), "axis"), tensor.Shape(c.ints("dims")), len(order)).
-			try("name every axis once, or swap two with transpose(x, i, j)"))
+			x.Type, plural(x.Rank(), "axis"), tensor.Shape(c.ints("dims")), len(order)).
+			withHelp("name every axis once, or swap two with transpose(x, i, j)"))
 	}
 	return c.Permute(x, order...)
 }
@@ -87,12 +87,12 @@ func squeeze(c *call) Value {
 	if c.has("dim") {
 		axes = c.axes("dim", x)
 	}
-	return c.without(x, graph.AxesOf(slices.DeleteFunc(axes, func(axis int) bool { return x.Shape[axis] != 1 })...))
+	return c.dropAxes(x, graph.AxesOf(slices.DeleteFunc(axes, func(axis int) bool { return x.Shape[axis] != 1 })...))
 }
 
 func unsqueeze(c *call) Value {
 	x := c.tensor("x")
-	return c.unsqueeze(x, c.wrap("dim", c.int("dim"), x.Rank()+1, x))
+	return c.unsqueeze(x, c.resolveAxis("dim", c.int("dim"), x.Rank()+1, x))
 }
 
 func expand(c *call) Value {
@@ -106,7 +106,7 @@ func expand(c *call) Value {
 			shape[axis] = x.Shape[axis-extra]
 		} else if size < 0 || axis >= extra && x.Shape[axis-extra] != 1 && x.Shape[axis-extra] != size {
 			panic(mistake("cannot expand %v to %v", x.Type, asked).
-				try("only an axis of size 1 grows, new axes go in front, and -1 keeps a size"))
+				withHelp("only an axis of size 1 grows, new axes go in front, and -1 keeps a size"))
 		}
 	}
 	return c.Expand(x, shape)
@@ -115,7 +115,7 @@ func expand(c *call) Value {
 func flip(c *call) Value {
 	x := c.tensor("x")
 	if !c.has("dims") {
-		panic(mistake("flip needs the argument `dims`").try("name the axes, as in flip(x, [-1])"))
+		panic(mistake("flip needs the argument `dims`").withHelp("name the axes, as in flip(x, [-1])"))
 	}
 	for _, axis := range c.axes("dims", x) {
 		x = c.reversed(x, axis)
@@ -126,13 +126,13 @@ func flip(c *call) Value {
 // triangle returns `tril` or `triu`.
 func triangle(lower bool) func(*call) Value {
 	return func(c *call) Value {
-		x := c.atLeast("x", c.tensor("x"), 2)
+		x := c.withMinRank("x", c.tensor("x"), 2)
 		matrix := x.Shape[x.Rank()-2:]
 		diagonal := min(max(c.int("diagonal"), -matrix[0]), matrix[1])
 		edge, column := c.add(c.Positions(matrix, 0), c.i32(diagonal)), c.Positions(matrix, 1)
 		if lower {
-			return c.only(c.Apply(graph.LessEqual, column, edge), x)
+			return c.zeroUnless(c.Apply(graph.LessEqual, column, edge), x)
 		}
-		return c.only(c.Apply(graph.LessEqual, edge, column), x)
+		return c.zeroUnless(c.Apply(graph.LessEqual, edge, column), x)
 	}
 }

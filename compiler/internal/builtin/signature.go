@@ -15,7 +15,7 @@ type function struct {
 	params          []string
 	defaults        []Value
 	rest            int  // the parameter that takes all further positional arguments, or -1
-	open            bool // it takes named arguments that it does not declare
+	takesAnyName    bool // it takes named arguments that it does not declare
 	body            func(*call) Value
 }
 
@@ -32,7 +32,7 @@ func define(bodies map[string]func(*call) Value) map[string]*function {
 		for param := range strings.SplitSeq(params, ", ") {
 			param, text, _ := strings.Cut(param, " = ")
 			if strings.HasPrefix(param, "**") {
-				f.open = true
+				f.takesAnyName = true
 				continue
 			}
 			value := parseDefault(text)
@@ -67,7 +67,7 @@ var synonyms = map[string][]string{
 }
 
 // foreignNames maps other libraries' names for arguments to ours, for hints that a spelling check would not find.
-var habits = map[string]string{
+var foreignNames = map[string]string{
 	"axis": "dim", "axes": "dim", "is_causal": "causal", "attn_mask": "mask", "dropout_p": "dropout",
 	"epsilon": "eps", "temperature": "tau", "shape": "size", "size": "shape", "rate": "p",
 }
@@ -85,8 +85,8 @@ func (f *function) bind(c *call, args []Value, named []Named) {
 		args = append(args[:f.rest:f.rest], args[f.rest:])
 	}
 	if len(args) > len(f.params) {
-		panic(mistake("%s takes at most %s, but %d were given", f.name, count(len(f.params), "argument"), len(args)).
-			try("write %s", f.signature))
+		panic(mistake("%s takes at most %s, but %d were given", f.name, plural(len(f.params), "argument"), len(args)).
+			withHelp("write %s", f.signature))
 	}
 	c.values = slices.Clone(f.defaults)
 	given := make([]bool, len(f.params))
@@ -96,21 +96,21 @@ func (f *function) bind(c *call, args []Value, named []Named) {
 	for _, arg := range named {
 		i := f.position(arg.Name)
 		switch {
-		case i < 0 && f.open:
+		case i < 0 && f.takesAnyName:
 			c.extra = append(c.extra, arg)
 		case i < 0:
 			panic(f.unknown(arg.Name))
 		case given[i]:
-			panic(mistake("%s got the argument `%s` twice", f.name, f.params[i]).try("write %s", f.signature))
+			panic(mistake("%s got the argument `%s` twice", f.name, f.params[i]).withHelp("write %s", f.signature))
 		default:
 			c.values[i], given[i] = arg.Value, true
 		}
 	}
 	for i, v := range c.values {
 		if _, missing := v.(required); missing {
-			e := mistake("%s needs the argument `%s`", f.name, f.params[i]).try("write %s", f.signature)
+			e := mistake("%s needs the argument `%s`", f.name, f.params[i]).withHelp("write %s", f.signature)
 			if f.params[i] == "dim" {
-				e = e.try("name the axis, as in %s(x, dim = -1)", f.name)
+				e = e.withHelp("name the axis, as in %s(x, dim = -1)", f.name)
 			}
 			panic(e)
 		}
@@ -126,12 +126,12 @@ func (f *function) position(name string) int {
 
 func (f *function) unknown(name string) *Error {
 	e := mistake("%s has no argument `%s`", f.name, name)
-	meant := habits[name]
+	meant := foreignNames[name]
 	if !slices.Contains(f.params, meant) {
 		meant = diag.Nearest(name, f.params)
 	}
 	if meant == "" {
-		return e.try("write %s", f.signature)
+		return e.withHelp("write %s", f.signature)
 	}
-	return e.try("did you mean `%s`?", meant)
+	return e.withHelp("did you mean `%s`?", meant)
 }

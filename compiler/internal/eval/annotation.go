@@ -34,7 +34,7 @@ func is[T any](v Value) bool {
 	return ok
 }
 
-func isText(v Value) bool { return is[string](v) || is[givenText](v) }
+func isText(v Value) bool { return is[string](v) || is[flagText](v) }
 
 // axesOf returns the axis that each item of a shape annotation describes, or -1 for `...`. fits is false if the
 // annotation cannot describe a tensor of this rank.

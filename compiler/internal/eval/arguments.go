@@ -110,7 +110,7 @@ func (e *evaluator) path(a *argument) string {
 	if path == "" {
 		panic(a.mustBe("a path"))
 	}
-	if is[givenText](a.value) || filepath.IsAbs(path) {
+	if is[flagText](a.value) || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(filepath.Dir(e.originAt(a.at).Span.File.Name), path)

@@ -86,7 +86,7 @@ func hashName(name string) uint64 {
 // attributed to the user's call that led to it.
 func (e *evaluator) originAt(at diag.Span) *graph.Origin {
 	f := e.frame
-	if isUsers(at) || f.origin == nil {
+	if inUserFile(at) || f.origin == nil {
 		return &graph.Origin{Span: at, Path: f.path, Caller: f.origin}
 	}
 	if f.library == nil {
@@ -299,7 +299,7 @@ func (e *evaluator) bindParams(f *function, given []*argument) {
 			continue
 		}
 		v, at := e.frame.scope.own(p.Name.Text).value, p.Span()
-		if given[i] != nil && isUsers(given[i].at) {
+		if given[i] != nil && inUserFile(given[i].at) {
 			at = given[i].at
 		}
 		if _, optional := p.Default.(*lang.None); v != nil || !optional {

@@ -29,7 +29,7 @@ func (e *evaluator) defineConst(s *lang.Define) {
 		panic(diag.Errorf(s.Value.Span(), "a const must be known at compile time, and this is %s", describe(v)).
 			WithHelp("leave out `const`"))
 	}
-	if isUsers(s.Span()) {
+	if inUserFile(s.Span()) {
 		names := e.settingNames(s.Name.Text)
 		if i := slices.IndexFunc(names, func(name string) bool { _, ok := e.Set[name]; return ok }); i >= 0 {
 			v = e.setting(names[i], v, s)
@@ -38,7 +38,7 @@ func (e *evaluator) defineConst(s *lang.Define) {
 			e.usedSet[name] = true
 		}
 		setting := program.Setting{
-			Name: names[len(names)-1], Value: spell(v, maxSettingText), IsInt: is[int64](v), Span: s.Name.Span(),
+			Name: names[len(names)-1], Value: formatValue(v, maxSettingText), IsInt: is[int64](v), Span: s.Name.Span(),
 		}
 		e.program.Consts = append(e.program.Consts, setting)
 	}
@@ -73,12 +73,12 @@ func (e *evaluator) setting(name string, original Value, s *lang.Define) Value {
 	switch {
 	case isText(original) || original == nil:
 		if ok && isQuoted && strings.HasPrefix(text, `"`) {
-			return givenText(given)
+			return flagText(given)
 		}
 		if ok && (text == "none" || original == nil && (isNumeric || is[[]Value](v))) {
 			return v
 		}
-		return givenText(text)
+		return flagText(text)
 	case ok && v == nil:
 		return nil
 	case is[bool](original):
@@ -105,7 +105,7 @@ func (e *evaluator) setting(name string, original Value, s *lang.Define) Value {
 	}
 	return e.mapLeaves(v, func(leaf Value) Value {
 		if text, ok := leaf.(string); ok {
-			return givenText(text)
+			return flagText(text)
 		}
 		return leaf
 	})

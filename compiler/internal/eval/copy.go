@@ -14,9 +14,9 @@ type copier struct {
 
 // copyModel is `copy`.
 func copyModel(e *evaluator, c *call) Value {
-	original := e.holder(c, c.match("m")[0])
+	original := e.modelArgument(c, c.match("m")[0])
 	e.requireTopLevel(c.at, "`copy`")
-	held, inside := e.holdings(original)
+	held, inside := e.variablesIn(original)
 	k := &copier{
 		evaluator: e,
 		inside:    inside,
@@ -44,14 +44,14 @@ func copyModel(e *evaluator, c *call) Value {
 		m.label = label{key: m.typeName()}
 	}
 	for _, m := range k.made {
-		e.adopt(k.instances[m])
+		e.nameMembers(k.instances[m])
 	}
 	return result
 }
 
 func (k *copier) label(l label) label {
 	if parent := k.instances[l.parent]; parent != nil {
-		return label{parent, l.key, l.firm}
+		return label{parent, l.key, l.priority}
 	}
 	return label{key: l.key}
 }
@@ -71,8 +71,8 @@ func (k *copier) value(v Value) Value {
 	case *function:
 		return &function{v.decl, k.scope(v.scope)}
 	case *formula:
-		if v.recipe.traits&usesVariables != 0 {
-			return &formula{sketch: v.sketch, recipe: k.recipe(v.recipe), result: v.result}
+		if v.recipe.dependencies&usesVariables != 0 {
+			return &formula{scratchNode: v.scratchNode, recipe: k.recipe(v.recipe), result: v.result}
 		}
 	}
 	return v

@@ -62,7 +62,7 @@ func (e *evaluator) warn(d *diag.Diagnostic) {
 }
 
 // inUserFile reports whether a span is in one of the user's files, rather than in the standard library.
-func isUsers(s diag.Span) bool { return s.File != nil && !s.File.Stdlib }
+func inUserFile(s diag.Span) bool { return s.File != nil && !s.File.Stdlib }
 
 func contains(outer, inner diag.Span) bool {
 	return outer.File == inner.File && outer.Start <= inner.Start && inner.End <= outer.End
@@ -78,10 +78,10 @@ func (e *evaluator) addCalls(d *diag.Diagnostic) {
 			continue
 		}
 		note := diag.Note{Span: f.call.at, Message: "in " + f.describe()}
-		if !isUsers(d.Span) {
+		if !inUserFile(d.Span) {
 			d.Span = note.Span
 		}
-		if !isUsers(note.Span) || len(calls) == 0 && contains(note.Span, d.Span) || note.Span == d.Span {
+		if !inUserFile(note.Span) || len(calls) == 0 && contains(note.Span, d.Span) || note.Span == d.Span {
 			note.Span = diag.Span{}
 		} else {
 			note.Message += ", called here"
@@ -128,7 +128,7 @@ func suggest(d *diag.Diagnostic, name string, choices []string, what string) *di
 		return d.WithHelp("did you mean `%s`?", nearest)
 	}
 	if what != "" && len(choices) > 0 {
-		return d.WithHelp("%s: %s", what, some(choices))
+		return d.WithHelp("%s: %s", what, joinFirstFew(choices))
 	}
 	return d
 }

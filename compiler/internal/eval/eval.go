@@ -60,12 +60,12 @@ type evaluator struct {
 	block   *block  // nil at top level
 	update  *update // the optimizer's `update` that is running, if any
 
-	sketches     *sketchpad
+	scratch      *scratchGraph
 	variables    []*variable
 	initializers []initializer
 	optimizers   []*instance
 	initOptim    *target // the graph that initialises the optimizers' states
-	naming       int     // goes up whenever a label changes, which invalidates cached paths
+	labelVersion int     // goes up whenever a label changes, which invalidates cached paths
 	checkpoints  int     // how many `checkpoint` regions have been entered
 
 	// gradTypes collects the types of the intermediate values that `grad` differentiates by. distinctTypes is that
@@ -103,7 +103,7 @@ func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*eval
 		usedSet:       map[string]bool{},
 		tokenizers:    map[string]*tokenizer.Tokenizer{},
 		frame:         &frame{},
-		sketches:      newSketchpad(),
+		scratch:       newScratchGraph(),
 		initOptim:     newTarget(),
 		distinctTypes: distinctTypes,
 		listEnds:      map[*Value]int{},
@@ -120,7 +120,7 @@ func evaluateOnce(path string, opts Options, distinctTypes []tensor.Type) (*eval
 
 // observe tells Options.Observe that the name at `at` has the value v.
 func (e *evaluator) observe(at, definition diag.Span, v Value) {
-	if e.Observe == nil || !isUsers(at) {
+	if e.Observe == nil || !inUserFile(at) {
 		return
 	}
 	o := Observation{Span: at, Definition: definition, Description: show(v)}

@@ -42,7 +42,7 @@ func TestExamplesEvaluateWithoutWarnings(t *testing.T) {
 		}
 		for _, g := range program.Graphs() {
 			for _, n := range g.Nodes() {
-				if n.Origin == nil || !isUsers(n.Origin.Span) {
+				if n.Origin == nil || !inUserFile(n.Origin.Span) {
 					t.Fatalf("%s: %v does not come from the user's files", path, n)
 				}
 			}

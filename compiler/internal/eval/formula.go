@@ -16,9 +16,9 @@ type operation func(c *builtin.Context, args []Value) (Value, error)
 
 // A formula is a tensor made at top level or in a constructor: one result of a recipe.
 type formula struct {
-	sketch *graph.Node // its node in the scratch graph, which gives its type
-	recipe *recipe
-	result int // which of the recipe's tensors it is
+	scratchNode *graph.Node // its node in the scratch graph, which gives its type
+	recipe      *recipe
+	result      int // which of the recipe's tensors it is
 
 	// A named formula that depends on random draws, and on no variable or step, must be the same at every step.
 	// If a block uses it, it is drawn once, into a state. No other formula gets a label.
@@ -28,34 +28,36 @@ type formula struct {
 
 // A recipe is a recorded operation, with its arguments and the context that it ran in.
 type recipe struct {
-	op       operation
-	args     []Value
-	id       uint64 // identifies its random draws: see call.id
-	origin   *graph.Origin
-	noGrad   bool
-	training bool
-	traits   traits // of all its results
+	op           operation
+	args         []Value
+	id           uint64 // identifies its random draws: see call.id
+	origin       *graph.Origin
+	noGrad       bool
+	training     bool
+	dependencies dependencies // of all its results
 }
 
 // dependencies is a set of the things that a top-level tensor can depend on.
-type traits uint8
+type dependencies uint8
 
 const (
-	usesVariables traits = 1 << iota
+	usesVariables dependencies = 1 << iota
 	usesStep
 	usesDraws
 )
 
 // A scratchGraph never runs. Top-level operations are built in it to check them, and to find their results' types
 // and dependencies.
-type sketchpad struct {
+type scratchGraph struct {
 	*graph.Builder
-	known map[*graph.Node]traits
+	known map[*graph.Node]dependencies
 }
 
-func newSketchpad() *sketchpad { return &sketchpad{graph.NewBuilder(), map[*graph.Node]traits{}} }
+func newScratchGraph() *scratchGraph {
+	return &scratchGraph{graph.NewBuilder(), map[*graph.Node]dependencies{}}
+}
 
-func (s *sketchpad) traits(n *graph.Node) traits {
+func (s *scratchGraph) dependencies(n *graph.Node) dependencies {
 	t, ok := s.known[n]
 	if ok {
 		return t
@@ -69,7 +71,7 @@ func (s *sketchpad) traits(n *graph.Node) traits {
 		t = usesDraws
 	default:
 		for _, in := range n.In {
-			t |= s.traits(in)
+			t |= s.dependencies(in)
 		}
 	}
 	s.known[n] = t
@@ -112,24 +114,24 @@ func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation)
 	r := recipe{op: op, args: args, id: id, origin: e.originAt(at), noGrad: e.regions.noGrad, training: e.training()}
 	warn := func(message, help string) { e.warn(&diag.Diagnostic{Span: at, Message: message, Help: help}) }
 	if e.block != nil {
-		return e.distinguished(e.follow(&r, e.block.Builder, e.operand, warn))
+		return e.keepDistinct(e.runRecipe(&r, e.block.Builder, e.operand, warn))
 	}
-	e.spend(recipeSteps)
+	e.spend(stepsPerRecipe)
 	e.recipes++
 	kept, count := r, 0
-	return e.mapLeaves(e.follow(&kept, e.sketches.Builder, e.sketch, warn), func(v Value) Value {
+	return e.mapLeaves(e.runRecipe(&kept, e.scratch.Builder, e.scratchOperand, warn), func(v Value) Value {
 		n, ok := v.(*graph.Node)
 		if !ok {
 			return v
 		}
-		kept.traits |= e.sketches.traits(n)
+		kept.dependencies |= e.scratch.dependencies(n)
 		count++
-		return &formula{sketch: n, recipe: &kept, result: count - 1}
+		return &formula{scratchNode: n, recipe: &kept, result: count - 1}
 	})
 }
 
 // runRecipe adds a recipe's nodes to a graph. operand converts each of its arguments for that graph.
-func (e *evaluator) follow(
+func (e *evaluator) runRecipe(
 	r *recipe, b *graph.Builder, operand func(Value) Value, warn func(message, help string),
 ) Value {
 	args := e.mapLeaves(r.args, operand).([]Value)
@@ -153,13 +155,13 @@ func (e *evaluator) follow(
 }
 
 // scratchOperand converts an argument for the scratch graph.
-func (e *evaluator) sketch(v Value) Value {
+func (e *evaluator) scratchOperand(v Value) Value {
 	switch v := v.(type) {
 	case *variable:
-		return e.sketches.Read(v.Var)
+		return e.scratch.Read(v.Var)
 	case *formula:
-		return v.sketch
-	case givenText:
+		return v.scratchNode
+	case flagText:
 		return string(v)
 	}
 	return v
@@ -175,8 +177,8 @@ func (e *evaluator) realize(v Value, t *target) Value {
 		if v.isNamed() && t.isBlock {
 			return e.realize(e.drawOnce(v), t)
 		}
-		return e.build(v.recipe, t)[v.result]
-	case givenText:
+		return e.replay(v.recipe, t)[v.result]
+	case flagText:
 		return string(v)
 	}
 	return v
@@ -184,16 +186,16 @@ func (e *evaluator) realize(v Value, t *target) Value {
 
 // replay returns a recipe's results in t. It reuses earlier ones, unless the training mode differs or a variable
 // that they may depend on has been assigned since.
-func (e *evaluator) build(r *recipe, t *target) []*graph.Node {
+func (e *evaluator) replay(r *recipe, t *target) []*graph.Node {
 	here := *r
-	here.training = t.isBlock && e.training() && r.traits&(usesVariables|usesStep) != 0
+	here.training = t.isBlock && e.training() && r.dependencies&(usesVariables|usesStep) != 0
 	earlier, ok := t.built[r]
-	upToDate := earlier.version == t.version || r.traits&usesVariables == 0
+	upToDate := earlier.version == t.version || r.dependencies&usesVariables == 0
 	if ok && upToDate && earlier.training == here.training {
 		return earlier.results
 	}
 	var results []*graph.Node
-	made := e.follow(&here, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
+	made := e.runRecipe(&here, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
 	for _, v := range e.leaves(made) {
 		if n, ok := v.(*graph.Node); ok {
 			results = append(results, n)
@@ -206,7 +208,7 @@ func (e *evaluator) build(r *recipe, t *target) []*graph.Node {
 // drawOnce returns the state that holds a named random formula's value.
 func (e *evaluator) drawOnce(f *formula) *variable {
 	if f.drawn == nil {
-		f.drawn = e.newVariable(graph.State, f.sketch.Type, f.recipe.origin)
+		f.drawn = e.newVariable(graph.State, f.scratchNode.Type, f.recipe.origin)
 		f.drawn.label = f.label
 		e.initializers = append(e.initializers, initializer{f.drawn, f})
 	}
@@ -230,7 +232,7 @@ func (e *evaluator) snapshot(v Value) Value {
 func (e *evaluator) operand(v Value) Value {
 	if is[*formula](v) {
 		// A random formula that only a function's scope holds has no name yet, and needs one to be drawn once.
-		e.claim(v, label{key: "random", firm: settled})
+		e.offerLabel(v, label{key: "random", priority: permanent})
 	}
 	return e.realize(v, e.block.target)
 }

@@ -67,7 +67,7 @@ func errOutdated(at diag.Span, current *graph.Node) *diag.Diagnostic {
 }
 
 // keepDistinct keeps an operation's results from merging with equal nodes, if `grad` may differentiate by them.
-func (e *evaluator) distinguished(result Value) Value {
+func (e *evaluator) keepDistinct(result Value) Value {
 	if e.distinctTypes == nil || !e.block.isTrain {
 		return result
 	}

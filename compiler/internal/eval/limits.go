@@ -1,8 +1,6 @@
 package eval
 
-import (
-	"tc/internal/base/diag"
-)
+import "tc/internal/base/diag"
 
 // Limits that keep any program from hanging the compiler or exhausting its memory.
 const (
@@ -15,13 +13,13 @@ const (
 	maxImports   = 256
 )
 
-// What other work counts for against maxSteps, where evaluating one expression is one step. These are rough weights:
-// they only have to keep the steps in proportion to the time and memory that a program takes.
+// What other work counts for against maxSteps, where evaluating one expression is one step. The weights
+// only have to keep the steps roughly in proportion to the time and memory that a program takes.
 const (
 	stepsPerList   = 2 // besides one for each item
 	stepsPerCall   = 4
 	stepsPerResult = 4  // of a tensor operation
-	recipeSteps    = 40 // for the memory that a recipe keeps
+	stepsPerRecipe = 40 // for the memory that a recipe keeps
 
 	pathBytesPerStep   = 4 // of a path that is built from labels
 	visitsPerStep      = 8 // statements, bindings or nodes that a search or a walk visits
@@ -78,28 +76,28 @@ const (
 )
 
 // A loopGrowth holds the number of tensor operations when a loop began, and when its latest iteration began.
-type pace struct{ first, latest int }
+type loopGrowth struct{ first, latest int }
 
 // operations counts the tensor operations so far, in the block or at top level, and gives their limit.
 func (e *evaluator) operations() (count, limit int) {
 	if e.block != nil {
 		return e.block.Len(), maxNodes
 	}
-	return e.recipes, maxSteps / recipeSteps
+	return e.recipes, maxSteps / stepsPerRecipe
 }
 
-func (e *evaluator) newPace() pace {
+func (e *evaluator) newLoopGrowth() loopGrowth {
 	count, _ := e.operations()
-	return pace{count, count}
+	return loopGrowth{count, count}
 }
 
 // checkLoopGrowth rejects a loop that would exceed the limit on operations, before it has taken the time and memory
 // to get there. It assumes that each remaining iteration adds as many as the last one or the average, whichever is
 // less.
-func (e *evaluator) checkPace(p *pace, done, total int, at diag.Span) {
+func (e *evaluator) checkLoopGrowth(g *loopGrowth, done, total int, at diag.Span) {
 	count, limit := e.operations()
-	made, last := count-p.first, count-p.latest
-	p.latest = count
+	made, last := count-g.first, count-g.latest
+	g.latest = count
 	if done < minIterations || made < limit/minShareOfLimit {
 		return
 	}

@@ -100,7 +100,7 @@ func reversed(e *evaluator, c *call) Value {
 
 // numberArgument returns the argument of `int` or `float`, and parses it if it is a string. cast names the function
 // to suggest for a tensor.
-func number(c *call, cast string) Value {
+func numberArgument(c *call, cast string) Value {
 	arg := c.match("x")[0]
 	const maxNumberText = 100 // bounds the time that parsing takes
 	if text, ok := textOf(arg.value); ok && len(text) < maxNumberText {
@@ -119,7 +119,7 @@ func number(c *call, cast string) Value {
 }
 
 func toInt(_ *evaluator, c *call) Value {
-	v := number(c, "i32")
+	v := numberArgument(c, "i32")
 	if i, ok := intOf(v); ok {
 		return i
 	}
@@ -131,7 +131,7 @@ func toInt(_ *evaluator, c *call) Value {
 }
 
 func toFloat(_ *evaluator, c *call) Value {
-	f, _ := floatOf(number(c, "f32"))
+	f, _ := floatOf(numberArgument(c, "f32"))
 	return f
 }
 
@@ -141,7 +141,7 @@ func toText(_ *evaluator, c *call) Value {
 		return v
 	}
 	const maxText = 200 // a longer list is cut short
-	return spell(v, maxText)
+	return formatValue(v, maxText)
 }
 
 // extreme returns `min` or `max`, of several numbers or of one list. An item replaces the best so far if `item

@@ -77,7 +77,7 @@ func checkDiagnostics(t *testing.T, path, text string) {
 		for part := range strings.SplitSeq(want, " ~ ") {
 			ok = ok && strings.Contains(message, part)
 		}
-		if !ok || !isUsers(d.Span) || (d.Severity == diag.Warning) != strings.HasPrefix(want, "warning") {
+		if !ok || !inUserFile(d.Span) || (d.Severity == diag.Warning) != strings.HasPrefix(want, "warning") {
 			t.Errorf("%s:%d: want %q, got\n%s", path, d.Span.Line, want, message)
 		}
 	}
@@ -99,7 +99,7 @@ func FuzzProgram(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _, err := evaluate(text, Options{ShortBatch: map[string]int{"test": 1}})
 		d, ok := errors.AsType[*diag.Diagnostic](err)
-		if ok && (strings.HasPrefix(d.Message, "internal error") || !isUsers(d.Span)) {
+		if ok && (strings.HasPrefix(d.Message, "internal error") || !inUserFile(d.Span)) {
 			t.Fatal(printed(err))
 		}
 	})

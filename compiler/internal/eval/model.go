@@ -59,9 +59,9 @@ func (m *instance) members(yield func(string, Value) bool) {
 }
 
 // nameMembers names each member of m that has no name yet, such as a model made in m's argument list.
-func (e *evaluator) adopt(m *instance) {
+func (e *evaluator) nameMembers(m *instance) {
 	for key, v := range m.members {
-		e.claim(v, label{m, key, settled})
+		e.offerLabel(v, label{m, key, permanent})
 	}
 }
 
@@ -81,7 +81,7 @@ func (e *evaluator) construct(class *function, c *call) *instance {
 		panic(diag.Errorf(class.decl.Name.Span(), "the optimizer `%s` has no `update`", c.name).
 			WithHelp("add `fn update(p, g) { return p - lr * g }`"))
 	}
-	e.adopt(m)
+	e.nameMembers(m)
 	e.leave()
 	return m
 }
@@ -136,7 +136,7 @@ func sequential(e *evaluator, c *call) Value {
 func (e *evaluator) newSequential(items []Value) *instance {
 	e.spend(len(items))
 	m := &instance{label: label{key: "Sequential"}, items: items}
-	e.adopt(m)
+	e.nameMembers(m)
 	return m
 }
 
@@ -155,7 +155,7 @@ func (e *evaluator) callSequential(m *instance, c *call) Value {
 }
 
 // modelArgument returns an argument's value, which must be a model, a variable, or a list of those.
-func (e *evaluator) holder(c *call, arg *argument) Value {
+func (e *evaluator) modelArgument(c *call, arg *argument) Value {
 	for _, v := range e.leaves(arg.value) {
 		m, isInstance := v.(*instance)
 		f, isFunction := v.(*function)
@@ -181,9 +181,9 @@ func (e *evaluator) holder(c *call, arg *argument) Value {
 func listVariables(kind graph.VarKind) func(*evaluator, *call) Value {
 	return func(e *evaluator, c *call) Value {
 		args := c.match("m", "match = none", "exclude = none")
-		held, _ := e.holdings(e.holder(c, args[0]))
-		held = slices.DeleteFunc(held, func(h holding) bool { return h.Kind != kind })
-		fullName := func(h holding) []string { return []string{h.path()} }
+		held, _ := e.variablesIn(e.modelArgument(c, args[0]))
+		held = slices.DeleteFunc(held, func(h heldVariable) bool { return h.Kind != kind })
+		fullName := func(h heldVariable) []string { return []string{h.path()} }
 		matched, excluded := e.selected(args[1], held, fullName), e.selected(args[2], held, fullName)
 		list := []Value{}
 		for _, h := range held {

@@ -116,7 +116,7 @@ func (e *evaluator) importModule(s *lang.Import) {
 			d := diag.Errorf(s.Module.Span(), "unknown module `%s`", name)
 			if suggest(d, name, standardModules(), "").Help == "" {
 				d = d.WithHelp("the standard modules are %s; tensor functions need no import; "+
-					"for a file, write `import \"%s.tl\"`", some(standardModules()), name)
+					"for a file, write `import \"%s.tl\"`", joinFirstFew(standardModules()), name)
 			}
 			panic(d)
 		}

@@ -16,23 +16,23 @@ import (
 
 // A label is the last part of the path of a variable, an instance or a random formula.
 type label struct {
-	parent *instance // nil at top level
-	key    string    // such as "weight" or "blocks.0"
-	firm   firmness
+	parent   *instance // nil at top level
+	key      string    // such as "weight" or "blocks.0"
+	priority namePriority
 }
 
 // A namePriority ranks labels: only a label of a higher priority replaces another.
-type firmness uint8
+type namePriority uint8
 
 const (
-	unnamed firmness = iota // the key is only a fallback, such as the model's type
+	unnamed namePriority = iota // the key is only a fallback, such as the model's type
 	// provisional is a name bound directly inside a loop. The next iteration binds it to another value, so the name
 	// of a list that collects the values may replace it.
-	passing
-	settled
+	provisional
+	permanent
 )
 
-func (l *label) isNamed() bool { return l.firm != unnamed }
+func (l *label) isNamed() bool { return l.priority != unnamed }
 
 // isWithin reports whether m is on the label's path.
 func (l *label) isWithin(m *instance) bool {
@@ -58,8 +58,8 @@ func (l *label) pathFrom(root *instance) string {
 
 // pathOf is m.path, cached until any label changes.
 func (e *evaluator) pathOf(m *instance) string {
-	if m.cachedPath == "" || m.cachedAt != e.naming {
-		m.cachedPath, m.cachedAt = m.path(), e.naming
+	if m.cachedPath == "" || m.cachedAt != e.labelVersion {
+		m.cachedPath, m.cachedAt = m.path(), e.labelVersion
 		e.spend(len(m.cachedPath) / pathBytesPerStep)
 	}
 	return m.cachedPath
@@ -74,29 +74,29 @@ func (e *evaluator) nameAfter(name string, v Value) {
 	if s.kind == moduleScope && s.module.name != "" {
 		name = s.module.name + "." + name
 	}
-	firm := settled
+	priority := permanent
 	if e.frame.loops > 0 && !is[[]Value](v) {
-		firm = passing
+		priority = provisional
 	}
-	e.claim(v, label{s.instance, name, firm})
+	e.offerLabel(v, label{s.instance, name, priority})
 }
 
 // offerLabel gives v the label l, unless it has one of the same or a higher priority. For a list, it offers each
 // item the label with its index appended.
-func (e *evaluator) claim(v Value, l label) {
+func (e *evaluator) offerLabel(v Value, l label) {
 	if list, ok := v.([]Value); ok {
 		e.descend()
 		e.spend(len(list) / labelChecksPerStep)
 		for i, item := range list {
-			if is[[]Value](item) || e.claimable(item, l) != nil {
-				e.claim(item, label{l.parent, l.key + "." + strconv.Itoa(i), l.firm})
+			if is[[]Value](item) || e.replaceableLabel(item, l) != nil {
+				e.offerLabel(item, label{l.parent, l.key + "." + strconv.Itoa(i), l.priority})
 			}
 		}
 		e.spend(len(l.key) / bytesCopiedPerStep)
 		e.depth--
 		return
 	}
-	old := e.claimable(v, l)
+	old := e.replaceableLabel(v, l)
 	if old == nil {
 		return
 	}
@@ -104,16 +104,16 @@ func (e *evaluator) claim(v Value, l label) {
 		return // the path would be a cycle
 	}
 	*old = l
-	e.naming++
+	e.labelVersion++
 	if f, ok := v.(*formula); ok {
 		// A named random formula is drawn once, so what is computed from it no longer counts as random.
-		e.sketches.known[f.sketch] = 0
+		e.scratch.known[f.scratchNode] = 0
 	}
 }
 
 // replaceableLabel returns v's label, if l may replace it.
-func (e *evaluator) claimable(v Value, l label) *label {
-	if old := e.labelOf(v); old != nil && old.firm < l.firm {
+func (e *evaluator) replaceableLabel(v Value, l label) *label {
+	if old := e.labelOf(v); old != nil && old.priority < l.priority {
 		return old
 	}
 	return nil
@@ -127,7 +127,7 @@ func (e *evaluator) labelOf(v Value) *label {
 	case *variable:
 		return &v.label
 	case *formula:
-		if v.isNamed() || e.sketches.traits(v.sketch) == usesDraws {
+		if v.isNamed() || e.scratch.dependencies(v.scratchNode) == usesDraws {
 			return &v.label
 		}
 	}
@@ -135,28 +135,28 @@ func (e *evaluator) labelOf(v Value) *label {
 }
 
 // finalizeLoopNames makes permanent, after the outermost loop, the provisional names that are still bound.
-func (e *evaluator) settleNames() {
+func (e *evaluator) finalizeLoopNames() {
 	s := e.frame.scope
 	if e.frame.loops > 0 || s.kind != moduleScope && s.kind != instanceScope {
 		return
 	}
 	e.spend(len(s.ordered) / visitsPerStep)
 	for _, b := range s.ordered {
-		if l := e.labelOf(b.value); l != nil && l.firm == passing && l.parent == s.instance {
-			l.firm = settled
+		if l := e.labelOf(b.value); l != nil && l.priority == provisional && l.parent == s.instance {
+			l.priority = permanent
 		}
 	}
 }
 
 // A heldVariable is a variable, with its path within the model or list that holds it.
-type holding struct {
+type heldVariable struct {
 	*variable
-	inside string
+	innerPath string
 }
 
 // variablesIn lists the variables in v, in the order of their creation. v may be a model, a variable or a list of
 // those. It also returns the set of instances in v.
-func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]bool) {
+func (e *evaluator) variablesIn(v Value) (held []heldVariable, instances map[*instance]bool) {
 	root, _ := v.(*instance)
 	instances = map[*instance]bool{}
 	seen := map[*variable]bool{}
@@ -175,7 +175,7 @@ func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]b
 				if root != nil && v.isWithin(root) {
 					path = v.pathFrom(root)
 				}
-				held = append(held, holding{v, strings.TrimPrefix(path, ".")})
+				held = append(held, heldVariable{v, strings.TrimPrefix(path, ".")})
 			}
 		case *instance:
 			if !instances[v] && !v.isOptimizer() {
@@ -188,7 +188,7 @@ func (e *evaluator) holdings(v Value) (held []holding, instances map[*instance]b
 		e.depth--
 	}
 	visit(v, "")
-	slices.SortFunc(held, func(a, b holding) int { return a.number - b.number })
+	slices.SortFunc(held, func(a, b heldVariable) int { return a.number - b.number })
 	return held, instances
 }
 
@@ -198,8 +198,8 @@ func (e *evaluator) nameVariables() {
 	taken := map[string]int{}
 	for _, v := range e.variables {
 		name := v.path()
-		if v.of != nil {
-			name = v.parent.path() + "." + v.of.Name + "." + v.key
+		if v.forParam != nil {
+			name = v.parent.path() + "." + v.forParam.Name + "." + v.key
 		}
 		e.spend(1 + len(name)/bytesCopiedPerStep)
 		for base := name; taken[name] > 0; name = fmt.Sprintf("%s_%d", base, taken[base]) {
@@ -238,7 +238,7 @@ func matchGlob(pattern, name string) bool {
 // selected returns the variables that one of an argument's globs matches, by any of the names that
 // namesOf gives. A glob that matches nothing is an error.
 func (e *evaluator) selected(
-	globs *argument, held []holding, namesOf func(holding) []string,
+	globs *argument, held []heldVariable, namesOf func(heldVariable) []string,
 ) map[*variable]bool {
 	chosen := map[*variable]bool{}
 	for _, glob := range e.texts(globs) {
@@ -253,7 +253,8 @@ func (e *evaluator) selected(
 			}
 		}
 		if !matches {
-			d := diag.Errorf(globs.at, "%q matches no name", glob).WithNote(diag.Span{}, "the names are: %s", some(all))
+			d := diag.Errorf(globs.at, "%q matches no name", glob).
+				WithNote(diag.Span{}, "the names are: %s", joinFirstFew(all))
 			if slices.ContainsFunc(all, func(name string) bool { return matchGlob("*"+glob+"*", name) }) {
 				panic(d.WithHelp("a glob must match the whole name: write \"*%s*\"", strings.Trim(glob, "*")))
 			}

@@ -137,8 +137,8 @@ func (e *evaluator) onSequences(at diag.Span, op string, x, y Value) Value {
 	case op == "+" && xIsText && yIsText:
 		checkLength(at, len(xText)+len(yText))
 		e.spend((len(xText) + len(yText)) / bytesCopiedPerStep)
-		if _, given := x.(givenText); given {
-			return givenText(xText + yText)
+		if _, given := x.(flagText); given {
+			return flagText(xText + yText)
 		}
 		return xText + yText
 	}

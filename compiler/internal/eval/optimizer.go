@@ -34,7 +34,7 @@ func (e *evaluator) startOptimizer(m *instance, c *call) []argument {
 		panic(diag.Errorf(arg.at, "this is a snapshot of a parameter, not the parameter itself").
 			WithHelp("name it by its own path"))
 	}
-	held, _ := e.holdings(e.holder(c, arg))
+	held, _ := e.variablesIn(e.modelArgument(c, arg))
 	for _, h := range held {
 		if h.Kind == graph.Parameter {
 			m.trains = append(m.trains, h.variable)
@@ -80,17 +80,17 @@ func (e *evaluator) optimizerState(s *lang.Define) *variable {
 	}
 	initial := e.node(&argument{value: e.eval(s.Value), at: s.Value.Span()}, "the initial value of `"+s.Name.Text+"`")
 	v := e.newVariable(graph.OptimizerState, initial.Type, u.optimizer.origin)
-	v.label, v.of = label{u.optimizer, s.Name.Text, settled}, u.param
+	v.label, v.forParam = label{u.optimizer, s.Name.Text, permanent}, u.param
 	u.optimizer.states[key] = v
 
 	e.at, e.initOptim.Site.Origin = s.Span(), v.Origin
-	e.initOptim.assign(v, e.beforeTraining(initial, map[*graph.Node]*graph.Node{}))
+	e.initOptim.assign(v, e.copyToInit(initial, map[*graph.Node]*graph.Node{}))
 	return v
 }
 
 // copyToInit copies a node of the step, with all that it depends on, into the graph that initialises the
 // optimizers. made holds the copies so far.
-func (e *evaluator) beforeTraining(n *graph.Node, made map[*graph.Node]*graph.Node) *graph.Node {
+func (e *evaluator) copyToInit(n *graph.Node, made map[*graph.Node]*graph.Node) *graph.Node {
 	if v := graph.VarOf(n); v != nil {
 		return e.initOptim.Read(v)
 	}
@@ -102,7 +102,7 @@ func (e *evaluator) beforeTraining(n *graph.Node, made map[*graph.Node]*graph.No
 	if made[n] == nil {
 		e.descend()
 		r := graph.Rewriter{Builder: e.initOptim.Builder}
-		made[n] = r.Remake(n, func(in *graph.Node) *graph.Node { return e.beforeTraining(in, made) })
+		made[n] = r.Remake(n, func(in *graph.Node) *graph.Node { return e.copyToInit(in, made) })
 		e.depth--
 	}
 	return made[n]
@@ -134,7 +134,7 @@ func (e *evaluator) checkParameters() {
 			const help = "use them in the loss, " +
 				"or leave them out of the optimizer with `parameters(net, exclude = ...)`"
 			e.warn(diag.Errorf(at, "no loss reaches %s of this optimizer: %s",
-				plural(len(unreached), "parameter"), some(unreached)).WithHelp(help))
+				plural(len(unreached), "parameter"), joinFirstFew(unreached)).WithHelp(help))
 		default:
 			e.warn(diag.Errorf(at, "no loss reaches the parameters of this optimizer, since no `minimize` uses it").
 				WithHelp("add `minimize(loss, %s)` to the train block", optimizer.path()))

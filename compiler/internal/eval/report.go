@@ -40,7 +40,7 @@ func (e *evaluator) scalar(arg *argument, what string) *graph.Node {
 
 // reserveName checks that an argument of `report` or `output` has a name that is new in the block, and adds it to
 // taken. It returns the argument's position in the user's files.
-func (e *evaluator) claimName(c *call, arg *argument, taken map[string]diag.Span) diag.Span {
+func (e *evaluator) reserveName(c *call, arg *argument, taken map[string]diag.Span) diag.Span {
 	if arg.name == "" {
 		panic(diag.Errorf(arg.at, "each argument of `%s` needs a name", c.name).
 			WithHelp("write `%s(name = value)`", c.name))
@@ -60,7 +60,7 @@ func report(e *evaluator, c *call) Value {
 	b := e.currentBlock(c)
 	for i := range c.args {
 		arg := &c.args[i]
-		result := graph.Result{Kind: graph.Mean, Name: arg.name, Span: e.claimName(c, arg, b.reported)}
+		result := graph.Result{Kind: graph.Mean, Name: arg.name, Span: e.reserveName(c, arg, b.reported)}
 		switch r, ok := arg.value.(*reduction); {
 		case !ok:
 			result.Node = e.scalar(arg, "the report `"+arg.name+"`")
@@ -93,7 +93,7 @@ func output(e *evaluator, c *call) Value {
 	}
 	for i := range c.args {
 		if arg := &c.args[i]; arg.name != "last" {
-			at := e.claimName(c, arg, b.saved)
+			at := e.reserveName(c, arg, b.saved)
 			n := e.node(arg, "the output `"+arg.name+"`")
 			if n.Rank() == 0 && !last {
 				n = b.Reshape(n, tensor.Shape{1}) // an axis to join the batches along

@@ -42,8 +42,8 @@ const (
 	constant
 	definition // `fn`, `model` and the like, and `import`
 	argumentName
-	loopName  // while its loop runs
-	spentLoop // after it
+	loopName         // while its loop runs
+	finishedLoopName // after it
 )
 
 func (s *scope) child(kind scopeKind) *scope { return &scope{parent: s, kind: kind, module: s.module} }
@@ -91,7 +91,7 @@ func (s *scope) put(name string, v Value, kind bindingKind, at diag.Span) *bindi
 }
 
 // isMember reports whether a name of an instance or a module can be reached from outside.
-func (b *binding) isMember() bool { return b.kind != loopName && b.kind != spentLoop }
+func (b *binding) isMember() bool { return b.kind != loopName && b.kind != finishedLoopName }
 
 func (s *scope) members() (names []string) {
 	for _, b := range s.ordered {

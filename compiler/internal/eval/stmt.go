@@ -57,7 +57,7 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 			e.assign(s)
 		}
 	case *lang.ExprStmt:
-		e.effect(s.X)
+		e.evalForEffect(s.X)
 	case *lang.Return:
 		if !e.frame.canReturn {
 			panic(diag.Errorf(s.Span(), "`return` is only allowed in a function").
@@ -78,7 +78,7 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 		return s.Else != nil && e.run(s.Else.Stmts)
 	case *lang.For:
 		returned = e.loop(s.Target, s.X, func() bool { return e.run(s.Body.Stmts) })
-		e.settleNames()
+		e.finalizeLoopNames()
 	case *lang.Region:
 		return e.region(s)
 	case *lang.Define:
@@ -99,7 +99,7 @@ func (e *evaluator) exec(stmt lang.Stmt) (returned bool) {
 
 // evalForEffect evaluates an expression statement, and warns that its value is unused. A call gets no warning,
 // since it may set states, unless it is a built-in's that returns a tensor.
-func (e *evaluator) effect(x lang.Expr) {
+func (e *evaluator) evalForEffect(x lang.Expr) {
 	v := e.eval(x)
 	if call, ok := x.(*lang.Call); ok {
 		callee := call.Func
@@ -144,9 +144,9 @@ func (e *evaluator) loop(target, list lang.Expr, body func() bool) (stopped bool
 	f, id := e.frame, e.frame.id
 	f.loops++
 	var bound []*binding
-	pace := e.newPace()
+	growth := e.newLoopGrowth()
 	for i, item := range items {
-		e.checkPace(&pace, i, len(items), list.Span())
+		e.checkLoopGrowth(&growth, i, len(items), list.Span())
 		e.spend(1)
 		bound = bound[:0]
 		e.unpack(target, item, func(name *lang.Name, v Value) { bound = append(bound, e.bind(name, v, loopName)) })
@@ -158,7 +158,7 @@ func (e *evaluator) loop(target, list lang.Expr, body func() bool) (stopped bool
 	}
 	for _, b := range bound {
 		if b.kind == loopName {
-			b.kind = spentLoop
+			b.kind = finishedLoopName
 		}
 	}
 	f.loops--

@@ -13,17 +13,17 @@ import (
 
 // A Value is one of:
 //
-//   - nil, bool, int64, float64, string, givenText, tensor.DType or []Value;
+//   - nil, bool, int64, float64, string, flagText, tensor.DType or []Value;
 //   - a tensor: a *graph.Node of the current block, a *formula or a *variable;
 //   - a *function, *native, *instance, *module, *source or *reduction.
 type Value = builtin.Value
 
 // flagText is a string that comes from a --set, or starts with one that does. As a path, it is relative to the
 // working directory, and not to the .tl file.
-type givenText string
+type flagText string
 
 func textOf(v Value) (string, bool) {
-	if given, ok := v.(givenText); ok {
+	if given, ok := v.(flagText); ok {
 		return string(given), true
 	}
 	s, ok := v.(string)
@@ -36,7 +36,7 @@ func typeOf(v Value) (tensor.Type, bool) {
 	case *graph.Node:
 		return v.Type, true
 	case *formula:
-		return v.sketch.Type, true
+		return v.scratchNode.Type, true
 	case *variable:
 		return v.Type, true
 	}
@@ -90,7 +90,7 @@ func describe(v Value) string {
 		return "the int " + show(v)
 	case float64:
 		return "the float " + show(v)
-	case string, givenText:
+	case string, flagText:
 		return "the string " + show(v)
 	case tensor.DType:
 		return "the dtype " + show(v)
@@ -107,11 +107,11 @@ func describe(v Value) string {
 // show formats a value briefly: a literal, a tensor's type, or what kind of thing it is.
 func show(v Value) string {
 	const room = 60 // characters, so that a message stays short
-	return spell(v, room)
+	return formatValue(v, room)
 }
 
 // formatValue is show, with lists and strings cut short after about room characters.
-func spell(v Value, room int) string {
+func formatValue(v Value, room int) string {
 	if t, ok := typeOf(v); ok {
 		return t.String()
 	}
@@ -119,8 +119,8 @@ func spell(v Value, room int) string {
 	case nil:
 		return "none"
 	case float64:
-		return spellFloat(v)
-	case string, givenText:
+		return formatFloat(v)
+	case string, flagText:
 		text, _ := textOf(v)
 		if len(text) > room {
 			text = strings.ToValidUTF8(text[:room], "") + "..."
@@ -134,7 +134,7 @@ func spell(v Value, room int) string {
 				parts = append(parts, "...")
 				break
 			}
-			parts = append(parts, spell(item, room))
+			parts = append(parts, formatValue(item, room))
 			room -= len(parts[len(parts)-1])
 		}
 		return "[" + strings.Join(parts, ", ") + "]"
@@ -144,7 +144,7 @@ func spell(v Value, room int) string {
 	return fmt.Sprint(v)
 }
 
-func spellFloat(f float64) string {
+func formatFloat(f float64) string {
 	if math.IsInf(f, 0) || math.IsNaN(f) {
 		return strings.ToLower(strings.TrimPrefix(fmt.Sprint(f), "+"))
 	}
@@ -188,7 +188,7 @@ func plural(n int, noun string) string {
 }
 
 // joinFirstFew joins names with commas, and counts those that it leaves out.
-func some(names []string) string {
+func joinFirstFew(names []string) string {
 	const few = 12
 	if len(names) > few {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)

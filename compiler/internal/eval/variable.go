@@ -16,8 +16,8 @@ import (
 type variable struct {
 	*graph.Var
 	label
-	number int       // in the order of creation
-	of     *variable // the parameter, if this is an optimizer's state for one
+	number   int       // in the order of creation
+	forParam *variable // the parameter, if this is an optimizer's state for one
 
 	load *program.Load // that gives its initial value, if any
 
@@ -185,24 +185,24 @@ func (e *evaluator) buildInitialization() {
 func load(e *evaluator, c *call) Value {
 	args := c.match("m", "path", `prefix = ""`, "ignore = []", "fresh = []")
 	e.requireTopLevel(c.at, "`load`")
-	held, _ := e.holdings(e.holder(c, args[0]))
+	held, _ := e.variablesIn(e.modelArgument(c, args[0]))
 	l := &program.Load{Path: e.path(args[1]), Ignore: e.texts(args[3]), Span: e.originAt(c.at).Span}
 	l.Names = map[*graph.Var]string{}
 	if args[2].value != nil {
 		l.Prefix = args[2].text()
 	}
-	namesOf := func(h holding) []string { return []string{h.inside, l.Prefix + h.inside, h.path()} }
+	namesOf := func(h heldVariable) []string { return []string{h.innerPath, l.Prefix + h.innerPath, h.path()} }
 	fresh := e.selected(args[4], held, namesOf)
 	for _, h := range held {
 		if fresh[h.variable] {
-			l.Ignore = append(l.Ignore, l.Prefix+h.inside)
+			l.Ignore = append(l.Ignore, l.Prefix+h.innerPath)
 			continue
 		}
 		if earlier := h.load; earlier != nil {
 			earlier.Ignore = append(earlier.Ignore, earlier.Names[h.Var])
 			delete(earlier.Names, h.Var)
 		}
-		h.load, l.Names[h.Var] = l, l.Prefix+h.inside
+		h.load, l.Names[h.Var] = l, l.Prefix+h.innerPath
 	}
 	e.spend(len(e.initializers) / comparisonsPerStep)
 	e.initializers = slices.DeleteFunc(e.initializers, func(i initializer) bool { return i.variable.load == l })
