@@ -28,11 +28,13 @@ func (c *checkCommand) Run() error {
 	}
 	counts := countParameters(p)
 	_, err = fmt.Printf("%s: ok, %s: %s trained, %s frozen, %s unreached\n", s.Path, counted(counts.all(), "parameter"),
-		humanize.Comma(counts[graph.Trained]), humanize.Comma(counts[graph.Frozen]), humanize.Comma(counts[graph.Unreached]))
+		humanize.Comma(counts[graph.Trained]),
+		humanize.Comma(counts[graph.Frozen]),
+		humanize.Comma(counts[graph.Unreached]))
 	return err
 }
 
-// parameterCounts count elements.
+// parameterCounts has the number of parameter elements that are trained, frozen and unreached.
 type parameterCounts map[graph.Use]int64
 
 func countParameters(p *program.Program) parameterCounts {
@@ -47,6 +49,7 @@ func countParameters(p *program.Program) parameterCounts {
 
 func (c parameterCounts) all() int64 { return c[graph.Trained] + c[graph.Frozen] + c[graph.Unreached] }
 
+// counted writes a count with its noun, as in "1 parameter" or "1,024 parameters".
 func counted(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"

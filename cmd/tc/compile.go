@@ -15,12 +15,13 @@ type compileCommand struct {
 	planFlags
 	Output string `short:"o" placeholder:"FILE.tcx" help:"Where to write the compiled program: model.tcx by default."`
 	Emit   string `placeholder:"DIR" help:"Also write the generated source and a readable launch list."`
-	Dump   string `placeholder:"DIR" help:"Also write the graph after each pass, the kernels and the plan, with source lines."`
+	Dump   string `placeholder:"DIR" help:"${dump_help}"`
 }
 
 func (*compileCommand) Help() string {
-	return "Fills the kernel cache too. A .tcx holds the sources, these flags and machine code, but no data and no weights." +
-		"\n\nExample:\n\n\ttc compile model.tl --budget 2GiB -o model.tcx --emit generated"
+	return "Fills the kernel cache too. " +
+		"A .tcx holds the sources, these flags and machine code, but no data and no weights.\n\n" +
+		"Example:\n\n\ttc compile model.tl --budget 2GiB -o model.tcx --emit generated"
 }
 
 func (c *compileCommand) Run() error {
@@ -52,7 +53,7 @@ func (c *compileCommand) Run() error {
 		}
 		fmt.Println("wrote the kernels and the launch list in", c.Emit)
 	}
-	// Those files need no compiler, and may be all that was wanted.
+	// --emit and --dump need no C or CUDA compiler, and may be all that was wanted.
 	if err := compiler.CanBuild(); err != nil && c.Output == "" && (c.Emit != "" || c.Dump != "") {
 		say("warning: %s was not written: %v", output, err)
 		return nil
@@ -64,7 +65,7 @@ func (c *compileCommand) Run() error {
 	return err
 }
 
-// writeFiles writes texts, by their paths within a folder.
+// writeFiles writes each text to its path, which is relative to folder.
 func writeFiles(folder string, files map[string]string) error {
 	for name, text := range files {
 		path := filepath.Join(folder, name)

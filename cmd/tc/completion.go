@@ -47,7 +47,8 @@ func completeLine(parser *kong.Kong) (asked bool) {
 		for _, flag := range command.Flags {
 			if words := strings.Split(flag.PlaceHolder, "|"); len(words) > 1 && !flag.Hidden {
 				// In SIZE|N%|min, only the lower-case one is a word to type.
-				sub.GlobalFlags["--"+flag.Name] = complete.PredictSet(slices.DeleteFunc(words, func(w string) bool { return w != strings.ToLower(w) })...)
+				words = slices.DeleteFunc(words, func(w string) bool { return w != strings.ToLower(w) })
+				sub.GlobalFlags["--"+flag.Name] = complete.PredictSet(words...)
 			}
 		}
 		if command.Name == "init" {

@@ -20,7 +20,7 @@ func (*doctorCommand) Help() string {
 	return "The CPU needs a C compiler. A GPU needs NVIDIA's driver, NVRTC and cuBLAS.\n\nExample:\n\n\ttc doctor"
 }
 
-// Run reports what is missing, and succeeds all the same: no part is needed by everyone.
+// Run reports what is missing, but does not fail for it, since no user needs every part.
 func (*doctorCommand) Run() error {
 	var report strings.Builder
 	for _, part := range []struct {
@@ -63,7 +63,8 @@ func findCompiler() (string, error) {
 func findMPI() (string, error) {
 	path, err := exec.LookPath("mpirun")
 	if err != nil {
-		return "", errors.New("mpirun is not on the PATH; a run on one device does not need it\nget it with `apt install openmpi-bin` or `conda install -c conda-forge openmpi`")
+		return "", errors.New("mpirun is not on the PATH; a run on one device does not need it\n" +
+			"get it with `apt install openmpi-bin` or `conda install -c conda-forge openmpi`")
 	}
 	if _, err := mpi.Compiler(); err != nil {
 		return "", err
@@ -106,5 +107,6 @@ func findCache() (string, error) {
 	if dir := cache.Open().Dir(); dir != "" {
 		return dir, nil
 	}
-	return "", errors.New("no folder can be written, so every run builds its kernels again\nset TC_CACHE to a folder of your own")
+	return "", errors.New("no folder can be written, so every run builds its kernels again\n" +
+		"set TC_CACHE to a folder of your own")
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// recoverFault turns a panic into an error that names where it began. With TC_DEBUG set, a panic
-// takes its course and prints its stack.
+// recoverFault, when deferred, turns a panic into an error that names where it began. With TC_DEBUG
+// set, it does not recover, so that the panic prints its stack.
 func recoverFault(err *error) {
 	if os.Getenv("TC_DEBUG") != "" {
 		return
@@ -18,17 +18,24 @@ func recoverFault(err *error) {
 	if fault == nil {
 		return
 	}
-	callers := make([]uintptr, 256)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
+	const (
+		maxFrames  = 256
+		skipFrames = 2 // runtime.Callers and recoverFault
+	)
+	callers := make([]uintptr, maxFrames)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(skipFrames, callers)])
 	place, panicking := "tc", false
 	// A panic may have been recovered and raised again, so the one that counts is the deepest.
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); frame.Function == "runtime.gopanic" {
+		frame, more = frames.Next()
+		if frame.Function == "runtime.gopanic" {
 			panicking = true
 		} else if panicking && !strings.HasPrefix(frame.Function, "runtime.") {
 			place, panicking = fmt.Sprintf("%s, line %d", filepath.Base(frame.Function), frame.Line), false
 		}
 	}
-	*err = fmt.Errorf("internal error in %s: %v\n  this is a fault of tc %s, not of your program; please report it with the program and the command", place, fault, version())
+	*err = fmt.Errorf("internal error in %s: %v\n"+
+		"  this is a fault of tc %s, not of your program; please report it with the program and the command",
+		place, fault, version())
 }

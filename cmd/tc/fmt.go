@@ -14,12 +14,13 @@ import (
 )
 
 type fmtCommand struct {
-	Paths []string `arg:"" optional:"" help:"Files, or folders to search for .tl files: the working directory by default. - is standard input."`
+	Paths []string `arg:"" optional:"" help:"${paths_help}"`
 	Check bool     `help:"Change nothing, and fail if a file would change."`
 }
 
 func (*fmtCommand) Help() string {
-	return "Changes only white space, and lists the files that it changes. A file with a syntax error is left alone.\n\n" +
+	return "Changes only white space, and lists the files that it changes. " +
+		"A file with a syntax error is left alone.\n\n" +
 		"Examples:\n\n\ttc fmt model.tl\n\ttc fmt --check ."
 }
 
@@ -27,26 +28,27 @@ func (c *fmtCommand) Run() (outcome error) {
 	if len(c.Paths) == 0 {
 		c.Paths = []string{"."}
 	}
-	note := func(err error) {
+	// An error is printed at once, and the remaining files are still formatted.
+	record := func(err error) {
 		if err != nil {
-			outcome = exitError(complain(err))
+			outcome = exitError(printError(err))
 		}
 	}
 	for _, root := range c.Paths {
 		if info, err := os.Stat(root); root == "-" {
-			note(c.filter())
+			record(c.formatStdin())
 		} else if err != nil || !info.IsDir() {
-			note(c.rewrite(root))
+			record(c.formatFile(root))
 		} else {
 			// The slash makes a link to a folder count as one.
-			note(filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
+			record(filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
 				switch hidden := path != root+"/" && strings.HasPrefix(entry.Name(), "."); {
 				case err != nil:
-					note(readError(path, err))
+					record(readError(path, err))
 				case hidden && entry.IsDir():
 					return fs.SkipDir
 				case !hidden && !entry.IsDir() && filepath.Ext(path) == ".tl":
-					note(c.rewrite(path))
+					record(c.formatFile(path))
 				}
 				return nil
 			}))
@@ -55,7 +57,7 @@ func (c *fmtCommand) Run() (outcome error) {
 	return outcome
 }
 
-func (c *fmtCommand) filter() error {
+func (c *fmtCommand) formatStdin() error {
 	old, err := lang.Read(os.Stdin)
 	if err != nil {
 		return err
@@ -69,7 +71,8 @@ func (c *fmtCommand) filter() error {
 	return err
 }
 
-func (c *fmtCommand) rewrite(path string) error {
+// formatFile formats a file in place, and keeps its permissions. For a symbolic link it replaces the target.
+func (c *fmtCommand) formatFile(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return readError(path, err)
@@ -105,6 +108,7 @@ func (c *fmtCommand) rewrite(path string) error {
 	return host.WriteError(path, os.Chmod(target, info.Mode()))
 }
 
+// readError describes a failure to read a file, without the name of the system call.
 func readError(path string, err error) error {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err

@@ -22,7 +22,8 @@ type initCommand struct {
 }
 
 func (*initCommand) Help() string {
-	return "Writes model.tl, and never overwrites a file.\n\nExamples:\n\n\ttc init\n\ttc init decoder my-decoder\n\ttc init --list"
+	return "Writes model.tl, and never overwrites a file.\n\n" +
+		"Examples:\n\n\ttc init\n\ttc init decoder my-decoder\n\ttc init --list"
 }
 
 func (c *initCommand) Run() error {
@@ -45,7 +46,8 @@ func (c *initCommand) Run() error {
 	if filepath.Clean(c.Folder) != "." {
 		next = "  cd " + shellWord(c.Folder) + "\n" + next
 	}
-	_, err = fmt.Printf("wrote %s\n\n%s\n\nNext:\n%s\n\n`tc init --list` shows the other examples.\n", strings.Join(written, ", "), header(c.Example), next)
+	_, err = fmt.Printf("wrote %s\n\n%s\n\nNext:\n%s\n\n`tc init --list` shows the other examples.\n",
+		strings.Join(written, ", "), exampleHeader(c.Example), next)
 	return err
 }
 
@@ -62,13 +64,14 @@ func (c *initCommand) copyExample() (paths []string, err error) {
 	for _, entry := range entries {
 		target := filepath.Join(c.Folder, entry.Name())
 		if _, err := os.Lstat(target); err == nil {
-			return nil, fmt.Errorf("%s exists, and was left alone; name a new folder, as in `tc init %[2]s my-%[2]s`", target, c.Example)
+			return nil, fmt.Errorf("%s exists, and was left alone; name a new folder, as in `tc init %[2]s my-%[2]s`",
+				target, c.Example)
 		}
 		paths = append(paths, target)
 	}
 	if err := os.CopyFS(c.Folder, files); err != nil {
 		for _, path := range paths {
-			if !errors.Is(err, fs.ErrExist) { // or it is someone else's
+			if !errors.Is(err, fs.ErrExist) { // after ErrExist, the file may be one that another process has just made
 				_ = os.Remove(path)
 			}
 		}
@@ -85,9 +88,9 @@ func exampleNames() (names []string) {
 	return names
 }
 
-// header is the comment that starts an example. It has the command that downloads what the example needs.
-func header(example string) string {
-	text, _ := examples.FS.ReadFile(example + "/model.tl") // embedded, and listed
+// exampleHeader is the comment that starts an example. It has the command that downloads what the example needs.
+func exampleHeader(example string) string {
+	text, _ := examples.FS.ReadFile(example + "/model.tl") // cannot fail: the name is from exampleNames
 	var comment string
 	for line := range strings.Lines(string(text)) {
 		rest, ok := strings.CutPrefix(line, "#")
@@ -99,11 +102,12 @@ func header(example string) string {
 	return strings.TrimSpace(comment)
 }
 
+// listExamples gives each example a line: its name, and the first sentence of its header.
 func listExamples() (list string) {
 	names := exampleNames()
 	width := len(slices.MaxFunc(names, func(a, b string) int { return len(a) - len(b) }))
 	for _, name := range names {
-		sentence, _, _ := strings.Cut(strings.Join(strings.Fields(header(name)), " "), ". ")
+		sentence, _, _ := strings.Cut(strings.Join(strings.Fields(exampleHeader(name)), " "), ". ")
 		list += fmt.Sprintf("%-*s  %s\n", width, name, strings.TrimSuffix(sentence, "."))
 	}
 	return list

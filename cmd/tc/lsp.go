@@ -16,7 +16,7 @@ func (*lspCommand) Help() string {
 }
 
 func (*lspCommand) Run() error {
-	if terminal(os.Stdin) {
+	if isTerminal(os.Stdin) {
 		say("waiting for an editor on standard input; Ctrl-C ends this")
 	}
 	return lsp.Serve(os.Stdin, os.Stdout, version())

@@ -18,43 +18,44 @@ import (
 // Each command has a file of its own, with its flags, its example and its Run method.
 type commands struct {
 	Check      checkCommand      `cmd:"" help:"Find a program's errors, and count its parameters."`
-	Plan       planCommand       `cmd:"" help:"Tell a step's peak memory, and what it is made of, before anything runs."`
+	Plan       planCommand       `cmd:"" help:"${plan_help}"`
 	Compile    compileCommand    `cmd:"" help:"Plan and build a program into a .tcx file."`
 	Run        runCommand        `cmd:"" help:"Train a program."`
 	Init       initCommand       `cmd:"" help:"Start a project from an example."`
 	Fmt        fmtCommand        `cmd:"" help:"Format programs."`
-	Lsp        lspCommand        `cmd:"" help:"Serve an editor: errors as you type, shapes on hover, definitions and formatting."`
+	Lsp        lspCommand        `cmd:"" help:"${lsp_help}"`
 	Completion completionCommand `cmd:"" help:"Print the script that completes tc's commands in a shell."`
-	Doctor     doctorCommand     `cmd:"" help:"Say which compilers, drivers and libraries were found, and how to get the rest."`
+	Doctor     doctorCommand     `cmd:"" help:"${doctor_help}"`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
-// Exit codes. A signal gives 128 plus its number, as in a shell.
+// Exit codes.
 const (
 	exitFailure = 1 // in the program, the data or the budget
 	exitUsage   = 2
+	exitSignal  = 128 // plus the signal's number, as in a shell
 )
 
-// A usageError is a command line that makes no sense.
+// A usageError is a mistake in the command line.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// An exitError is a failure that has been reported already.
+// An exitError is a failure that has been reported already, so that only its exit code is left.
 type exitError int
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func main() {
 	watchSignals()
-	os.Exit(complain(execute(os.Args[1:])))
+	os.Exit(printError(execute(os.Args[1:])))
 }
 
 func execute(args []string) (err error) {
 	defer recoverFault(&err)
-	parser := kong.Must(&commands{}, kong.Name("tc"),
+	parser := kong.Must(&commands{}, kong.Name("tc"), longHelp,
 		kong.Description("A compiler for training neural networks, which plans every byte before it runs."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: helpColumns}))
 	if completeLine(parser) {
 		return nil
 	}
@@ -66,7 +67,8 @@ func execute(args []string) (err error) {
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		command := "tc"
-		if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
+		failed, ok := errors.AsType[*kong.ParseError](err)
+		if ok && failed.Context != nil && failed.Context.Selected() != nil {
 			command = failed.Context.Selected().FullPath()
 		}
 		return usagef("%v\n  `%s --help` lists what it takes", err, command)
@@ -74,8 +76,8 @@ func execute(args []string) (err error) {
 	return parsed.Run()
 }
 
-// complain prints an error, and returns the exit code for it.
-func complain(err error) int {
+// printError prints an error, and returns the exit code for it.
+func printError(err error) int {
 	if err == nil {
 		return 0
 	}
@@ -83,7 +85,7 @@ func complain(err error) int {
 		return int(code)
 	}
 	if d, ok := errors.AsType[*diag.Diagnostic](err); ok {
-		show(d)
+		printDiagnostic(d)
 	} else if over, ok := errors.AsType[*build.BudgetError](err); ok {
 		say("error: %s", report.Refusal(over))
 	} else {
@@ -95,11 +97,11 @@ func complain(err error) int {
 	return exitFailure
 }
 
-// say writes a line of progress or of diagnosis. Results go to standard output instead.
+// say writes a line of progress, a warning or an error to standard error. Results go to standard output instead.
 func say(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-func show(d *diag.Diagnostic) { diag.Print(os.Stderr, d, colour(os.Stderr)) }
+func printDiagnostic(d *diag.Diagnostic) { diag.Print(os.Stderr, d, useColour(os.Stderr)) }
 
-func terminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
 
-func colour(f *os.File) bool { return terminal(f) && os.Getenv("NO_COLOR") == "" }
+func useColour(f *os.File) bool { return isTerminal(f) && os.Getenv("NO_COLOR") == "" }

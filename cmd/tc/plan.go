@@ -16,12 +16,12 @@ import (
 type planCommand struct {
 	sourceFlags
 	planFlags
-	GPU      string `placeholder:"CARD" help:"Plan for a card such as h100, a100 or rtx4090, and estimate a step's time on it. It sets --arch, and --budget unless that is given."`
+	GPU      string `placeholder:"CARD" help:"${gpu_help}"`
 	Memory   bool   `help:"Report on memory. It is the only report, so this may be left out."`
 	JSON     bool   `help:"Print one JSON object."`
 	HTML     string `placeholder:"FILE" help:"Write a page with pictures of the plan, which needs no network."`
-	Why      string `placeholder:"FILE:LINE|PATH" help:"Say who made a line's or a model's tensors, who needs them, and when they are freed."`
-	Fit      string `placeholder:"CONST" help:"Find the largest value of a const that fits the budget, or else the free memory."`
+	Why      string `placeholder:"FILE:LINE|PATH" help:"${why_help}"`
+	Fit      string `placeholder:"CONST" help:"${fit_help}"`
 	Tradeoff bool   `help:"Tabulate budget against extra time."`
 }
 
@@ -33,7 +33,7 @@ func (*planCommand) Help() string {
 		"\ttc plan --memory model.tl --gpu h100 --precision bf16"
 }
 
-// planReport is all that `tc plan` can say.
+// A planReport is the result of `tc plan`, and the object that --json prints.
 type planReport struct {
 	*report.Memory
 	*driver.Estimate
@@ -82,7 +82,8 @@ func (c *planCommand) Run() error {
 	}
 	if c.HTML != "" {
 		title, budget := describe(compiler, plan), compiler.Limit(plan)
-		if err := host.Replace(c.HTML, func(w io.Writer) error { return r.WriteHTML(w, title, budget, r.Tradeoff) }); err != nil {
+		page := func(w io.Writer) error { return r.WriteHTML(w, title, budget, r.Tradeoff) }
+		if err := host.Replace(c.HTML, page); err != nil {
 			return err
 		}
 		say("wrote %s", c.HTML)
@@ -117,14 +118,18 @@ func (c *planCommand) text(headline string, r planReport) string {
 	return text
 }
 
-func overheads(c *driver.Compiler) []report.Overhead {
-	const process = 48 << 20
-	outside := []report.Overhead{{What: "the tc process, its kernels and its batches, on the host", Bytes: process}}
+// overheads estimates the memory that a run takes outside its arena.
+func overheads(c *driver.Compiler) (outside []report.Overhead) {
+	const processBytes = 48 << 20
+	add := func(what string, bytes int) { outside = append(outside, report.Overhead{What: what, Bytes: bytes}) }
+	add("the tc process, its kernels and its batches, on the host", processBytes)
 	if c.Ranks > 1 {
-		outside = append(outside, report.Overhead{What: "MPI and its buffers, on the host", Bytes: mpi.ScratchBytes})
+		add("MPI and its buffers, on the host", mpi.ScratchBytes)
 	}
 	if c.Options.Target == "cuda" {
-		return append(outside, report.Overhead{What: "the CUDA context and libraries, on the GPU; a run measures it", Bytes: driver.ContextBytes})
+		add("the CUDA context and libraries, on the GPU; a run measures it", driver.ContextBytes)
+	} else {
+		add("scratch for each thread, at most", cpu.ScratchBytes)
 	}
-	return append(outside, report.Overhead{What: "scratch for each thread, at most", Bytes: cpu.ScratchBytes})
+	return outside
 }

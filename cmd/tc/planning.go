@@ -9,15 +9,15 @@ import (
 	"tc/internal/program"
 )
 
-// planFlags are those of every command that plans a program. One that is not given is as in the
-// .tcx, if the program comes from one.
+// planFlags are the flags of every command that plans a program. If the program comes from a .tcx,
+// a flag that is not given takes the value stored there.
 type planFlags struct {
-	Budget    string   `placeholder:"SIZE|N%|min" help:"The most that the arena may take: a size (6GiB, 500MB, bytes), a share of the arena without a budget, or the least that can be found."`
-	Target    string   `placeholder:"cpu|cuda|interp" help:"Where to run: by default cuda where a GPU works, else cpu, else interp."`
+	Budget    string   `placeholder:"SIZE|N%|min" help:"${budget_help}"`
+	Target    string   `placeholder:"cpu|cuda|interp" help:"${target_help}"`
 	Precision string   `placeholder:"f32|tf32|bf16" help:"How floats are stored and multiplied: f32 by default."`
 	Disable   []string `hidden:"" placeholder:"PASS" help:"Leave out passes of the compiler, to find a fault in one."`
 	Device    *int     `placeholder:"N" help:"Which GPU to use: 0 by default."`
-	Arch      string   `placeholder:"sm_NN" help:"The kind of GPU to plan and build for: by default that of --device, or sm_80 where there is none."`
+	Arch      string   `placeholder:"sm_NN" help:"${arch_help}"`
 	Ranks     *int     `placeholder:"N" help:"Plan for one of N ranks. A run gets them from mpirun or srun."`
 	Shard     bool     `help:"Split the optimizers' state over the ranks."`
 }
@@ -29,7 +29,7 @@ func (f planFlags) options() driver.Options {
 	}
 }
 
-// compile finds the program, settles the options and evaluates it.
+// compile opens the program, resolves the options and evaluates the program.
 func (f sourceFlags) compile(options driver.Options) (*driver.Compiler, *program.Program, error) {
 	s, err := f.open()
 	if err != nil {
@@ -43,7 +43,7 @@ func (f sourceFlags) compile(options driver.Options) (*driver.Compiler, *program
 	return c, p, err
 }
 
-// describe is a plan in one line.
+// describe summarises a plan in one line.
 func describe(c *driver.Compiler, plan *build.Plan) string {
 	line := fmt.Sprintf("%s on %s in %s: %s, an arena of %s", c.Path, c.Options.Target, c.Options.Precision,
 		counted(countParameters(plan.Program).all(), "parameter"), host.Size(plan.Arena))
@@ -51,7 +51,8 @@ func describe(c *driver.Compiler, plan *build.Plan) string {
 		line += fmt.Sprintf(" on each of %d ranks", c.Ranks)
 	}
 	if plan.Arena < plan.Unbudgeted {
-		line += fmt.Sprintf(" (%s without a budget; about %.0f%% more time)", host.Size(plan.Unbudgeted), 100*plan.Recompute)
+		line += fmt.Sprintf(" (%s without a budget; about %.0f%% more time)",
+			host.Size(plan.Unbudgeted), 100*plan.Recompute)
 	}
 	if sent := plan.Sent(); sent > 0 {
 		line += fmt.Sprintf("; a rank sends %s a step", host.Size(sent))

@@ -1,5 +1,8 @@
 package main
 
+// This file is the part of `tc run` that deals with MPI: joining the job, checking that every rank
+// was given the same one, and reporting a failure once.
+
 import (
 	"crypto/sha256"
 	"errors"
@@ -7,46 +10,48 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"tc/internal/base/diag"
 	"tc/internal/driver/train"
 	"tc/internal/runtime/mpi"
 )
 
-// A team is this process among those that a launcher started. Its world is nil if it is alone.
-type team struct {
-	world  *mpi.World
-	stderr *os.File // which only rank 0 uses, until another has an error of its own to tell
+// A process is this rank of an MPI job.
+type process struct {
+	world  *mpi.World // nil if no launcher started other ranks
+	stderr *os.File   // the real standard error, kept so that a silenced rank can report an error of its own
 }
 
 // Run joins the other ranks, if there are any. However the run ends, it ends for all of them.
 func (c *runCommand) Run() error {
 	if launched := mpi.Launched(); c.Ranks != nil && *c.Ranks != launched {
-		return usagef("--ranks is %d, and this job has %d; ranks come from a launcher: mpirun -n %[1]d tc run ...", *c.Ranks, launched)
+		return usagef("--ranks is %d, and this job has %d; ranks come from a launcher: mpirun -n %[1]d tc run ...",
+			*c.Ranks, launched)
 	}
 	world, err := mpi.Join()
 	if err != nil {
 		return err
 	}
-	t := team{world, os.Stderr}
+	p := process{world, os.Stderr}
 	c.Ranks = new(world.Size())
 	if world == nil {
-		return c.run(t)
+		return c.run(p)
 	}
-	err = t.settle(func() (err error) {
+	err = p.reportFailure(func() (err error) {
 		defer recoverFault(&err)
-		if err := t.silence(); err != nil {
+		if err := p.silence(); err != nil {
 			return err
 		}
-		return c.run(t)
+		return c.run(p)
 	}())
 	world.Leave()
 	return err
 }
 
 // silence stops the output of every rank but the first.
-func (t team) silence() error {
-	if t.world.Rank() == 0 {
+func (p process) silence() error {
+	if p.world.Rank() == 0 {
 		return nil
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
@@ -57,39 +62,42 @@ func (t team) silence() error {
 	return nil
 }
 
-// settle tells of a failure once, and returns the exit code. If other ranks are still at work, it
-// ends the job instead. It keeps nil, and whatever a process by itself has.
-func (t team) settle(err error) error {
-	if t.world == nil || err == nil || errors.As(err, new(exitError)) {
+// reportFailure prints an error once for the whole job, and returns its exit code as an exitError. If
+// other ranks are still working, it aborts the job instead. It returns err unchanged if that is nil or
+// already reported, or if there are no other ranks.
+func (p process) reportFailure(err error) error {
+	if p.world == nil || err == nil || errors.As(err, new(exitError)) {
 		return err
 	}
 	if errors.Is(err, train.ErrStopped) {
-		return exitError(130)
+		return exitError(exitSignal + syscall.SIGINT)
 	}
 	if d, ok := errors.AsType[*diag.Diagnostic](err); ok && errors.As(err, new(*train.Diverged)) {
-		d.Help = "only a run of one process looks for the line that caused it; with `accumulate` it makes the same updates"
+		d.Help = "only a run of one process looks for the line that caused it; " +
+			"with `accumulate` it makes the same updates"
 	}
 	code := exitFailure
-	if t.world.Rank() == 0 {
-		code = complain(err)
+	if p.world.Rank() == 0 {
+		code = printError(err)
 	}
-	together, repeated := t.world.Fail(err.Error())
-	if t.world.Rank() > 0 {
+	together, repeated := p.world.Fail(err.Error())
+	if p.world.Rank() > 0 {
 		if !repeated {
-			os.Stderr = t.stderr
-			say("rank %d, on %s:", t.world.Rank(), t.world.Place().Host)
+			os.Stderr = p.stderr
+			say("rank %d, on %s:", p.world.Rank(), p.world.Place().Host)
 		}
-		code = complain(err)
+		code = printError(err)
 	}
 	if !together {
-		t.world.Abort(code)
+		p.world.Abort(code)
 	}
 	return exitError(code)
 }
 
-// agree refuses ranks that were not given the same job. Threads and GPUs change no result, and may differ.
-func (j *job) agree() error {
-	if j.team.world == nil {
+// checkRanksAgree fails unless all ranks have the same program and flags. Threads and GPUs change no
+// result, so they may differ.
+func (j *job) checkRanksAgree() error {
+	if j.process.world == nil {
 		return nil
 	}
 	c, text := j.compiler, sha256.New()
@@ -97,20 +105,32 @@ func (j *job) agree() error {
 		fmt.Fprintf(text, "%d:%s", len(file.Text), file.Text)
 	}
 	facts := map[string]string{
-		"their program": fmt.Sprintf("%s with the checksum %.4x", filepath.Base(c.Path), text.Sum(nil)), "their version of tc": version(),
-		"--target": c.Options.Target, "--arch": c.Options.Arch, "--precision": c.Options.Precision, "--budget": c.Options.Budget,
-		"--disable": strings.Join(j.Disable, ","), "--shard": given(&c.Shard), "--steps": given(j.Steps), "--seed": given(j.Seed),
-		"--weights": j.Weights, "--out": j.Out, "--only": j.Only, "--save-every": given(&j.SaveEvery),
-		"--resume": given(&j.Resume), "--overwrite": given(&j.Overwrite), "--profile": given(&j.Profile),
+		"their program":        fmt.Sprintf("%s with the checksum %.4x", filepath.Base(c.Path), text.Sum(nil)),
+		"their version of tc":  version(),
+		"--target":             c.Options.Target,
+		"--arch":               c.Options.Arch,
+		"--precision":          c.Options.Precision,
+		"--budget":             c.Options.Budget,
+		"--disable":            strings.Join(j.Disable, ","),
+		"--shard":              flagText(&c.Shard),
+		"--steps":              flagText(j.Steps),
+		"--seed":               flagText(j.Seed),
+		"--weights":            j.Weights,
+		"--out":                j.Out,
+		"--only":               j.Only,
+		"--save-every":         flagText(&j.SaveEvery),
+		"--resume":             flagText(&j.Resume),
+		"--overwrite":          flagText(&j.Overwrite),
+		"--profile":            flagText(&j.Profile),
 		"CUDA_LAUNCH_BLOCKING": os.Getenv("CUDA_LAUNCH_BLOCKING"),
 	}
 	for name, value := range c.Set {
 		facts["--set "+name] = value
 	}
-	return j.team.world.Agree(facts)
+	return j.process.world.Agree(facts)
 }
 
-func given[T any](flag *T) string {
+func flagText[T any](flag *T) string {
 	if flag == nil {
 		return ""
 	}

@@ -20,7 +20,7 @@ import (
 type runCommand struct {
 	sourceFlags
 	planFlags
-	Threads   int     `placeholder:"N" help:"Threads on the CPU: one for each core by default, shared among the ranks. No result depends on it."`
+	Threads   int     `placeholder:"N" help:"${threads_help}"`
 	Steps     *int    `placeholder:"N" help:"Train to this step, instead of the program's."`
 	Weights   string  `placeholder:"FILE" help:"Initial values, by the names that weights.safetensors uses."`
 	Out       string  `placeholder:"DIR" help:"Where the results go: a new folder under runs/ by default."`
@@ -29,7 +29,7 @@ type runCommand struct {
 	Overwrite bool    `xor:"old" help:"Replace the run in --out."`
 	Only      string  `placeholder:"BLOCK" help:"Run one train or eval block alone."`
 	Seed      *uint64 `placeholder:"N" help:"Fixes initial values, shuffling and every random draw: 0 by default."`
-	Profile   bool    `help:"Time every launch: print the time by phase, line and kernel, and write a trace for Perfetto."`
+	Profile   bool    `help:"${profile_help}"`
 }
 
 func (*runCommand) Help() string {
@@ -54,13 +54,14 @@ func (c *runCommand) Validate() error {
 	return nil
 }
 
-// heapBytes keeps the process within 100 MiB of its arena, with room for its code and the threads' scratch.
+// heapBytes is the limit on Go's memory. It keeps the process within 100 MiB of its arena, with room
+// for its code and the threads' scratch.
 const heapBytes = 72 << 20
 
 // A job is one `tc run`, once it has been planned.
 type job struct {
 	*runCommand
-	team      team
+	process   process
 	compiler  *driver.Compiler
 	run       *train.Run
 	program   *program.Program
@@ -69,22 +70,23 @@ type job struct {
 	compiling time.Duration    // in the front end, the planner and the back end's compiler
 }
 
-func (c *runCommand) run(t team) (err error) {
+func (c *runCommand) run(self process) (err error) {
 	host.KeepHeapSmall(heapBytes)
-	j := &job{runCommand: c, team: t}
+	j := &job{runCommand: c, process: self}
 	begun := time.Now()
 	options := c.options()
-	options.Threads, options.World = c.Threads, t.world
+	options.Threads, options.World = c.Threads, self.world
 	if j.compiler, j.program, err = c.compile(options); err != nil {
 		return err
 	}
 	j.compiling = time.Since(begun)
-	if err := j.agree(); err != nil {
+	if err := j.checkRanksAgree(); err != nil {
 		return err
 	}
 	j.run, err = train.Open(j.program, train.Options{
-		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, Weights: c.Weights, Only: c.Only, Steps: c.Steps, Seed: c.Seed,
-		SaveEvery: c.SaveEvery, World: t.world, Results: os.Stdout, Progress: os.Stderr, Terminal: terminal(os.Stderr),
+		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, SaveEvery: c.SaveEvery,
+		Weights: c.Weights, Only: c.Only, Steps: c.Steps, Seed: c.Seed, World: self.world,
+		Results: os.Stdout, Progress: os.Stderr, Terminal: isTerminal(os.Stderr),
 	})
 	if err != nil {
 		return err
@@ -104,6 +106,7 @@ func (c *runCommand) run(t team) (err error) {
 // load plans the part of the program that will run, and puts it on a device.
 func (j *job) load() (s *driver.Session, err error) {
 	defer func(begun time.Time) { j.compiling += time.Since(begun) }(time.Now())
+	// Now that the data is open, the size of each evaluation's last batch is known. A short one needs its own graph.
 	if short := j.run.ShortBatches(j.program); len(short) > 0 {
 		j.compiler.ShortBatch, j.program = short, nil
 		if j.program, err = j.compiler.Evaluate(); err != nil {
@@ -126,22 +129,25 @@ func (j *job) load() (s *driver.Session, err error) {
 	return s, nil
 }
 
-// train runs the job in a session, closes that, and says how it went.
+// train runs the job in a session, writes the profile and the summary, and closes the session.
 func (j *job) train(s *driver.Session) (err error) {
 	defer func() { err = errors.Join(err, s.Close()) }()
 	var recorder *profile.Recorder
-	if j.Profile { // on every rank, since NCCL wants a call in a CUDA graph on all or on none
+	if j.Profile { // on every rank, since an NCCL call must be inside a CUDA graph on all ranks or on none
 		recorder = profile.Record(s)
 		if recorder == nil {
 			return usagef("--profile times kernels, and --target %s has none", j.compiler.Options.Target)
 		}
 	}
 	stopped := interruptible(func(ctx context.Context) error { return j.run.Train(ctx, s) })
-	// Before the device closes, which may wait for the other ranks.
-	if stopped = j.team.settle(stopped); stopped == exitError(exitFailure) || stopped != nil && !errors.As(stopped, new(exitError)) {
+	// Report a failure before closing the device, which may wait for the other ranks.
+	stopped = j.process.reportFailure(stopped)
+	// A run that a signal stopped still gets its profile and its summary.
+	bySignal := errors.As(stopped, new(exitError)) && stopped != exitError(exitFailure)
+	if stopped != nil && !bySignal {
 		return stopped
 	}
-	if recorder != nil && j.team.world.Rank() == 0 {
+	if recorder != nil && j.process.world.Rank() == 0 {
 		trace := filepath.Join(j.run.Folder(), train.TraceFile)
 		if err := errors.Join(recorder.Report(os.Stdout), host.Replace(trace, recorder.WriteTrace)); err != nil {
 			return err
@@ -154,11 +160,12 @@ func (j *job) train(s *driver.Session) (err error) {
 	return stopped
 }
 
-// explain reports a run that is no longer finite, and then the line that caused it.
+// explain reports a NaN or an infinity in training, and then finds the source line that caused it.
 func (j *job) explain(failure *train.Diverged) error {
-	complain(failure)
+	printError(failure)
 	cause, err := j.run.Explain(j.program, failure, func(watched *program.Program) (*driver.Session, error) {
 		plan, err := j.compiler.LaunchesHere(watched)
+		// Watching every value takes more memory, so the budget may no longer be enough.
 		if errors.As(err, new(*build.BudgetError)) && j.compiler.Options.Budget != "" {
 			j.compiler.DropBudget()
 			plan, err = j.compiler.LaunchesHere(watched)

@@ -9,9 +9,10 @@ import (
 	"time"
 )
 
-// listener, if set, takes the next Ctrl-C, SIGTERM or hang-up, which otherwise ends the process.
-var listener atomic.Pointer[context.CancelCauseFunc]
+// cancelOnSignal, if set, is called at the next Ctrl-C, SIGTERM or hang-up, which otherwise ends the process.
+var cancelOnSignal atomic.Pointer[context.CancelCauseFunc]
 
+// watchSignals handles those signals for the rest of the process.
 func watchSignals() {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -19,25 +20,25 @@ func watchSignals() {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	go func() {
-		var heard time.Time
+		var cancelledAt time.Time
 		for received := range signals {
-			code := 128 + int(received.(syscall.Signal))
-			if cancel := listener.Swap(nil); cancel != nil {
+			code := exitSignal + int(received.(syscall.Signal))
+			if cancel := cancelOnSignal.Swap(nil); cancel != nil {
 				(*cancel)(exitError(code))
-				heard = time.Now()
-			} else if time.Since(heard) > time.Second { // launchers such as timeout send one signal twice
+				cancelledAt = time.Now()
+			} else if time.Since(cancelledAt) > time.Second { // launchers such as timeout send one signal twice
 				os.Exit(code)
 			}
 		}
 	}()
 }
 
-// interruptible runs work that stops in good order at the first signal. A second one ends the process.
+// interruptible runs work with a context that the first signal cancels. A second signal ends the process.
 func interruptible(work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	listener.Store(&cancel)
-	defer listener.Store(nil)
+	cancelOnSignal.Store(&cancel)
+	defer cancelOnSignal.Store(nil)
 	// Ctrl-C ends a `tee` too, and the next line of progress must not end tc before it has saved.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return work(ctx)

@@ -9,7 +9,7 @@ import (
 	"tc/internal/driver"
 )
 
-// sourceFlags are those of every command that reads a program.
+// sourceFlags are the flags of every command that reads a program.
 type sourceFlags struct {
 	File string   `arg:"" optional:"" help:"The program: model.tl by default, or the only .tl file in the folder."`
 	Set  []string `sep:"none" placeholder:"NAME=VALUE" help:"Give a const another value. Repeatable."`
@@ -19,7 +19,8 @@ func (f sourceFlags) open() (*driver.Source, error) {
 	set := map[string]string{}
 	for _, setting := range f.Set {
 		name, value, ok := strings.Cut(setting, "=")
-		if name = strings.TrimSpace(name); !ok || name == "" {
+		name = strings.TrimSpace(name)
+		if !ok || name == "" {
 			return nil, usagef("--set takes NAME=VALUE, as in --set batch=32, not %q", setting)
 		}
 		set[name] = value
@@ -32,7 +33,7 @@ func (f sourceFlags) open() (*driver.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Warn = show
+	s.Warn = printDiagnostic
 	return s, nil
 }
 
@@ -65,5 +66,6 @@ func findProgram(path string) (string, error) {
 	case 1:
 		return filepath.Join(folder, names[0]), nil
 	}
-	return "", usagef("there are several .tl files in %s, and none is model.tl; name one of %s", place, strings.Join(names, ", "))
+	return "", usagef("there are several .tl files in %s, and none is model.tl; name one of %s",
+		place, strings.Join(names, ", "))
 }

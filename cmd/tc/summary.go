@@ -29,17 +29,19 @@ type summary struct {
 	GPU *driver.GPUUsage `json:"gpu,omitempty"`
 }
 
+// summaryFormat is the version of run.json's format.
 const summaryFormat = 1
 
-// summarise writes run.json, and sets the planned memory against the measured.
+// summarise writes run.json, and prints the planned memory beside the measured.
 func (j *job) summarise() error {
 	done, c := j.run.Summary(), j.compiler
 	s := summary{
 		Format: summaryFormat, Version: version(), Program: c.Path, Target: c.Options.Target, Command: os.Args[1:],
 		Flags: map[string]any{
-			"set": c.Set, "budget": c.Options.Budget, "precision": c.Options.Precision, "steps": j.Steps, "weights": j.Weights, "out": j.run.Folder(),
-			"save_every": j.SaveEvery, "resume": j.Resume, "only": j.Only, "threads": c.Options.Threads, "seed": done.Seed, "profile": j.Profile,
-			"ranks": c.Ranks, "shard": c.Shard,
+			"set": c.Set, "budget": c.Options.Budget, "precision": c.Options.Precision,
+			"steps": j.Steps, "weights": j.Weights, "only": j.Only, "seed": done.Seed,
+			"out": j.run.Folder(), "save_every": j.SaveEvery, "resume": j.Resume,
+			"threads": c.Options.Threads, "profile": j.Profile, "ranks": c.Ranks, "shard": c.Shard,
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,
 		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compiling.Seconds(), GPU: j.gpu,

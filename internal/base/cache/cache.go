@@ -53,21 +53,24 @@ func Open() *Cache {
 		roots = append(roots, filepath.Join(os.TempDir(), fmt.Sprintf("tc-cache-%d", os.Getuid())))
 	}
 	for _, root := range roots {
-		if dir := filepath.Join(root, version); os.MkdirAll(dir, 0o700) == nil && private(dir) {
+		if dir := filepath.Join(root, version); os.MkdirAll(dir, 0o700) == nil && isPrivate(dir) {
 			return &Cache{dir: dir}
 		}
 	}
 	return &Cache{}
 }
 
-// private reports whether path is a folder that this user can write and no other can enter.
-func private(path string) bool {
+// isPrivate reports whether path is a folder that this user can write and no other can enter.
+func isPrivate(path string) bool {
+	const writeOK = 2 // W_OK of access(2)
 	info, err := os.Lstat(path)
-	const writable = 2
-	return err == nil && info.IsDir() && owned(info) && info.Mode().Perm() == 0o700 && syscall.Access(path, writable) == nil
+	if err != nil || !info.IsDir() || !isOwned(info) {
+		return false
+	}
+	return info.Mode().Perm() == 0o700 && syscall.Access(path, writeOK) == nil
 }
 
-func owned(info os.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
+func isOwned(info os.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
 
 // Dir is where the entries are, or "" if there is nowhere to keep them.
 func (c *Cache) Dir() string { return c.dir }
@@ -79,7 +82,7 @@ func (c *Cache) Get(key Key, build func() ([]byte, error)) ([]byte, error) {
 	}
 	path := filepath.Join(c.dir, hex.EncodeToString(key[:]))
 	if data, ok := read(path, key); ok {
-		_ = os.Chtimes(path, time.Time{}, time.Now())
+		_ = os.Chtimes(path, time.Time{}, time.Now()) // trim takes the modification time as the last use
 		return data, nil
 	}
 	data, err := build()
@@ -97,6 +100,7 @@ func checksum(key Key, data []byte) []byte {
 	return hash.Sum(nil)
 }
 
+// read returns an entry's data, if the file is this user's and its checksum is right.
 func read(path string, key Key) ([]byte, bool) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -104,7 +108,7 @@ func read(path string, key Key) ([]byte, bool) {
 	}
 	defer file.Close()
 	// The owner of a folder further up could have swapped ours since Open.
-	if info, err := file.Stat(); err != nil || !owned(info) {
+	if info, err := file.Stat(); err != nil || !isOwned(info) {
 		return nil, false
 	}
 	var entry bytes.Buffer
@@ -127,18 +131,20 @@ func (c *Cache) write(path string, entry []byte) {
 	}
 }
 
+// trim removes the entries that have gone unused for too long.
 func (c *Cache) trim() {
 	entries, _ := os.ReadDir(c.dir)
 	for _, entry := range entries {
 		path := filepath.Join(c.dir, entry.Name())
-		if info, err := entry.Info(); err == nil && ours(entry.Name()) && time.Since(info.ModTime()) > unusedFor {
+		info, err := entry.Info()
+		if err == nil && isCacheFile(entry.Name()) && time.Since(info.ModTime()) > unusedFor {
 			_ = os.Remove(path)
 		}
 	}
 }
 
-// ours reports whether the cache made a file, for $TC_CACHE may name a folder that has other uses.
-func ours(name string) bool {
+// isCacheFile reports whether the cache made a file of this name. $TC_CACHE may name a folder that has other uses.
+func isCacheFile(name string) bool {
 	key, err := hex.DecodeString(name)
 	unfinished, _ := filepath.Match("new-[0-9]*", name)
 	return err == nil && len(key) == sha256.Size || unfinished

@@ -53,7 +53,8 @@ func TestBuildsOnce(t *testing.T) {
 func TestKeepsNoFailure(t *testing.T) {
 	t.Setenv("TC_CACHE", t.TempDir())
 	failure := errors.New("no compiler")
-	if _, err := Open().Get(KeyOf("a"), func() ([]byte, error) { return nil, failure }); !errors.Is(err, failure) || !built(t, "a") {
+	_, err := Open().Get(KeyOf("a"), func() ([]byte, error) { return nil, failure })
+	if !errors.Is(err, failure) || !built(t, "a") {
 		t.Errorf("error %v, or the failure was kept", err)
 	}
 }

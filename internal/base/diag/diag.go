@@ -10,7 +10,7 @@ import (
 type File struct {
 	Name   string // as shown to the user
 	Text   string
-	Stdlib bool // part of tc, so never the place that a user is sent to
+	Stdlib bool // part of tc, so errors point at the user's call instead
 }
 
 // A Span is a range of bytes in a file, with the line and column (from 1, in characters) of its start.

@@ -47,7 +47,8 @@ func TestPrintCutsLongLines(t *testing.T) {
 func TestNearest(t *testing.T) {
 	candidates := []string{"Linear", "relu", "gelu", "batch", "weight", "lr"}
 	for name, want := range map[string]string{
-		"linear": "Linear", "rleu": "relu", "selu": "gelu", "batch_size": "batch", "wieght": "weight", "x": "", "optimizer": "",
+		"linear": "Linear", "rleu": "relu", "selu": "gelu", "batch_size": "batch", "wieght": "weight",
+		"x": "", "optimizer": "",
 	} {
 		if got := Nearest(name, candidates); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", name, got, want)

@@ -17,6 +17,7 @@ func Nearest(name string, candidates []string) string {
 	if len(name) > maxCompared {
 		return ""
 	}
+	// A candidate is close if it takes at most one edit for every three letters, or one edit for a shorter name.
 	best, least := "", max(len(name), 3)/3+1
 	for _, candidate := range candidates {
 		if candidate == name || len(candidate) > maxCompared {
@@ -30,14 +31,15 @@ func Nearest(name string, candidates []string) string {
 	return best
 }
 
-// distance counts edits. Two letters that changed places are one, and so is a suffix, as in
-// `batch_size` for `batch`.
+// distance is the edit distance, with two discounts. Swapping two letters counts as one edit, and
+// adding a suffix, as in `batch_size` for `batch`, as at most two.
 func distance(a, b string) int {
+	const minStem = 4 // letters before a suffix, for its discount to apply
 	d := levenshtein.ComputeDistance(a, b)
 	switch {
 	case d == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b)))):
 		return 1
-	case min(len(a), len(b)) >= 4 && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)):
+	case min(len(a), len(b)) >= minStem && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)):
 		return min(d, 2)
 	}
 	return d

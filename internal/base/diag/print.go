@@ -52,7 +52,7 @@ func Print(w io.Writer, d *Diagnostic, colour bool) {
 		}
 	}
 	p.line()
-	_, _ = io.WriteString(w, p.out.String()) // there is nowhere to report a failure to report
+	_, _ = io.WriteString(w, p.out.String()) // if this write fails, there is nowhere left to report it
 }
 
 type printer struct {
@@ -101,7 +101,8 @@ func (p *printer) quote(s Span, style, mark string) {
 
 	p.line(p.margin("", " |"))
 	p.line(p.margin(strconv.Itoa(s.Line), " | "), before, marked, after)
-	p.line(p.margin("", " | "), strings.Repeat(" ", columns(before)), p.paint(style, strings.Repeat(mark, max(1, columns(marked)))))
+	marks := strings.Repeat(mark, max(1, columns(marked)))
+	p.line(p.margin("", " | "), strings.Repeat(" ", columns(before)), p.paint(style, marks))
 }
 
 // printable expands tabs, and keeps a program's text from sending commands to the terminal.

@@ -29,13 +29,15 @@ func Replace(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+// create writes a new file, and syncs it.
 func create(path string, write func(io.Writer) error) error {
-	_ = os.Remove(path) // what a killed process left
+	const bufferBytes = 64 << 10
+	_ = os.Remove(path) // a killed process may have left one
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
-	buffer := bufio.NewWriterSize(file, 64<<10)
+	buffer := bufio.NewWriterSize(file, bufferBytes)
 	if err = write(buffer); err == nil {
 		err = buffer.Flush()
 	}
@@ -45,7 +47,7 @@ func create(path string, write func(io.Writer) error) error {
 	return errors.Join(err, file.Close())
 }
 
-// WriteError words a failure to write a file, without the name of the system call. It keeps nil.
+// WriteError describes a failure to write a file, without the name of the system call. It returns nil for nil.
 func WriteError(path string, err error) error {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err

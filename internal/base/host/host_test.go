@@ -17,7 +17,9 @@ func TestFreeMemory(t *testing.T) {
 		want  int
 	}{
 		"nothing is known": {nil, math.MaxInt},
-		"no limit":         {map[string]string{"proc/meminfo": meminfo, "proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "max\n"}, 1024000},
+		"no limit": {map[string]string{
+			"proc/meminfo": meminfo, "proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "max\n",
+		}, 1024000},
 		"a parent's limit, less what is not cache": {map[string]string{
 			"proc/meminfo": meminfo, "proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/memory.max": "9000\n",
 			"sys/fs/cgroup/a/memory.max": "5000\n", "sys/fs/cgroup/a/memory.current": "3000\n",
@@ -25,7 +27,8 @@ func TestFreeMemory(t *testing.T) {
 		}, 3500},
 		"version 1 in a container": {map[string]string{
 			"proc/meminfo": meminfo, "proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/abc\n",
-			"sys/fs/cgroup/memory/memory.limit_in_bytes": "8000\n", "sys/fs/cgroup/memory/memory.usage_in_bytes": "1000\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "8000\n",
+			"sys/fs/cgroup/memory/memory.usage_in_bytes": "1000\n",
 		}, 7000},
 	} {
 		root := fstest.MapFS{}
@@ -50,7 +53,8 @@ func TestReplaceKeepsTheOldFileOnFailure(t *testing.T) {
 	if err := write("old", nil); err != nil {
 		t.Fatal(err)
 	}
-	if err := write("new", syscall.ENOSPC); err == nil || err.Error() != "cannot write "+path+": no space left on device" {
+	want := "cannot write " + path + ": no space left on device"
+	if err := write("new", syscall.ENOSPC); err == nil || err.Error() != want {
 		t.Errorf("the error is %v", err)
 	}
 	text, _ := os.ReadFile(path)
@@ -60,7 +64,9 @@ func TestReplaceKeepsTheOldFileOnFailure(t *testing.T) {
 }
 
 func TestSize(t *testing.T) {
-	for bytes, want := range map[int]string{0: "0 B", 1023: "1023 B", 1536: "1.50 KiB", 31 << 20: "31.0 MiB", 6 << 30: "6.00 GiB", math.MaxInt: "8.00 EiB"} {
+	for bytes, want := range map[int]string{
+		0: "0 B", 1023: "1023 B", 1536: "1.50 KiB", 31 << 20: "31.0 MiB", 6 << 30: "6.00 GiB", math.MaxInt: "8.00 EiB",
+	} {
 		if got := Size(bytes); got != want {
 			t.Errorf("Size(%d) = %s, want %s", bytes, got, want)
 		}

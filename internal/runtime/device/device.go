@@ -13,17 +13,17 @@ import (
 // host reads the last.
 const MaxWaiting = 2
 
-// ErrBusy is what Submit returns for one more.
+// ErrBusy is what Submit returns when MaxWaiting runs are already waiting.
 var ErrBusy = errors.New("two runs already wait to be collected")
 
 // A Device holds a program's variables, which start as zeros, and runs its routines in order.
-// It knows each by its position in the program. One goroutine uses it at a time.
+// Routines and variables are identified by their positions in the program. One goroutine uses it at a time.
 type Device interface {
 	// Write and Read move part of a variable, from a byte offset in it, once all runs have ended.
 	Write(variable, offset int, data []byte) error
 	Read(variable, offset int, into []byte) error
 
-	// Submit starts a run, and has no use for the inputs' memory once it returns.
+	// Submit starts a run. The caller may reuse the inputs' memory once it returns.
 	Submit(routine int, count graph.Count, inputs [][]byte) error
 	// Collect waits for the oldest run not yet collected. Its results are valid until the next call
 	// of any method.
@@ -38,7 +38,7 @@ type Stepper interface {
 	Device
 	// Step is Submit, with visit called after each launch; the results still wait for Collect.
 	Step(routine int, count graph.Count, inputs [][]byte, visit func(launch int, took time.Duration)) error
-	// Peek and Poke move bytes of the arena. They may be called from visit.
+	// Peek reads bytes of the arena, and Poke writes them. They may be called from visit.
 	Peek(offset int, into []byte) error
 	Poke(offset int, data []byte) error
 }

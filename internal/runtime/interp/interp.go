@@ -16,14 +16,14 @@ type interpreter struct {
 	variables []*graph.Var
 	graphs    []*graph.Graph
 	vars      map[*graph.Var]tensor.Tensor
-	waiting   [][][]byte
+	waiting   [][][]byte // the results of each run that has not been collected
 	peers     device.Peers
 }
 
 // Open returns a device that needs no compilation.
 func Open(p *program.Program) device.Device { return OpenAmong(p, nil) }
 
-// OpenAmong is Open for one of several ranks.
+// OpenAmong is Open for a process that is one of several ranks.
 func OpenAmong(p *program.Program, peers device.Peers) device.Device {
 	d := &interpreter{variables: p.Vars, graphs: p.Graphs(), vars: map[*graph.Var]tensor.Tensor{}, peers: peers}
 	for _, v := range p.Vars {
@@ -55,6 +55,7 @@ func (d *interpreter) Submit(routine int, count graph.Count, inputs [][]byte) er
 		case graph.Input:
 			return inputs[op.Field]
 		}
+		// Any other leaf reads the counters.
 		words := make([]byte, n.Bytes())
 		count.Put(words)
 		return words
@@ -86,7 +87,8 @@ func Values(nodes ...*graph.Node) []tensor.Tensor {
 	return evaluate(nodes, nil, func(n *graph.Node) []byte { return make([]byte, n.Bytes()) })
 }
 
-// evaluate computes the roots, and drops each value after its last use.
+// evaluate computes the roots, and drops each value after its last use. leaf gives the bytes of a node
+// that is not computed: a variable, an input or the counters.
 func evaluate(roots []*graph.Node, peers device.Peers, leaf func(*graph.Node) []byte) []tensor.Tensor {
 	nodes := graph.Ancestors(roots...)
 	uses := map[*graph.Node]int{}
@@ -124,7 +126,8 @@ func evaluate(roots []*graph.Node, peers device.Peers, leaf func(*graph.Node) []
 			values[n] = []tensor.Tensor{{Type: n.Type, Data: leaf(n)}}
 		}
 		for _, in := range n.In {
-			if uses[in]--; uses[in] == 0 {
+			uses[in]--
+			if uses[in] == 0 {
 				delete(values, in)
 			}
 		}

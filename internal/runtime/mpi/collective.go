@@ -6,27 +6,27 @@ import (
 	"tc/internal/ir/graph"
 )
 
-// MPI takes scratch as large as what it sums, outside the arena. So a sum goes in pieces, of which
-// only a few are under way at a time.
+// MPI allocates scratch as large as the data that it sums, outside the arena. So a sum is split into
+// pieces, and only a few are in flight at a time.
 const (
 	pieceBytes = 2 << 20
-	slots      = 4 // no more than shim.c has
+	slots      = 4 // pieces in flight; at most SLOTS of shim.c
 	// ScratchBytes is about what MPI takes, its own code and buffers included.
 	ScratchBytes = 16<<20 + 2*slots*pieceBytes
 )
 
-// A piece is one call of MPI.
+// A piece is one non-blocking MPI call.
 type piece struct {
 	of      graph.Collective
 	in, out []byte
-	root    int // of a piece of one row of a reduce-scatter; else -1
+	root    int // the rank that receives the sum, where a reduce-scatter is split into plain reduces; else -1
 }
 
-// A queue hands pieces to MPI in order. They are numbered from the start of the job.
+// A queue hands pieces to MPI in order. Pieces are numbered from the start of the job.
 type queue struct {
-	pieces       []piece // from number ended on
-	begun, ended int
-	ends         []int // of each collective that is yet to be waited for
+	pieces       []piece // the unfinished ones; the first has the number `ended`
+	begun, ended int     // how many pieces have started, and how many have finished
+	ends         []int   // for each collective not yet waited for, the value of `ended` at which it is complete
 }
 
 // Start implements device.Peers.
@@ -66,16 +66,18 @@ func (w *World) Wait() {
 	w.ends = slices.Delete(w.ends, 0, 1)
 }
 
+// retire drops the oldest piece, which has finished.
 func (w *World) retire() {
 	w.pieces = slices.Delete(w.pieces, 0, 1)
 	w.ended++
 }
 
+// fillSlots starts queued pieces until no slot is free.
 func (w *World) fillSlots() {
-	const element = 4
+	const elementBytes = 4
 	for ; w.begun-w.ended < min(slots, len(w.pieces)); w.begun++ {
 		p, slot := w.pieces[w.begun-w.ended], int32(w.begun%slots)
-		switch count := int32(min(len(p.in), len(p.out)) / element); {
+		switch count := int32(min(len(p.in), len(p.out)) / elementBytes); {
 		case p.of == graph.AllReduce:
 			w.c.AllReduce(slot, p.in, count)
 		case p.of == graph.AllGather:

@@ -1,4 +1,5 @@
-// Package mpi joins the processes that a launcher started. It loads the machine's own MPI, and only then.
+// Package mpi connects the processes that a launcher such as mpirun started. It loads the machine's own
+// MPI library at run time, and only if there are several processes.
 package mpi
 
 import (
@@ -17,12 +18,12 @@ import (
 // A World is all the ranks of a job. Every rank calls the same methods in the same order, from the
 // goroutine that joined. A failure of MPI itself ends the job, with MPI's message.
 //
-// The nil World is a process by itself, and has Rank, Size and Place alone.
+// A nil World stands for a single process, and supports only Rank, Size and Place.
 type World struct {
 	c          shim
 	rank, size int
 	place      Place
-	held       *uint64
+	failWord   *uint64 // keeps Fail's buffer alive
 	queue
 }
 
@@ -54,12 +55,14 @@ func Join() (*World, error) {
 	runtime.LockOSThread()
 	var rank, size int32
 	w.c.Join(&rank, &size)
-	if w.rank, w.size = int(rank), int(size); w.size != launched {
+	w.rank, w.size = int(rank), int(size)
+	if w.size != launched {
 		w.Leave()
 		return nil, fmt.Errorf("the launcher started %d ranks, and the MPI of %s sees %d\n"+
-			"set MPICC to the mpicc that belongs with the launcher; under Slurm, try `srun --mpi=pmix`", launched, compiler, size)
+			"set MPICC to the mpicc that belongs with the launcher; under Slurm, try `srun --mpi=pmix`",
+			launched, compiler, size)
 	}
-	w.place = placeOf(w.rank, Exchange(w, ownSeat()))
+	w.place = placeOf(w.rank, Exchange(w, ownBinding()))
 	return w, nil
 }
 
@@ -82,10 +85,10 @@ func (w *World) Size() int {
 // Broadcast gives every rank the root's data.
 func (w *World) Broadcast(root int, data []byte) { w.c.Broadcast(data, int32(len(data)), int32(root)) }
 
-// AllGather fills all with each rank's data in turn. They are of one length.
+// AllGather fills all with each rank's data, in rank order. Every rank's data must have the same length.
 func (w *World) AllGather(mine, all []byte) { w.c.Gather(mine, all, int32(len(mine)), 1) }
 
-// Gather is AllGather for rank 0 alone.
+// Gather is like AllGather, but only rank 0 receives.
 func (w *World) Gather(mine, all []byte) { w.c.Gather(mine, all, int32(len(mine)), 0) }
 
 // Exchange returns every rank's value, which must be one that JSON can hold.
@@ -107,12 +110,12 @@ func Exchange[T any](w *World, mine T) []T {
 	return all
 }
 
-// Bytes is the memory of some numbers.
+// Bytes views words as bytes, without copying.
 func Bytes(words []int64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
 }
 
-// Agree returns, on every rank, the same error if they do not all have the same facts.
+// Agree compares named values across the ranks. If any differs, every rank gets the same error.
 func (w *World) Agree(facts map[string]string) error {
 	all := Exchange(w, facts)
 	for rank, theirs := range all {
@@ -120,7 +123,8 @@ func (w *World) Agree(facts map[string]string) error {
 		slices.Sort(names)
 		for _, name := range names {
 			if a, b := all[0][name], theirs[name]; a != b {
-				return fmt.Errorf("the ranks differ in %s: rank 0 has %s, and rank %d has %s", name, orNone(a), rank, orNone(b))
+				return fmt.Errorf("the ranks differ in %s: rank 0 has %s, and rank %d has %s",
+					name, orNone(a), rank, orNone(b))
 			}
 		}
 	}
@@ -137,21 +141,22 @@ func orNone(fact string) string {
 // Barrier sleeps until every rank has called it.
 func (w *World) Barrier() { w.c.Barrier() }
 
-// Leave waits for every rank to leave.
+// Leave waits until every rank has called it, and shuts MPI down.
 func (w *World) Leave() { w.c.Leave() }
 
-// Fail waits a moment for the other ranks to fail too. If they all do, they may Leave, and repeated
-// tells whether rank 0 has the same message. Otherwise they are at work, and only Abort ends them.
+// Fail waits a moment for the other ranks to call it too. If all do, together is true and they may Leave;
+// repeated then tells whether rank 0 has the same message. Otherwise some are still working, and only
+// Abort ends them.
 func (w *World) Fail(message string) (together, repeated bool) {
-	const patience = 2 * time.Second
+	const timeout = 2 * time.Second
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(message))
 	first := new(uint64)
 	if w.rank == 0 {
 		*first = hash.Sum64()
 	}
-	w.held = first // MPI may write it even after a wait in vain
-	together = w.c.Fail(first, int32(patience.Milliseconds())) != 0
+	w.failWord = first // MPI may still write to it after a timeout
+	together = w.c.Fail(first, int32(timeout.Milliseconds())) != 0
 	return together, together && *first == hash.Sum64()
 }
 

@@ -8,18 +8,18 @@ import (
 	"strconv"
 )
 
-// A Place is what a rank shares its machine with.
+// A Place describes a rank's machine, and how the rank shares it with others.
 type Place struct {
 	Host      string
 	LocalRank int // among the ranks of its machine
-	Locals    int // ranks on its machine
-	Sharers   int // of those, the ones that may run on the very cores that it may
-	// Idle is the launcher's cores on the machine that no rank is allowed, and Cores all of them.
-	// Both are 0 where the system does not tell.
+	Locals    int // ranks on its machine, itself included
+	Sharers   int // of those, the ones that are bound to the same cores as it is
+	// Cores counts the cores that the launcher may use on the machine, and Idle those of them that no rank may use.
+	// Both are 0 where the system does not report them.
 	Idle, Cores int
 }
 
-// Place tells of this rank.
+// Place returns this rank's place.
 func (w *World) Place() Place {
 	if w == nil {
 		return Place{Locals: 1, Sharers: 1}
@@ -27,12 +27,13 @@ func (w *World) Place() Place {
 	return w.place
 }
 
-// A seat is where a rank runs. Masks are of cores, in hexadecimal.
-type seat struct{ Host, Mask, LauncherMask string }
+// A binding is a rank's machine, and the cores that the rank and its launcher may run on. The masks
+// are in hexadecimal, as Cpus_allowed has them in /proc/PID/status.
+type binding struct{ Host, Mask, LauncherMask string }
 
-func ownSeat() seat {
+func ownBinding() binding {
 	host, _ := os.Hostname()
-	return seat{host, maskOf(os.Getpid()), maskOf(os.Getppid())}
+	return binding{host, maskOf(os.Getpid()), maskOf(os.Getppid())}
 }
 
 func maskOf(process int) string {
@@ -43,16 +44,17 @@ func maskOf(process int) string {
 	return ""
 }
 
-func placeOf(rank int, seats []seat) Place {
-	own := seats[rank]
+func placeOf(rank int, bindings []binding) Place {
+	own := bindings[rank]
 	p := Place{Host: own.Host}
 	var masks []string
-	for other, s := range seats {
+	for other, s := range bindings {
 		if s.Host != own.Host {
 			continue
 		}
 		masks = append(masks, s.Mask)
-		if p.Locals++; other < rank {
+		p.Locals++
+		if other < rank {
 			p.LocalRank++
 		}
 		if s.Mask == own.Mask {
@@ -70,7 +72,7 @@ func placeOf(rank int, seats []seat) Place {
 	return p
 }
 
-// digit is 0 for the commas of a mask.
+// digit is the value of character i of a mask: four cores. It is 0 for a comma, and past the end.
 func digit(mask string, i int) uint64 {
 	if i >= len(mask) {
 		return 0

@@ -4,7 +4,7 @@ import "testing"
 
 func TestPlace(t *testing.T) {
 	const all = "f,000000ff"
-	seats := []seat{
+	bindings := []binding{
 		{"a", "0,00000003", all}, {"b", all, all}, {"a", "0,0000000c", all}, {"b", all, all}, {"b", all, all},
 		{"c", "", ""}, {"c", "", ""},
 	}
@@ -13,7 +13,7 @@ func TestPlace(t *testing.T) {
 		4: {Host: "b", LocalRank: 2, Locals: 3, Sharers: 3, Cores: 12},
 		5: {Host: "c", Locals: 2, Sharers: 2},
 	} {
-		if got := placeOf(rank, seats); got != want {
+		if got := placeOf(rank, bindings); got != want {
 			t.Errorf("rank %d has %+v, want %+v", rank, got, want)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 //go:embed shim/shim.c
 var shimSource []byte
 
-// A shim is shim.c, loaded.
+// A shim has the functions of shim.c, once that is built and loaded.
 type shim struct {
 	Join      func(rank, size *int32)                         `c:"tc_join"`
 	Barrier   func()                                          `c:"tc_barrier"`
@@ -49,7 +49,8 @@ func Compiler() (string, error) {
 	return path, nil
 }
 
-// besideLauncher may find none. Debian keeps several MPIs in one folder, under longer names.
+// besideLauncher finds the mpicc in the folder of this process's launcher, or returns "". Debian keeps
+// several MPIs in one folder, with suffixes on their names.
 func besideLauncher() string {
 	parent, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid()))
 	kind, known := map[string]string{
@@ -71,20 +72,23 @@ func (s *shim) load(compiler string) error {
 	}
 	defer os.RemoveAll(dir)
 	source, object := filepath.Join(dir, "shim.c"), filepath.Join(dir, "shim.so")
-	flags, _ := exec.Command(compiler, "-show").Output() // they name the installation, where it can tell
+	flags, _ := exec.Command(compiler, "-show").Output() // these identify the installation, if mpicc has -show
 	options := []string{"-O2", "-shared", "-fPIC"}
 	for flag := range strings.FieldsSeq(string(flags)) {
-		if folder, ok := strings.CutPrefix(flag, "-L"); ok { // not every mpicc tells the loader too
+		if folder, ok := strings.CutPrefix(flag, "-L"); ok { // not every mpicc sets the run-time search path
 			options = append(options, "-Wl,-rpath,"+folder)
 		}
 	}
 	installed, _ := filepath.EvalSymlinks(compiler)
-	code, err := cache.Open().Get(cache.KeyOf(installed, string(flags), fmt.Sprint(options), string(shimSource)), func() ([]byte, error) {
+	key := cache.KeyOf(installed, string(flags), fmt.Sprint(options), string(shimSource))
+	code, err := cache.Open().Get(key, func() ([]byte, error) {
 		if err := os.WriteFile(source, shimSource, 0o600); err != nil {
 			return nil, err
 		}
-		if output, err := exec.Command(compiler, append(options, "-o", object, source)...).CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("%s failed (%w); are MPI's headers installed (`apt install libopenmpi-dev`)?\n%s", compiler, err, output)
+		build := exec.Command(compiler, append(options, "-o", object, source)...)
+		if output, err := build.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("%s failed (%w); are MPI's headers installed (`apt install libopenmpi-dev`)?\n%s",
+				compiler, err, output)
 		}
 		return os.ReadFile(object)
 	})

@@ -1,5 +1,5 @@
-// The few calls of MPI that tc makes, without MPI's types: Open MPI and MPICH agree on the source
-// and not on the ABI. MPI's own errors are fatal, as they are by default.
+// The few MPI calls that tc makes, behind an interface without MPI's types. Open MPI and MPICH have the same API
+// but different ABIs, so this file is compiled on the user's machine. MPI's own errors are fatal, as by default.
 #define _GNU_SOURCE
 #include <mpi.h>
 #include <sched.h>
@@ -9,10 +9,10 @@
 
 enum { SLOTS = 8 };
 static MPI_Request slots[SLOTS];
-static MPI_Comm failures; // apart, since a rank may fail while the others are in any call
+static MPI_Comm failures; // a separate communicator, since a rank may fail while the others are in any call
 
 void tc_join(int *rank, int *size) {
-    // MPI would put its own handlers in the place of Go's.
+    // MPI_Init would replace Go's signal handlers, so save and restore them.
     static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGHUP, SIGINT, SIGTERM};
     enum { SIGNALS = sizeof signals / sizeof *signals };
     struct sigaction before[SIGNALS];
@@ -31,7 +31,7 @@ static int ended(MPI_Request *request) {
     return flag;
 }
 
-// Unlike MPI_Wait, it leaves the core to a rank that shares it.
+// Unlike MPI_Wait, this yields the core to any rank that shares it.
 static void await(MPI_Request *request) {
     while (!ended(request)) sched_yield();
 }
@@ -47,7 +47,7 @@ void tc_leave(void) {
     MPI_Finalize();
 }
 
-// Returns whether every rank called it in time, and then has rank 0's word.
+// Returns whether every rank called it in time. If so, *word is the OR of all ranks' words; only rank 0's is nonzero.
 int tc_fail(uint64_t *word, int milliseconds) {
     MPI_Request request;
     MPI_Iallreduce(MPI_IN_PLACE, word, 1, MPI_UINT64_T, MPI_BOR, failures, &request);
@@ -59,7 +59,7 @@ int tc_fail(uint64_t *word, int milliseconds) {
 
 void tc_abort(int code) { MPI_Abort(MPI_COMM_WORLD, code); }
 
-// The host's messages, which end within the call.
+// Blocking messages, which the training loop uses.
 
 void tc_broadcast(void *data, int bytes, int root) {
     MPI_Request request;
@@ -74,7 +74,7 @@ void tc_gather(const void *mine, void *all, int bytes, int everywhere) {
     await(&request);
 }
 
-// A step's collectives, each of which holds a slot until it ends.
+// Non-blocking collectives, which a step uses. Each holds a slot until it ends.
 
 void tc_all_reduce(int slot, void *data, int count) {
     MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &slots[slot]);
