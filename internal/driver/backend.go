@@ -12,7 +12,7 @@ import (
 	"tc/internal/runtime/mpi"
 )
 
-// A backend is a value of --target.
+// A backend builds and runs kernels for one value of --target.
 type backend interface {
 	target() kernel.Target
 	// canBuild says why kernels cannot be built here, or returns nil.
@@ -22,9 +22,9 @@ type backend interface {
 	// build gives their machine code, for a .tcx.
 	build(*launch.Program) (objects []byte, err error)
 
-	// start readies the libraries that take memory of their own. It comes before free and open.
+	// start initialises the libraries that take memory of their own. Call it before free and open.
 	start(*launch.Program) error
-	// free is the bytes that an arena may take.
+	// free is the bytes of memory that are available for an arena.
 	free() (int, error)
 	open(plan *build.Plan, objects []byte) (device.Device, error)
 }
@@ -36,7 +36,7 @@ func DefaultTarget(say func(format string, args ...any)) (string, error) {
 	return o.Target, err
 }
 
-// chooseBackend fills in the target, and what follows from it.
+// chooseBackend picks the back end, and fills in the options that follow from it: Target, Arch and Threads.
 func chooseBackend(o *Options) (backend, error) {
 	if gpu, err := chooseGPU(o); gpu != nil || err != nil {
 		return gpu, err
@@ -63,7 +63,7 @@ type cpuBackend struct {
 	world   *mpi.World
 }
 
-// newCPU gives a rank its share of the machine's cores.
+// newCPU returns the CPU back end. Unless Threads is set, ranks that share cores divide them equally.
 func newCPU(o *Options) cpuBackend {
 	if o.World != nil && o.Threads == 0 {
 		place := o.World.Place()
@@ -94,15 +94,15 @@ func (cpuBackend) sources(p *launch.Program) (map[string]string, error) {
 }
 
 func (b cpuBackend) free() (int, error) {
-	const process = 64 << 20 // for data, threads and files, on top of what tc has taken so far
-	return max(host.FreeMemory()/b.world.Place().Locals-process, 0), nil
+	const reserve = 64 << 20 // for data, threads and files, on top of what tc has taken so far
+	return max(host.FreeMemory()/b.world.Place().Locals-reserve, 0), nil
 }
 
 func (b cpuBackend) open(plan *build.Plan, objects []byte) (device.Device, error) {
 	return cpu.Open(plan.Launch, cpu.Options{Threads: b.threads, Objects: objects, Peers: b.peers()})
 }
 
-// peers is nil for a process by itself.
+// peers returns nil for a single process. A nil *mpi.World would make an interface that is not nil.
 func (b cpuBackend) peers() device.Peers {
 	if b.world == nil {
 		return nil
@@ -110,7 +110,7 @@ func (b cpuBackend) peers() device.Peers {
 	return b.world
 }
 
-// The interpreter runs the graphs as they were first built. It reports the CPU's plan, and does not keep to it.
+// The interpreter runs the graphs as they were first built. It reports the CPU's plan, but does not follow it.
 type interpreter struct{ cpuBackend }
 
 func (interpreter) canBuild() error                       { return nil }

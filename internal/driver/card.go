@@ -14,8 +14,8 @@ import (
 // ContextBytes is an estimate of what the CUDA context and the libraries take of a GPU.
 const ContextBytes = 512 << 20
 
-// settleCard sets the options that follow from a named card.
-func (c *Compiler) settleCard() error {
+// resolveCard sets the target, the architecture and the default budget from the card that --gpu names.
+func (c *Compiler) resolveCard() error {
 	o := &c.Options
 	if o.GPU == "" {
 		return nil
@@ -65,11 +65,11 @@ func (c *Compiler) Estimate(plan *build.Plan) *Estimate {
 
 func (e *Estimate) String() string {
 	step, unit := time.Duration(e.StepMS*float64(time.Millisecond)), time.Duration(1)
-	for step/unit >= 100 { // two digits are more than it deserves
+	for step/unit >= 100 { // round to two significant digits, since it is only an estimate
 		unit *= 10
 	}
-	text := fmt.Sprintf("A step would take about %v on the %s. That is an estimate from the card's published rates, not a measurement",
-		step.Round(unit), e.GPU)
+	text := fmt.Sprintf("A step would take about %v on the %s. "+
+		"That is an estimate from the card's published rates, not a measurement", step.Round(unit), e.GPU)
 	if e.ranks > 1 {
 		text += ", and it leaves out the network"
 	}

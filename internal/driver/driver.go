@@ -1,6 +1,6 @@
 // Package driver is tc as a library. The command line and the training loop are its clients.
 //
-// OpenSource finds a program, and New settles what it is compiled for. The Compiler then evaluates
+// OpenSource finds a program, and New decides what it is compiled for. The Compiler then evaluates
 // and plans it. Compiler.Open puts a plan on a device, and returns a Session: the handle that takes
 // batches, steps, evaluates, and reads and writes variables. The package's example does all of that.
 package driver
@@ -19,15 +19,15 @@ import (
 	"tc/internal/runtime/mpi"
 )
 
-// Options have the names and the meanings of the command line's flags. One that is left empty is as
-// in the .tcx, if the program comes from one, or else has its default.
+// Options have the names and the meanings of the command line's flags. One that is left empty takes the
+// value stored in the .tcx, if the program comes from one, or else its default.
 type Options struct {
 	Target, Precision, Budget string
 	Disable                   []string
 
 	Device *int
 	Arch   string
-	GPU    string // a card to plan for, which need not be at hand
+	GPU    string // a card to plan for, which this machine need not have
 
 	Ranks *int
 	Shard bool
@@ -41,11 +41,12 @@ type Options struct {
 	Say func(format string, args ...any)
 }
 
-// An OptionError is a choice that makes no sense, as against a program, data or a budget that fails.
+// An OptionError is an invalid option, as opposed to a failure of the program, the data or the budget.
 type OptionError struct{ error }
 
 func badOption(format string, args ...any) error { return OptionError{fmt.Errorf(format, args...)} }
 
+// maxRanks only rejects absurd values of --ranks.
 const maxRanks = 1 << 20
 
 // A Compiler is a source with all the choices that its plan depends on.
@@ -58,21 +59,21 @@ type Compiler struct {
 	build   build.Options
 }
 
-// New settles the options for a source.
+// New checks the options, and fills in those that are empty.
 func New(s *Source, o Options) (*Compiler, error) {
 	if o.Say == nil {
 		o.Say = func(string, ...any) {}
 	}
 	c := &Compiler{Source: s, Options: o}
-	for _, settle := range []func() error{c.settleRanks, c.settleCard, c.settleBuild, c.settleBackend} {
-		if err := settle(); err != nil {
+	for _, resolve := range []func() error{c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend} {
+		if err := resolve(); err != nil {
 			return nil, err
 		}
 	}
 	return c, nil
 }
 
-func (c *Compiler) settleRanks() error {
+func (c *Compiler) resolveRanks() error {
 	stored := c.archive.Options
 	c.Ranks, c.Shard = 1, c.Options.Shard || stored["shard"] == "true"
 	if c.Options.Ranks != nil {
@@ -86,7 +87,7 @@ func (c *Compiler) settleRanks() error {
 	return nil
 }
 
-func (c *Compiler) settleBuild() (err error) {
+func (c *Compiler) resolveBuild() (err error) {
 	o, stored := &c.Options, c.archive.Options
 	o.Budget = cmp.Or(o.Budget, stored["budget"])
 	o.Precision = cmp.Or(o.Precision, stored["precision"], string(kernel.F32))
@@ -105,7 +106,7 @@ func (c *Compiler) settleBuild() (err error) {
 	return nil
 }
 
-func (c *Compiler) settleBackend() (err error) {
+func (c *Compiler) resolveBackend() (err error) {
 	o, stored := &c.Options, c.archive.Options
 	o.Target = cmp.Or(o.Target, stored["target"])
 	if o.Target == "cuda" {

@@ -18,7 +18,7 @@ func (c *Compiler) Dump() (map[string]string, error) {
 	files, written := map[string]string{}, map[string]int{}
 	add := func(routine, form string, print func(io.Writer) error) {
 		var text strings.Builder
-		_ = print(&text) // a Builder takes any write
+		_ = print(&text) // writing to a Builder cannot fail
 		folder := strings.Trim(notInNames.ReplaceAllString(routine, "-"), "-")
 		files[fmt.Sprintf("%s/%02d-%s.txt", folder, written[routine], form)] = text.String()
 		written[routine]++
@@ -47,4 +47,5 @@ func (c *Compiler) Dump() (map[string]string, error) {
 	return files, nil
 }
 
+// notInNames matches the characters of a routine's name that its folder's name leaves out.
 var notInNames = regexp.MustCompile(`[^\pL\pN_]+`)

@@ -31,7 +31,8 @@ func (f *Fitted) String() string {
 	return fmt.Sprintf("%s; without recomputation it is %d.", text, f.Plain)
 }
 
-// Fit sets a const to the largest value that fits, and the budget to the one that it fits in.
+// Fit finds the largest value of a const whose plan fits the budget, or else the free memory. It leaves the
+// const set to that value, and the budget to those bytes, for later plans.
 func (c *Compiler) Fit(p *program.Program, name string) (*Fitted, error) {
 	start, err := integerConst(p, name)
 	if err != nil {
@@ -41,7 +42,8 @@ func (c *Compiler) Fit(p *program.Program, name string) (*Fitted, error) {
 	if f.Budget, err = c.budgetInBytes(p); err != nil {
 		return nil, err
 	}
-	var refusal error
+	var refusal error // for the last value that was planned, in case none fits
+	// arena gives build.Largest the arena's size as a function of the const's value.
 	arena := func(budget build.Budget) func(int) (int, error) {
 		return func(value int) (int, error) {
 			c.Set[name], c.build.Budget = strconv.Itoa(value), budget
@@ -63,7 +65,8 @@ func (c *Compiler) Fit(p *program.Program, name string) (*Fitted, error) {
 	if f.Value, err = build.Largest(max(f.Plain, 1), f.Budget, arena(build.Least)); err != nil {
 		return nil, err
 	}
-	if f.Value = max(f.Value, f.Plain); f.Value == 0 {
+	f.Value = max(f.Value, f.Plain)
+	if f.Value == 0 {
 		c.Options.Say("no value of %s fits; this is the smallest:", name)
 		return nil, refusal
 	}
@@ -88,6 +91,7 @@ func integerConst(p *program.Program, name string) (int, error) {
 	return 0, badOption("--fit: the program has no const %s; declare one, as in `const %[1]s = 64`", name)
 }
 
+// budgetInBytes is the budget that Fit searches within. A percentage is of p's arena without a budget.
 func (c *Compiler) budgetInBytes(p *program.Program) (int, error) {
 	budget := c.build.Budget
 	switch budget {

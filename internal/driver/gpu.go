@@ -52,19 +52,20 @@ func chooseGPU(o *Options) (backend, error) {
 	return b, nil
 }
 
-// gpuNumber is the GPU that is asked for, or else one for each rank of a machine.
+// gpuNumber is the GPU that --device names. Without that, the ranks of a machine take one GPU each.
 func gpuNumber(o *Options) (int, error) {
 	if o.Device != nil {
 		return *o.Device, nil
 	}
-	// A launcher that gives each rank a GPU of its own shows it no other.
+	// A launcher that gives each rank a GPU of its own hides the others from it.
 	gpus, _ := cuda.GPUs()
 	if o.World == nil || len(gpus) <= 1 {
 		return 0, nil
 	}
 	place := o.World.Place()
 	if place.Locals > len(gpus) {
-		return 0, fmt.Errorf("%s has %d ranks and %d GPUs, and each rank needs its own", place.Host, place.Locals, len(gpus))
+		return 0, fmt.Errorf("%s has %d ranks and %d GPUs, and each rank needs its own",
+			place.Host, place.Locals, len(gpus))
 	}
 	return place.LocalRank, nil
 }
@@ -104,7 +105,7 @@ func (b *gpuBackend) open(plan *build.Plan, objects []byte) (device.Device, erro
 	return cuda.Open(plan.Launch, options)
 }
 
-// A GPUUsage is what a session has taken of a GPU, as run.json tells it.
+// A GPUUsage is the GPU memory that a session has taken, as run.json records it.
 type GPUUsage struct {
 	Name      string `json:"name"`
 	Arch      string `json:"arch"`
@@ -115,12 +116,16 @@ type GPUUsage struct {
 	Refused int `json:"refused_products"` // kinds of product that cuBLAS has no algorithm for
 }
 
-// GPU returns nil for a session that is not on one.
+// GPU returns the session's GPU usage, or nil if it does not run on a GPU.
 func (s *Session) GPU() *GPUUsage {
 	d, ok := s.device.(*cuda.Device)
 	if !ok {
 		return nil
 	}
 	gpu, usage := d.GPU(), d.Usage()
-	return &GPUUsage{gpu.Name, gpu.Arch.String(), usage.Arena, usage.Total - s.Plan.Arena, usage.Total, d.RefusedProducts()}
+	return &GPUUsage{
+		Name: gpu.Name, Arch: gpu.Arch.String(),
+		Allocated: usage.Arena, Context: usage.Total - s.Plan.Arena, Used: usage.Total,
+		Refused: d.RefusedProducts(),
+	}
 }

@@ -15,7 +15,7 @@ func (c *Compiler) Plan(p *program.Program) (*build.Plan, error) { return build.
 // Limit is the budget in bytes for a plan, or 0 if it has none.
 func (c *Compiler) Limit(plan *build.Plan) int { return c.build.Budget.Limit(plan.Unbudgeted) }
 
-// Launches is Plan for one who will only run it or build it. The plan may come from the cache.
+// Launches is like Plan, for a caller that will only run or build the plan. It may come from the cache.
 func (c *Compiler) Launches(p *program.Program) (*build.Plan, error) {
 	return c.launches(p, c.build.Budget)
 }
@@ -41,7 +41,8 @@ func (c *Compiler) LaunchesHere(p *program.Program) (*build.Plan, error) {
 	}
 	arena, room := host.Size(plan.Arena), host.Size(free)
 	if c.Options.Budget != "" {
-		c.Options.Say("warning: the arena takes %s, and only %s is free; without --budget, tc plans for what is free", arena, room)
+		c.Options.Say("warning: the arena takes %s, and only %s is free; without --budget, tc plans for what is free",
+			arena, room)
 		return plan, nil
 	}
 	c.Options.Say("the arena would take %s and only %s is free, so tc plans for that", arena, room)
@@ -65,7 +66,7 @@ func (c *Compiler) Emit(plan *build.Plan) (map[string]string, error) {
 }
 
 // WriteArchive builds a plan's kernels, and writes them to a .tcx with the sources and the options.
-// The writer's name and version go in too.
+// writer is the name and version of the calling program, which the archive records.
 func (c *Compiler) WriteArchive(plan *build.Plan, path, writer string) (err error) {
 	archive := tcx.New(plan.Program, c.Set, path)
 	archive.Compiler, archive.Options = writer, c.storedOptions()

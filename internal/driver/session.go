@@ -30,12 +30,12 @@ type Session struct {
 
 // Open builds a plan's kernels, and gives it its arena.
 func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
-	debug.FreeOSMemory() // what made the launch list should not be resident beside the arena
+	debug.FreeOSMemory() // so that the compiler's garbage is not resident at the same time as the arena
 	objects := c.archive.Objects
 	if world := c.Options.World; world != nil {
 		// The first rank of each machine fills the cache of kernels, while the others wait.
 		if place := world.Place(); place.LocalRank == 0 && place.Locals > 1 && objects == nil {
-			_, _ = c.backend.build(plan.Launch) // every rank meets a failure again as it opens its device
+			_, _ = c.backend.build(plan.Launch) // if this fails, so does open below, on every rank
 		}
 		world.Barrier()
 	}
@@ -58,7 +58,7 @@ func Attach(plan *build.Plan, d device.Device) *Session {
 // Close frees the device. With several ranks it may wait for the others.
 func (s *Session) Close() error { return s.device.Close() }
 
-// TimeLaunches makes later batches run one launch at a time, and tells timer of each. It reports
+// TimeLaunches makes later batches run one launch at a time, and calls timer after each. It reports
 // whether the device has launches to time.
 func (s *Session) TimeLaunches(timer func(routine, launch int, took time.Duration)) bool {
 	if _, ok := s.device.(device.Stepper); ok {
@@ -84,8 +84,8 @@ func (b Batch) Result(i int) tensor.Tensor {
 	return tensor.Tensor{Type: b.Graph.Results[i].Node.Type, Data: b.Results[i]}
 }
 
-// Push starts a batch, and has no use for the inputs' memory once it returns. A caller that pushes
-// the next batch before it pulls the last keeps a GPU busy; device.MaxWaiting may wait at once.
+// Push starts a batch. The caller may reuse the inputs' memory once it returns. Pushing the next batch
+// before pulling the last keeps a GPU busy; up to device.MaxWaiting batches may wait at once.
 func (s *Session) Push(b Batch, inputs [][]byte) (err error) {
 	routine, ok := s.routines[b.Graph]
 	if !ok {
@@ -123,11 +123,12 @@ func (s *Session) Pull() (b Batch, err error) {
 // An IndexError is an index outside its table.
 type IndexError struct {
 	*diag.Diagnostic
-	Row int // of the batch's inputs that it comes from, or -1 if that is not known
+	Row int // the row of the batch's inputs that has the index, or -1 if that is not known
 }
 
 func (e *IndexError) Unwrap() error { return e.Diagnostic }
 
+// checkIndexes returns an *IndexError for the first graph.BadIndex result that found an index out of range.
 func (b Batch) checkIndexes() error {
 	for i, check := range b.Graph.Results {
 		if check.Kind != graph.BadIndex {
@@ -135,7 +136,7 @@ func (b Batch) checkIndexes() error {
 		}
 		found := tensor.As[int32](b.Results[i])
 		position, value := int(found[0]), found[1]
-		if position == math.MaxInt32 {
+		if position == math.MaxInt32 { // all were in range
 			continue
 		}
 		what, place, row := "an index", fmt.Sprintf("at position %d", position), -1

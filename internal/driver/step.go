@@ -17,7 +17,7 @@ type Inputs []tensor.Tensor
 // Values are a batch's reports and outputs, by name. They belong to the caller.
 type Values map[string]tensor.Tensor
 
-// Step takes one training step, after so many finished ones, and waits for it. It needs as many
+// Step takes one training step, given the number of finished steps, and waits for it. It needs as many
 // batches as the train block accumulates, and returns the values of each.
 func (s *Session) Step(finished int, batches ...Inputs) ([]Values, error) {
 	block := s.Plan.Program.Train

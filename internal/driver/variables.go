@@ -16,25 +16,29 @@ type Variables interface {
 
 // Read implements Variables. It waits for the batches that have been pushed.
 func (s *Session) Read(v *graph.Var, offset int, into []byte) error {
-	return s.move(s.device.Read, v, offset, into)
+	return s.transfer(s.device.Read, v, offset, into)
 }
 
-// Write implements Variables, likewise.
+// Write implements Variables. It waits for the batches that have been pushed.
 func (s *Session) Write(v *graph.Var, offset int, data []byte) error {
-	return s.move(s.device.Write, v, offset, data)
+	return s.transfer(s.device.Write, v, offset, data)
 }
 
-func (s *Session) move(move func(variable, offset int, data []byte) error, v *graph.Var, offset int, data []byte) error {
+// A transferFunc is a device's Read or Write.
+type transferFunc func(variable, offset int, data []byte) error
+
+func (s *Session) transfer(do transferFunc, v *graph.Var, offset int, data []byte) error {
 	number, ok := s.variables[v]
 	if !ok {
 		return fmt.Errorf("%s is not one of this program's variables", v.Name)
 	}
-	return move(number, offset, data)
+	return do(number, offset, data)
 }
 
 // Initialise gives every variable the value that it has before the first step.
 func (s *Session) Initialise(w *Weights) error {
 	p := s.Plan.Program
+	// The order is: what `load` gives, the initialisers, what --weights gives, and the optimizers' initialisers.
 	for _, part := range []struct {
 		files map[string]*safetensors.Entry
 		then  *graph.Graph
@@ -61,6 +65,7 @@ func Fill(to Variables, vars []*graph.Var, lookup func(name string) *safetensors
 	return nil
 }
 
+// A variableWriter is an io.Writer that fills a variable from its start.
 type variableWriter struct {
 	to     Variables
 	v      *graph.Var

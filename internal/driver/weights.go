@@ -38,6 +38,8 @@ func OpenWeights(p *program.Program, given string) (*Weights, error) {
 	return w, nil
 }
 
+// openLoad opens the file of one `load` call. Every variable that the call names must be in the file with
+// the same shape, and every tensor of the file must be used or ignored.
 func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 	file, err := safetensors.Open(load.Path)
 	if err != nil {
@@ -46,7 +48,8 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 	w.files = append(w.files, file)
 	spare := map[string]bool{}
 	for _, entry := range file.Entries {
-		if !countsBatches(entry.Name) && !slices.ContainsFunc(load.Ignore, func(glob string) bool { return matches(glob, entry.Name) }) {
+		ignored := slices.ContainsFunc(load.Ignore, func(glob string) bool { return matches(glob, entry.Name) })
+		if !ignored && !isBatchCounter(entry.Name) {
 			spare[entry.Name] = true
 		}
 	}
@@ -69,7 +72,8 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 	unused := slices.Sorted(maps.Keys(spare))
 	switch {
 	case len(missing) > 0:
-		d := diag.Errorf(load.Span, "%s lacks %s%s", load.Path, diag.List(missing, ", "), diag.Suggest(missing[0], unused))
+		d := diag.Errorf(load.Span, "%s lacks %s%s",
+			load.Path, diag.List(missing, ", "), diag.Suggest(missing[0], unused))
 		if len(unused) > 0 {
 			d = d.WithNote(diag.Span{}, "the model has no place for the file's %s", diag.List(unused, ", "))
 		}
@@ -87,6 +91,7 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 	return nil
 }
 
+// openGiven opens the file of --weights. It may leave variables out, but each of its tensors must match one.
 func (w *Weights) openGiven(p *program.Program, path string) error {
 	file, err := safetensors.Open(path)
 	if err != nil {
@@ -100,7 +105,7 @@ func (w *Weights) openGiven(p *program.Program, path string) error {
 	var unknown, misshapen []string
 	for _, entry := range file.Entries {
 		switch v := byName[entry.Name]; {
-		case v == nil && countsBatches(entry.Name):
+		case v == nil && isBatchCounter(entry.Name):
 		case v == nil:
 			unknown = append(unknown, entry.Name)
 		case !slices.Equal(entry.Shape, v.Shape):
@@ -111,7 +116,8 @@ func (w *Weights) openGiven(p *program.Program, path string) error {
 	}
 	switch {
 	case len(unknown) > 0:
-		return fmt.Errorf("the program has no place for %s of %s%s", diag.List(unknown, ", "), path, diag.Suggest(unknown[0], slices.Sorted(maps.Keys(byName))))
+		return fmt.Errorf("the program has no place for %s of %s%s",
+			diag.List(unknown, ", "), path, diag.Suggest(unknown[0], slices.Sorted(maps.Keys(byName))))
 	case len(misshapen) > 0:
 		return fmt.Errorf("%s does not fit the program: %s", path, diag.List(misshapen, "; "))
 	}
@@ -131,7 +137,7 @@ func (w *Weights) Close() (err error) {
 	return err
 }
 
-// prefixOf finds what stands before a path in the first of the names that ends in it.
+// prefixOf finds the first name that ends in a dotted path, and returns what comes before the path.
 func prefixOf(path string, names []string) (string, bool) {
 	for _, name := range names {
 		if strings.HasSuffix("."+name, "."+path) {
@@ -141,10 +147,10 @@ func prefixOf(path string, names []string) (string, bool) {
 	return "", false
 }
 
-// countsBatches recognises the counter that PyTorch's batch norms save.
-func countsBatches(name string) bool { return strings.HasSuffix("."+name, ".num_batches_tracked") }
+// isBatchCounter recognises the counter that PyTorch's batch norms save.
+func isBatchCounter(name string) bool { return strings.HasSuffix("."+name, ".num_batches_tracked") }
 
-// matches is path.Match with no character that `*` stops at.
+// matches is path.Match, except that `*` also matches a slash.
 func matches(glob, name string) bool {
 	ok, _ := path.Match(strings.ReplaceAll(glob, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
 	return ok

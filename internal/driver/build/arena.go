@@ -19,7 +19,8 @@ func (c *cursor) take(bytes int) launch.Slot {
 	return slot
 }
 
-// layOut places all that the planner does not.
+// layOut places everything that the planner does not: variables, constants, the device's reserved bytes,
+// and each routine's inputs and results.
 func layOut(p *program.Program, routines []*Routine, opts Options) *launch.Program {
 	l := &launch.Program{Precision: opts.Precision}
 	at := cursor{align: opts.Target.Align}
@@ -27,33 +28,35 @@ func layOut(p *program.Program, routines []*Routine, opts Options) *launch.Progr
 		l.Vars = append(l.Vars, launch.Variable{Name: v.Name, Type: v.Type, Slot: at.take(v.Bytes())})
 	}
 	placed := map[string]bool{}
-	inputs := 0
+	inputs := 0 // the most bytes that any routine's inputs take
 	for _, r := range routines {
 		for _, b := range r.Sequence.Buffers {
 			if b.Home.Kind == kernel.InConstant && !placed[b.Home.Data] {
 				placed[b.Home.Data] = true
-				l.Constants = append(l.Constants, launch.Constant{Offset: at.take(len(b.Home.Data)).Offset, Data: b.Home.Data})
+				slot := at.take(len(b.Home.Data))
+				l.Constants = append(l.Constants, launch.Constant{Offset: slot.Offset, Data: b.Home.Data})
 			}
 		}
-		r.placeEnds(cursor{align: at.align})
+		r.placeInputsAndResults(cursor{align: at.align}) // only to measure them; they are placed again below
 		inputs = max(inputs, r.slots.In.Bytes)
 	}
 	l.Reserved = at.take(opts.Target.Reserved(inputs))
 	for _, r := range routines {
-		r.placeEnds(at)
+		r.placeInputsAndResults(at)
 	}
 	return l
 }
 
-// placeEnds places a routine's inputs and results, and its planned region after them.
-func (r *Routine) placeEnds(at cursor) {
+// placeInputsAndResults places those at the cursor, and the routine's planned region after them. The
+// cursor is a copy, so all routines share the same bytes.
+func (r *Routine) placeInputsAndResults(at cursor) {
 	s := launch.Routine{Name: r.Name, Counters: at.take(graph.CountType.Bytes())}
-	for _, field := range r.Graph.Inputs {
+	for _, field := range r.Inputs {
 		s.Inputs = append(s.Inputs, at.take(field.Bytes()))
 	}
 	s.In = launch.Slot{Offset: s.Counters.Offset, Bytes: at.end - s.Counters.Offset}
 	s.Out.Offset = at.end
-	for _, result := range r.Graph.Results {
+	for _, result := range r.Results {
 		s.Results = append(s.Results, at.take(result.Node.Bytes()))
 	}
 	s.Out.Bytes = at.end - s.Out.Offset
@@ -70,8 +73,8 @@ func withoutZeroing(g *graph.Graph) *graph.Graph {
 	return g
 }
 
-// withoutNewLiterals spells out, number by number, each literal that full does not have. The arena
-// was planned without knowing of a short batch, so it has no place for that batch's own constants.
+// withoutNewLiterals replaces each literal of short that full lacks by a concatenation of scalars. The arena
+// was planned before the short batch's size was known, so it has no place for that batch's own constants.
 func withoutNewLiterals(short, full *graph.Graph) *graph.Graph {
 	placed := map[graph.Op]bool{}
 	for _, n := range full.Nodes() {

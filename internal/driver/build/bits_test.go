@@ -55,11 +55,18 @@ train fit {
 	for round := range 2 {
 		s.WriteString("old = randn(batch, width)\nx = layers[0](old)\n")
 		for range 3 + r.IntN(6) {
-			s.WriteString(strings.ReplaceAll(statements[r.IntN(len(statements))], "[N]", fmt.Sprintf("[%d]", r.IntN(3))) + "\n")
+			statement := statements[r.IntN(len(statements))]
+			s.WriteString(strings.ReplaceAll(statement, "[N]", fmt.Sprintf("[%d]", r.IntN(3))) + "\n")
 		}
-		fmt.Fprintf(&s, "loss = mean(x * x)\nminimize(loss, opt, clip_norm = %s)\nreport(loss%d = loss, most%[2]d = amax(x))\n", []string{"none", "1.0"}[r.IntN(2)], round)
+		fmt.Fprintf(&s, "loss = mean(x * x)\nminimize(loss, opt, clip_norm = %s)\n", []string{"none", "1.0"}[r.IntN(2)])
+		fmt.Fprintf(&s, "report(loss%d = loss, most%[1]d = amax(x))\n", round)
 	}
 	return s.String() + "}\n"
+}
+
+// sourceOf returns a source whose every file has the given text.
+func sourceOf(text string) compiler.Source {
+	return compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(text), nil }}
 }
 
 func must[T any](v T, err error) T {
@@ -125,11 +132,12 @@ func TestABudgetChangesNoBit(t *testing.T) {
 			}
 			r := rand.New(rand.NewPCG(seed, 1))
 			text := randomProgram(r)
-			program, _, err := compiler.Load("random.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(text), nil }}, nil)
+			program, _, err := compiler.Load("random.tl", sourceOf(text), nil)
 			if err != nil {
 				t.Fatalf("%v\n%s", err, text)
 			}
-			plain := must(build.New(program, build.Options{Target: c.Target, Precision: []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3]}))
+			precision := []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3]
+			plain := must(build.New(program, build.Options{Target: c.Target, Precision: precision}))
 			want := train(plain, open(plain.Launch), false)
 			if bytes.Contains(want, []byte{0, 0, 0xc0, 0x7f}) {
 				t.Fatalf("the program makes a NaN, which would hide a poisoned read:\n%s", text)

@@ -24,7 +24,8 @@ func Bytes(n int) Budget { return Budget{bytes: max(n, 1)} }
 var (
 	sizePattern = regexp.MustCompile(`^([0-9][0-9_]*\.?[0-9]*|\.[0-9]+) *([a-z%]*)$`)
 	units       = map[string]float64{
-		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
 		"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40,
 	}
 )
@@ -47,7 +48,8 @@ func ParseBudget(text string) (Budget, error) {
 			return Budget{share: min(max(number/100, math.SmallestNonzeroFloat64), 1)}, nil
 		}
 	}
-	return Budget{}, fmt.Errorf("%q is not a budget: write a size (6GiB, 500MB, 1048576), a share of the unbudgeted arena (60%%), or min", text)
+	return Budget{}, fmt.Errorf("%q is not a budget: "+
+		"write a size (6GiB, 500MB, 1048576), a share of the unbudgeted arena (60%%), or min", text)
 }
 
 // Limit is the budget in bytes, given the arena without one. It is 0 for none, and for Least.
@@ -65,5 +67,6 @@ type BudgetError struct {
 }
 
 func (e *BudgetError) Error() string {
-	return fmt.Sprintf("the budget of %d bytes cannot be met: the least that would do is %d bytes", e.Budget, e.Least.Arena)
+	return fmt.Sprintf("the budget of %d bytes cannot be met: the least that would do is %d bytes",
+		e.Budget, e.Least.Arena)
 }

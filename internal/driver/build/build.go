@@ -28,11 +28,11 @@ type Options struct {
 	Budget    Budget
 	Disable   []string // of compiler.Optimizations
 
-	// Watch, if set, is shown each routine's graph after each pass.
+	// Watch, if set, is called with each routine's graph after each pass.
 	Watch func(routine, pass string, g *graph.Graph)
 }
 
-// A Plan is a program with a time and a place for everything.
+// A Plan is a compiled program, with an order for its launches and an offset in the arena for each buffer.
 type Plan struct {
 	Program  *program.Program
 	Launch   *launch.Program
@@ -42,18 +42,18 @@ type Plan struct {
 	Unbudgeted int     // the arena without a budget
 	Recompute  float64 // estimated extra time of a step over the plan without a budget, as a fraction
 
-	places map[*graph.Origin]int // in the launch list
+	places map[*graph.Origin]int // each origin's index in Launch.Places
 }
 
 // A Routine is one graph's part of a plan. Its sequence's calls and buffers are, one for one, its
 // problem's operations and buffers.
 type Routine struct {
 	program.Routine
-	Number   int // its position
+	Number   int // its position in the plan's Routines
 	Sequence *kernel.Sequence
 	Problem  *planner.Problem
 	Plain    *planner.Plan // without a budget
-	Schedule *planner.Plan
+	Schedule *planner.Plan // within the budget
 
 	Base  int // where its planned region starts in the arena
 	slots launch.Routine
@@ -62,7 +62,8 @@ type Routine struct {
 // Bytes is the arena that the routine would need by itself.
 func (r *Routine) Bytes() int { return r.Base + r.Schedule.Bytes }
 
-// isShort reports whether it runs a last batch, whose size is not known when planning.
+// isShort reports whether it runs a short last batch. That batch's size is not known to `tc plan`, so the
+// routine must fit in the arena of the others, and never enlarges it.
 func (r *Routine) isShort() bool { return r.Role == program.Short }
 
 // New plans a program. If the budget cannot be met, the error is a *BudgetError.
@@ -82,7 +83,7 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	}
 	plan.Launch = layOut(p, plan.Routines, opts)
 	plan.Launch.Places, plan.places = placesOf(p)
-	plan.Unbudgeted = plan.needs()
+	plan.Unbudgeted = plan.arenaBytes()
 	return plan.Within(opts.Budget)
 }
 
@@ -93,15 +94,17 @@ func (r *Routine) compile(opts Options, kernels *kernel.Set) *kernel.Sequence {
 	} else if r.isShort() {
 		g = withoutNewLiterals(g, r.Block.Main().Graph)
 	}
-	options := compiler.Options{Target: opts.Target, Precision: opts.Precision, Disable: opts.Disable, Short: r.isShort()}
+	options := compiler.Options{
+		Target: opts.Target, Precision: opts.Precision, Disable: opts.Disable, Short: r.isShort(),
+	}
 	if opts.Watch != nil {
 		options.Watch = func(pass string, g *graph.Graph) { opts.Watch(r.Name, pass, g) }
 	}
 	return compiler.Compile(g, options, kernels)
 }
 
-// needs is the arena that the present schedules take.
-func (p *Plan) needs() int {
+// arenaBytes is the size of the arena that the current schedules need.
+func (p *Plan) arenaBytes() int {
 	arena := p.Launch.Reserved.Offset + p.Launch.Reserved.Bytes
 	for _, r := range p.Routines {
 		if !r.isShort() {
@@ -139,7 +142,7 @@ func (p *Plan) fork() *Plan {
 	return plan
 }
 
-// shrink fits each routine within limit, or as near as it goes. One that cannot be fitted raises
+// shrink fits each routine within limit, or as close to it as possible. One that does not fit raises
 // the limit for the rest, so the largest go first.
 func (p *Plan) shrink(limit int) error {
 	routines := slices.DeleteFunc(slices.Clone(p.Routines), (*Routine).isShort)
@@ -171,7 +174,7 @@ func (r *Routine) fit(arena int) (err error) {
 
 // finish checks the schedules and writes their launch lists.
 func (p *Plan) finish() error {
-	p.Arena = p.needs()
+	p.Arena = p.arenaBytes()
 	p.Launch.Arena, p.Launch.Kernels, p.Launch.Routines = p.Arena, nil, nil
 	writer := codegen.NewWriter(p.Launch)
 	writer.Vars, writer.Places = p.Program.VarNumbers(), p.places
@@ -180,7 +183,8 @@ func (p *Plan) finish() error {
 			return err
 		}
 		if r.Bytes() > p.Arena {
-			return fmt.Errorf("%s needs an arena of %d bytes, more than the %d of a full batch: choose a batch size that divides the rows", r.Name, r.Bytes(), p.Arena)
+			return fmt.Errorf("%s needs an arena of %d bytes, more than the %d of a full batch: "+
+				"choose a batch size that divides the rows", r.Name, r.Bytes(), p.Arena)
 		}
 		if err := check.Plan(r.Problem, r.Schedule, p.Arena-r.Base); err != nil {
 			return fmt.Errorf("the plan of %s failed its check, which is a fault in tc: %w", r.Name, err)

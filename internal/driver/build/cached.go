@@ -15,9 +15,9 @@ import (
 	"tc/internal/program"
 )
 
-// Cached is New for one who will only run the plan: the result has no Routines. A plan is a function
-// of the graphs, the options and this binary, so it is made once and kept. variant tells apart
-// targets of one name.
+// Cached is like New, for a caller that will only run the plan: the result has no Routines. A plan depends
+// only on the graphs, the options and this binary, so it is cached on disk. variant distinguishes targets
+// that have the same name, such as GPU architectures.
 func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
 	places, numbers := placesOf(p)
 	choices := fmt.Sprintf("%v %#v %q", opts.Precision, opts.Budget, opts.Disable)
@@ -38,8 +38,10 @@ func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
 	if err := gob.NewDecoder(bytes.NewReader(entry)).Decode(&s); err != nil {
 		return nil, fmt.Errorf("reading a plan from the cache: %w", err)
 	}
-	s.Launch.Places = places // which an edit may have moved
-	return &Plan{Program: p, Launch: s.Launch, Arena: s.Launch.Arena, Unbudgeted: s.Unbudgeted, Recompute: s.Recompute}, nil
+	s.Launch.Places = places // an edit may have moved source lines since the plan was cached
+	return &Plan{
+		Program: p, Launch: s.Launch, Arena: s.Launch.Arena, Unbudgeted: s.Unbudgeted, Recompute: s.Recompute,
+	}, nil
 }
 
 // stored is what the cache keeps of a plan.
@@ -49,7 +51,8 @@ type stored struct {
 	Recompute  float64
 }
 
-// thisBinary changes when tc does. Where it cannot be told, no other process shares it.
+// thisBinary identifies the running executable. If that cannot be found, it returns a random text, so
+// that no cached plan is ever used.
 func thisBinary() string {
 	if path, err := os.Executable(); err == nil {
 		if info, err := os.Stat(path); err == nil {
@@ -63,6 +66,7 @@ func thisBinary() string {
 // only moves lines keeps the digest.
 func digestOf(p *program.Program, places map[*graph.Origin]int) string {
 	hash := sha256.New()
+	placeNumber := func(o *graph.Origin) string { return strconv.Itoa(places[o]) }
 	for _, v := range p.Vars {
 		fmt.Fprintln(hash, v.Name, v.Type)
 	}
@@ -71,7 +75,7 @@ func digestOf(p *program.Program, places map[*graph.Origin]int) string {
 		if r.Block != nil {
 			fmt.Fprintln(hash, r.Block.Accumulate)
 		}
-		_ = graph.Print(hash, r.Graph, func(o *graph.Origin) string { return strconv.Itoa(places[o]) }) // a hash takes any write
+		_ = graph.Print(hash, r.Graph, placeNumber) // writing to a hash cannot fail
 	}
 	return string(hash.Sum(nil))
 }

@@ -32,10 +32,11 @@ func TestACachedPlanIsTheFreshOne(t *testing.T) {
 		{"the precision", text, build.Options{Target: c.Target, Precision: kernel.BF16}, 4},
 		{"the budget", text, build.Options{Target: c.Target, Precision: kernel.F32, Budget: build.Least}, 5},
 	} {
-		program, _, err := compiler.Load("model.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(tt.text), nil }}, nil)
+		program, _, err := compiler.Load("model.tl", sourceOf(tt.text), nil)
 		must(0, err)
 		got, want := must(build.Cached(program, tt.options, "")), must(build.New(program, tt.options))
-		if codegen.Listing(got.Launch) != codegen.Listing(want.Launch) || got.Recompute != want.Recompute || got.Unbudgeted != want.Unbudgeted {
+		sameLaunches := codegen.Listing(got.Launch) == codegen.Listing(want.Launch)
+		if !sameLaunches || got.Recompute != want.Recompute || got.Unbudgeted != want.Unbudgeted {
 			t.Errorf("%s: the cached plan differs", tt.change)
 		}
 		if entries := len(must(os.ReadDir(folder))); entries != tt.entries {

@@ -5,13 +5,14 @@ import (
 	"tc/planner"
 )
 
-// chainCollectives fixes the order of all starts and waits. So ranks agree on it even if their
-// budgets differ, and no wait moves up past the next start.
+// chainCollectives makes each start or wait of a collective depend on the one before. So ranks agree on
+// their order even if their budgets differ, and no wait moves ahead of a start that came before it.
 func chainCollectives(p *planner.Problem, s *kernel.Sequence) {
 	var before []int
 	for i, call := range s.Calls {
 		if call.Kernel.Collective() != nil {
-			// The planner delays a backward operation that only allocates, which a start may seem to be.
+			// The planner delays a backward operation that only allocates. A start can look like one, so
+			// it is not marked as backward.
 			op := &p.Ops[i]
 			op.After, op.Once, op.Backward, op.Checkpoint = append(op.After, before...), true, false, 0
 			before = []int{i}

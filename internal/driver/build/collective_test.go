@@ -27,10 +27,12 @@ func planRanks(t *testing.T, source compiler.Source, target kernel.Target) *buil
 }
 
 func TestShardingSavesMemoryAndSendsNoMore(t *testing.T) {
-	whole, sharded := planRanks(t, compiler.Source{Ranks: 8}, c.Target), planRanks(t, compiler.Source{Ranks: 8, Shard: true}, c.Target)
+	whole := planRanks(t, compiler.Source{Ranks: 8}, c.Target)
+	sharded := planRanks(t, compiler.Source{Ranks: 8, Shard: true}, c.Target)
 	if saved := whole.Arena - sharded.Arena; saved < 750<<20 {
 		t.Errorf("sharding saves %d MiB, want 750", saved>>20)
 	}
+	// GPT-2's parameters, in f32. Of 8 ranks, each sends 7/8 of them twice: to sum them, and to gather the result.
 	const want = 124_439_808 * 4 * 2 * 7 / 8
 	if whole.Sent() != want || sharded.Sent() != want {
 		t.Errorf("a rank sends %d bytes, or %d if sharded, want %d", whole.Sent(), sharded.Sent(), want)
@@ -49,21 +51,26 @@ func TestCollectivesKeepTheirOrderAndOverlap(t *testing.T) {
 			order, sums, overlapped := collectivesOf(t, plan)
 			// No product follows the first layer's bucket, the embedding's, and what is left over.
 			if overlapped < sums-3 || sums < 6 {
-				t.Errorf("%s, shard %v: %d of %d buckets of gradients overlap a product", target.Name, shard, overlapped, sums)
+				t.Errorf("%s, shard %v: %d of %d buckets of gradients overlap a product",
+					target.Name, shard, overlapped, sums)
 			}
 			if tight, _, _ := collectivesOf(t, least); least.Arena >= plan.Arena || !slices.Equal(order, tight) {
-				t.Errorf("%s, shard %v: in %d and %d bytes, the collectives are\n%v\n%v", target.Name, shard, plan.Arena, least.Arena, order, tight)
+				t.Errorf("%s, shard %v: in %d and %d bytes, the collectives are\n%v\n%v",
+					target.Name, shard, plan.Arena, least.Arena, order, tight)
 			}
 		}
 	}
 }
 
-// collectivesOf also checks that no launch touches a collective's memory while it is in flight.
+// collectivesOf lists a plan's starts and waits, and counts its sums and those that a product overlaps.
+// It also checks that no launch touches a collective's memory while it is in flight.
 func collectivesOf(t *testing.T, plan *build.Plan) (order []*kernel.Kernel, sums, overlapped int) {
 	touches := func(l launch.Launch) (slots []launch.Slot) {
 		for i, operand := range plan.Launch.Kernels[l.Kernel].Operands {
 			size := operand.DType.Size()
-			slots = append(slots, launch.Slot{Offset: l.Operands[i] + operand.Low*size, Bytes: (operand.High - operand.Low) * size})
+			slots = append(slots, launch.Slot{
+				Offset: l.Operands[i] + operand.Low*size, Bytes: (operand.High - operand.Low) * size,
+			})
 		}
 		return append(slots, l.Workspace)
 	}
@@ -89,13 +96,17 @@ func collectivesOf(t *testing.T, plan *build.Plan) (order []*kernel.Kernel, sums
 				flights[j].products++
 			}
 			for _, a := range touches(f.Launch) {
-				if slices.ContainsFunc(touches(l), func(b launch.Slot) bool { return max(a.Offset, b.Offset) < min(a.Offset+a.Bytes, b.Offset+b.Bytes) }) {
+				overlaps := func(b launch.Slot) bool {
+					return max(a.Offset, b.Offset) < min(a.Offset+a.Bytes, b.Offset+b.Bytes)
+				}
+				if slices.ContainsFunc(touches(l), overlaps) {
 					t.Fatalf("launch %d touches %v, which is in flight", i, a)
 				}
 			}
 		}
 		if half != nil {
-			if order = append(order, k); !half.Wait {
+			order = append(order, k)
+			if !half.Wait {
 				flights = append(flights, flight{Launch: l})
 			}
 		}

@@ -9,16 +9,22 @@ import (
 var ErrInvalid = errors.New("not a value that the program takes")
 
 // Largest finds the largest positive value whose size is within a budget, or 0 if there is none.
-// Sizes must grow with the value, and each takes a plan to know, so it interpolates from start.
+// Sizes must grow with the value. Computing one takes a whole plan, so the search interpolates between
+// the sizes that it has, beginning at start.
 func Largest(start, budget int, size func(value int) (int, error)) (int, error) {
 	const (
 		most = math.MaxInt32
 		gap  = 128 // the furthest that valid values lie apart: a width must be a multiple of the heads, say
+
+		maxGrowth   = 8 // an interpolated guess is at most this many times the largest value that fits
+		bisectEvery = 3 // tries, in case interpolation converges slowly
+		gallopAfter = 3 // tries; from then on, while no upper bound is known, the least step doubles with each try
 	)
 	type point struct{ value, size int }
-	var fits, before point
+	var fits, before point         // the largest value known to fit, and the previous one
 	over := point{value: most + 1} // no value from this one on fits
 	for value, tries := max(start, 1), 0; fits.value+1 < over.value; tries++ {
+		// Step down to the nearest value that the program accepts.
 		valid := value
 		bytes, err := size(valid)
 		for errors.Is(err, ErrInvalid) && valid-1 > max(fits.value, value-gap) {
@@ -38,8 +44,8 @@ func Largest(start, budget int, size func(value int) (int, error)) (int, error) 
 		case valid > fits.value:
 			before, fits = fits, point{valid, bytes}
 		}
-		// The line through the nearest two sizes; now and then the middle, in case they mislead.
-		other, guess := over, 8*float64(fits.value)
+		// Guess where the line through the nearest two sizes meets the budget.
+		other, guess := over, maxGrowth*float64(fits.value)
 		if other.size == 0 {
 			other = before
 		}
@@ -47,10 +53,10 @@ func Largest(start, budget int, size func(value int) (int, error)) (int, error) 
 			slope := float64(other.size-fits.size) / float64(other.value-fits.value)
 			guess = min(guess, float64(fits.value)+float64(budget-fits.size)/slope)
 		}
-		if over.value <= most && (fits.value == 0 || over.size == 0 || tries%3 == 2) {
+		if over.value <= most && (fits.value == 0 || over.size == 0 || tries%bisectEvery == bisectEvery-1) {
 			guess = float64(fits.value+over.value) / 2
-		} else if over.value > most && tries > 3 {
-			guess = max(guess, float64(fits.value+1<<(tries-3)))
+		} else if over.value > most && tries > gallopAfter {
+			guess = max(guess, float64(fits.value+1<<(tries-gallopAfter)))
 		}
 		value = min(max(int(min(guess, most)), fits.value+1), over.value-1)
 	}

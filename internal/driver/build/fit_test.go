@@ -37,7 +37,10 @@ func TestLargest(t *testing.T) {
 }
 
 func TestParseBudget(t *testing.T) {
-	for text, want := range map[string]int{"6GiB": 6 << 30, "500MB": 500e6, "1_024": 1024, "1.5 kib": 1536, "60%": 600, "250%": 1000, "0": 1, "min": 0, "": 0} {
+	for text, want := range map[string]int{
+		"6GiB": 6 << 30, "500MB": 500e6, "1_024": 1024, "1.5 kib": 1536,
+		"60%": 600, "250%": 1000, "0": 1, "min": 0, "": 0,
+	} {
 		if b, err := ParseBudget(text); err != nil || b.Limit(1000) != want {
 			t.Errorf("%q is %d (%v), want %d", text, b.Limit(1000), err, want)
 		}

@@ -7,7 +7,8 @@ import (
 	"tc/internal/program"
 )
 
-// placesOf lists the different places that a program's nodes come from, and gives each origin's position.
+// placesOf lists the distinct source locations of a program's nodes, and maps each origin to its index
+// in that list. Index 0 stands for no location.
 func placesOf(p *program.Program) ([]launch.Place, map[*graph.Origin]int) {
 	type key struct {
 		span diag.Span

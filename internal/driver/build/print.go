@@ -37,7 +37,8 @@ func (r *Routine) Print(w io.Writer) error {
 		if step.Replay {
 			again = " again"
 		}
-		fmt.Fprintf(out, "launch %d: call %d %s%s%s  # %v\n", i, step.Op, call.Kernel.Name(), again, events[i], call.Origin)
+		fmt.Fprintf(out, "launch %d: call %d %s%s%s  # %v\n",
+			i, step.Op, call.Kernel.Name(), again, events[i], call.Origin)
 	}
 	return out.Flush()
 }

@@ -8,18 +8,22 @@ import (
 	"tc/planner"
 )
 
-// problemOf tells the planner what it may know of a sequence: sizes, costs and who needs what.
+// problemOf reduces a sequence to what the planner works with: sizes, costs and dependencies.
 func problemOf(s *kernel.Sequence, target kernel.Target) *planner.Problem {
-	p := &planner.Problem{Align: target.Align, Buffers: make([]planner.Buffer, len(s.Buffers)), Ops: make([]planner.Op, len(s.Calls))}
+	p := &planner.Problem{
+		Align:   target.Align,
+		Buffers: make([]planner.Buffer, len(s.Buffers)),
+		Ops:     make([]planner.Op, len(s.Calls)),
+	}
 	for i, b := range s.Buffers {
 		p.Buffers[i] = planner.Buffer{Bytes: b.Bytes(), External: b.Home.Kind != kernel.Temporary}
 	}
-	prices := map[*kernel.Kernel]planner.Op{}
+	byKernel := map[*kernel.Kernel]planner.Op{}
 	for i, call := range s.Calls {
-		op, known := prices[call.Kernel]
+		op, known := byKernel[call.Kernel]
 		if !known {
 			op = planner.Op{Workspace: target.Workspace(call.Kernel), Cost: target.Seconds(call.Kernel)}
-			prices[call.Kernel] = op
+			byKernel[call.Kernel] = op
 		}
 		op.Reads, op.Writes = call.Buffers()
 		op.Overwrites, op.Reuses = aliases(call.Overwrites), aliases(call.Reuses)

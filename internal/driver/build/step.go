@@ -21,11 +21,14 @@ func (p *Plan) Step() iter.Seq2[*Routine, int] {
 	}
 }
 
-// Largest is the routine that sets the arena's size; at a tie, a block's before an initialisation.
+// Largest is the routine that sets the arena's size. At a tie, a block's routine wins over an initialisation.
 func (p *Plan) Largest() *Routine {
 	var largest *Routine
 	for _, r := range p.Routines {
-		if !r.isShort() && (largest == nil || r.Bytes() > largest.Bytes() || r.Bytes() == largest.Bytes() && largest.Block == nil) {
+		if r.isShort() {
+			continue
+		}
+		if largest == nil || r.Bytes() > largest.Bytes() || r.Bytes() == largest.Bytes() && largest.Block == nil {
 			largest = r
 		}
 	}
@@ -34,8 +37,8 @@ func (p *Plan) Largest() *Routine {
 
 // Tradeoff returns plans from the smallest arena to the one without a budget. Recompute never rises along them.
 func (p *Plan) Tradeoff() ([]*Plan, error) {
-	lead := p.fork().Largest()
-	schedules, err := planner.Tradeoff(lead.Problem)
+	largest := p.fork().Largest()
+	schedules, err := planner.Tradeoff(largest.Problem)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +46,7 @@ func (p *Plan) Tradeoff() ([]*Plan, error) {
 	for _, schedule := range schedules {
 		plan := p.fork()
 		plan.Largest().Schedule = schedule
-		if err := plan.shrink(lead.Base + schedule.Bytes); err != nil {
+		if err := plan.shrink(largest.Base + schedule.Bytes); err != nil {
 			return nil, err
 		}
 		if err := plan.finish(); err != nil {

@@ -11,31 +11,32 @@ import (
 	"tc/internal/program"
 )
 
-// A feed reads a block's batches in order, one ahead of the one that is in use.
+// A feed reads a block's batches in order, in a goroutine that stays one batch ahead of the one in use.
+// Sets of buffers, one buffer for each input, go round between the two channels.
 type feed struct {
 	source data.Source // nil for a block without inputs
-	next   int         // the number of the batch that take returns
-	stride int         // to the one after; those between are other ranks'
-	filled chan filled
+	next   int         // the number of the next batch to be submitted
+	stride int         // from one batch's number to the next; other ranks take those between
+	filled chan filledBatch
 	empty  chan [][]byte
 }
 
-type filled struct {
+type filledBatch struct {
 	buffers [][]byte
 	rows    int
 	err     error
 }
 
 // feed starts to read this rank's share of batches first to end-1.
-func (m machine) feed(block *program.Block, first, end int) *feed {
-	rank, size := m.share(block)
+func (r runner) feed(block *program.Block, first, end int) *feed {
+	rank, size := r.batchShare(block)
 	first += rank
-	f := &feed{source: m.sources[block.Name], next: first, stride: size}
+	f := &feed{source: r.sources[block.Name], next: first, stride: size}
 	if f.source == nil {
 		return f
 	}
-	const depth = 2
-	f.filled, f.empty = make(chan filled, depth), make(chan [][]byte, depth)
+	const depth = 2 // one batch in use, and one being read
+	f.filled, f.empty = make(chan filledBatch, depth), make(chan [][]byte, depth)
 	for range min(depth, end-first) {
 		buffers := make([][]byte, len(block.Main().Inputs))
 		for i, field := range block.Main().Inputs {
@@ -47,7 +48,7 @@ func (m machine) feed(block *program.Block, first, end int) *feed {
 		defer close(f.filled)
 		defer func() {
 			if fault := recover(); fault != nil {
-				f.filled <- filled{err: fmt.Errorf("internal error while reading data: %v", fault)}
+				f.filled <- filledBatch{err: fmt.Errorf("internal error while reading data: %v", fault)}
 			}
 		}()
 		for k := first; k < end; k += size {
@@ -56,13 +57,13 @@ func (m machine) feed(block *program.Block, first, end int) *feed {
 				return
 			}
 			rows, err := f.source.Fill(k, buffers)
-			f.filled <- filled{buffers, rows, err}
+			f.filled <- filledBatch{buffers, rows, err}
 		}
 	}()
 	return f
 }
 
-// stop waits until the source is no longer read.
+// stop ends the reading goroutine, and waits for it.
 func (f *feed) stop() {
 	if f.source != nil {
 		close(f.empty)
@@ -71,21 +72,21 @@ func (f *feed) stop() {
 	}
 }
 
-// A pipeline keeps a device one batch ahead of the host.
+// A pipeline submits each batch before it handles the results of the one before, so the device stays busy.
 type pipeline struct {
-	machine
+	runner
 	feed    *feed
-	receive func(driver.Batch) error // each batch's results, in order
+	receive func(driver.Batch) error // is given each batch's results, in order
 
-	inputs [][]byte
+	inputs [][]byte // reused, so that a step allocates nothing
 }
 
-// submit starts a block's next batch, and then receives the batch before. The batch's position
-// counts those of all ranks; ownPosition counts only this rank's.
+// submit starts a block's next batch, and then receives the batch before. position is the batch's index
+// in its update or evaluation, counting the batches of all ranks; ownPosition counts only this rank's.
 func (p *pipeline) submit(block *program.Block, step, position, ownPosition int) error {
 	b := driver.Batch{Step: step, Position: position, Tag: p.feed.next}
 	p.feed.next += p.feed.stride
-	next := filled{rows: block.Main().Rows()}
+	next := filledBatch{rows: block.Main().Rows()}
 	if p.feed.source != nil {
 		next = <-p.feed.filled
 		if next.err != nil {
@@ -118,7 +119,7 @@ func (p *pipeline) step(block *program.Block, step int) error {
 // drain receives all that has been submitted.
 func (p *pipeline) drain() error { return p.receiveUntil(0) }
 
-// receiveUntil receives batches until only so many are waiting.
+// receiveUntil receives batches until at most the given number are waiting.
 func (p *pipeline) receiveUntil(waiting int) error {
 	for p.session.Waiting() > waiting {
 		b, err := p.session.Pull()
@@ -135,7 +136,7 @@ func (p *pipeline) receiveUntil(waiting int) error {
 	return nil
 }
 
-// traceIndex adds where in the data, and where in the run, a bad index was.
+// traceIndex adds notes to an index error: where its row is in the data, and how far the run had got.
 func (p *pipeline) traceIndex(bad *driver.IndexError, b driver.Batch) error {
 	d := bad.Diagnostic
 	if p.feed.source != nil && bad.Row >= 0 {

@@ -12,7 +12,7 @@ import (
 	"tc/internal/program"
 )
 
-// A Diverged is a loss, or a trained parameter, that is no longer finite.
+// A Diverged is the error of a run in which the loss, or a trained parameter, became NaN or infinite.
 type Diverged struct {
 	step     int           // finished steps before the one that failed
 	loss     *graph.Result // nil if it is a parameter
@@ -25,38 +25,44 @@ type Diverged struct {
 func (d *Diverged) Error() string { return d.diagnostic.Error() }
 func (d *Diverged) Unwrap() error { return d.diagnostic }
 
+// diverged fills in d's message, and returns d.
 func (r *Run) diverged(d *Diverged) error {
 	if d.loss != nil {
 		d.diagnostic = diag.Errorf(d.loss.Span, "the loss is %s in step %d", classify(d.value), d.step+1)
 	} else {
-		d.diagnostic = diag.Errorf(spanOf(d.variable.Origin), "%s is not finite after step %d", d.variable.Name, d.step+1)
+		d.diagnostic = diag.Errorf(spanOf(d.variable.Origin), "%s is not finite after step %d",
+			d.variable.Name, d.step+1)
 	}
-	d.diagnostic = d.diagnostic.WithNote(diag.Span{}, "%s", r.kept())
+	d.diagnostic = d.diagnostic.WithNote(diag.Span{}, "%s", r.describeSaved())
 	return d
 }
 
 func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
 
 func allFinite(values []float32) bool {
-	const exponent = 0xff << 23
+	const exponent = 0xff << 23 // of an f32; all its bits are set in an infinity or a NaN
 	return !slices.ContainsFunc(values, func(v float32) bool { return math.Float32bits(v)&exponent == exponent })
 }
 
-// Explain finds the line that made the NaN or the infinity behind a failure. A run is a function
-// of its saved state, so Explain takes the steps again, on a device that open makes, and watches
-// every value of the last few. Runs that go well pay nothing for it.
-func (r *Run) Explain(p *program.Program, failure *Diverged, open func(*program.Program) (*driver.Session, error)) (*diag.Diagnostic, error) {
+// Explain finds the line that made the NaN or the infinity behind a failure. A run is determined by
+// its saved state, so Explain repeats the steps since then, on a session from open, and watches every
+// value of the last few. A run that does not fail pays nothing for this.
+func (r *Run) Explain(
+	p *program.Program, failure *Diverged, open func(*program.Program) (*driver.Session, error),
+) (*diag.Diagnostic, error) {
+	// If the bad value was already in a variable when watching began, try again from this many times further back.
+	const lookBackGrowth = 16
 	r.say("looking for the cause, by taking steps %d to %d again", r.firstStep()+1, failure.step+1)
-	for back := 1; ; back *= 16 {
+	for back := 1; ; back *= lookBackGrowth {
 		from := max(failure.step-back, r.firstStep())
 		w := newWatcher(p)
 		session, err := open(w.program)
 		if err != nil {
 			return nil, err
 		}
-		m := r.on(session)
-		m.program = p // the watched block is no evaluation of the run's
-		if err := errors.Join(m.replay(w, from, failure), session.Close()); err != nil {
+		replayer := r.runnerFor(session)
+		replayer.program = p // without the watched block, which must not run as one of the evaluations
+		if err := errors.Join(replayer.replay(w, from, failure), session.Close()); err != nil {
 			return nil, err
 		}
 		found := w.loss
@@ -72,18 +78,19 @@ func (r *Run) Explain(p *program.Program, failure *Diverged, open func(*program.
 	}
 }
 
-// replay takes the steps up to a failure again, and watches those from a given one on.
-func (m machine) replay(w *watcher, from int, failure *Diverged) error {
-	if err := m.start(); err != nil {
+// replay repeats the steps from the saved state up to a failure, and watches those from step `from` on.
+func (r runner) replay(w *watcher, from int, failure *Diverged) error {
+	if err := r.initVariables(); err != nil {
 		return err
 	}
-	block := m.program.Train
-	line := &pipeline{machine: m, feed: m.feed(block, m.firstBatch(m.firstStep()), m.firstBatch(failure.step+1)), receive: w.receive}
-	defer line.feed.stop()
-	for step := m.firstStep(); step <= failure.step; step++ {
-		for _, eval := range m.program.Evals {
-			if due(eval, step) && changesVariables(eval) {
-				if err := m.pass(context.Background(), eval, step, w.receive); err != nil {
+	block := r.program.Train
+	batches := r.feed(block, r.firstBatch(r.firstStep()), r.firstBatch(failure.step+1))
+	pipe := &pipeline{runner: r, feed: batches, receive: w.receive}
+	defer pipe.feed.stop()
+	for step := r.firstStep(); step <= failure.step; step++ {
+		for _, eval := range r.program.Evals {
+			if isDue(eval, step) && changesVariables(eval) {
+				if err := r.runEval(context.Background(), eval, step, w.receive); err != nil {
 					return err
 				}
 			}
@@ -91,7 +98,7 @@ func (m machine) replay(w *watcher, from int, failure *Diverged) error {
 		if step >= from {
 			block = w.block
 		}
-		if err := errors.Join(line.step(block, step), line.drain()); err != nil {
+		if err := errors.Join(pipe.step(block, step), pipe.drain()); err != nil {
 			return err
 		}
 	}
@@ -108,18 +115,25 @@ func (c *cause) diagnostic() *diag.Diagnostic {
 		return diag.Errorf(c.input.Span, "input %s held %s in step %d", c.input.Name, c.made.noun(), c.step+1).
 			WithHelp("remove or fill in such values in the data")
 	}
-	what := map[graph.Stage]string{graph.Forward: "this", graph.Backward: "the gradient of this", graph.Update: "this update"}[n.Stage]
-	d := diag.Errorf(spanOf(n.Origin), "%s first made %s, in step %d, in the operation %s of shape %v", what, c.made.noun(), c.step+1, n.Op.Name(), n.Shape)
+	const maxCallers = 8 // "called from here" notes
+	what := map[graph.Stage]string{
+		graph.Forward: "this", graph.Backward: "the gradient of this", graph.Update: "this update",
+	}[n.Stage]
+	d := diag.Errorf(spanOf(n.Origin), "%s first made %s, in step %d, in the operation %s of shape %v",
+		what, c.made.noun(), c.step+1, n.Op.Name(), n.Shape)
 	if c.from != nil {
 		d = d.WithNote(spanOf(c.from.node.Origin), "from an infinity that is written here")
 	}
-	for origin, depth := n.Origin, 0; origin != nil && origin.Caller != nil && depth < 8; origin, depth = origin.Caller, depth+1 {
-		d = d.WithNote(origin.Caller.Span, "called from here")
+	origin := n.Origin
+	for depth := 0; origin != nil && origin.Caller != nil && depth < maxCallers; depth++ {
+		origin = origin.Caller
+		d = d.WithNote(origin.Span, "called from here")
 	}
 	if n.Origin != nil && n.Origin.Path != "" {
 		d = d.WithNote(diag.Span{}, "in %s", n.Origin.Path)
 	}
-	return d.WithHelp("if values grew over several steps, lower the learning rate or give minimize a clip_norm; else keep this operation's operands in range")
+	return d.WithHelp("if values grew over several steps, lower the learning rate or give minimize a clip_norm; " +
+		"else keep this operation's operands in range")
 }
 
 func spanOf(origin *graph.Origin) diag.Span {

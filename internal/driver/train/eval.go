@@ -14,7 +14,8 @@ import (
 	"tc/internal/program"
 )
 
-// checkEvals finds now what would otherwise end a run at its first evaluation.
+// checkEvals checks the eval blocks' outputs and opens their tokenizers, so that a mistake is found
+// before training rather than at the first evaluation.
 func (t *trainer) checkEvals() error {
 	t.tokenizers = map[string]*tokenizer.Tokenizer{"": tokenizer.Bytes()}
 	for _, block := range t.program.Evals {
@@ -36,19 +37,20 @@ func (t *trainer) checkEvals() error {
 	return nil
 }
 
-// pass runs an eval block over its batches.
-func (m machine) pass(ctx context.Context, block *program.Block, step int, receive func(driver.Batch) error) error {
-	batches := m.batches(block)
-	line := &pipeline{machine: m, feed: m.feed(block, 0, batches), receive: receive}
-	defer line.feed.stop()
-	rank, size := m.share(block)
+// runEval runs an eval block over its batches.
+func (r runner) runEval(ctx context.Context, block *program.Block, step int, receive func(driver.Batch) error) error {
+	batches := r.batches(block)
+	pipe := &pipeline{runner: r, feed: r.feed(block, 0, batches), receive: receive}
+	defer pipe.feed.stop()
+	rank, size := r.batchShare(block)
 	for i := rank; i < batches && ctx.Err() == nil; i += size {
-		if err := line.submit(block, step, i, i); err != nil {
+		if err := pipe.submit(block, step, i, i); err != nil {
 			return err
 		}
 	}
-	idle := ctx.Err() == nil && batches%size > 0 && rank >= batches%size // while other ranks run the last batches
-	if err := line.drain(); err != nil {
+	// A rank that has no batch in the last round must still take part in its exchange of results.
+	idle := ctx.Err() == nil && batches%size > 0 && rank >= batches%size
+	if err := pipe.drain(); err != nil {
 		return err
 	}
 	if idle {
@@ -65,8 +67,10 @@ func (t *trainer) evaluate(ctx context.Context, block *program.Block, w io.Write
 	tally := newTally(block)
 	outputs := &outputs{folder: t.folder}
 	defer outputs.discard()
-	text := &printer{block: block, w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{}}
-	err := t.pass(ctx, block, t.step, t.pooled(block, func(b driver.Batch) error {
+	text := &printer{
+		block: block, w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{},
+	}
+	err := t.runEval(ctx, block, t.step, t.gatherResults(block, func(b driver.Batch) error {
 		tally.add(b)
 		if err := text.add(b); err != nil {
 			return err

@@ -20,7 +20,7 @@ import (
 	"tc/internal/program"
 )
 
-// The files of a run. No block can be named so that its outputs take the state's place.
+// The files of a run. The state's name has a hyphen, so no block's output file can have the same name.
 const (
 	weightsFile = "weights.safetensors"
 	stateFile   = "resume-state.safetensors"
@@ -32,24 +32,32 @@ const (
 	TraceFile   = "trace.json"
 )
 
-// A folder is where one run, and no other at the same time, keeps its files.
+// A folder is where a run keeps its files. A lock keeps other runs out of it.
 type folder struct {
 	dir     string
-	files   []string // all that the run may write, but for curves
+	files   []string // all that the run may write, except TensorBoard's event files
 	lock    *flock.Flock
 	created []string // the folders that this run made, innermost first
-	begun   bool
+	begun   bool     // the run has written to it, so it stays even if the run fails
 }
 
-func claim(p *program.Program, options Options) (*folder, error) {
-	f := &folder{dir: options.Out, files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile}}
+// claimFolder creates and locks the run's folder. It refuses one that holds another run, unless the options
+// say to resume or overwrite that. The result must be released, even after an error.
+func claimFolder(p *program.Program, options Options) (*folder, error) {
+	f := &folder{
+		dir:   options.Out,
+		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile},
+	}
 	for _, block := range p.Evals {
 		if len(resultsOf(block.Main().Graph, graph.Output)) == 0 {
 			continue
 		}
 		name := outputFile(block)
-		if filepath.Base(name) != name || slices.ContainsFunc(f.files, func(taken string) bool { return strings.EqualFold(taken, name) }) {
-			return nil, diag.Errorf(block.Span, "this block's outputs cannot be saved as %s, which is another file of the run", name).WithHelp("give the block another name")
+		taken := slices.ContainsFunc(f.files, func(other string) bool { return strings.EqualFold(other, name) })
+		if filepath.Base(name) != name || taken {
+			d := diag.Errorf(block.Span, "this block's outputs cannot be saved as %s, which is another file of the run",
+				name)
+			return nil, d.WithHelp("give the block another name")
 		}
 		f.files = append(f.files, name)
 	}
@@ -64,7 +72,8 @@ func claim(p *program.Program, options Options) (*folder, error) {
 	}
 	f.lock = lock
 	if i := slices.IndexFunc(f.files, f.has); i >= 0 && !options.Resume && !options.Overwrite {
-		return f, fmt.Errorf("%s already holds a run (%s); go on with --resume, replace it with --overwrite, or give another --out", f.dir, f.files[i])
+		return f, fmt.Errorf("%s already holds a run (%s); "+
+			"go on with --resume, replace it with --overwrite, or give another --out", f.dir, f.files[i])
 	}
 	return f, nil
 }
@@ -79,7 +88,8 @@ func (f *folder) create(source string) error {
 	if err := f.makeAll("runs"); err != nil {
 		return err
 	}
-	stem := filepath.Join("runs", strings.TrimSuffix(filepath.Base(source), ".tl")+time.Now().Format("-20060102-150405"))
+	name := strings.TrimSuffix(filepath.Base(source), ".tl")
+	stem := filepath.Join("runs", name+time.Now().Format("-20060102-150405"))
 	f.dir = stem
 	for n := 2; ; n++ {
 		err := os.Mkdir(f.dir, 0o777)
@@ -93,6 +103,7 @@ func (f *folder) create(source string) error {
 	}
 }
 
+// makeAll is os.MkdirAll, and records the folders that it makes.
 func (f *folder) makeAll(dir string) error {
 	for missing := filepath.Clean(dir); missing != filepath.Dir(missing); missing = filepath.Dir(missing) {
 		if _, err := os.Lstat(missing); !errors.Is(err, fs.ErrNotExist) {
@@ -120,6 +131,7 @@ func (f *folder) clear() error {
 	return nil
 }
 
+// release unlocks the folder. If the run never began, it also removes the folders that the run made.
 func (f *folder) release() error {
 	if f == nil {
 		return nil
@@ -140,7 +152,7 @@ func (f *folder) release() error {
 
 // WriteJSON replaces a file of the run's folder.
 func (r *Run) WriteJSON(name string, value any) error {
-	if !r.leads() {
+	if !r.isLeader() {
 		return nil
 	}
 	return host.Replace(r.folder.path(name), func(w io.Writer) error {

@@ -25,9 +25,9 @@ type journal struct {
 	curves          *tensorboard.Writer
 	marked          map[string]int64 // each log's length after the last training step
 	flushed         time.Time
-	line            []byte
 
-	// So that a step allocates nothing:
+	// Kept between steps, so that a step allocates nothing.
+	line   []byte
 	quoted map[string][]byte
 	tags   map[[2]string]string
 }
@@ -44,45 +44,46 @@ func newJournal() *journal {
 	return &journal{marked: map[string]int64{}, quoted: map[string][]byte{}, tags: map[[2]string]string{}}
 }
 
-// openJournal cuts the logs back to where they were when the state was saved, and goes on from there.
-func (m machine) openJournal() (*journal, error) {
+// openJournal truncates the logs to their lengths when the state was saved, and opens them to append.
+func (r runner) openJournal() (*journal, error) {
 	j := newJournal()
-	var spared []row
-	if m.saved != nil {
-		maps.Copy(j.marked, m.saved.Logs)
-		spared = m.sparedRows()
+	var skipped []row
+	if r.saved != nil {
+		maps.Copy(j.marked, r.saved.Logs)
+		skipped = r.skippedEvalRows()
 	}
-	entries, err := os.ReadDir(m.Folder())
+	entries, err := os.ReadDir(r.Folder())
 	if err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); name == metricsFile || isCurves(name) {
-			if err := cut(m.folder.path(name), j.marked[name]); err != nil {
+		if name := entry.Name(); name == metricsFile || isEventFile(name) {
+			if err := truncateLog(r.folder.path(name), j.marked[name]); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if j.metrics, err = m.folder.openLog(metricsFile); err != nil {
+	if j.metrics, err = r.folder.openLog(metricsFile); err != nil {
 		return nil, err
 	}
-	if j.events, err = m.folder.openLog(tensorboard.FileName(time.Now())); err != nil {
+	if j.events, err = r.folder.openLog(tensorboard.FileName(time.Now())); err != nil {
 		return nil, errors.Join(err, j.metrics.file.Close())
 	}
-	j.curves, err = tensorboard.NewWriter(j.events, m.firstStep()+1)
+	j.curves, err = tensorboard.NewWriter(j.events, r.firstStep()+1)
 	j.mark()
-	for _, row := range spared {
+	for _, row := range skipped {
 		err = errors.Join(err, j.add(row.Block, row.Step, row.reports()))
 	}
 	return j, err
 }
 
-// isCurves recognises the event files that tc writes, and no other program's.
-func isCurves(name string) bool {
+// isEventFile recognises the event files that tc writes, and no other program's.
+func isEventFile(name string) bool {
 	return strings.HasPrefix(name, "events.out.tfevents.") && strings.HasSuffix(name, ".tc")
 }
 
-func cut(path string, length int64) error {
+// truncateLog shortens a log to a length, or removes it if that is 0.
+func truncateLog(path string, length int64) error {
 	if length <= 0 {
 		return os.Remove(path)
 	}
@@ -110,29 +111,31 @@ func (r row) reports() (reports []report) {
 	return reports
 }
 
-// sparedRows are the saved step's evaluations that --only keeps this run from making again.
-func (m machine) sparedRows() (rows []row) {
-	if m.options.Only == "" {
+// skippedEvalRows reads the metrics of the saved step's evaluations that this run skips because of --only.
+// Truncating the log would lose them, so they are written again.
+func (r runner) skippedEvalRows() (rows []row) {
+	if r.options.Only == "" {
 		return nil
 	}
-	file, err := os.Open(m.folder.path(metricsFile))
+	file, err := os.Open(r.folder.path(metricsFile))
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	decoder := json.NewDecoder(io.NewSectionReader(file, m.saved.Logs[metricsFile], math.MaxInt32))
+	decoder := json.NewDecoder(io.NewSectionReader(file, r.saved.Logs[metricsFile], math.MaxInt32))
 	for {
-		var r row
-		if decoder.Decode(&r) != nil || r.Step != m.saved.Step {
+		var logged row
+		if decoder.Decode(&logged) != nil || logged.Step != r.saved.Step {
 			return rows
 		}
-		if !slices.ContainsFunc(m.program.Evals, func(b *program.Block) bool { return b.Name == r.Block }) {
-			rows = append(rows, r)
+		if !slices.ContainsFunc(r.program.Evals, func(b *program.Block) bool { return b.Name == logged.Block }) {
+			rows = append(rows, logged)
 		}
 	}
 }
 
 func (f *folder) openLog(name string) (*logFile, error) {
+	const bufferBytes = 64 << 10
 	file, err := os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, host.WriteError(f.path(name), err)
@@ -141,7 +144,7 @@ func (f *folder) openLog(name string) (*logFile, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &logFile{name, file, bufio.NewWriterSize(file, 64<<10), length}, nil
+	return &logFile{name, file, bufio.NewWriterSize(file, bufferBytes), length}, nil
 }
 
 func (l *logFile) Write(data []byte) (int, error) {
@@ -150,6 +153,7 @@ func (l *logFile) Write(data []byte) (int, error) {
 	return n, host.WriteError(l.file.Name(), err)
 }
 
+// add logs a block's reports at a step. It flushes the logs at most once a second.
 func (j *journal) add(block string, step int, reports []report) error {
 	j.line = append(append(j.line[:0], `{"block": `...), j.quote(block)...)
 	j.line = append(strconv.AppendInt(append(j.line, `, "step": `...), int64(step), 10), `, "values": {`...)
@@ -185,12 +189,13 @@ func (j *journal) tag(block, name string) string {
 	return j.tags[key]
 }
 
-// appendNumber writes the fewest digits that give an f32 back. JSON has no NaN and no infinity.
+// appendNumber writes the fewest digits that read back as v, or null for a NaN or an infinity, which JSON lacks.
 func appendNumber(line []byte, v float64) []byte {
+	const maxExactInteger = 1 << 53 // in a float64
 	switch {
 	case !finite(v):
 		return append(line, "null"...)
-	case v == math.Trunc(v) && math.Abs(v) < 1<<53:
+	case v == math.Trunc(v) && math.Abs(v) < maxExactInteger:
 		return strconv.AppendFloat(line, v, 'f', 1, 64)
 	case v == float64(float32(v)):
 		return strconv.AppendFloat(line, v, 'g', -1, 32)
@@ -198,7 +203,7 @@ func appendNumber(line []byte, v float64) []byte {
 	return strconv.AppendFloat(line, v, 'g', -1, 64)
 }
 
-// mark notes the point that a resume would cut the logs back to.
+// mark records the logs' lengths, which a resume would truncate them to.
 func (j *journal) mark() {
 	j.marked[j.metrics.name], j.marked[j.events.name] = j.metrics.length, j.events.length
 }

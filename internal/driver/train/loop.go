@@ -14,15 +14,15 @@ import (
 	"tc/internal/program"
 )
 
-// saveInterval is the time between states without --save-every.
+// saveInterval is how often the state is saved without --save-every.
 const saveInterval = 10 * time.Minute
 
-// A trainer is a run under way.
+// A trainer is the training loop: it takes steps, evaluates, logs and saves.
 type trainer struct {
-	machine
+	runner
 	step int // finished steps
 
-	crew       *crew
+	rankSync   *rankSync
 	journal    *journal
 	progress   *progress
 	tokenizers map[string]*tokenizer.Tokenizer // by path
@@ -45,22 +45,22 @@ func (t *trainer) run(ctx context.Context) error {
 		err = closing
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
-		return fmt.Errorf("%w\n  %s; make room, then go on with --resume", err, t.kept())
+		return fmt.Errorf("%w\n  %s; make room, then go on with --resume", err, t.describeSaved())
 	}
 	return err
 }
 
-// begin readies the device, and only then touches the folder.
+// begin initialises the variables, and opens the logs. It changes the folder only once the variables are ready.
 func (t *trainer) begin() (err error) {
 	if err := t.checkEvals(); err != nil {
 		return err
 	}
-	if err := t.start(); err != nil {
+	if err := t.initVariables(); err != nil {
 		return err
 	}
-	if !t.leads() {
+	if !t.isLeader() {
 		t.progress = newProgress(t.options, t.step, t.steps)
-		t.journal, err = nowhere()
+		t.journal, err = nullJournal()
 		return err
 	}
 	t.folder.begun = true
@@ -79,35 +79,39 @@ func (t *trainer) begin() (err error) {
 	return err
 }
 
-// train takes the steps. The device is kept busy but where the host must see the variables at
-// rest: to save them, or to evaluate.
+// train takes the steps. It submits them without a break, and drains the pipeline only where the
+// variables must not change: to save them, or to evaluate.
 func (t *trainer) train(ctx context.Context) error {
 	if t.step == t.steps {
 		return nil
 	}
 	block := t.program.Train
-	line := &pipeline{machine: t.machine, feed: t.feed(block, t.firstBatch(t.step), t.firstBatch(t.steps)), receive: t.pooled(block, t.receiver())}
-	defer line.feed.stop()
-	for lastSave := t.crew.now(); t.step < t.steps; {
+	pipe := &pipeline{
+		runner:  t.runner,
+		feed:    t.feed(block, t.firstBatch(t.step), t.firstBatch(t.steps)),
+		receive: t.gatherResults(block, t.receiver()),
+	}
+	defer pipe.feed.stop()
+	for lastSave := t.rankSync.now(); t.step < t.steps; {
 		if err := t.evaluateDue(ctx); err != nil {
 			return err
 		}
 		t.times.start()
-		save, first := false, t.step == t.firstStep() // the first step is timed apart
+		save, first := false, t.step == t.firstStep() // the first step is timed separately
 		for next, pause := t.step, false; !pause; {
-			if err := line.step(block, next); err != nil {
+			if err := pipe.step(block, next); err != nil {
 				return err
 			}
 			next++
 			if every := t.options.SaveEvery; every > 0 {
 				save = next%every == 0
 			} else {
-				save = t.crew.now().Sub(lastSave) >= saveInterval
+				save = t.rankSync.now().Sub(lastSave) >= saveInterval
 			}
 			pause = first || save || next == t.steps || ctx.Err() != nil ||
-				slices.ContainsFunc(t.program.Evals, func(b *program.Block) bool { return due(b, next) })
+				slices.ContainsFunc(t.program.Evals, func(b *program.Block) bool { return isDue(b, next) })
 		}
-		if err := line.drain(); err != nil {
+		if err := pipe.drain(); err != nil {
 			return err
 		}
 		if ctx.Err() != nil {
@@ -117,13 +121,14 @@ func (t *trainer) train(ctx context.Context) error {
 			if err := t.save(); err != nil {
 				return err
 			}
-			lastSave = t.crew.now()
+			lastSave = t.rankSync.now()
 		}
 	}
 	return nil
 }
 
-// receiver returns what takes the results of each training batch.
+// receiver returns the function that handles each training batch's results. It checks that the loss is
+// finite, and after the last batch of an update it counts the step and logs the reports.
 func (t *trainer) receiver() func(driver.Batch) error {
 	block := t.program.Train
 	tally := newTally(block)
@@ -149,7 +154,8 @@ func (t *trainer) receiver() func(driver.Batch) error {
 	}
 }
 
-func due(block *program.Block, step int) bool {
+// isDue reports whether an eval block runs after this many finished steps.
+func isDue(block *program.Block, step int) bool {
 	return block.Every > 0 && step > 0 && step%block.Every == 0
 }
 
@@ -157,7 +163,7 @@ func due(block *program.Block, step int) bool {
 // there is no state to save until the next step has ended, so an interruption waits for that.
 func (t *trainer) evaluateDue(ctx context.Context) error {
 	for _, block := range t.program.Evals {
-		if !due(block, t.step) {
+		if !isDue(block, t.step) {
 			continue
 		}
 		if changesVariables(block) {
@@ -172,6 +178,7 @@ func (t *trainer) evaluateDue(ctx context.Context) error {
 
 func changesVariables(block *program.Block) bool { return len(block.Main().Assigns) > 0 }
 
+// finish saves the state, runs every eval block a last time, and writes the weights.
 func (t *trainer) finish(ctx context.Context) error {
 	if err := t.save(); err != nil {
 		return err

@@ -9,10 +9,9 @@ import (
 	"runtime"
 	"testing"
 
+	"tc/compiler"
 	"tc/internal/driver"
 	"tc/internal/driver/build"
-
-	"tc/compiler"
 	"tc/internal/format/tensorboard"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
@@ -35,7 +34,8 @@ eval count(every = 5, steps = 2) { set seen += 0.1 }
 
 func evaluate(t *testing.T) *program.Program {
 	t.Helper()
-	p, _, err := compiler.Load("model.tl", compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(source), nil }}, nil)
+	readFile := func(string) ([]byte, error) { return []byte(source), nil }
+	p, _, err := compiler.Load("model.tl", compiler.Source{ReadFile: readFile}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +51,7 @@ func trainOn(ctx context.Context, p *program.Program, d device.Device, options O
 	return errors.Join(r.Train(ctx, driver.Attach(&build.Plan{Program: p}, d)), r.Close())
 }
 
-// An interrupter cancels a run as a given graph is submitted.
+// An interrupter cancels a run after a given number of submissions.
 type interrupter struct {
 	device.Device
 	left   int
@@ -59,14 +59,15 @@ type interrupter struct {
 }
 
 func (i *interrupter) Submit(routine int, count graph.Count, inputs [][]byte) error {
-	if i.left--; i.left == 0 {
+	i.left--
+	if i.left == 0 {
 		i.cancel()
 	}
 	return i.Device.Submit(routine, count, inputs)
 }
 
-// Whichever batch a run is interrupted in, those of an evaluation that changes a state too, it
-// goes on to the same results.
+// A run resumes to the same results whichever batch it is interrupted in, even a batch of an
+// evaluation that changes a state.
 func TestInterruptedAtEachBatch(t *testing.T) {
 	p := evaluate(t)
 	results := func(out string) (text string) {
@@ -86,7 +87,8 @@ func TestInterruptedAtEachBatch(t *testing.T) {
 	for at := 1; at <= -counter.left; at++ {
 		options := Options{Out: t.TempDir(), Steps: new(7), Resume: true}
 		ctx, cancel := context.WithCancel(t.Context())
-		if err := trainOn(ctx, p, &interrupter{interp.Open(p), at, cancel}, options); !errors.Is(err, context.Canceled) {
+		interrupting := &interrupter{interp.Open(p), at, cancel}
+		if err := trainOn(ctx, p, interrupting, options); !errors.Is(err, context.Canceled) {
 			t.Fatalf("interrupted in batch %d: %v", at, err)
 		}
 		if err := trainOn(t.Context(), p, interp.Open(p), options); err != nil {

@@ -20,7 +20,7 @@ type outputs struct {
 	spools []*spool
 }
 
-// A spool is one output so far, in a file without a name.
+// A spool holds the rows of one output so far, in a temporary file that is already unlinked.
 type spool struct {
 	name string
 	tensor.Type
@@ -40,9 +40,11 @@ func checkOutputs(block *program.Block) error {
 			if full.Name != short.Name || full.Last {
 				continue
 			}
-			if a, b := joinable(full.Node.Type), joinable(short.Node.Type); a.DType != b.DType || !slices.Equal(a.Shape[1:], b.Shape[1:]) {
-				return diag.Errorf(full.Span, "output %s is %v for a full batch and %v for the short last one, which cannot be joined along the first axis", full.Name, full.Node.Type, short.Node.Type).
-					WithHelp("put the batch on the first axis alone, or add last = true")
+			a, b := joinable(full.Node.Type), joinable(short.Node.Type)
+			if a.DType != b.DType || !slices.Equal(a.Shape[1:], b.Shape[1:]) {
+				d := diag.Errorf(full.Span, "output %s is %v for a full batch and %v for the short last one, "+
+					"which cannot be joined along the first axis", full.Name, full.Node.Type, short.Node.Type)
+				return d.WithHelp("put the batch on the first axis alone, or add last = true")
 			}
 		}
 	}
@@ -73,6 +75,7 @@ func (o *outputs) add(b driver.Batch) error {
 	return nil
 }
 
+// spool returns an output's spool, which it creates on first use.
 func (o *outputs) spool(result graph.Result) (*spool, error) {
 	if i := slices.IndexFunc(o.spools, func(s *spool) bool { return s.name == result.Name }); i >= 0 {
 		return o.spools[i], nil
@@ -87,6 +90,7 @@ func (o *outputs) spool(result graph.Result) (*spool, error) {
 	return s, os.Remove(file.Name())
 }
 
+// add appends a batch's tensor along the first axis. With last, it replaces the earlier batches instead.
 func (s *spool) add(t tensor.Tensor, last bool) error {
 	offset := 0
 	if last {

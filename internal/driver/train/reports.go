@@ -22,11 +22,12 @@ type tally struct {
 	reports []report
 }
 
+// A sum accumulates one report over batches.
 type sum struct {
 	name                   string
-	total                  bool
+	total                  bool // the report is a total, not a mean
 	batches                int
-	last, weighted, weight float64
+	last, weighted, weight float64 // the last value, the sum of values times weights, and the sum of weights
 }
 
 func newTally(block *program.Block) *tally {
@@ -39,6 +40,7 @@ func newTally(block *program.Block) *tally {
 	return t
 }
 
+// add counts a batch's reports. See graph.Mean for how a mean is weighted.
 func (t *tally) add(b driver.Batch) {
 	find := func(kind graph.ResultKind, name string) (float64, bool) {
 		i := slices.IndexFunc(b.Graph.Results, func(r graph.Result) bool { return r.Kind == kind && r.Name == name })
@@ -47,9 +49,9 @@ func (t *tally) add(b driver.Batch) {
 		}
 		return b.Result(i).At(0), true
 	}
-	usual, ok := find(graph.Weight, "")
+	defaultWeight, ok := find(graph.Weight, "")
 	if !ok {
-		usual = float64(b.Graph.Rows())
+		defaultWeight = float64(b.Graph.Rows())
 	}
 	for i := range t.sums {
 		s := &t.sums[i]
@@ -58,7 +60,7 @@ func (t *tally) add(b driver.Batch) {
 		} else if value, ok := find(graph.Mean, s.name); ok {
 			weight, ok := find(graph.Weight, s.name)
 			if !ok {
-				weight = usual
+				weight = defaultWeight
 			}
 			s.add(value, weight)
 		}

@@ -1,5 +1,5 @@
-// Package train runs a program on a device: it fills the variables, feeds the blocks their data,
-// and keeps the run's folder, from which a run that was stopped at any moment goes on to the same bits.
+// Package train runs a program on a device: it fills the variables, feeds the blocks their data, and keeps
+// the run's folder. A run that is stopped at any moment can resume from that folder, with identical results.
 package train
 
 import (
@@ -24,9 +24,12 @@ type Options struct {
 	Resume, Overwrite bool
 	Weights           string  // initial values
 	Only              string  // the one block to run; "" for all
-	Steps             *int    // nil: as in the program, unless the run that is resumed had a goal that is later or still ahead
 	Seed              *uint64 // nil: as in the run that is resumed, else 0
 	SaveEvery         int     // steps; 0 saves by the clock
+
+	// Steps is the step to train to. If it is nil, the program's number applies, unless the run that is
+	// resumed was given a number that is higher, or that it has not reached yet.
+	Steps *int
 
 	World *mpi.World // the other ranks, if there are any
 
@@ -35,13 +38,13 @@ type Options struct {
 	Terminal bool // Progress can show a bar
 }
 
-// A Run is a claimed folder, with open data and weights.
+// A Run is one training run: its locked folder, and its open data and weights.
 type Run struct {
 	options Options
 	folder  *folder
 	saved   *state // what a resume starts from; nil at the beginning
 	seed    uint64
-	steps   int // at which training ends
+	steps   int // the step at which training ends
 	schema  data.Schema
 	sources map[string]data.Source // by block
 	weights *driver.Weights
@@ -55,8 +58,8 @@ type Summary struct {
 	Seed     uint64
 }
 
-// Open finds all that can be wrong with a run before its program is planned: in the folder, the
-// saved state, the weights and the data. Until Train it changes nothing that the folder holds.
+// Open checks the folder, the saved state, the weights and the data, so that a mistake in them is found
+// before the program is planned. Nothing that the folder holds changes until Train.
 func Open(p *program.Program, options Options) (*Run, error) {
 	r := &Run{options: options, sources: map[string]data.Source{}}
 	if err := r.open(p); err != nil {
@@ -70,8 +73,8 @@ func (r *Run) open(whole *program.Program) (err error) {
 		return err
 	}
 	p := r.Select(whole)
-	if r.leads() {
-		if r.folder, err = claim(p, r.options); err == nil && r.options.Resume {
+	if r.isLeader() {
+		if r.folder, err = claimFolder(p, r.options); err == nil && r.options.Resume {
 			err = r.resume(p)
 		}
 	}
@@ -104,7 +107,8 @@ func checkBlocks(p *program.Program, only string) error {
 	case len(names) == 0:
 		return fmt.Errorf("%s has no train or eval block, so there is nothing to run", p.Files[0].Name)
 	case only != "" && !slices.Contains(names, only):
-		return fmt.Errorf("--only: there is no block %q; the program has %s%s", only, strings.Join(names, ", "), diag.Suggest(only, names))
+		return fmt.Errorf("--only: there is no block %q; the program has %s%s",
+			only, strings.Join(names, ", "), diag.Suggest(only, names))
 	}
 	return nil
 }
@@ -117,6 +121,7 @@ func (r *Run) Select(p *program.Program) *program.Program {
 	return p.Only(r.options.Only)
 }
 
+// chooseSteps sets the step at which training ends; see Options.Steps.
 func (r *Run) chooseSteps(p *program.Program) error {
 	if s := r.saved; r.options.Steps == nil && s != nil && s.Steps != nil {
 		if paused := p.Train != nil && s.Step == *s.Steps && s.Step < p.Train.Steps; !paused {
@@ -132,11 +137,13 @@ func (r *Run) chooseSteps(p *program.Program) error {
 		r.steps = p.Train.Steps
 	}
 	if r.steps < r.firstStep() {
-		return fmt.Errorf("the run in %s is at step %d, past the %d steps asked for; give --steps %d or more", r.Folder(), r.firstStep(), r.steps, r.firstStep())
+		return fmt.Errorf("the run in %s is at step %d, past the %d steps asked for; give --steps %d or more",
+			r.Folder(), r.firstStep(), r.steps, r.firstStep())
 	}
 	return nil
 }
 
+// firstStep is how many steps had finished when the state was last saved.
 func (r *Run) firstStep() int {
 	if r.saved == nil {
 		return 0
@@ -144,19 +151,18 @@ func (r *Run) firstStep() int {
 	return r.saved.Step
 }
 
-// Train runs a session to its end. That must be of the selected part of the program, evaluated with
-// the run's ShortBatches.
-// If the context ends first, Train saves the state and returns the context's cause. If a loss is
-// not finite, the error is a *Diverged.
+// Train runs a session to the end of training. The session's program must come from Select, and have
+// been evaluated with the run's ShortBatches. If the context ends first, Train saves the state and returns
+// the context's cause. If a loss is not finite, the error is a *Diverged.
 func (r *Run) Train(ctx context.Context, s *driver.Session) error {
-	t := &trainer{machine: r.on(s), step: r.firstStep()}
-	t.crew, ctx = newCrew(ctx, r.options.World)
+	t := &trainer{runner: r.runnerFor(s), step: r.firstStep()}
+	t.rankSync, ctx = newRankSync(ctx, r.options.World)
 	err := t.run(ctx)
 	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed}
 	return err
 }
 
-// Summary tells of the last call of Train.
+// Summary describes the last call of Train.
 func (r *Run) Summary() Summary { return r.summary }
 
 // Folder is where the run's files go.

@@ -35,7 +35,8 @@ func (r *Run) openData(whole, p *program.Program) error {
 			r.say("%s has no data, so its inputs are random", block.Name)
 			r.sources[block.Name] = r.randomSource(block, training)
 		default:
-			source, err := data.Open(block.Source, fields, data.Options{Training: training, Seed: r.seed, Schema: &r.schema})
+			options := data.Options{Training: training, Seed: r.seed, Schema: &r.schema}
+			source, err := data.Open(block.Source, fields, options)
 			if err != nil {
 				return diag.Errorf(block.Source.Span, "%v", err).WithNote(block.Span, "read by %s", block.Name)
 			}
@@ -68,6 +69,7 @@ func (r *Run) readClasses() error {
 	return nil
 }
 
+// randomSource makes inputs for a block that has no data. Each eval block gets a seed of its own, from its name.
 func (r *Run) randomSource(block *program.Block, training bool) data.Source {
 	limits := make([]int, len(block.Main().Inputs))
 	for i, field := range block.Main().Inputs {
@@ -93,7 +95,7 @@ func (r *Run) ShortBatches(p *program.Program) map[string]int {
 	return short
 }
 
-// batches is how many one evaluation takes.
+// batches is how many batches one evaluation of a block takes.
 func (r *Run) batches(block *program.Block) int {
 	if source := r.sources[block.Name]; block.Steps == 0 && source != nil {
 		return source.Batches()

@@ -30,7 +30,7 @@ type state struct {
 	Schema  data.Schema       `json:"schema"`
 	Logs    map[string]int64  `json:"logs"` // the length of each log
 	Ranks   int               `json:"ranks,omitempty"`
-	Skew    int               `json:"skew,omitempty"` // batches read, less those that so many ranks read in so many steps
+	Skew    int               `json:"skew,omitempty"` // batches read so far, minus Step * accumulate * Ranks
 
 	file *safetensors.File
 }
@@ -44,7 +44,8 @@ func openState(path string) (*state, error) {
 	err = json.Unmarshal([]byte(file.Metadata[stateKey]), s)
 	switch {
 	case s.Version > stateVersion:
-		err = fmt.Errorf("%s is in version %d of its format, and this tc reads version %d", path, s.Version, stateVersion)
+		err = fmt.Errorf("%s is in version %d of its format, and this tc reads version %d",
+			path, s.Version, stateVersion)
 	case err != nil || s.Version != stateVersion || s.Step < 0:
 		err = fmt.Errorf("%s is damaged, or is not a state that tc saved", path)
 	default:
@@ -60,11 +61,12 @@ func (s *state) close() error {
 	return s.file.Close()
 }
 
-// resume takes up the folder's state. A run that was killed before it saved one starts again.
+// resume opens the folder's state, and checks it against p. A run that was killed before it saved one starts again.
 func (r *Run) resume(p *program.Program) (err error) {
 	if !r.folder.has(stateFile) {
 		if r.folder.has(weightsFile) {
-			return fmt.Errorf("%s has weights but no %s to resume from; to start from them, give --weights %s", r.Folder(), stateFile, r.folder.path(weightsFile))
+			return fmt.Errorf("%s has weights but no %s to resume from; to start from them, give --weights %s",
+				r.Folder(), stateFile, r.folder.path(weightsFile))
 		}
 		r.say("%s holds no saved state, so the run starts at the beginning", r.Folder())
 		return nil
@@ -73,12 +75,14 @@ func (r *Run) resume(p *program.Program) (err error) {
 		return err
 	}
 	if differences := r.saved.differences(p); len(differences) > 0 {
-		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s", r.Folder(), diag.List(differences, "\n  "))
+		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s",
+			r.Folder(), diag.List(differences, "\n  "))
 	}
 	if seed := r.options.Seed; seed != nil && *seed != r.saved.Seed {
-		return fmt.Errorf("cannot resume %s with --seed %d, since it began with --seed %d", r.Folder(), *seed, r.saved.Seed)
+		return fmt.Errorf("cannot resume %s with --seed %d, since it began with --seed %d",
+			r.Folder(), *seed, r.saved.Seed)
 	}
-	r.adopt()
+	r.adoptSaved()
 	r.say("resuming %s after step %d", r.Folder(), r.saved.Step)
 	if before, now := max(r.saved.Ranks, 1), r.options.World.Size(); before != now && p.Train != nil {
 		r.say("the number of ranks was %d and is now %d, and an update takes that many times its batches", before, now)
@@ -91,11 +95,12 @@ func (r *Run) resume(p *program.Program) (err error) {
 	return nil
 }
 
-// adopt takes over the saved run's choices.
-func (r *Run) adopt() {
+// adoptSaved takes the seed and the data's schema from the saved state.
+func (r *Run) adoptSaved() {
 	r.seed, r.schema = r.saved.Seed, r.saved.Schema
 }
 
+// differences describes each way in which p's variables do not match the saved ones.
 func (s *state) differences(p *program.Program) (differences []string) {
 	known := map[string]bool{}
 	for _, v := range persistent(p) {
@@ -106,11 +111,13 @@ func (s *state) differences(p *program.Program) (differences []string) {
 		case !slices.Equal(entry.Shape, v.Shape):
 			differences = append(differences, fmt.Sprintf("%s was %v, and is now %v", v.Name, entry.Shape, v.Shape))
 		case entry.DType != safetensors.Stored(v.DType):
-			differences = append(differences, fmt.Sprintf("%s was %s, and is now %s", v.Name, entry.DType, safetensors.Stored(v.DType)))
+			differences = append(differences,
+				fmt.Sprintf("%s was %s, and is now %s", v.Name, entry.DType, safetensors.Stored(v.DType)))
 		}
 	}
 	for _, entry := range s.file.Entries {
-		if !known[entry.Name] && !isOfAnotherRank(entry.Name) && p.Train != nil { // an evaluation alone leaves the optimizers' state unread
+		// A run that only evaluates has no optimizer state, so the file may have more than it needs.
+		if !known[entry.Name] && !isOfAnotherRank(entry.Name) && p.Train != nil {
 			differences = append(differences, fmt.Sprintf("%s is gone", entry.Name))
 		}
 	}
@@ -121,35 +128,38 @@ func persistent(p *program.Program) []*graph.Var {
 	return p.VarsOf(graph.Parameter, graph.State, graph.OptimizerState)
 }
 
-// start gives the variables their saved values, or their first ones.
-func (m machine) start() error {
-	if err := m.writeRank(); err != nil {
+// initVariables gives the variables their saved values, or else their initial ones.
+func (r runner) initVariables() error {
+	if err := r.writeRank(); err != nil {
 		return err
 	}
-	if m.saved != nil {
-		return m.restore()
+	if r.saved != nil {
+		return r.restore()
 	}
-	if err := m.session.Initialise(m.weights); err != nil {
+	if err := r.session.Initialise(r.weights); err != nil {
 		return err
 	}
-	return m.agreeOnWeights()
+	return r.agreeOnWeights()
 }
 
-// save replaces the state, unless the last update has ruined a parameter. The logs are synced
+// save replaces the state, unless the last update has made a parameter NaN or infinite. The logs are synced
 // first, so that a state never counts rows that a power cut could lose.
 func (t *trainer) save() error {
 	if t.program.Train == nil || t.saved != nil && t.saved.Step == t.step {
 		return nil
 	}
-	if !t.leads() {
+	if !t.isLeader() {
 		t.saved = &state{Step: t.step, Ranks: t.options.World.Size(), Skew: t.skew()}
-		return t.jointly(nil, nil)
+		return t.withAllRanks(nil, nil)
 	}
 	if err := t.journal.sync(); err != nil {
 		return err
 	}
-	s := state{Version: stateVersion, Step: t.step, Seed: t.seed, Steps: t.options.Steps, Consts: map[string]string{}, Schema: t.schema, Logs: t.journal.marked}
-	s.Ranks, s.Skew = t.options.World.Size(), t.skew()
+	s := state{
+		Version: stateVersion, Step: t.step, Seed: t.seed, Steps: t.options.Steps,
+		Consts: map[string]string{}, Schema: t.schema, Logs: t.journal.marked,
+		Ranks: t.options.World.Size(), Skew: t.skew(),
+	}
 	for _, c := range t.program.Consts {
 		s.Consts[c.Name] = c.Value
 	}
@@ -157,20 +167,20 @@ func (t *trainer) save() error {
 	if err != nil {
 		return err
 	}
-	var ruined *graph.Var
+	var nonFinite *graph.Var
 	check := func(v *graph.Var, piece []byte) error {
 		if v.Kind == graph.Parameter && v.Use == graph.Trained && !allFinite(tensor.As[float32](piece)) {
-			ruined = v
+			nonFinite = v
 			return errors.New("not finite")
 		}
 		return nil
 	}
 	own := t.program.OwnVars()
-	err = t.jointly(func(v *graph.Var) bool { return own[v] }, func(m machine) error {
-		return m.store(stateFile, persistent(m.program), map[string]string{stateKey: string(text)}, check)
+	err = t.withAllRanks(func(v *graph.Var) bool { return own[v] }, func(all runner) error {
+		return all.store(stateFile, persistent(all.program), map[string]string{stateKey: string(text)}, check)
 	})
-	if ruined != nil {
-		return t.diverged(&Diverged{step: t.step - 1, variable: ruined})
+	if nonFinite != nil {
+		return t.diverged(&Diverged{step: t.step - 1, variable: nonFinite})
 	}
 	if err != nil {
 		return err
@@ -182,8 +192,8 @@ func (t *trainer) save() error {
 	return err
 }
 
-// kept says what a run that has failed leaves to go on from.
-func (r *Run) kept() string {
+// describeSaved tells the user of a failed run what state there is to resume from.
+func (r *Run) describeSaved() string {
 	if r.saved == nil {
 		return "no state had been saved yet"
 	}

@@ -1,5 +1,7 @@
 package train
 
+// This file traces a NaN or an infinity back to the operation that made it, for Run.Explain.
+
 import (
 	"math"
 	"slices"
@@ -10,11 +12,11 @@ import (
 	"tc/internal/program"
 )
 
-// A health is the worst that a tensor holds.
+// A health is the worst kind of value that a tensor holds. Larger is worse.
 type health int
 
 const (
-	sound health = iota
+	healthy health = iota
 	infinite
 	notANumber
 )
@@ -26,35 +28,36 @@ func classify(v float64) health {
 	case math.IsInf(v, 0):
 		return infinite
 	}
-	return sound
+	return healthy
 }
 
 func (h health) String() string { return [...]string{"finite", "infinite", "NaN"}[h] }
 func (h health) noun() string   { return [...]string{"a number", "an infinity", "a NaN"}[h] }
 
-// A cause is where a value that is not finite began.
+// A cause is the node at which a NaN or an infinity first appeared.
 type cause struct {
 	node  *graph.Node
-	input graph.Field // if the node is one
+	input graph.Field // if the node is an input
 	step  int
 	made  health
-	// An infinity that the program writes out, as a mask does, is no fault. What turns it into a
-	// NaN is, and has it as from.
-	meant bool
-	from  *cause
+	// intended marks a value that the program supplies on purpose, such as the infinity of a mask. That is
+	// no fault, but the operation that turns it into a NaN is, and has it as from.
+	intended bool
+	from     *cause
 }
 
-// A watcher runs a copy of the train block that also gives the health of each value, and follows
+// A watcher runs a copy of the train block that also outputs the health of each value. It follows
 // those that are not finite through the graph and from step to step. That works on any device.
 type watcher struct {
-	program *program.Program // with block beside its own
-	block   *program.Block
-	probes  map[*graph.Graph]probes
+	program *program.Program        // the original, with block added as an eval block
+	block   *program.Block          // the copy
+	probes  map[*graph.Graph]probes // for each graph of the copy
 
-	carried map[*graph.Var]*cause
-	loss    *cause // of the first loss that was not finite
+	carried map[*graph.Var]*cause // of each variable that is not finite after the last watched batch
+	loss    *cause                // of the first loss that was not finite
 }
 
+// probes relate a watched graph to the one that it copies.
 type probes struct {
 	original *graph.Graph
 	results  map[*graph.Node]int // where the health of an original node is among the copy's results
@@ -72,12 +75,13 @@ func newWatcher(p *program.Program) *watcher {
 	return w
 }
 
+// probe copies a graph, and adds an output for the health of each f32 value.
 func (w *watcher) probe(g *graph.Graph) *graph.Graph {
 	var added []graph.Result
 	results, byCopy := map[*graph.Node]int{}, map[*graph.Node]int{}
 	watched := graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		x := r.Copy(n)
-		if n.DType != tensor.F32 || passesOn(n) {
+		if n.DType != tensor.F32 || inheritsHealth(n) {
 			return x
 		}
 		if _, ok := byCopy[x]; !ok {
@@ -92,11 +96,12 @@ func (w *watcher) probe(g *graph.Graph) *graph.Graph {
 	return watched
 }
 
-// passesOn reports whether a node is taken to be as healthy as its operands.
-func passesOn(n *graph.Node) bool {
+// inheritsHealth reports whether a node gets no probe, and takes the health of its worst operand.
+func inheritsHealth(n *graph.Node) bool {
 	return graph.IsView(n) && !graph.Is[graph.Slice](n) || len(n.Outputs()) > 1
 }
 
+// healthOf builds a scalar whose value is the health of x.
 func healthOf(b *graph.Builder, x *graph.Node) *graph.Node {
 	number := func(v float64) *graph.Node { return b.Scalar(tensor.F32, v) }
 	each := b.Cast(b.Apply(graph.Equal, b.Apply(graph.Abs, x), number(math.Inf(1))), tensor.F32)
@@ -104,12 +109,14 @@ func healthOf(b *graph.Builder, x *graph.Node) *graph.Node {
 	return b.Reshape(b.Reduce(graph.Max, each, 1<<x.Rank()-1), nil)
 }
 
-// A fault is a value that is not finite.
+// A fault is the health of a value that is not finite, and its cause.
 type fault struct {
 	health
 	*cause
 }
 
+// receive reads a batch's probes. In graph order, a value that is not finite inherits the cause of its worst
+// operand. It is a new cause if all its operands are finite, or if it is worse than an intended infinity.
 func (w *watcher) receive(b driver.Batch) error {
 	p, ok := w.probes[b.Graph]
 	if !ok || w.loss != nil {
@@ -122,21 +129,22 @@ func (w *watcher) receive(b driver.Batch) error {
 		if i, ok := p.results[n]; ok {
 			now = health(max(b.Result(i).At(0), 0))
 		}
-		if n.DType != tensor.F32 || now == sound {
+		if n.DType != tensor.F32 || now == healthy {
 			continue
 		}
-		if worst.cause != nil && (!worst.meant || now <= worst.health) {
+		if worst.cause != nil && (!worst.intended || now <= worst.health) {
 			faults[n] = fault{now, worst.cause}
 			continue
 		}
 		c := &cause{node: n, step: b.Step, made: now, from: worst.cause}
 		switch op := n.Op.(type) {
 		case graph.Const, graph.Literal:
-			c.meant = true
+			c.intended = true
 		case graph.Input:
-			c.input, c.meant = p.original.Inputs[op.Field], now == infinite
+			c.input, c.intended = p.original.Inputs[op.Field], now == infinite
 		case graph.Read:
-			if c.meant = now == infinite && op.Var.Use != graph.Trained; w.carried[op.Var] != nil {
+			c.intended = now == infinite && op.Var.Use != graph.Trained
+			if w.carried[op.Var] != nil {
 				c = w.carried[op.Var]
 			}
 		}
@@ -153,7 +161,7 @@ func (w *watcher) receive(b driver.Batch) error {
 	return nil
 }
 
-// worstOperand is the operand most to blame for a node: one that was not meant before one that
+// worstOperand is the operand most to blame for a node: one that was not intended before one that
 // was, then a NaN before an infinity, then the one whose cause came first.
 func worstOperand(n *graph.Node, faults map[*graph.Node]fault) (worst fault) {
 	operands := n.In
@@ -161,7 +169,7 @@ func worstOperand(n *graph.Node, faults map[*graph.Node]fault) (worst fault) {
 		operands = operands[1:] // the old value is only replaced
 	}
 	rank := func(f fault) []int {
-		if f.meant {
+		if f.intended {
 			return []int{1, -int(f.health), f.step, f.node.ID}
 		}
 		return []int{0, -int(f.health), f.step, f.node.ID}

@@ -20,7 +20,8 @@ func TestMedianStepTime(t *testing.T) {
 		}
 		times.add(took)
 	}
-	if got, want := times.median(), time.Duration(steps*2/3); got < want*98/100 || got > want*102/100 || cap(times.samples) > 8192 {
+	got, want := times.median(), time.Duration(steps*2/3)
+	if got < want*98/100 || got > want*102/100 || cap(times.samples) > 8192 {
 		t.Errorf("the median of %d samples is %v, want about %v", cap(times.samples), got, want)
 	}
 }

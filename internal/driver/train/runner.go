@@ -1,0 +1,56 @@
+package train
+
+import (
+	"io"
+
+	"tc/internal/base/host"
+	"tc/internal/driver"
+	"tc/internal/format/safetensors"
+	"tc/internal/ir/graph"
+	"tc/internal/program"
+)
+
+// A runner is a run together with a session that its program is loaded in.
+type runner struct {
+	*Run
+	program   *program.Program
+	session   *driver.Session
+	variables driver.Variables // the session's, or those of all ranks
+}
+
+func (r *Run) runnerFor(s *driver.Session) runner {
+	s.Seed = r.seed
+	return runner{r, s.Plan.Program, s, s}
+}
+
+// store streams variables into a file of the folder, which it replaces. If check is set, it sees each piece
+// first, and an error from it leaves the old file in place.
+func (r runner) store(
+	name string, vars []*graph.Var, metadata map[string]string, check func(*graph.Var, []byte) error,
+) error {
+	buffer := make([]byte, driver.PieceBytes)
+	items := make([]safetensors.Item, len(vars))
+	for i, v := range vars {
+		items[i] = safetensors.Item{Name: v.Name, Type: v.Type, Data: func(w io.Writer) error {
+			return driver.Stream(r.variables, v, buffer, func(piece []byte) error {
+				if check != nil {
+					if err := check(v, piece); err != nil {
+						return err
+					}
+				}
+				_, err := w.Write(piece)
+				return err
+			})
+		}}
+	}
+	return host.Replace(r.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, metadata) })
+}
+
+func (r runner) saveWeights() error {
+	if !r.isLeader() {
+		return nil
+	}
+	// The transformers library reads only files whose metadata names a framework.
+	metadata := map[string]string{"format": "pt"}
+	return r.store(weightsFile, r.program.VarsOf(graph.Parameter, graph.State), metadata, nil)
+}
