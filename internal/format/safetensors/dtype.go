@@ -56,7 +56,8 @@ type RangeError struct {
 }
 
 func (e *RangeError) Error() string {
-	if e.Value == math.Trunc(e.Value) && math.Abs(e.Value) < 1<<53 {
+	const maxExactInteger = 1 << 53 // in a float64
+	if e.Value == math.Trunc(e.Value) && math.Abs(e.Value) < maxExactInteger {
 		return fmt.Sprintf("%.0f is outside the range of %s", e.Value, e.To)
 	}
 	return fmt.Sprintf("%v cannot be held by %s", e.Value, e.To)
@@ -69,7 +70,7 @@ func Convert(dst []byte, to tensor.DType, src []byte, from DType) *RangeError {
 		copy(dst, src)
 		return nil
 	}
-	if from == U8 && to == tensor.F32 { // images: the one conversion that could show in a step
+	if from == U8 && to == tensor.F32 { // a fast path for images, whose conversion could slow a step
 		floats := tensor.As[float32](dst)
 		for i, v := range src {
 			floats[i] = float32(v)
@@ -88,6 +89,7 @@ func Convert(dst []byte, to tensor.DType, src []byte, from DType) *RangeError {
 	return nil
 }
 
+// holds reports whether type t can represent v: exactly for an integer type, and without overflow for a float.
 func holds(t tensor.DType, v float64) bool {
 	if t.Computed() == tensor.F32 {
 		return !math.IsInf(float64(float32(v)), 0) || math.IsInf(v, 0)
@@ -113,15 +115,16 @@ var decoders = map[DType]func([]byte) float64{
 	F64:  func(b []byte) float64 { return math.Float64frombits(le.Uint64(b)) },
 }
 
+// fromHalf converts an IEEE half, which has 1 sign, 5 exponent and 10 fraction bits, to an f32, which has 1, 8 and 23.
 func fromHalf(h uint16) float32 {
 	sign, exponent, fraction := uint32(h>>15)<<31, uint32(h>>10&0x1f), uint32(h&0x3ff)
 	switch exponent {
-	case 0:
+	case 0: // zero or subnormal
 		return math.Float32frombits(sign | math.Float32bits(float32(fraction)*0x1p-24))
-	case 0x1f:
+	case 0x1f: // infinity or NaN
 		exponent = 0xff
 	default:
-		exponent += 127 - 15
+		exponent += 127 - 15 // the two formats' biases
 	}
 	return math.Float32frombits(sign | exponent<<23 | fraction<<13)
 }

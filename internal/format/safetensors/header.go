@@ -20,7 +20,11 @@ const (
 	maxElements    = 1 << 48
 )
 
-const metadataKey = "__metadata__"
+// A file is the header's length as a little-endian uint64, the header as a JSON object, and the tensors' bytes.
+const (
+	lengthBytes = 8
+	metadataKey = "__metadata__" // the one member of the header that is not a tensor
+)
 
 // A description is a tensor's part of the header.
 type description struct {
@@ -54,6 +58,13 @@ func Elements(shape tensor.Shape) (int, error) {
 	return shape.Elements(), nil
 }
 
+// isZipOrPickle recognises the first bytes of the two formats that torch.save writes.
+func isZipOrPickle(head []byte) bool {
+	const pickleOpcode, lastPickleProtocol = 0x80, 5
+	return bytes.HasPrefix(head, []byte("PK\x03\x04")) || head[0] == pickleOpcode && head[1] <= lastPickleProtocol
+}
+
+// readHeader returns the tensors and the metadata of a file of the given size, once it has checked them.
 func readHeader(r io.ReaderAt, size int64) ([]*Entry, map[string]string, error) {
 	var head [16]byte
 	n, err := r.ReadAt(head[:], 0)
@@ -64,19 +75,22 @@ func readHeader(r io.ReaderAt, size int64) ([]*Entry, map[string]string, error) 
 	switch {
 	case string(head[:]) == "version https://":
 		return nil, nil, errors.New("this is a Git LFS pointer, not the tensors: run `git lfs pull`")
-	case length > maxHeaderBytes && (bytes.HasPrefix(head[:], []byte("PK\x03\x04")) || head[0] == 0x80 && head[1] <= 5):
-		return nil, nil, errors.New("this is a zip or a pickle (torch.save?), not a safetensors file: save it with safetensors.torch.save_file")
-	case n < 10 || head[8] != '{':
+	case length > maxHeaderBytes && isZipOrPickle(head[:]):
+		return nil, nil, errors.New("this is a zip or a pickle (torch.save?), not a safetensors file: " +
+			"save it with safetensors.torch.save_file")
+	case n < lengthBytes+len("{}") || head[lengthBytes] != '{':
 		return nil, nil, errors.New("not a safetensors file")
 	case length > maxHeaderBytes:
 		return nil, nil, fmt.Errorf("the header claims %d bytes; the limit is %d MiB", length, maxHeaderBytes>>20)
-	case int64(length) > size-8:
-		return nil, nil, fmt.Errorf("the file is cut short: it has %d bytes, and its header alone needs %d", size, length+8)
+	case int64(length) > size-lengthBytes:
+		return nil, nil, fmt.Errorf("the file is cut short: it has %d bytes, and its header alone needs %d",
+			size, length+lengthBytes)
 	}
-	start := 8 + int64(length)
+	start := lengthBytes + int64(length)
 	var entries []*Entry
 	var metadata stringMap
-	err = eachMember(json.NewDecoder(io.NewSectionReader(r, 8, int64(length))), func(name string, value *json.Decoder) error {
+	header := json.NewDecoder(io.NewSectionReader(r, lengthBytes, int64(length)))
+	err = eachMember(header, func(name string, value *json.Decoder) error {
 		if name == metadataKey {
 			return value.Decode(&metadata)
 		}
@@ -101,7 +115,8 @@ func readHeader(r io.ReaderAt, size int64) ([]*Entry, map[string]string, error) 
 type stringMap map[string]string
 
 func (m *stringMap) UnmarshalJSON(text []byte) error {
-	if *m = (stringMap{}); string(text) == "null" {
+	*m = stringMap{}
+	if string(text) == "null" {
 		return nil
 	}
 	return eachMember(json.NewDecoder(bytes.NewReader(text)), func(name string, value *json.Decoder) error {
@@ -120,14 +135,16 @@ func eachMember(d *json.Decoder, decode func(name string, value *json.Decoder) e
 		return errors.New("not a JSON object")
 	}
 	for err == nil {
-		if token, err = d.Token(); token == json.Delim('}') {
+		token, err = d.Token()
+		if token == json.Delim('}') {
 			return nil
 		}
 		if name, ok := token.(string); ok {
 			if seen[name] {
 				return fmt.Errorf("%.200q is in the header twice", name)
 			}
-			if seen[name] = true; len(seen) > maxNames {
+			seen[name] = true
+			if len(seen) > maxNames {
 				return fmt.Errorf("there are more than the limit of %d names", maxNames)
 			}
 			if err := decode(name, d); err != nil {
@@ -138,7 +155,7 @@ func eachMember(d *json.Decoder, decode func(name string, value *json.Decoder) e
 	return fmt.Errorf("the header is damaged: %w", err)
 }
 
-// check lets an unknown element type pass, since the tensor may never be asked for.
+// check verifies a tensor's shape and offsets. It accepts an unknown element type, since the tensor may never be read.
 func (d description) check(dataBytes int64) error {
 	elements, err := Elements(tensor.Shape(d.Shape))
 	begin, end := d.Offsets[0], d.Offsets[1]
@@ -150,11 +167,13 @@ func (d description) check(dataBytes int64) error {
 	case end > dataBytes:
 		return fmt.Errorf("the file is cut short: it ends %d bytes before this tensor does", end-dataBytes)
 	case d.DType.Size() > 0 && int64(elements*d.DType.Size()) != end-begin:
-		return fmt.Errorf("%s%v takes %d bytes, but the header gives it %d", d.DType, tensor.Shape(d.Shape), elements*d.DType.Size(), end-begin)
+		return fmt.Errorf("%s%v takes %d bytes, but the header gives it %d",
+			d.DType, tensor.Shape(d.Shape), elements*d.DType.Size(), end-begin)
 	}
 	return nil
 }
 
+// checkDisjoint sorts the entries by offset, and fails if two overlap.
 func checkDisjoint(entries []*Entry) error {
 	begin := func(e *Entry) int64 { _, offset, _ := e.Raw.Outer(); return offset }
 	slices.SortFunc(entries, func(a, b *Entry) int {

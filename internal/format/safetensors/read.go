@@ -79,6 +79,7 @@ func (f *File) addShard(path string) ([]*Entry, error) {
 	return entries, nil
 }
 
+// addIndex opens every shard that an index names, and adds the tensors that the index assigns to each.
 func (f *File) addIndex(path string) error {
 	file, err := os.Open(path)
 	if err != nil {

@@ -33,7 +33,8 @@ func pack(elements any) string { return string(must(binary.Append(nil, le, eleme
 func file(header, data string) string { return pack(uint64(len(header))) + header + data }
 
 func vector(name string, dtype DType, data string) string {
-	return file(fmt.Sprintf(`{%q:{"dtype":%q,"shape":[%d],"data_offsets":[0,%d]}}`, name, dtype, len(data)/dtype.Size(), len(data)), data)
+	const header = `{%q:{"dtype":%q,"shape":[%d],"data_offsets":[0,%d]}}`
+	return file(fmt.Sprintf(header, name, dtype, len(data)/dtype.Size(), len(data)), data)
 }
 
 func readAll(path string, as tensor.DType) (values []float64, err error) {
@@ -62,7 +63,8 @@ func refused(t *testing.T, err error, want string) {
 }
 
 func TestWrite(t *testing.T) {
-	mask := InMemory("a", tensor.Tensor{Type: tensor.Type{DType: tensor.Bool, Shape: tensor.Shape{1, 3}}, Data: []byte{1, 0, 1}})
+	maskType := tensor.Type{DType: tensor.Bool, Shape: tensor.Shape{1, 3}}
+	mask := InMemory("a", tensor.Tensor{Type: maskType, Data: []byte{1, 0, 1}})
 	scalar := InMemory("b", tensor.Tensor{Type: tensor.Type{DType: tensor.F32}, Data: []byte(pack(float32(2.5)))})
 	want := file(`{"__metadata__":{"format":"pt"},"a":{"dtype":"BOOL","shape":[1,3],"data_offsets":[4,7]},`+
 		`"b":{"dtype":"F32","shape":[],"data_offsets":[0,4]}}    `, pack(float32(2.5))+"\x01\x00\x01")
@@ -93,7 +95,10 @@ func TestConversions(t *testing.T) {
 		to     tensor.DType
 		want   []float64
 	}{
-		{F16, []uint16{0x3c00, 0xc100, 0x7bff, 0x0001, 0x83ff, 0xfc00}, tensor.F32, []float64{1, -2.5, 65504, 0x1p-24, -1023 * 0x1p-24, math.Inf(-1)}},
+		{
+			F16, []uint16{0x3c00, 0xc100, 0x7bff, 0x0001, 0x83ff, 0xfc00},
+			tensor.F32, []float64{1, -2.5, 65504, 0x1p-24, -1023 * 0x1p-24, math.Inf(-1)},
+		},
 		{BF16, []uint16{0x3f80, 0xc020}, tensor.F32, []float64{1, -2.5}},
 		{F64, []float64{0.1}, tensor.F32, []float64{float64(float32(0.1))}},
 		{F32, []float32{1 + 0x1p-8, 1 + 0x3p-8}, tensor.BF16, []float64{1, 1 + 0x1p-6}},
@@ -121,7 +126,8 @@ func TestCopyToStreams(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	must(0, f.Entries[0].CopyTo(got, tensor.I32))
 	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 2*pieceBytes || !slices.Equal(tensor.As[int32](got.Bytes()), want) {
+	allocated := after.TotalAlloc - before.TotalAlloc
+	if allocated > 2*pieceBytes || !slices.Equal(tensor.As[int32](got.Bytes()), want) {
 		t.Errorf("the values are wrong, or %d bytes are too many to allocate", allocated)
 	}
 }
@@ -137,7 +143,11 @@ func TestShards(t *testing.T) {
 	if got := must(read(`"a": "2", "b": "1"`)); !slices.Equal(got, []float64{1, 2}) {
 		t.Errorf("got %v", got)
 	}
-	for shards, want := range map[string]string{`"a": "1"`: `"a" should be in 1`, `"a": "../1"`: "outside the index's folder", ``: "no weight_map"} {
+	for shards, want := range map[string]string{
+		`"a": "1"`:    `"a" should be in 1`,
+		`"a": "../1"`: "outside the index's folder",
+		``:            "no weight_map",
+	} {
 		_, err := read(shards)
 		refused(t, err, want)
 	}
@@ -145,6 +155,7 @@ func TestShards(t *testing.T) {
 
 const oneByte = `{"dtype":"U8","shape":[1],"data_offsets":[0,1]}`
 
+// faults are damaged files, by a part of the error that each must give.
 var faults = map[string]string{
 	"not a safetensors file":       "",
 	"Git LFS":                      "version https://git-lfs.github.com/spec/v1",
@@ -156,10 +167,11 @@ var faults = map[string]string{
 	"in the header twice":          file(`{"w":`+oneByte+`,"w":`+oneByte+`}`, "x"),
 	"overlap":                      file(`{"v":`+oneByte+`,"w":`+oneByte+`}`, "x"),
 	"takes 8 bytes, but":           file(`{"w":{"dtype":"F32","shape":[2],"data_offsets":[0,1]}}`, "x"),
-	"more than 2^48":               file(`{"w":{"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]}}`, ""),
 	"more than 32 axes":            file(`{"w":{"shape":[`+strings.Repeat("1,", 32)+`1]}}`, ""),
 	"F8_E4M3, which is not":        file(`{"w":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}}`, "x"),
 	`element 1 of "w": 1e+300 can`: vector("w", F64, pack([]float64{0, 1e300})),
+
+	"more than 2^48": file(`{"w":{"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]}}`, ""),
 }
 
 func TestFaults(t *testing.T) {

@@ -44,7 +44,8 @@ func Write(w io.Writer, items []Item, metadata map[string]string) error {
 			return err
 		}
 		if counted.n != item.Bytes() {
-			return fmt.Errorf("%q is %v, of %d bytes, but %d were written", item.Name, item.Type, item.Bytes(), counted.n)
+			return fmt.Errorf("%q is %v, of %d bytes, but %d were written",
+				item.Name, item.Type, item.Bytes(), counted.n)
 		}
 	}
 	return nil
@@ -68,11 +69,12 @@ func encodeHeader(items []Item, metadata map[string]string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for len(text)%8 != 0 {
+	for len(text)%8 != 0 { // so that the tensors start aligned
 		text = append(text, ' ')
 	}
 	if len(text) > maxHeaderBytes || len(members) > maxNames {
-		return nil, fmt.Errorf("the header of %d tensors would be over the limit of %d MiB or %d names", len(items), maxHeaderBytes>>20, maxNames)
+		return nil, fmt.Errorf("the header of %d tensors would be over the limit of %d MiB or %d names",
+			len(items), maxHeaderBytes>>20, maxNames)
 	}
 	return append(le.AppendUint64(nil, uint64(len(text))), text...), nil
 }

@@ -1,5 +1,8 @@
 package tcx
 
+// An archive holds sources but no data or weights, and a program names those by paths relative to its source.
+// This file records where they were, and finds them again after the archive has been moved.
+
 import (
 	"maps"
 	"os"
@@ -20,7 +23,7 @@ func New(p *program.Program, set map[string]string, path string) *Archive {
 	for _, file := range p.Files {
 		a.Sources[relative(folder, file.Name)] = []byte(file.Text)
 	}
-	for _, need := range needs(p) {
+	for _, need := range neededFiles(p) {
 		given := false
 		for name, value := range set {
 			// The program may have added a file's name to a folder.
@@ -35,8 +38,8 @@ func New(p *program.Program, set map[string]string, path string) *Archive {
 	return a
 }
 
-// needs lists the files that a run of the program opens.
-func needs(p *program.Program) (paths []string) {
+// neededFiles lists the data, weights and tokenizers that a run of the program opens.
+func neededFiles(p *program.Program) (paths []string) {
 	for _, load := range p.Loads {
 		paths = append(paths, load.Path)
 	}
@@ -50,20 +53,23 @@ func needs(p *program.Program) (paths []string) {
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
 }
 
-// Mount gives the main source of the archive at path a place, and returns it with a function that
-// reads the sources as if they were there. The place is the one where the program finds the most of
-// its files: where it was, moved as the archive has been; beside the archive; or just where it was.
+// Mount chooses a folder for the sources of the archive at path. It returns the main source's path there, and
+// a function that reads the sources as if they were on disk. The folder is the one from which the program finds
+// the most of its files, out of: the original folder relative to the archive; the archive's own folder; and the
+// original absolute folder.
 func (a *Archive) Mount(path string) (main string, readFile func(string) ([]byte, error)) {
 	beside := filepath.Dir(path)
 	var candidates []string
 	for _, folder := range a.Folders {
-		if folder = filepath.FromSlash(folder); filepath.IsAbs(folder) {
+		folder = filepath.FromSlash(folder)
+		if filepath.IsAbs(folder) {
 			candidates = append(candidates, beside, folder)
 		} else {
 			candidates = append(candidates, filepath.Join(beside, folder))
 		}
 	}
-	home := slices.MaxFunc(append(candidates, beside), func(x, y string) int { return a.found(x) - a.found(y) })
+	candidates = append(candidates, beside)
+	home := slices.MaxFunc(candidates, func(x, y string) int { return a.countFound(x) - a.countFound(y) })
 	return filepath.Join(home, a.Main), func(name string) ([]byte, error) {
 		if text, ok := a.Sources[relative(home, name)]; ok {
 			return text, nil
@@ -72,7 +78,8 @@ func (a *Archive) Mount(path string) (main string, readFile func(string) ([]byte
 	}
 }
 
-func (a *Archive) found(folder string) (count int) {
+// countFound counts the needed files that exist if the main source is in folder.
+func (a *Archive) countFound(folder string) (count int) {
 	for _, need := range a.Needs {
 		if _, err := os.Stat(filepath.Join(folder, need)); err == nil {
 			count++

@@ -18,7 +18,7 @@ import (
 	"tc/internal/base/host"
 )
 
-// Version is that of the format.
+// Version is the version of the file format.
 const Version = 1
 
 // Limits on an archive, far above real use.
@@ -39,7 +39,7 @@ const (
 type Archive struct {
 	Manifest
 	Sources map[string][]byte // by their path from the main source's folder, with slashes
-	Objects []byte            // as the target gives them
+	Objects []byte            // machine code, in the back end's own format
 }
 
 // A Manifest says how the program was compiled, and where.
@@ -51,16 +51,23 @@ type Manifest struct {
 	Set     map[string]string `json:"set"`
 	Options map[string]string `json:"options"` // by the name of their flag
 
-	// Folders are where the main source was: from the archive's folder, then from the root.
+	// Folders are two paths to the main source's folder at compile time: relative to the archive, and absolute.
 	Folders []string `json:"folders"`
 	// Needs are the data, weights and tokenizers, by their path from the main source's folder.
 	Needs []string `json:"needs"`
 }
 
-// stored is the manifest as it is in the file. Entries are numbered, since a source's path may go up.
+// stored is the manifest as it is in the file. The sources' zip entries are numbered, since a path may contain "..".
 type stored struct {
 	Manifest
 	Sources []string `json:"sources"`
+}
+
+// isValid reports whether the main source is a plain file name among the sources, and they could all be in
+// a zip file of so many entries.
+func (s *stored) isValid(entries int) bool {
+	plainName := filepath.IsLocal(s.Main) && filepath.Base(s.Main) == s.Main
+	return plainName && slices.Contains(s.Sources, s.Main) && len(s.Sources) <= entries
 }
 
 // Write replaces the file at path. Equal archives give equal bytes.
@@ -113,26 +120,28 @@ func Read(path string) (*Archive, error) {
 	return a, nil
 }
 
-// A rationed reader keeps the zip reader from listing an endless directory.
-type rationed struct {
+// A limitedReader fails after a number of bytes, so that a huge zip directory cannot exhaust memory.
+type limitedReader struct {
 	io.ReaderAt
 	left int
 }
 
-func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
-	if r.left -= len(p); r.left < 0 {
+func (r *limitedReader) ReadAt(p []byte, offset int64) (int, error) {
+	r.left -= len(p)
+	if r.left < 0 {
 		return 0, errors.New("it is too large")
 	}
 	return r.ReaderAt.ReadAt(p, offset)
 }
 
+// parse reads a zip file, within the limits on an archive.
 func parse(file io.ReaderAt, size int64) (*Archive, error) {
-	reader := &rationed{file, maxListing}
+	reader := &limitedReader{file, maxListing}
 	archive, err := zip.NewReader(reader, size)
 	if err != nil {
 		return nil, err
 	}
-	reader.left = 2 * maxContent
+	reader.left = 2 * maxContent // the directory has been read; the rest is for the entries
 	if len(archive.File) > maxEntries {
 		return nil, fmt.Errorf("it has more than %d entries", maxEntries)
 	}
@@ -157,7 +166,7 @@ func unpack(entries map[string]*zip.File) (*Archive, error) {
 	var s stored
 	if err := json.Unmarshal(text, &s); s.Version != Version && s.Version != 0 {
 		return nil, fmt.Errorf("it is in version %d of the format, not %d", s.Version, Version)
-	} else if err != nil || s.Version == 0 || !slices.Contains(s.Sources, s.Main) || !filepath.IsLocal(s.Main) || filepath.Base(s.Main) != s.Main || len(s.Sources) > len(entries) {
+	} else if err != nil || s.Version == 0 || !s.isValid(len(entries)) {
 		return nil, errors.New("its manifest is damaged")
 	}
 	a := &Archive{s.Manifest, map[string][]byte{}, nil}
@@ -170,7 +179,7 @@ func unpack(entries map[string]*zip.File) (*Archive, error) {
 	return a, err
 }
 
-// read relies on the zip reader, which refuses an entry longer than it claims, or with a wrong checksum.
+// read returns an entry's content. The zip reader refuses one that is longer than it claims, or has a wrong checksum.
 func read(entries map[string]*zip.File, name string) ([]byte, error) {
 	if entries[name] == nil {
 		return nil, fmt.Errorf("it has no %s", name)

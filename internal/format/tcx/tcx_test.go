@@ -14,9 +14,12 @@ import (
 
 func sample(t testing.TB) (*Archive, []byte) {
 	a := &Archive{
-		Manifest: Manifest{Version: Version, Main: "model.tl", Set: map[string]string{"batch": "3"}, Folders: []string{".", "/project"}},
-		Sources:  map[string][]byte{"model.tl": []byte("# main"), "../layers.tl": []byte("# shared")},
-		Objects:  []byte("machine code"),
+		Manifest: Manifest{
+			Version: Version, Main: "model.tl",
+			Set: map[string]string{"batch": "3"}, Folders: []string{".", "/project"},
+		},
+		Sources: map[string][]byte{"model.tl": []byte("# main"), "../layers.tl": []byte("# shared")},
+		Objects: []byte("machine code"),
 	}
 	path := filepath.Join(t.TempDir(), "model.tcx")
 	if err := a.Write(path); err != nil {
@@ -53,6 +56,7 @@ func TestRefusals(t *testing.T) {
 			}
 		}
 	}
+	huge := func(w *zip.Writer) { _, _ = w.CreateRaw(&zip.FileHeader{Name: "huge", UncompressedSize64: 1 << 40}) }
 	for _, c := range []struct {
 		want string
 		fill func(*zip.Writer)
@@ -62,7 +66,7 @@ func TestRefusals(t *testing.T) {
 		{"manifest is damaged", holding(manifestName, `{"version": 1, "main": "a.tl"}`)},
 		{"has no sources/0.tl", holding(manifestName, `{"version": 1, "main": "a.tl", "sources": ["a.tl"]}`)},
 		{`entry named "../x"`, holding("../x", "")},
-		{`"huge" is too large`, func(w *zip.Writer) { _, _ = w.CreateRaw(&zip.FileHeader{Name: "huge", UncompressedSize64: 1 << 40}) }},
+		{`"huge" is too large`, huge},
 		{"more than 20000 entries", many(maxEntries + 1)},
 		{"it is too large", many(100_000)},
 	} {

@@ -26,6 +26,7 @@ const (
 	sessionStatus    = 1
 )
 
+// statusStart is SessionLog.START.
 const statusStart = 1
 
 // FileName names an event file begun at the given time. TensorBoard reads a folder's files in
@@ -55,6 +56,8 @@ func (w *Writer) Scalar(tag string, step int, value float64) error {
 	return w.write(step, eventSummary, appendBytes(nil, summaryValue, point))
 }
 
+// write writes an Event with one field beside its time and step, as a TFRecord: a length and then the data,
+// each with a checksum.
 func (w *Writer) write(step int, field protowire.Number, content []byte) error {
 	event := protowire.AppendTag(nil, eventWallTime, protowire.Fixed64Type)
 	event = protowire.AppendFixed64(event, math.Float64bits(float64(time.Now().UnixMicro())/1e6))
@@ -75,6 +78,7 @@ func appendBytes(b []byte, field protowire.Number, v []byte) []byte {
 
 // appendChecked appends data and its checksum, masked as the TFRecord format asks.
 func appendChecked(b, data []byte) []byte {
+	const maskRotation, maskDelta = 15, 0xa282ead8
 	sum := crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))
-	return binary.LittleEndian.AppendUint32(append(b, data...), bits.RotateLeft32(sum, -15)+0xa282ead8)
+	return binary.LittleEndian.AppendUint32(append(b, data...), bits.RotateLeft32(sum, -maskRotation)+maskDelta)
 }

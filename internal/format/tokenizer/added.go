@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// An addedToken is found in a text before it is split into words.
+// An addedToken, such as <|endoftext|>, is matched in a text before the text is split into words.
 type addedToken struct {
 	ID         int32  `json:"id"`
 	Content    string `json:"content"`
@@ -37,7 +37,8 @@ func (a *addedTokens) add(content string, token *addedToken) {
 func (a *addedTokens) cut(text string) (before string, token *addedToken, after string) {
 	for i := range len(text) {
 		for _, n := range slices.Backward(a.lengths[text[i]]) {
-			if token = a.byContent[text[i:min(i+n, len(text))]]; token == nil {
+			token = a.byContent[text[i:min(i+n, len(text))]]
+			if token == nil {
 				continue
 			}
 			before, after = text[:i], text[min(i+n, len(text)):]
@@ -53,7 +54,8 @@ func (a *addedTokens) cut(text string) (before string, token *addedToken, after 
 	return text, nil, ""
 }
 
-func (a *addedTokens) within(text string) bool {
+// occurIn reports whether a text has any of the tokens.
+func (a *addedTokens) occurIn(text string) bool {
 	_, token, _ := a.cut(text)
 	return token != nil
 }

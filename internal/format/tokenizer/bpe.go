@@ -5,16 +5,18 @@ import "container/heap"
 // none is the id of a byte that the vocabulary lacks, and of a symbol that has been merged away.
 const none = -1
 
+// A model is the tables of byte-pair encoding.
 type model struct {
 	byteIDs [256]int32
 	merges  map[[2]int32]merge
 	words   map[string]int32 // if set, a word that is a token is taken whole
 }
 
+// A merge replaces a pair of tokens by result. Merges of lower rank are applied first.
 type merge struct{ rank, result int32 }
 
 // A merger holds one word as a linked list of symbols, with a queue of the pairs that could
-// merge, so that a long word takes n log n.
+// merge, so that a word of n bytes takes O(n log n) time.
 type merger struct {
 	symbols []symbol
 	queue   queue
@@ -22,11 +24,13 @@ type merger struct {
 
 type symbol struct{ id, previous, next int32 }
 
+// A candidate is a merge that applied, when it was queued, to the symbol at index left and the next one.
 type candidate struct {
 	merge
 	left int32
 }
 
+// appendTokens encodes a word: it starts from one token for each byte, and applies merges until none is left.
 func (m *merger) appendTokens(ids []int32, model *model, word string) []int32 {
 	if id, ok := model.words[word]; ok {
 		return append(ids, id)
@@ -63,6 +67,7 @@ func (m *merger) appendTokens(ids []int32, model *model, word string) []int32 {
 	return ids
 }
 
+// pairAt returns the merge, if there is one, of the symbol at index left with the next.
 func (m *merger) pairAt(model *model, left int32) (merge, bool) {
 	if left < 0 || int(m.symbols[left].next) == len(m.symbols) {
 		return merge{}, false
@@ -72,6 +77,7 @@ func (m *merger) pairAt(model *model, left int32) (merge, bool) {
 	return found, ok
 }
 
+// offer queues that merge.
 func (m *merger) offer(model *model, left int32) {
 	if found, ok := m.pairAt(model, left); ok {
 		heap.Push(&m.queue, candidate{found, left})

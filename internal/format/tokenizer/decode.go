@@ -54,6 +54,7 @@ func (d *Decoder) Write(ids []int32) error {
 // Flush writes what was held back.
 func (d *Decoder) Flush() error { return d.release(len(d.pending)) }
 
+// release writes the first n pending bytes.
 func (d *Decoder) release(n int) error {
 	_, err := d.w.Write(toValid(d.pending[:n]))
 	d.pending = append(d.pending[:0], d.pending[n:]...)

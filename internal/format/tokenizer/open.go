@@ -22,11 +22,11 @@ const (
 )
 
 // A file is the parts of a tokenizer.json that decide a text's ids. The post-processor, padding
-// and truncation shape whole model inputs, which is the program's business.
+// and truncation apply to whole model inputs, which the program builds itself.
 type file struct {
 	AddedTokens  []addedToken `json:"added_tokens"`
-	Normalizer   *stage       `json:"normalizer"`
-	PreTokenizer *stage       `json:"pre_tokenizer"`
+	Normalizer   *component   `json:"normalizer"`
+	PreTokenizer *component   `json:"pre_tokenizer"`
 	Model        struct {
 		Type         string          `json:"type"`
 		Vocab        json.RawMessage `json:"vocab"` // a list in other types of model
@@ -40,11 +40,11 @@ type file struct {
 	} `json:"model"`
 }
 
-// A stage is a normalizer or a pre-tokenizer, of any type.
-type stage struct {
+// A component is a normalizer or a pre-tokenizer, of any type.
+type component struct {
 	Type             string                         `json:"type"`
-	Normalizers      []*stage                       `json:"normalizers"`
-	PreTokenizers    []*stage                       `json:"pretokenizers"`
+	Normalizers      []*component                   `json:"normalizers"`
+	PreTokenizers    []*component                   `json:"pretokenizers"`
 	AddPrefixSpace   bool                           `json:"add_prefix_space"`
 	UseRegex         *bool                          `json:"use_regex"`
 	IndividualDigits bool                           `json:"individual_digits"`
@@ -53,9 +53,9 @@ type stage struct {
 	Invert           bool                           `json:"invert"`
 }
 
-// flatten opens sequences.
-func flatten(stages ...*stage) (flat []*stage) {
-	for _, s := range stages {
+// flatten replaces each Sequence by its members, and drops nils.
+func flatten(components ...*component) (flat []*component) {
+	for _, s := range components {
 		if s != nil && s.Type == "Sequence" {
 			flat = append(flat, flatten(append(s.Normalizers, s.PreTokenizers...)...)...)
 		} else if s != nil {
@@ -77,7 +77,7 @@ func (p *pair) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// Open reads a tokenizer.json, or the one in a folder. What it cannot do exactly, it refuses.
+// Open reads a tokenizer.json, or the one in a folder. It refuses one that it cannot reproduce exactly.
 func Open(path string) (*Tokenizer, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, "tokenizer.json")
@@ -92,7 +92,8 @@ func Open(path string) (*Tokenizer, error) {
 		return nil, err
 	}
 	if info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s: it has %d bytes; the limit for a tokenizer.json is %d MiB", path, info.Size(), maxFileBytes>>20)
+		return nil, fmt.Errorf("%s: it has %d bytes; the limit for a tokenizer.json is %d MiB",
+			path, info.Size(), maxFileBytes>>20)
 	}
 	text := make([]byte, info.Size())
 	if _, err := io.ReadFull(f, text); err != nil {
@@ -106,7 +107,8 @@ func Open(path string) (*Tokenizer, error) {
 }
 
 func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%s is not supported: tc reads byte-level BPE, as GPT-2, SmolLM2 and Llama 3 use it", fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s is not supported: tc reads byte-level BPE, as GPT-2, SmolLM2 and Llama 3 use it",
+		fmt.Sprintf(format, args...))
 }
 
 func parse(text []byte) (*Tokenizer, error) {
@@ -122,9 +124,10 @@ func parse(text []byte) (*Tokenizer, error) {
 	}
 	t := &Tokenizer{}
 	for _, s := range flatten(f.Normalizer) {
-		if t.nfc = true; s.Type != "NFC" {
+		if s.Type != "NFC" {
 			return nil, unsupported("the normalizer %.40q", s.Type)
 		}
+		t.nfc = true
 	}
 	for _, read := range []func(*file) error{t.readSplitters, t.readModel, t.readAdded} {
 		if err := read(&f); err != nil {
@@ -154,13 +157,14 @@ func (f *file) checkModel() error {
 	return nil
 }
 
+// readSplitters turns each pre-tokenizer into a splitter. The last must be ByteLevel, and one must split by a pattern.
 func (t *Tokenizer) readSplitters(f *file) error {
-	stages := flatten(f.PreTokenizer)
-	if len(stages) > maxSplitters {
+	components := flatten(f.PreTokenizer)
+	if len(components) > maxSplitters {
 		return unsupported("a sequence of more than %d pre-tokenizers", maxSplitters)
 	}
 	byPattern := false
-	for i, s := range stages {
+	for i, s := range components {
 		split := wholeText
 		switch {
 		case s.Type == "Digits":
@@ -168,19 +172,20 @@ func (t *Tokenizer) readSplitters(f *file) error {
 		case s.Type == "Split" && (s.Behavior != "Isolated" || s.Invert):
 			return unsupported("Split with the behavior %.40q and invert = %v", s.Behavior, s.Invert)
 		case s.Type == "Split":
-			if split, byPattern = patterns[s.Pattern.Regex], true; split == nil {
+			split, byPattern = patterns[s.Pattern.Regex], true
+			if split == nil {
 				return unsupported("Split by the pattern %.200q", s.Pattern.Regex+s.Pattern.String)
 			}
 		case s.Type != "ByteLevel":
 			return unsupported("the pre-tokenizer %.40q", s.Type)
-		case i != len(stages)-1:
+		case i != len(components)-1:
 			return unsupported("a pre-tokenizer after ByteLevel")
 		case s.UseRegex == nil || *s.UseRegex:
 			split, byPattern = gpt2Word, true
 		}
 		t.splitters, t.prefixSpace = append(t.splitters, split), s.AddPrefixSpace
 	}
-	if len(stages) == 0 || stages[len(stages)-1].Type != "ByteLevel" {
+	if len(components) == 0 || components[len(components)-1].Type != "ByteLevel" {
 		return unsupported("BPE without the ByteLevel pre-tokenizer")
 	}
 	if !byPattern {
@@ -220,7 +225,8 @@ func (t *Tokenizer) readModel(f *file) error {
 		var ids [3]int32
 		for i, token := range [...]string{p[0], p[1], p[0] + p[1]} {
 			var ok bool
-			if ids[i], ok = vocabulary[token]; !ok {
+			ids[i], ok = vocabulary[token]
+			if !ok {
 				return fmt.Errorf("merge %d needs the token %.40q, which is not in the vocabulary", rank, token)
 			}
 		}
@@ -235,7 +241,8 @@ func (t *Tokenizer) readAdded(f *file) error {
 		case token.SingleWord:
 			return unsupported("single_word, on the added token %.40q,", token.Content)
 		case token.Content == "" || len(token.Content) > maxAddedBytes:
-			return fmt.Errorf("the added token %d is empty, or longer than the limit of %d bytes", token.ID, maxAddedBytes)
+			return fmt.Errorf("the added token %d is empty, or longer than the limit of %d bytes",
+				token.ID, maxAddedBytes)
 		case token.Normalized:
 			t.addedNormalized.add(t.normalize(token.Content), &token)
 		default:
@@ -274,7 +281,7 @@ var alphabet = func() map[rune]byte {
 	return letters
 }()
 
-// fromAlphabet returns a token that is not spelled in the alphabet as it is.
+// fromAlphabet decodes a token to the bytes that it stands for. It returns a token with other letters unchanged.
 func fromAlphabet(token string) (text string, isBytes bool) {
 	decoded := make([]byte, 0, len(token))
 	for _, letter := range token {

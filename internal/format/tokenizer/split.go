@@ -6,14 +6,21 @@ import (
 	"unicode/utf8"
 )
 
-// A splitter returns the bytes in the first word of a text that is not empty.
+// A splitter returns the length in bytes of a text's first word. The text is not empty.
 type splitter func(text string) int
+
+// The parts of Llama 3's pattern before and after the one for digits, which is all that Qwen changes.
+const (
+	llamaBeforeDigits = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|`
+	llamaAfterDigits  = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+)
 
 // The patterns need a lookahead that package regexp lacks, so each is written out as a function.
 var patterns = map[string]splitter{
-	`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`:                                          gpt2Word,
-	`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`: llamaWord(3),
-	`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`:      llamaWord(1),
+	`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`: gpt2Word,
+
+	llamaBeforeDigits + `\p{N}{1,3}` + llamaAfterDigits: llamaWord(3),
+	llamaBeforeDigits + `\p{N}` + llamaAfterDigits:      llamaWord(1),
 }
 
 func gpt2Word(text string) int {
@@ -55,7 +62,7 @@ func llamaWord(digits int) splitter {
 	}
 }
 
-// digitsApart parts numbers from the rest: digit by digit, or whole.
+// digitsApart separates numbers from other text: digit by digit, or whole.
 func digitsApart(individual bool) splitter {
 	return func(text string) int {
 		first, size := utf8.DecodeRuneInString(text)
@@ -69,6 +76,7 @@ func digitsApart(individual bool) splitter {
 
 func wholeText(text string) int { return len(text) }
 
+// contraction is the length of the 's, 't, 're and so on that starts a text, or 0.
 func contraction(text string, equal func(a, b string) bool) int {
 	if text[0] != '\'' {
 		return 0
@@ -95,16 +103,17 @@ func isSymbol(c rune) bool {
 }
 func isLineEnd(c rune) bool { return c == '\r' || c == '\n' }
 
-// span is the bytes at the start of text that are of a class.
+// span is the length in bytes of the longest prefix of text whose characters are all in a class.
 func span(text string, class func(rune) bool) int {
 	return len(text) - len(strings.TrimLeftFunc(text, class))
 }
 
 func firstRunes(text string, n int) string {
 	for i := range text {
-		if n--; n < 0 {
+		if n == 0 {
 			return text[:i]
 		}
+		n--
 	}
 	return text
 }

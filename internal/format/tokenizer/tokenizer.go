@@ -80,8 +80,9 @@ func (t *Tokenizer) EncodeStream(r io.Reader, emit func(ids []int32) error) erro
 	return chunks.Err()
 }
 
-// lastBreak finds a place where a cut changes no token, or returns 0. Every splitter ends a word
-// between a letter or a digit and a space, and after a lone line end.
+// lastBreak finds the last offset at which cutting the text changes no token, or returns 0. Every splitter ends
+// a word between a letter or a digit and a space, and after a lone line end. The cut must also be clear of
+// any added token.
 func (t *Tokenizer) lastBreak(text []byte) int {
 	reach := max(t.addedRaw.longest, t.addedNormalized.longest) + utf8.UTFMax
 	for i := len(text) - reach; i > reach; i-- {
@@ -98,7 +99,8 @@ func (t *Tokenizer) lastBreak(text []byte) int {
 				continue
 			}
 		}
-		if near := string(text[i-reach : i+reach]); !t.addedRaw.within(near) && !t.addedNormalized.within(t.normalize(near)) {
+		near := string(text[i-reach : i+reach])
+		if !t.addedRaw.occurIn(near) && !t.addedNormalized.occurIn(t.normalize(near)) {
 			return i
 		}
 	}
@@ -149,6 +151,7 @@ func (e *encoder) aroundAdded(added *addedTokens, text string, plain func(string
 	}
 }
 
+// split applies each splitter to the pieces that the one before it made, and encodes the resulting words.
 func (e *encoder) split(text string, splitters []splitter) {
 	if len(splitters) == 0 {
 		e.word(text)

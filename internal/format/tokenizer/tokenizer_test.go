@@ -81,7 +81,9 @@ func TestPublishedTokenizers(t *testing.T) {
 }
 
 func TestABreakChangesNoToken(t *testing.T) {
-	bits := []string{"the", "a", " ", " ", "\n", "\n", "\r", "'s", "?", "12", "e\u0301", "\u0301", "語", "<|end|>", "<mask>"}
+	bits := []string{
+		"the", "a", " ", " ", "\n", "\n", "\r", "'s", "?", "12", "e\u0301", "\u0301", "語", "<|end|>", "<mask>",
+	}
 	for name := range cases.Variants {
 		tokenizer, random, breaks := variant(name), rand.New(rand.NewPCG(1, 2)), 0
 		for range 500 {
@@ -90,7 +92,8 @@ func TestABreakChangesNoToken(t *testing.T) {
 				text += bits[random.IntN(len(bits))]
 			}
 			i := tokenizer.lastBreak([]byte(text))
-			if !slices.Equal(append(tokenizer.Encode(text[:i]), tokenizer.Encode(text[i:])...), tokenizer.Encode(text)) {
+			inParts := append(tokenizer.Encode(text[:i]), tokenizer.Encode(text[i:])...)
+			if !slices.Equal(inParts, tokenizer.Encode(text)) {
 				t.Fatalf("%s: the tokens change with a cut between %q and %q", name, text[:i], text[i:])
 			}
 			breaks += min(i, 1)
@@ -121,16 +124,19 @@ func TestDecoderWritesWholeCharacters(t *testing.T) {
 		ids  []int32
 		want string
 	}{{[]int32{'a', 0xe8}, "a"}, {[]int32{0xaa}, "a"}, {[]int32{0x9e, 0xff, 256, -1, 0xc3}, "a語\ufffd\ufffd"}} {
-		if must(0, d.Write(step.ids)); out.String() != step.want {
+		must(0, d.Write(step.ids))
+		if out.String() != step.want {
 			t.Errorf("got %q, want %q", out.String(), step.want)
 		}
 	}
-	if must(0, d.Flush()); strings.Count(out.String(), "\ufffd") != 3 {
+	must(0, d.Flush())
+	if strings.Count(out.String(), "\ufffd") != 3 {
 		t.Errorf("after the flush: %q", out.String())
 	}
 }
 
-const tiny = `{"added_tokens": [{"id": 4, "content": "<s>"}], "normalizer": null, "pre_tokenizer": {"type": "ByteLevel"},
+const tiny = `{"added_tokens": [{"id": 4, "content": "<s>"}],
+	"normalizer": null, "pre_tokenizer": {"type": "ByteLevel"},
 	"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "ba": 3}, "merges": ["a b"]}}`
 
 func TestIgnoreMerges(t *testing.T) {
@@ -142,7 +148,7 @@ func TestIgnoreMerges(t *testing.T) {
 	}
 }
 
-var refusals = [][3]string{ // a change to tiny, and the answer
+var refusals = [][3]string{ // a text in tiny, its replacement, and a part of the error
 	{`"BPE"`, `"WordPiece"`, `the model "WordPiece" is not supported`},
 	{`"merges"`, `"byte_fallback": true, "merges"`, "byte_fallback"},
 	{`"merges"`, `"unk_token": "a", "merges"`, "unk_token"},
@@ -157,8 +163,10 @@ var refusals = [][3]string{ // a change to tiny, and the answer
 }
 
 func TestRefusals(t *testing.T) {
-	for _, c := range append(refusals, [3]string{`{"id"`, strings.Repeat("{},", maxBraces) + `{"id"`, "more than the limit"}) {
-		if _, err := parse([]byte(strings.Replace(tiny, c[0], c[1], 1))); err == nil || !strings.Contains(err.Error(), c[2]) {
+	tooManyObjects := [3]string{`{"id"`, strings.Repeat("{},", maxBraces) + `{"id"`, "more than the limit"}
+	for _, c := range append(refusals, tooManyObjects) {
+		_, err := parse([]byte(strings.Replace(tiny, c[0], c[1], 1)))
+		if err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("got the error %v, want one with %q", err, c[2])
 		}
 	}

@@ -15,13 +15,13 @@ import (
 // maxValues is how many of a name's different values a hover lists.
 const maxValues = 6
 
-// An analysis is what came of evaluating one file as a program. Once made, it never changes.
+// An analysis is the result of evaluating one file as a program. Once made, it never changes.
 type analysis struct {
 	file        *diag.File
 	diagnostics []*diag.Diagnostic
 	names       map[place]*name
-	read        map[string]bool // the paths that it asked for
-	readDisk    bool
+	read        map[string]bool // the paths of the files that it tried to read
+	readDisk    bool            // some of those were not open in the editor
 }
 
 type place struct {
@@ -29,11 +29,12 @@ type place struct {
 	start int
 }
 
-// A name is one occurrence in a source, with all that it stood for.
+// A name is one occurrence of a name in a source, with the values that it had. A name in a function or
+// a loop may have many.
 type name struct {
 	span, definition diag.Span
 	values           []value
-	more             bool
+	more             bool // it had more than maxValues
 }
 
 type value struct {
@@ -41,7 +42,8 @@ type value struct {
 	bytes       int // -1 unless it is a tensor
 }
 
-// analyse returns early, with nothing of use, if the context ends.
+// analyse evaluates the file at path. unsaved has the editor's text of each open file, by path. If the
+// context ends, analyse returns early with an incomplete result.
 func analyse(ctx context.Context, path string, unsaved map[string]string) (a *analysis) {
 	a = &analysis{file: &diag.File{Name: path, Text: unsaved[path]}, names: map[place]*name{}, read: map[string]bool{}}
 	defer func() {

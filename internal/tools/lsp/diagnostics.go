@@ -22,35 +22,45 @@ func (w *workspace) publish(notify glsp.NotifyFunc) {
 			byURI[d.uri] = []protocol.Diagnostic{}
 		}
 		for _, found := range d.latest.diagnostics {
-			for _, shown := range placed(found, d.latest.file) {
+			for _, shown := range withEcho(found, d.latest.file) {
 				uri, next := w.convert(shown)
-				if !slices.ContainsFunc(byURI[uri], func(old protocol.Diagnostic) bool { return old.Range == next.Range && old.Message == next.Message }) {
+				same := func(old protocol.Diagnostic) bool {
+					return old.Range == next.Range && old.Message == next.Message
+				}
+				if !slices.ContainsFunc(byURI[uri], same) {
 					byURI[uri] = append(byURI[uri], next)
 				}
 			}
 		}
 	}
+	send := func(uri string, list []protocol.Diagnostic) {
+		params := protocol.PublishDiagnosticsParams{URI: uri, Diagnostics: list}
+		notify(protocol.ServerTextDocumentPublishDiagnostics, params)
+	}
 	for uri := range w.published {
 		if byURI[uri] == nil {
-			notify(protocol.ServerTextDocumentPublishDiagnostics, protocol.PublishDiagnosticsParams{URI: uri, Diagnostics: []protocol.Diagnostic{}})
+			send(uri, []protocol.Diagnostic{})
 		}
 	}
 	for uri, list := range byURI {
 		if !reflect.DeepEqual(list, w.published[uri]) {
-			notify(protocol.ServerTextDocumentPublishDiagnostics, protocol.PublishDiagnosticsParams{URI: uri, Diagnostics: list})
+			send(uri, list)
 		}
 	}
 	w.published = byURI
 }
 
-func isUsers(s diag.Span) bool { return s.File != nil && !s.File.Stdlib }
+func isInUserFile(s diag.Span) bool { return s.File != nil && !s.File.Stdlib }
 
-func isIn(s diag.Span, path string) bool { return isUsers(s) && filepath.Clean(s.File.Name) == path }
+func isIn(s diag.Span, path string) bool {
+	return isInUserFile(s) && filepath.Clean(s.File.Name) == path
+}
 
-// placed returns a diagnostic, and for an error in another file a second one in the program itself,
-// which would otherwise look sound: at the call that led there, or else at its top.
-func placed(d *diag.Diagnostic, program *diag.File) []diag.Diagnostic {
-	if isIn(d.Span, program.Name) || isUsers(d.Span) && d.Severity != diag.Error {
+// withEcho returns a diagnostic, and for an error in another file a copy of it in the program itself,
+// which would otherwise show no error. The copy is at the call that led there, or else at the top of the file.
+// A diagnostic that is not in a user's file has only the copy.
+func withEcho(d *diag.Diagnostic, program *diag.File) []diag.Diagnostic {
+	if isIn(d.Span, program.Name) || isInUserFile(d.Span) && d.Severity != diag.Error {
 		return []diag.Diagnostic{*d}
 	}
 	echo := *d
@@ -58,7 +68,7 @@ func placed(d *diag.Diagnostic, program *diag.File) []diag.Diagnostic {
 	if i := slices.IndexFunc(d.Notes, func(n diag.Note) bool { return isIn(n.Span, program.Name) }); i >= 0 {
 		echo.Span = d.Notes[i].Span
 	}
-	if !isUsers(d.Span) {
+	if !isInUserFile(d.Span) {
 		return []diag.Diagnostic{echo}
 	}
 	echo.Message = "in " + filepath.Base(d.Span.File.Name) + ": " + d.Message
@@ -68,13 +78,16 @@ func placed(d *diag.Diagnostic, program *diag.File) []diag.Diagnostic {
 
 func (w *workspace) convert(d diag.Diagnostic) (uri string, converted protocol.Diagnostic) {
 	at := w.locate(d.Span)
-	converted = protocol.Diagnostic{Range: at.Range, Severity: new(protocol.DiagnosticSeverityError), Source: new("tc"), Message: d.Message}
+	converted = protocol.Diagnostic{
+		Range: at.Range, Severity: new(protocol.DiagnosticSeverityError), Source: new("tc"), Message: d.Message,
+	}
 	if d.Severity == diag.Warning {
 		converted.Severity = new(protocol.DiagnosticSeverityWarning)
 	}
 	for _, note := range d.Notes {
-		if isUsers(note.Span) {
-			converted.RelatedInformation = append(converted.RelatedInformation, protocol.DiagnosticRelatedInformation{Location: w.locate(note.Span), Message: note.Message})
+		if isInUserFile(note.Span) {
+			related := protocol.DiagnosticRelatedInformation{Location: w.locate(note.Span), Message: note.Message}
+			converted.RelatedInformation = append(converted.RelatedInformation, related)
 		} else {
 			converted.Message += "\nnote: " + note.Message
 		}

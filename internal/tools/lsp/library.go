@@ -25,6 +25,7 @@ func findLibrary() library {
 
 func (l library) holds(path string) bool { return filepath.Dir(path) == string(l) }
 
+// export copies a file of the standard library into the folder, unless it is there already.
 func (l library) export(file *diag.File) (path string, err error) {
 	if l == "" {
 		return "", errors.New("there is no folder to copy the standard library to; set TC_CACHE")
@@ -43,5 +44,5 @@ func (l library) export(file *diag.File) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return path, os.Chmod(path, 0o400) // editing the copy would change nothing
+	return path, os.Chmod(path, 0o400) // read-only, since editing the copy would change nothing
 }

@@ -11,7 +11,7 @@ import (
 	"tc/internal/base/host"
 )
 
-// nameAt gathers what every program saw of the name at a position, or returns nil.
+// nameAt merges the values that the name at a position had in every open program, or returns nil.
 func (w *workspace) nameAt(p protocol.TextDocumentPositionParams) (found *name) {
 	analyses := w.analyses()
 	path, text := pathOf(p.TextDocument.URI), w.text(p.TextDocument.URI)

@@ -1,8 +1,8 @@
 // Package lsp serves editors by the Language Server Protocol.
 //
-// Each open file is evaluated as a program, in a goroutine that an edit cancels (analysis.go). What
-// the evaluator says and sees on the way becomes diagnostics (diagnostics.go), hovers and definitions
-// (names.go). Nothing is planned or run.
+// Each open file is evaluated as a program, in a goroutine that an edit cancels (analysis.go). The
+// evaluator's errors become diagnostics (diagnostics.go), and the values that it gives to names become
+// hovers and definitions (names.go). Nothing is planned or run.
 package lsp
 
 import (
@@ -21,7 +21,7 @@ import (
 	"tc/lang"
 )
 
-// Serve answers one editor, until it leaves. It is an error to leave without asking for a shutdown.
+// Serve answers one editor, until it disconnects. It returns an error if the editor did not ask for a shutdown first.
 func Serve(in io.Reader, out io.Writer, version string) error {
 	s := &server{version: version, workspace: newWorkspace()}
 	s.methods = protocol.Handler{
@@ -29,19 +29,20 @@ func Serve(in io.Reader, out io.Writer, version string) error {
 		Shutdown:               func(*glsp.Context) error { s.shutDown = true; return nil },
 		TextDocumentDidOpen:    s.didOpen,
 		TextDocumentDidChange:  s.didChange,
-		TextDocumentDidSave:    func(c *glsp.Context, _ *protocol.DidSaveTextDocumentParams) error { return s.reread(c) },
+		TextDocumentDidSave:    s.didSave,
 		TextDocumentDidClose:   s.didClose,
 		TextDocumentHover:      s.hover,
 		TextDocumentDefinition: s.definition,
 		TextDocumentFormatting: s.format,
 
-		WorkspaceDidChangeWatchedFiles: func(c *glsp.Context, _ *protocol.DidChangeWatchedFilesParams) error { return s.reread(c) },
+		WorkspaceDidChangeWatchedFiles: s.didChangeWatchedFiles,
 	}
 	stream := jsonrpc2.NewBufferedStream(struct {
 		io.ReadCloser
 		io.Writer
 	}{io.NopCloser(in), out}, jsonrpc2.VSCodeObjectCodec{})
-	<-jsonrpc2.NewConn(context.Background(), stream, s, jsonrpc2.SetLogger(log.New(os.Stderr, "", 0))).DisconnectNotify()
+	conn := jsonrpc2.NewConn(context.Background(), stream, s, jsonrpc2.SetLogger(log.New(os.Stderr, "", 0)))
+	<-conn.DisconnectNotify()
 	if !s.shutDown {
 		return errors.New("the editor left without asking for a shutdown")
 	}
@@ -55,7 +56,7 @@ type server struct {
 	shutDown bool
 }
 
-// Handle takes messages in order, but for those that may wait for an analysis.
+// Handle answers messages in order, except hovers and definitions, which may have to wait for an analysis.
 func (s *server) Handle(ctx context.Context, conn *jsonrpc2.Conn, request *jsonrpc2.Request) {
 	respond := func() {
 		// Writing fails only when the editor has gone, which ends Serve.
@@ -77,13 +78,17 @@ func (s *server) Handle(ctx context.Context, conn *jsonrpc2.Conn, request *jsonr
 	}
 }
 
-func (s *server) call(ctx context.Context, conn *jsonrpc2.Conn, request *jsonrpc2.Request) (result any, failure *jsonrpc2.Error) {
+// call runs a request's handler, and turns its error or its panic into a JSON-RPC error.
+func (s *server) call(
+	ctx context.Context, conn *jsonrpc2.Conn, request *jsonrpc2.Request,
+) (result any, failure *jsonrpc2.Error) {
 	defer func() {
 		if r := recover(); r != nil {
 			failure = &jsonrpc2.Error{Code: jsonrpc2.CodeInternalError, Message: fmt.Sprint("a fault in tc: ", r)}
 		}
 	}()
-	c := &glsp.Context{Method: request.Method, Notify: func(method string, params any) { _ = conn.Notify(ctx, method, params) }}
+	notify := func(method string, params any) { _ = conn.Notify(ctx, method, params) }
+	c := &glsp.Context{Method: request.Method, Notify: notify}
 	if request.Params != nil {
 		c.Params = *request.Params
 	}
@@ -131,7 +136,12 @@ func (s *server) didClose(c *glsp.Context, p *protocol.DidCloseTextDocumentParam
 	return nil
 }
 
-func (s *server) reread(c *glsp.Context) error {
+func (s *server) didSave(c *glsp.Context, _ *protocol.DidSaveTextDocumentParams) error {
+	s.refresh(c.Notify)
+	return nil
+}
+
+func (s *server) didChangeWatchedFiles(c *glsp.Context, _ *protocol.DidChangeWatchedFilesParams) error {
 	s.refresh(c.Notify)
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	typingPause = 100 * time.Millisecond // before an analysis starts
-	patience    = 2 * time.Second        // of a request, for the analyses that are under way
+	typingPause     = 100 * time.Millisecond // from an edit to the start of its analysis
+	analysisTimeout = 2 * time.Second        // how long a request waits for running analyses
 )
 
 // A workspace is the open files, and what is known of them.
@@ -30,7 +30,7 @@ type workspace struct {
 
 type document struct {
 	uri, text string
-	latest    *analysis // the last to finish; it stays on show until the next does
+	latest    *analysis // the last to finish; its results are shown until the next finishes
 	running   context.Context
 	stop      context.CancelFunc // ends running; called too when the analysis finishes
 }
@@ -71,7 +71,7 @@ func (w *workspace) close(notify glsp.NotifyFunc, uri string) {
 	}
 }
 
-// refresh follows a change on disk.
+// refresh restarts the analyses that read a file from disk, after a change there.
 func (w *workspace) refresh(notify glsp.NotifyFunc) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -82,7 +82,7 @@ func (w *workspace) refresh(notify glsp.NotifyFunc) {
 	}
 }
 
-// analyseReaders starts again every analysis that has read a file, or yet may.
+// analyseReaders restarts every analysis that has read the changed file, or is still running and so might.
 func (w *workspace) analyseReaders(notify glsp.NotifyFunc, changed string) {
 	for path, d := range w.documents {
 		if path == changed || d.latest.read[changed] || d.busy() {
@@ -93,6 +93,7 @@ func (w *workspace) analyseReaders(notify glsp.NotifyFunc, changed string) {
 
 func (d *document) busy() bool { return d.running != nil && d.running.Err() == nil }
 
+// start cancels a document's running analysis, and schedules a new one. The caller holds the lock.
 func (w *workspace) start(notify glsp.NotifyFunc, path string, d *document) {
 	if w.library.holds(path) { // its files are modules, not programs
 		return
@@ -116,11 +117,11 @@ func (w *workspace) start(notify glsp.NotifyFunc, path string, d *document) {
 	})
 }
 
-// analyses returns the open files' analyses, once they have finished or patience has run out.
+// analyses returns the open files' latest analyses, once none is running or analysisTimeout has passed.
 func (w *workspace) analyses() (all []*analysis) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	deadline := time.After(patience)
+	deadline := time.After(analysisTimeout)
 	for waiting := true; waiting; {
 		documents := slices.Collect(maps.Values(w.documents))
 		i := slices.IndexFunc(documents, (*document).busy)

@@ -45,7 +45,7 @@ func (r *Recorder) add(routine, launch int, took time.Duration) {
 	t := &r.timings[routine]
 	if launch == 0 {
 		t.runs++
-		if t.runs == 2 {
+		if t.runs == 2 { // discard the first run; see counted
 			clear(t.total)
 		}
 	}

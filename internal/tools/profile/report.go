@@ -47,7 +47,8 @@ func (r *Recorder) Report(w io.Writer) error {
 			unit = "step"
 		}
 		all := r.sum(block, func(launch.Launch) string { return "" })[""]
-		fmt.Fprintf(&text, "\n%s: %.3f ms a %s in %.0f launches (mean of %d), %.1f GFLOP/s\n", block.Name, all.seconds*1e3, unit, all.launches, counted, rate(all.flops, all.seconds))
+		fmt.Fprintf(&text, "\n%s: %.3f ms a %s in %.0f launches (mean of %d), %.1f GFLOP/s\n",
+			block.Name, all.seconds*1e3, unit, all.launches, counted, rate(all.flops, all.seconds))
 		if block == r.program.Train {
 			table(&text, "phase", r.sum(block, func(l launch.Launch) string { return l.Part() }), all)
 		}
@@ -58,7 +59,7 @@ func (r *Recorder) Report(w io.Writer) error {
 	return err
 }
 
-// sum groups the launches of one step of a block.
+// sum adds up the work of one step of a block, for each key that its launches have.
 func (r *Recorder) sum(block *program.Block, key func(launch.Launch) string) map[string]work {
 	groups := map[string]work{}
 	for number, routine := range r.ran(block) {
@@ -68,20 +69,25 @@ func (r *Recorder) sum(block *program.Block, key func(launch.Launch) string) map
 		}
 		for i, l := range r.launches.Routines[number].Launches {
 			k, mean, name := r.launches.Kernels[l.Kernel], t.total[i]/time.Duration(t.counted()), key(l)
-			groups[name] = groups[name].plus(work{times * mean.Seconds(), times, times * k.FLOPs(), times * float64(k.Bytes())})
+			groups[name] = groups[name].plus(work{
+				seconds: times * mean.Seconds(), launches: times,
+				flops: times * k.FLOPs(), bytes: times * float64(k.Bytes()),
+			})
 		}
 	}
 	return groups
 }
 
+// table prints the groups, slowest first, each with its share of the time of all.
 func table(w *strings.Builder, title string, groups map[string]work, all work) {
 	names := slices.SortedFunc(maps.Keys(groups), func(a, b string) int {
 		return cmp.Or(cmp.Compare(groups[b].seconds, groups[a].seconds), cmp.Compare(a, b))
 	})
 	fmt.Fprintf(w, "\n%10s %6s %8s %8s %7s  %s\n", "ms", "share", "launches", "GFLOP/s", "GB/s", title)
 	row := func(name string, g work) {
+		percent := 100 * g.seconds / max(all.seconds, 1e-12) // never divides by zero
 		fmt.Fprintf(w, "%10.3f %5.1f%% %8.0f %8.1f %7.1f  %s\n",
-			g.seconds*1e3, 100*g.seconds/max(all.seconds, 1e-12), g.launches, rate(g.flops, g.seconds), rate(g.bytes, g.seconds), name)
+			g.seconds*1e3, percent, g.launches, rate(g.flops, g.seconds), rate(g.bytes, g.seconds), name)
 	}
 	var rest work
 	for i, name := range names {
@@ -104,8 +110,7 @@ func rate(count, seconds float64) float64 {
 	return count / seconds / 1e9
 }
 
-// line is the place of a launch, with the start of what is written there.
-// line is a launch's place, with the start of its text.
+// line is a launch's file and line number, with the start of that line's text.
 func (r *Recorder) line(l launch.Launch) string {
 	if l.Place == 0 {
 		return "(no line)"

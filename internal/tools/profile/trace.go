@@ -19,18 +19,25 @@ type event struct {
 	Args     map[string]string `json:"args,omitempty"`
 }
 
-// The tracks.
+// Values of an event's Kind.
 const (
-	routines = iota + 1
-	phases
-	kernels
+	metadataEvent = "M"
+	completeEvent = "X" // it has a start and a duration
+)
+
+// The tracks, which the format has as threads of one process.
+const (
+	routineTrack = iota + 1
+	phaseTrack
+	kernelTrack
 )
 
 // WriteTrace writes the last run of each block's graphs, end to end.
 func (r *Recorder) WriteTrace(w io.Writer) error {
 	t := &trace{w: w, separator: `{"displayTimeUnit": "ms", "traceEvents": [`}
 	for track, name := range []string{"block", "phase", "kernel"} {
-		t.write(event{Name: "thread_name", Kind: "M", Process: 1, Thread: routines + track, Args: map[string]string{"name": name}})
+		args := map[string]string{"name": name}
+		t.write(event{Name: "thread_name", Kind: metadataEvent, Process: 1, Thread: routineTrack + track, Args: args})
 	}
 	for _, block := range r.program.Blocks() {
 		for routine := range r.ran(block) {
@@ -58,13 +65,13 @@ func (r *Recorder) traceRoutine(t *trace, number int) {
 			args["path"] = path
 		}
 		t.now += took
-		t.slice(kernels, k.Name(), l.Part(), t.now-took, args)
+		t.slice(kernelTrack, k.Name(), l.Part(), t.now-took, args)
 		if i+1 == len(routine.Launches) || routine.Launches[i+1].Part() != l.Part() {
-			t.slice(phases, l.Part(), l.Part(), phaseBegun, nil)
+			t.slice(phaseTrack, l.Part(), l.Part(), phaseBegun, nil)
 			phaseBegun = t.now
 		}
 	}
-	t.slice(routines, routine.Name, "block", begun, nil)
+	t.slice(routineTrack, routine.Name, "block", begun, nil)
 }
 
 type trace struct {
@@ -76,7 +83,7 @@ type trace struct {
 
 // slice writes an event that ends now.
 func (t *trace) slice(track int, name, category string, start time.Duration, args map[string]string) {
-	t.write(event{name, category, "X", 1, track, float64(start) / 1e3, float64(t.now-start) / 1e3, args})
+	t.write(event{name, category, completeEvent, 1, track, float64(start) / 1e3, float64(t.now-start) / 1e3, args})
 }
 
 func (t *trace) write(e event) {
@@ -84,7 +91,8 @@ func (t *trace) write(e event) {
 		return
 	}
 	var text []byte
-	if text, t.err = json.Marshal(e); t.err == nil {
+	text, t.err = json.Marshal(e)
+	if t.err == nil {
 		_, t.err = fmt.Fprintf(t.w, "%s\n%s", t.separator, text)
 	}
 	t.separator = ","

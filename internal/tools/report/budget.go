@@ -3,16 +3,14 @@ package report
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
 	"tc/internal/ir/kernel"
-	"tc/internal/program"
 )
 
-// A Point is one row of the trade between memory and time.
+// A Point is one plan on the curve of memory against time.
 type Point struct {
 	Arena     int     `json:"arena_bytes"`
 	Recompute float64 `json:"recompute"`
@@ -43,7 +41,7 @@ func TradeoffTable(points []Point) string {
 	return t.String()
 }
 
-// budgetFor is a short value of --budget that is no less than bytes.
+// budgetFor is a value of --budget that is no less than bytes, in a unit that keeps it to about four digits.
 func budgetFor(bytes int) string {
 	size, unit := float64(bytes), ""
 	for _, larger := range []string{"KiB", "MiB", "GiB"} {
@@ -59,39 +57,49 @@ func budgetFor(bytes int) string {
 
 // Refusal says why a budget cannot be met: the least that would do, what takes it, and what to change.
 func Refusal(e *build.BudgetError) string {
+	const lineRows = 5
 	m := New(e.Least)
 	var s strings.Builder
-	fmt.Fprintf(&s, "the program does not fit in %s: the least that would do is %s (%d bytes)\n", host.Size(e.Budget), host.Size(m.Arena), m.Arena)
-	s.WriteString(m.kindTable().String() + m.lineTable(5).String())
+	fmt.Fprintf(&s, "the program does not fit in %s: the least that would do is %s (%d bytes)\n",
+		host.Size(e.Budget), host.Size(m.Arena), m.Arena)
+	s.WriteString(m.kindTable().String() + m.lineTable(lineRows).String())
 	t := &table{title: "What to change"}
-	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.", budgetFor(m.Arena), percent(m.Recompute)))
+	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.",
+		budgetFor(m.Arena), percent(m.Recompute)))
 	for _, advice := range m.advice(e.Budget) {
 		t.add(advice)
 	}
 	return strings.TrimSuffix(s.String()+t.String(), "\n")
 }
 
+// advice suggests changes to the program that would bring it nearer to a budget.
 func (m *Memory) advice(budget int) (advice []string) {
-	plan, of := m.lead.plan, func(kind Kind) int { return m.ByKind[kind.String()] }
-	lasting := of(Parameters) + of(Optimizer) + of(State)
-	if lasting < budget {
-		isBatch := func(c program.Setting) bool {
-			return c.IsInt && len(m.lead.Graph.Inputs) > 0 && c.Value == fmt.Sprint(m.lead.Graph.Inputs[0].Shape[0])
-		}
-		if i := slices.IndexFunc(plan.Program.Consts, isBatch); i >= 0 {
-			advice = append(advice, fmt.Sprintf("Make the batch smaller: `tc plan --memory --fit %s --budget %s` finds the largest. `accumulate` keeps the rows of an update.",
-				plan.Program.Consts[i].Name, budgetFor(budget)))
-		} else {
-			advice = append(advice, "Make the batch or the sequences smaller: `tc plan --memory --fit CONST` finds the largest value of a const.")
-		}
-		if plan.Launch.Precision != kernel.BF16 && of(Activations)+of(Gradients) > m.Arena/10 {
+	of := func(kind Kind) int { return m.ByKind[kind.String()] }
+	worthMentioning := m.Arena / 10
+	if persistent := of(Parameters) + of(Optimizer) + of(State); persistent < budget {
+		advice = append(advice, m.batchAdvice(budget))
+		if m.peakRoutine.plan.Launch.Precision != kernel.BF16 && of(Activations)+of(Gradients) > worthMentioning {
 			advice = append(advice, "Try --precision bf16, which halves most activations and their gradients.")
 		}
 	} else {
-		advice = append(advice, fmt.Sprintf("Parameters and states alone take %s, whatever the batch, so the model or its optimizer must shrink.", host.Size(lasting)))
+		advice = append(advice, fmt.Sprintf("Parameters and states alone take %s, whatever the batch, "+
+			"so the model or its optimizer must shrink.", host.Size(persistent)))
 	}
-	if of(Optimizer) > m.Arena/10 {
-		advice = append(advice, fmt.Sprintf("The optimizer keeps %s: train fewer parameters (the others are then frozen), or use one with less state, such as SGD.", host.Size(of(Optimizer))))
+	if of(Optimizer) > worthMentioning {
+		advice = append(advice, fmt.Sprintf("The optimizer keeps %s: train fewer parameters "+
+			"(the others are then frozen), or use one with less state, such as SGD.", host.Size(of(Optimizer))))
 	}
 	return advice
+}
+
+// batchAdvice suggests a smaller batch. It takes a const that equals the first input's rows to be the batch size.
+func (m *Memory) batchAdvice(budget int) string {
+	inputs := m.peakRoutine.Inputs
+	for _, c := range m.peakRoutine.plan.Program.Consts {
+		if c.IsInt && len(inputs) > 0 && c.Value == fmt.Sprint(inputs[0].Shape[0]) {
+			return fmt.Sprintf("Make the batch smaller: `tc plan --memory --fit %s --budget %s` finds the largest. "+
+				"`accumulate` keeps the rows of an update.", c.Name, budgetFor(budget))
+		}
+	}
+	return "Make the batch or the sequences smaller: `tc plan --memory --fit CONST` finds the largest value of a const."
 }

@@ -22,19 +22,19 @@ func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
 	return groups
 }
 
-func bytesOf(stays []stay) (bytes int) {
-	for _, s := range stays {
-		bytes += s.bytes
+func bytesOf(allocations []allocation) (bytes int) {
+	for _, a := range allocations {
+		bytes += a.bytes
 	}
 	return bytes
 }
 
-func largestFirst(groups [][]stay) [][]stay {
-	slices.SortStableFunc(groups, func(a, b []stay) int { return cmp.Compare(bytesOf(b), bytesOf(a)) })
+func largestFirst(groups [][]allocation) [][]allocation {
+	slices.SortStableFunc(groups, func(a, b []allocation) int { return cmp.Compare(bytesOf(b), bytesOf(a)) })
 	return groups
 }
 
-// folded writes a path's list positions as *, so that repeated layers are one.
+// folded replaces the list indexes in a model path by *, so that repeated layers have the same path.
 func folded(path string) string {
 	parts := strings.Split(path, ".")
 	for i, part := range parts {
@@ -46,10 +46,10 @@ func folded(path string) string {
 }
 
 // contents names the tensors of a group, as in "f32[64, 128] x 512, and 3 more".
-func contents(stays []stay) string {
-	types := largestFirst(groupBy(stays, func(s stay) string { return s.typ.String() }))
+func contents(allocations []allocation) string {
+	types := largestFirst(groupBy(allocations, func(a allocation) string { return a.typ.String() }))
 	text := types[0][0].typ.String() + times(len(types[0]))
-	if rest := len(stays) - len(types[0]); rest > 0 {
+	if rest := len(allocations) - len(types[0]); rest > 0 {
 		text += fmt.Sprintf(", and %d more", rest)
 	}
 	return text

@@ -19,7 +19,7 @@ var (
 	pageJS template.JS
 )
 
-// pageData is all that the page's script draws from. Launches and stays are columns of numbers, so
+// pageData is the JSON that page.js draws. Launches and allocations are stored as columns of numbers, so
 // that a hundred thousand of them load quickly.
 type pageData struct {
 	Title      string        `json:"title"`
@@ -28,7 +28,7 @@ type pageData struct {
 	Budget     int           `json:"budget"`
 	Recompute  float64       `json:"recompute"`
 	Kinds      []string      `json:"kinds"`
-	Stages     []string      `json:"stages"`
+	Activities []string      `json:"activities"`
 	Files      []pageFile    `json:"files"`
 	Places     []pagePlace   `json:"places"`
 	Tensors    []string      `json:"tensors"`
@@ -52,10 +52,10 @@ type pagePlace struct {
 }
 
 type pageRoutine struct {
-	Name     string           `json:"name"`
-	Base     int              `json:"base"`
-	Launches map[string][]int `json:"launches"`
-	Stays    map[string][]int `json:"stays"`
+	Name        string           `json:"name"`
+	Base        int              `json:"base"`
+	Launches    map[string][]int `json:"launches"`
+	Allocations map[string][]int `json:"allocations"`
 }
 
 // A numbering gives each different value its position in a list.
@@ -78,11 +78,14 @@ func (n *numbering[T]) of(v T) int {
 
 // WriteHTML writes the report as one page that needs no network. The budget is in bytes, or 0.
 func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Point) error {
-	d := &pageData{Title: title, Arena: m.Arena, Unbudgeted: m.Unbudgeted, Budget: budget, Recompute: m.Recompute, Stages: stages, Tradeoff: tradeoff}
+	d := &pageData{
+		Title: title, Arena: m.Arena, Unbudgeted: m.Unbudgeted, Budget: budget, Recompute: m.Recompute,
+		Activities: activities, Tradeoff: tradeoff,
+	}
 	for kind := range Padding {
 		d.Kinds = append(d.Kinds, kind.String())
 	}
-	for _, file := range m.lead.plan.Program.Files {
+	for _, file := range m.peakRoutine.plan.Program.Files {
 		d.files.of(file)
 	}
 	for _, u := range m.blocks() {
@@ -97,21 +100,23 @@ func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Poi
 }
 
 func (d *pageData) routine(u *usage) pageRoutine {
-	r := pageRoutine{Name: u.Name, Base: u.Base, Launches: map[string][]int{}, Stays: map[string][]int{}}
+	r := pageRoutine{Name: u.Name, Base: u.Base, Launches: map[string][]int{}, Allocations: map[string][]int{}}
 	place := func(l Line) int { return d.places.of(pagePlace{d.files.of(l.source), l.Line, l.Path}) }
 	for launch := range u.live {
 		at, nanoseconds := u.moment(launch), 1
 		if launch < len(u.Schedule.Steps) {
 			nanoseconds += int(1e9 * u.Problem.Ops[u.Schedule.Steps[launch].Op].Cost)
 		}
-		addRow(r.Launches, []string{"stage", "place", "time"}, slices.Index(stages, at.Phase), place(at.Line), nanoseconds)
+		addRow(r.Launches, []string{"activity", "place", "time"},
+			slices.Index(activities, at.Phase), place(at.Line), nanoseconds)
 	}
 	columns := []string{"kind", "tensor", "place", "offset", "bytes", "first", "counted", "last", "fixed", "replayed"}
 	flag := map[bool]int{true: 1}
-	for _, s := range u.stays {
-		counted, _ := u.counted(s)
-		addRow(r.Stays, columns, int(s.kind), d.tensors.of(s.typ.String()+" "+s.name), place(lineOf(s.span, s.path)),
-			s.offset, s.bytes, s.first, counted, s.last, flag[s.fixed], flag[s.replayed])
+	for _, a := range u.allocations {
+		counted, _ := u.counted(a)
+		tensor := d.tensors.of(a.typ.String() + " " + a.name)
+		addRow(r.Allocations, columns, int(a.kind), tensor, place(lineOf(a.span, a.path)),
+			a.offset, a.bytes, a.first, counted, a.last, flag[a.fixed], flag[a.replayed])
 	}
 	return r
 }

@@ -27,11 +27,11 @@ type Memory struct {
 	Recomputed   []Repeat `json:"recomputed"`
 	ComputedOnce []Repeat `json:"computed_once"`
 
-	// Outside is what the run takes beside the arena. The caller knows it.
+	// Outside is the memory that a run takes beside the arena. The caller fills it in.
 	Outside []Overhead `json:"outside_arena"`
 
-	usages []*usage
-	lead   *usage // the routine with the peak
+	usages      []*usage
+	peakRoutine *usage
 }
 
 // A Line is a place in the user's files, with the model that was being called.
@@ -51,7 +51,7 @@ func (l Line) compare(m Line) int {
 	return cmp.Or(cmp.Compare(l.File, m.File), cmp.Compare(l.Line, m.Line), cmp.Compare(l.Path, m.Path))
 }
 
-// A Moment is a launch.
+// A Moment identifies a launch: its block, its position and its source line.
 type Moment struct {
 	Block  string `json:"block"`
 	Phase  string `json:"phase"`
@@ -75,7 +75,7 @@ type Share struct {
 	Tensors int `json:"tensors"`
 }
 
-// A Repeat is an operation that is launched again, or that is written again and not launched.
+// A Repeat is an operation that is recomputed, or one that the source repeats and that is computed only once.
 type Repeat struct {
 	Line
 	Op    string `json:"op"`
@@ -90,6 +90,7 @@ type Overhead struct {
 	Bytes int    `json:"bytes"`
 }
 
+// format is the version of the JSON's format.
 const format = 1
 
 // New reports on a plan.
@@ -99,8 +100,10 @@ func New(plan *build.Plan) *Memory {
 	for _, r := range plan.Routines {
 		u := usageOf(plan, r)
 		m.usages = append(m.usages, u)
-		if live := u.live[u.peak]; live > m.Live || live == m.Live && (m.lead == nil || m.lead.Block == nil) {
-			m.Live, m.lead = live, u
+		// At a tie, a block's routine wins over an initialisation.
+		live := u.live[u.peak]
+		if live > m.Live || live == m.Live && (m.peakRoutine == nil || m.peakRoutine.Block == nil) {
+			m.Live, m.peakRoutine = live, u
 		}
 		if r.Block != nil {
 			m.Phases = append(m.Phases, u.phases()...)
@@ -108,11 +111,12 @@ func New(plan *build.Plan) *Memory {
 		}
 	}
 	m.FLOPs, m.Launches = work(plan)
-	m.Peak = m.lead.moment(m.lead.peak)
-	m.divide()
+	m.Peak = m.peakRoutine.moment(m.peakRoutine.peak)
+	m.dividePeak()
 	return m
 }
 
+// work counts the arithmetic and the launches of one step, recomputation included.
 func work(plan *build.Plan) (flops int64, launches int) {
 	for r, runs := range plan.Step() {
 		launches += runs * len(r.Schedule.Steps)
@@ -127,31 +131,34 @@ func (u *usage) moment(launch int) Moment {
 	if len(u.Schedule.Steps) == 0 {
 		return Moment{Block: u.Name, Phase: graph.Forward.String(), Line: lineOf(u.place(nil))}
 	}
-	return Moment{u.Name, u.stage(launch), launch, lineOf(u.place(u.call(launch).Origin))}
+	return Moment{u.Name, u.activity(launch), launch, lineOf(u.place(u.call(launch).Origin))}
 }
 
 // blocks lists the routine with the peak, and then those of the other blocks.
 func (m *Memory) blocks() []*usage {
-	others := slices.DeleteFunc(slices.Clone(m.usages), func(u *usage) bool { return u == m.lead || u.Block == nil })
-	return append([]*usage{m.lead}, others...)
+	omit := func(u *usage) bool { return u == m.peakRoutine || u.Block == nil }
+	others := slices.DeleteFunc(slices.Clone(m.usages), omit)
+	return append([]*usage{m.peakRoutine}, others...)
 }
 
 // atPeak lists what is live at the peak.
-func (m *Memory) atPeak() []stay {
-	return slices.DeleteFunc(slices.Clone(m.lead.stays), func(s stay) bool { return !m.lead.isLive(s, m.lead.peak) })
+func (m *Memory) atPeak() []allocation {
+	u := m.peakRoutine
+	return slices.DeleteFunc(slices.Clone(u.allocations), func(a allocation) bool { return !u.isLive(a, u.peak) })
 }
 
-func (m *Memory) divide() {
+// dividePeak fills in ByKind and ByLine.
+func (m *Memory) dividePeak() {
 	m.ByKind = map[string]int{}
 	for kind := range kinds {
 		m.ByKind[kind.String()] = 0
 	}
 	m.ByKind[Padding.String()] = m.Arena - m.Live
-	for _, group := range groupBy(m.atPeak(), func(s stay) Line { return lineOf(s.span, s.path) }) {
+	for _, group := range groupBy(m.atPeak(), func(a allocation) Line { return lineOf(a.span, a.path) }) {
 		share := Share{Line: lineOf(group[0].span, group[0].path), Bytes: bytesOf(group), Tensors: len(group)}
 		m.ByLine = append(m.ByLine, share)
-		for _, s := range group {
-			m.ByKind[s.kind.String()] += s.bytes
+		for _, a := range group {
+			m.ByKind[a.kind.String()] += a.bytes
 		}
 	}
 	slices.SortFunc(m.ByLine, func(a, b Share) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), a.compare(b.Line)) })
@@ -184,6 +191,7 @@ func (u *usage) phases() []PhasePeak {
 	for round := range rounds + 1 {
 		for _, stage := range []graph.Stage{graph.Forward, graph.Backward, graph.Update} {
 			if bytes, ok := peaks[graph.Phase{Stage: stage, Round: round}]; ok {
+				// What follows the last `minimize` gets the number 0.
 				list = append(list, PhasePeak{u.Name, (round + 1) % (rounds + 1), stage.String(), bytes})
 			}
 		}
@@ -191,12 +199,15 @@ func (u *usage) phases() []PhasePeak {
 	return list
 }
 
+// addRepeats adds a routine's rows to Recomputed and ComputedOnce.
 func (m *Memory) addRepeats(u *usage) {
 	var replays, merges []Repeat
 	for launch, step := range u.Schedule.Steps {
 		if step.Replay {
-			span, path := u.place(u.call(launch).Origin)
-			replays = append(replays, Repeat{lineOf(span, folded(path)), u.call(launch).Kernel.Name(), 1, u.Problem.Ops[step.Op].Cost / u.Plain.Cost})
+			call := u.call(launch)
+			span, path := u.place(call.Origin)
+			share := u.Problem.Ops[step.Op].Cost / u.Plain.Cost
+			replays = append(replays, Repeat{lineOf(span, folded(path)), call.Kernel.Name(), 1, share})
 		}
 	}
 	for _, group := range groupBy(replays, func(r Repeat) Repeat { return Repeat{Line: r.Line, Op: r.Op} }) {
@@ -210,7 +221,7 @@ func (m *Memory) addRepeats(u *usage) {
 	if u.Variant != u.Block.Main() {
 		return
 	}
-	for _, merge := range u.Graph.Merged {
+	for _, merge := range u.Merged {
 		span, path := u.place(merge.Origin)
 		merges = append(merges, Repeat{Line: lineOf(span, folded(path)), Op: merge.Op, Times: merge.Times})
 	}

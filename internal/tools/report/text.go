@@ -15,7 +15,7 @@ import (
 // The most rows of each table.
 const mostRows = 12
 
-// A table aligns cells. Its first columns, which hold numbers, go to the right.
+// A table aligns cells in columns. The first `numbers` columns are aligned to the right.
 type table struct {
 	title   string
 	numbers int
@@ -60,7 +60,8 @@ func (l Line) code() string {
 	const most = 60
 	number := 0
 	for text := range strings.Lines(l.source.Text) {
-		if number++; number == l.Line {
+		number++
+		if number == l.Line {
 			printable := func(r rune) rune { return max(r, ' ') }
 			runes := []rune(strings.Join(strings.Fields(strings.Map(printable, text)), " "))
 			if len(runes) > most {
@@ -83,13 +84,18 @@ func (m *Memory) String() string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "The arena is %s (%s bytes).\n", host.Size(m.Arena), humanize.Comma(int64(m.Arena)))
 	if m.Arena < m.Unbudgeted {
-		fmt.Fprintf(&s, "Without a budget it is %s. Recomputation adds about %s to a step's time.\n", host.Size(m.Unbudgeted), percent(m.Recompute))
+		fmt.Fprintf(&s, "Without a budget it is %s. Recomputation adds about %s to a step's time.\n",
+			host.Size(m.Unbudgeted), percent(m.Recompute))
 	}
 	fmt.Fprintf(&s, "The peak, %s, comes in %s (%s), at %v: launch %d of %d.\n",
-		host.Size(m.Live), m.Peak.Block, m.Peak.Phase, m.Peak.Line, m.Peak.Launch+1, len(m.lead.live))
-	fmt.Fprintf(&s, "A step is %s in %s launches.\n", humanize.SIWithDigits(float64(m.FLOPs), 1, "FLOP"), humanize.Comma(int64(m.Launches)))
-	s.WriteString(m.lead.chart())
-	for _, t := range []*table{m.phaseTable(), m.kindTable(), m.lineTable(mostRows), m.pathTable(), m.recomputedTable(), m.onceTable(), m.outsideTable()} {
+		host.Size(m.Live), m.Peak.Block, m.Peak.Phase, m.Peak.Line, m.Peak.Launch+1, len(m.peakRoutine.live))
+	fmt.Fprintf(&s, "A step is %s in %s launches.\n",
+		humanize.SIWithDigits(float64(m.FLOPs), 1, "FLOP"), humanize.Comma(int64(m.Launches)))
+	s.WriteString(m.peakRoutine.chart())
+	for _, t := range []*table{
+		m.phaseTable(), m.kindTable(), m.lineTable(mostRows), m.pathTable(),
+		m.recomputedTable(), m.onceTable(), m.outsideTable(),
+	} {
 		s.WriteString(t.String())
 	}
 	return s.String()
@@ -99,8 +105,10 @@ func (m *Memory) phaseTable() *table {
 	t := &table{title: "Peak of each phase", numbers: 1}
 	for _, p := range m.Phases {
 		minimize := ""
-		if slices.ContainsFunc(m.Phases, func(q PhasePeak) bool { return q.Block == p.Block && q.Minimize != p.Minimize }) {
-			if minimize = fmt.Sprint("minimize ", p.Minimize); p.Minimize == 0 {
+		otherMinimize := func(q PhasePeak) bool { return q.Block == p.Block && q.Minimize != p.Minimize }
+		if slices.ContainsFunc(m.Phases, otherMinimize) {
+			minimize = fmt.Sprint("minimize ", p.Minimize)
+			if p.Minimize == 0 {
 				minimize = "afterwards"
 			}
 		}
@@ -120,7 +128,7 @@ func (m *Memory) kindTable() *table {
 }
 
 // groupTable has a row for each of the largest groups, and one for all others.
-func (m *Memory) groupTable(title string, most int, groups [][]stay, cells func([]stay) []string) *table {
+func (m *Memory) groupTable(title string, most int, groups [][]allocation, cells func([]allocation) []string) *table {
 	t := &table{title: title, numbers: 2}
 	for i, group := range largestFirst(groups) {
 		if i == most && len(groups) > most+1 {
@@ -137,17 +145,17 @@ func (m *Memory) lineTable(most int) *table {
 		Line
 		Kind
 	}
-	groups := groupBy(m.atPeak(), func(s stay) key { return key{lineOf(s.span, ""), s.kind} })
-	return m.groupTable("At the peak, by line", most, groups, func(group []stay) []string {
+	groups := groupBy(m.atPeak(), func(a allocation) key { return key{lineOf(a.span, ""), a.kind} })
+	return m.groupTable("At the peak, by line", most, groups, func(group []allocation) []string {
 		line := lineOf(group[0].span, "")
 		return []string{line.String(), group[0].kind.String(), contents(group), line.code()}
 	})
 }
 
 func (m *Memory) pathTable() *table {
-	owned := slices.DeleteFunc(m.atPeak(), func(s stay) bool { return s.path == "" })
-	groups := groupBy(owned, func(s stay) string { return folded(s.path) })
-	return m.groupTable("At the peak, by model path", mostRows, groups, func(group []stay) []string {
+	owned := slices.DeleteFunc(m.atPeak(), func(a allocation) bool { return a.path == "" })
+	groups := groupBy(owned, func(a allocation) string { return folded(a.path) })
+	return m.groupTable("At the peak, by model path", mostRows, groups, func(group []allocation) []string {
 		return []string{folded(group[0].path), contents(group)}
 	})
 }

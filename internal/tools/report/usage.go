@@ -1,4 +1,4 @@
-// Package report explains a plan: what is in the arena at each moment, whose it is, and why.
+// Package report explains a plan: what is in the arena at each launch, which source line made it, and why it is kept.
 package report
 
 import (
@@ -29,31 +29,32 @@ const (
 )
 
 func (k Kind) String() string {
-	return [...]string{"parameters", "optimizer", "state", "inputs", "activations", "gradients", "workspace", "padding"}[k]
+	return [...]string{
+		"parameters", "optimizer", "state", "inputs", "activations", "gradients", "workspace", "padding",
+	}[k]
 }
 
-// A stay is bytes that are in the arena from one launch of a routine to another.
-type stay struct {
+// An allocation is a range of the arena that holds one tensor, from one launch of a routine to another.
+type allocation struct {
 	kind          Kind
 	name          string // of a variable or an input; else the operation that made it
 	typ           tensor.Type
 	span          diag.Span
 	path          string
 	offset, bytes int
-	first, last   int
-	fixed         bool // it has its place whatever the plan
-	replayed      bool
-	takesOver     int // the stay whose place it takes at its first launch, or -1
+	first, last   int  // launches
+	fixed         bool // the planner does not place it: a variable, a constant, an input or a result
+	replayed      bool // a recomputation made it
+	takesOver     int  // the allocation whose bytes it reuses at its first launch, or -1
 }
 
-// A usage is everything that is in the arena while one routine runs. Its first stays are, one for
-// one, the spans of the routine's schedule.
+// A usage is everything that is in the arena while one routine runs. Its first allocations are, one for
 type usage struct {
 	*build.Routine
-	plan  *build.Plan
-	stays []stay
-	live  []int // at each launch; it has one entry even if there is none
-	peak  int   // the launch with the most
+	plan        *build.Plan
+	allocations []allocation
+	live        []int // bytes at each launch; it has one entry even if there are no launches
+	peak        int   // the launch with the most live bytes
 }
 
 func usageOf(plan *build.Plan, r *build.Routine) *usage {
@@ -61,10 +62,10 @@ func usageOf(plan *build.Plan, r *build.Routine) *usage {
 	u.addSpans()
 	u.addFixed()
 	change := make([]int, len(u.live)+1)
-	for _, s := range u.stays {
-		first, last := u.counted(s)
-		change[first] += s.bytes
-		change[last+1] -= s.bytes
+	for _, a := range u.allocations {
+		first, last := u.counted(a)
+		change[first] += a.bytes
+		change[last+1] -= a.bytes
 	}
 	bytes := 0
 	for i := range u.live {
@@ -75,22 +76,23 @@ func usageOf(plan *build.Plan, r *build.Routine) *usage {
 	return u
 }
 
-// counted is the launches at which a stay counts. One that takes another's place counts from the next.
-func (*usage) counted(s stay) (first, last int) {
-	if s.takesOver >= 0 {
-		return s.first + 1, s.last
+// counted gives the launches at which an allocation counts as live. One that reuses another's bytes counts
+// from its second launch, so that the bytes do not count twice.
+func (*usage) counted(a allocation) (first, last int) {
+	if a.takesOver >= 0 {
+		return a.first + 1, a.last
 	}
-	return s.first, s.last
+	return a.first, a.last
 }
 
-func (u *usage) isLive(s stay, launch int) bool {
-	first, last := u.counted(s)
+func (u *usage) isLive(a allocation, launch int) bool {
+	first, last := u.counted(a)
 	return first <= launch && launch <= last
 }
 
 func (u *usage) call(launch int) *kernel.Call { return &u.Sequence.Calls[u.Schedule.Steps[launch].Op] }
 
-// place is the user's line of an origin. What has none belongs to the block, or to the program.
+// place is an origin's source location and model path. Without one, it is the block's location, or the program's.
 func (u *usage) place(origin *graph.Origin) (diag.Span, string) {
 	switch {
 	case origin != nil && origin.Span.File != nil:
@@ -101,35 +103,43 @@ func (u *usage) place(origin *graph.Origin) (diag.Span, string) {
 	return diag.Span{File: u.plan.Program.Files[0], Line: 1, Column: 1}, ""
 }
 
+// addSpans adds an allocation for each span that the planner placed.
 func (u *usage) addSpans() {
 	for _, span := range u.Schedule.Spans {
-		s := stay{offset: u.Base + span.Offset, bytes: span.Bytes, first: span.First, last: span.Last, takesOver: -1}
-		if span.Reused != planner.NoSpan {
-			s.takesOver = span.Reused
+		a := allocation{
+			offset: u.Base + span.Offset, bytes: span.Bytes, first: span.First, last: span.Last,
+			replayed: u.Schedule.Steps[span.First].Replay, takesOver: -1,
 		}
-		if s.replayed = u.Schedule.Steps[span.First].Replay; span.Buffer < 0 {
-			s.kind, s.name, s.typ = Workspace, "workspace", bytesType(span.Bytes)
-			s.span, s.path = u.place(u.call(span.First).Origin)
+		if span.Reused != planner.NoSpan {
+			a.takesOver = span.Reused
+		}
+		if span.Buffer < 0 {
+			a.kind, a.name, a.typ = Workspace, "workspace", bytesType(span.Bytes)
+			a.span, a.path = u.place(u.call(span.First).Origin)
 		} else {
 			b := u.Sequence.Buffers[span.Buffer]
-			if s.kind, s.name, s.typ = Gradients, b.Op, b.Type; b.Stage == graph.Forward || b.Clone {
-				s.kind = Activations
+			a.kind, a.name, a.typ = Gradients, b.Op, b.Type
+			if b.Stage == graph.Forward || b.Clone {
+				a.kind = Activations
 			}
-			s.span, s.path = u.place(b.Origin)
+			a.span, a.path = u.place(b.Origin)
 		}
-		u.stays = append(u.stays, s)
+		u.allocations = append(u.allocations, a)
 	}
 }
 
 func bytesType(n int) tensor.Type { return tensor.Type{DType: tensor.U8, Shape: tensor.Shape{n}} }
 
-var varKinds = map[graph.VarKind]Kind{graph.Parameter: Parameters, graph.State: State, graph.OptimizerState: Optimizer, graph.Accumulator: Gradients}
+var varKinds = map[graph.VarKind]Kind{
+	graph.Parameter: Parameters, graph.State: State, graph.OptimizerState: Optimizer, graph.Accumulator: Gradients,
+}
 
+// addFixed adds the allocations that last for the whole routine.
 func (u *usage) addFixed() {
 	add := func(kind Kind, name, path string, t tensor.Type, origin *graph.Origin, offset int) {
 		span, _ := u.place(origin)
 		if t.Bytes() > 0 {
-			u.stays = append(u.stays, stay{kind: kind, name: name, typ: t, span: span, path: path,
+			u.allocations = append(u.allocations, allocation{kind: kind, name: name, typ: t, span: span, path: path,
 				offset: offset, bytes: t.Bytes(), last: len(u.live) - 1, fixed: true, takesOver: -1})
 		}
 	}
@@ -151,10 +161,10 @@ func (u *usage) addFixed() {
 	add(Workspace, "the device's own", "", bytesType(launches.Reserved.Bytes), nil, launches.Reserved.Offset)
 	slots := launches.Routines[u.Number]
 	add(Inputs, "step", "", graph.CountType, nil, slots.Counters.Offset)
-	for i, field := range u.Graph.Inputs {
+	for i, field := range u.Inputs {
 		add(Inputs, field.Name, "", field.Type, &graph.Origin{Span: field.Span}, slots.Inputs[i].Offset)
 	}
-	for i, result := range u.Graph.Results {
+	for i, result := range u.Results {
 		add(Activations, "result", "", result.Node.Type, &graph.Origin{Span: result.Span}, slots.Results[i].Offset)
 	}
 }
@@ -162,15 +172,16 @@ func (u *usage) addFixed() {
 // updates reports whether a launch does an optimizer's work, perhaps as a product's epilogue.
 func (u *usage) updates(launch int) bool {
 	call := u.call(launch)
-	return call.Stage == graph.Update || slices.ContainsFunc(call.Overwrites, func(a kernel.Alias) bool {
-		return u.Sequence.Buffers[a.Write].Stage == graph.Update
+	return call.Stage == graph.Update || slices.ContainsFunc(call.Overwrites, func(alias kernel.Alias) bool {
+		return u.Sequence.Buffers[alias.Write].Stage == graph.Update
 	})
 }
 
-var stages = []string{"forward", "recomputation", "backward", "update"}
+// activities are what a launch can be doing: the three stages, and recomputation.
+var activities = []string{"forward", "recomputation", "backward", "update"}
 
-// stage is the one of those that a launch is part of.
-func (u *usage) stage(launch int) string {
+// activity is the one of those that a launch is part of.
+func (u *usage) activity(launch int) string {
 	if u.Schedule.Steps[launch].Replay {
 		return "recomputation"
 	}

@@ -1,5 +1,7 @@
 package report
 
+// This file answers `tc plan --why`.
+
 import (
 	"fmt"
 	"path/filepath"
@@ -13,7 +15,7 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-// A Story is the life of tensors that are alike: one line made them, with one type, in one block.
+// A Story is the lifetime of a group of tensors that one line made, with one type, in one block.
 type Story struct {
 	Line
 	Block   string `json:"block"`
@@ -25,32 +27,33 @@ type Story struct {
 	AtPeak  int    `json:"at_peak"`
 	Replays int    `json:"replays"`
 
-	// The rest is of the first of them. Made and Freed are absent if its place is fixed.
+	// The rest describes the first tensor of the group. Made and Freed are absent if its place is fixed.
 	Made     *Moment  `json:"made,omitempty"`
 	Freed    *Moment  `json:"freed,omitempty"`
 	NeededBy []Moment `json:"needed_by"` // the first launch of each line and phase that reads it
 }
 
-// Why tells of the tensors that a line made (FILE:LINE), or a model, a variable or an input (its path).
+// Why describes the tensors that a line made (FILE:LINE), or those of a model, a variable or an input (its path).
 func (m *Memory) Why(what string) ([]Story, error) {
-	matches, err := m.matcher(what)
+	matches, err := m.matcherFor(what)
 	if err != nil {
 		return nil, err
 	}
 	stories := []Story{}
-	told := map[string]bool{} // a variable has a stay in every block
+	told := map[string]bool{} // paths of variables, which are in every block and should be described once
 	for _, u := range m.blocks() {
 		var found []int
-		for i, s := range u.stays {
-			if matches(u, i) && !u.continues(i) && (!s.fixed || s.path == "" || !told[s.path]) {
+		for i, a := range u.allocations {
+			if matches(u, i) && !u.continues(i) && (!a.fixed || a.path == "" || !told[a.path]) {
 				found = append(found, i)
-				told[s.path] = told[s.path] || s.fixed
+				told[a.path] = told[a.path] || a.fixed
 			}
 		}
 		readers := u.readers()
 		for _, group := range groupBy(found, func(i int) string {
-			s := u.stays[i]
-			return fmt.Sprint(s.span.File.Name, s.span.Line, folded(s.path), folded(s.name), s.typ, s.kind, s.fixed || s.replayed || u.call(s.first).Stage == graph.Forward)
+			a := u.allocations[i]
+			forward := a.fixed || a.replayed || u.call(a.first).Stage == graph.Forward
+			return fmt.Sprint(a.span.File.Name, a.span.Line, folded(a.path), folded(a.name), a.typ, a.kind, forward)
 		}) {
 			stories = append(stories, m.story(u, group, readers))
 		}
@@ -59,16 +62,20 @@ func (m *Memory) Why(what string) ([]Story, error) {
 	return stories, nil
 }
 
-// continues reports whether a stay is a later version of a tensor that is built up in place.
+// continues reports whether an allocation is a later version of a tensor that is built up in place.
 func (u *usage) continues(i int) bool {
-	s := u.stays[i]
-	return s.takesOver >= 0 && slices.ContainsFunc(u.call(s.first).Overwrites, func(a kernel.Alias) bool { return a.Write == u.Schedule.Spans[i].Buffer })
+	a := u.allocations[i]
+	writesIt := func(alias kernel.Alias) bool { return alias.Write == u.Schedule.Spans[i].Buffer }
+	return a.takesOver >= 0 && slices.ContainsFunc(u.call(a.first).Overwrites, writesIt)
 }
 
+// lastVersion follows an allocation through the in-place updates of its tensor, and returns the last one.
 func (u *usage) lastVersion(i int) int {
-	for !u.stays[i].fixed {
-		writes := u.Schedule.Steps[u.stays[i].last].Writes
-		next := slices.IndexFunc(writes, func(span int) bool { return span >= 0 && u.stays[span].takesOver == i && u.continues(span) })
+	for !u.allocations[i].fixed {
+		writes := u.Schedule.Steps[u.allocations[i].last].Writes
+		next := slices.IndexFunc(writes, func(span int) bool {
+			return span >= 0 && u.allocations[span].takesOver == i && u.continues(span)
+		})
 		if next < 0 {
 			break
 		}
@@ -77,38 +84,53 @@ func (u *usage) lastVersion(i int) int {
 	return i
 }
 
-// matcher returns a test of a routine's stays. A line matches what it made itself or, if that is
-// nothing, what the calls on it made.
-func (m *Memory) matcher(what string) (func(u *usage, stay int) bool, error) {
-	if colon := strings.LastIndexByte(what, ':'); colon >= 0 {
-		file, line, err := m.findLine(what[:colon], what[colon+1:])
-		here := func(s stay) bool { return s.span.File == file && s.span.Line == line }
-		own := slices.ContainsFunc(m.usages, func(u *usage) bool { return slices.ContainsFunc(u.stays, here) })
-		return func(u *usage, i int) bool {
-			origin := &graph.Origin{Span: u.stays[i].span}
-			if !own && i < len(u.Schedule.Spans) && u.Schedule.Spans[i].Buffer >= 0 {
-				origin = u.Sequence.Buffers[u.Schedule.Spans[i].Buffer].Origin
-			}
-			for ; origin != nil; origin = origin.Caller {
-				if origin.Span.File == file && origin.Span.Line == line {
-					return true
-				}
-			}
-			return false
-		}, err
+// A matcher reports whether allocation i of a routine is one that --why asks about.
+type matcher func(u *usage, i int) bool
+
+func (m *Memory) matcherFor(what string) (matcher, error) {
+	colon := strings.LastIndexByte(what, ':')
+	if colon < 0 {
+		return m.pathMatcher(what)
 	}
+	file, line, err := m.findLine(what[:colon], what[colon+1:])
+	if err != nil {
+		return nil, err
+	}
+	return m.lineMatcher(file, line), nil
+}
+
+// lineMatcher matches what a line made itself or, if that is nothing, what the calls on it made.
+func (m *Memory) lineMatcher(file *diag.File, line int) matcher {
+	here := func(a allocation) bool { return a.span.File == file && a.span.Line == line }
+	own := slices.ContainsFunc(m.usages, func(u *usage) bool { return slices.ContainsFunc(u.allocations, here) })
+	return func(u *usage, i int) bool {
+		origin := &graph.Origin{Span: u.allocations[i].span}
+		if !own && i < len(u.Schedule.Spans) && u.Schedule.Spans[i].Buffer >= 0 {
+			origin = u.Sequence.Buffers[u.Schedule.Spans[i].Buffer].Origin
+		}
+		for ; origin != nil; origin = origin.Caller {
+			if origin.Span.File == file && origin.Span.Line == line {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+// pathMatcher matches the tensors at or under a model path, or the input of that name. It fails if there are none.
+func (m *Memory) pathMatcher(what string) (matcher, error) {
 	under := func(path string) bool { return path == what || strings.HasPrefix(path, what+".") }
 	matches := func(u *usage, i int) bool {
-		s := u.stays[i]
-		return under(s.path) || under(folded(s.path)) || s.kind == Inputs && s.name == what
+		a := u.allocations[i]
+		return under(a.path) || under(folded(a.path)) || a.kind == Inputs && a.name == what
 	}
 	var paths []string
 	for _, u := range m.usages {
-		for i, s := range u.stays {
+		for i, a := range u.allocations {
 			if matches(u, i) {
 				return matches, nil
 			}
-			paths = append(paths, s.path)
+			paths = append(paths, a.path)
 		}
 	}
 	slices.Sort(paths)
@@ -120,8 +142,9 @@ func (m *Memory) matcher(what string) (func(u *usage, stay int) bool, error) {
 
 func (m *Memory) findLine(name, number string) (*diag.File, int, error) {
 	var names []string
-	for _, file := range m.lead.plan.Program.Files {
-		if names = append(names, file.Name); filepath.Clean(name) != filepath.Clean(file.Name) && name != filepath.Base(file.Name) {
+	for _, file := range m.peakRoutine.plan.Program.Files {
+		names = append(names, file.Name)
+		if filepath.Clean(name) != filepath.Clean(file.Name) && name != filepath.Base(file.Name) {
 			continue
 		}
 		lines := strings.Count(strings.TrimSuffix(file.Text, "\n"), "\n") + 1
@@ -133,12 +156,12 @@ func (m *Memory) findLine(name, number string) (*diag.File, int, error) {
 	return nil, 0, fmt.Errorf("%q is not a file of this program, which has %s", name, strings.Join(names, ", "))
 }
 
-// readers lists, for each stay, the launches that read it.
+// readers lists, for each allocation, the launches that read it.
 func (u *usage) readers() map[int][]int {
 	byOffset := map[int]int{}
-	for i, s := range u.stays {
-		if s.fixed {
-			byOffset[s.offset] = i
+	for i, a := range u.allocations {
+		if a.fixed {
+			byOffset[a.offset] = i
 		}
 	}
 	readers := map[int][]int{}
@@ -160,26 +183,30 @@ func (u *usage) readers() map[int][]int {
 	return readers
 }
 
+// story describes a group of a routine's allocations, which are given by index.
 func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
-	first := u.stays[group[0]]
-	story := Story{Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name, Type: first.typ.String(), Kind: first.kind.String(),
-		Bytes: first.bytes, NeededBy: []Moment{}}
+	first := u.allocations[group[0]]
+	story := Story{
+		Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name,
+		Type: first.typ.String(), Kind: first.kind.String(), Bytes: first.bytes, NeededBy: []Moment{},
+	}
 	for _, i := range group {
-		if s := u.stays[i]; s.replayed {
+		if a := u.allocations[i]; a.replayed {
 			story.Replays++
 		} else {
 			story.Tensors++
 		}
-		if whole := u.lastVersion(i); u == m.lead && (u.isLive(u.stays[i], u.peak) || u.stays[i].last < u.peak && u.peak <= u.stays[whole].last) {
+		laterVersionAtPeak := u.allocations[i].last < u.peak && u.peak <= u.allocations[u.lastVersion(i)].last
+		if u == m.peakRoutine && (u.isLive(u.allocations[i], u.peak) || laterVersionAtPeak) {
 			story.AtPeak++
 		}
-		if u.stays[i].path != first.path {
+		if u.allocations[i].path != first.path {
 			story.Path, story.Name = folded(first.path), folded(first.name)
 		}
 	}
 	whole := u.lastVersion(group[0])
 	if !first.fixed {
-		story.Made, story.Freed = new(u.moment(first.first)), new(u.moment(u.stays[whole].last))
+		story.Made, story.Freed = new(u.moment(first.first)), new(u.moment(u.allocations[whole].last))
 	}
 	for _, alike := range groupBy(readers[whole], func(launch int) Moment {
 		at := u.moment(launch)
@@ -194,8 +221,10 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 // Tell writes stories as text.
 func Tell(what string, stories []Story) string {
 	if len(stories) == 0 {
-		return fmt.Sprintf("Nothing of %s is in the arena: it is known at compile time, a view, unused, or fused into a kernel of another line.\n", what)
+		return fmt.Sprintf("Nothing of %s is in the arena: "+
+			"it is known at compile time, a view, unused, or fused into a kernel of another line.\n", what)
 	}
+	const mostReaders = 6 // that are listed for one story
 	var s strings.Builder
 	at := func(m Moment) string {
 		return strings.TrimSpace(fmt.Sprintf("launch %d, %s, %v %s", m.Launch+1, m.Phase, m.Line, m.Path))
@@ -205,13 +234,14 @@ func Tell(what string, stories []Story) string {
 			fmt.Fprintf(&s, "and %d smaller, which --json lists\n\n", len(stories)-i)
 			break
 		}
-		title := strings.TrimSpace(fmt.Sprintf("%s%s (%s, %s each): %s at %v %s", story.Type, times(story.Tensors), story.Kind, host.Size(story.Bytes),
+		title := strings.TrimSpace(fmt.Sprintf("%s%s (%s, %s each): %s at %v %s",
+			story.Type, times(story.Tensors), story.Kind, host.Size(story.Bytes),
 			story.Name, story.Line, strings.TrimPrefix(story.Path, story.Name)))
 		t := &table{title: title}
 		if story.Made != nil {
 			t.add(map[bool]string{true: "first "}[story.Tensors > 1]+"made", at(*story.Made)+", in "+story.Block)
 		}
-		for k, use := range story.NeededBy[:min(len(story.NeededBy), 6)] {
+		for k, use := range story.NeededBy[:min(len(story.NeededBy), mostReaders)] {
 			t.add(map[bool]string{true: "needed by"}[k == 0], at(use))
 		}
 		if story.Freed != nil {
