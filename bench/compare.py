@@ -20,6 +20,7 @@ import plot
 
 HERE = Path(__file__).resolve().parent
 MIB = 1 << 20
+SETTLE_SECONDS = 0.3  # between turns, since PyTorch's threads spin for a while after their work
 # Each name's program, with the consts that differ from its file's.
 WORKLOADS: dict[str, tuple[str, dict[str, int]]] = {
     "mlp": ("mlp", {}),
@@ -34,8 +35,8 @@ WORKLOADS: dict[str, tuple[str, dict[str, int]]] = {
 
 
 @dataclass
-class Side:
-    """What was measured of one contender."""
+class Measurement:
+    """The measurements of one implementation of a workload."""
 
     first_s: float = 0
     peak_bytes: int = 0
@@ -54,23 +55,24 @@ class Side:
 class Result:
     name: str
     flops: int
-    tc: Side
+    tc: Measurement
     warm_first_s: float
     rss_bytes: int
-    peers: dict[str, Side]
-    budgets: list[Side]
+    peers: dict[str, Measurement]
+    budgets: list[Measurement]
 
     @property
-    def best_peer(self) -> Side:
-        return min(self.peers.values(), key=lambda side: side.ms)
+    def best_peer(self) -> Measurement:
+        return min(self.peers.values(), key=lambda measured: measured.ms)
 
 
 class Peer:
     """A PyTorch process that keeps its compiled model between turns."""
 
     def __init__(self, arguments: list[str]) -> None:
-        self.process = subprocess.Popen([sys.executable, HERE / "peer.py", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.side = Side(first_s=self.ask("")["first"])
+        command: list[str | Path] = [sys.executable, HERE / "peer.py", *arguments]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.measured = Measurement(first_s=self.ask("")["first"])
         self.ask("steps 1\n")
 
     def ask(self, request: str) -> Any:
@@ -83,13 +85,17 @@ class Peer:
         return json.loads(answer)
 
 
-class Contest:
+class Comparison:
+    """Measures one workload in tc and in each mode of PyTorch."""
+
     def __init__(self, name: str, args: argparse.Namespace, scratch: Path) -> None:
         self.name, self.args, self.scratch = name, args, scratch
         self.program, consts = WORKLOADS[name]
         file = HERE / "workloads" / f"{self.program}.tl"
-        self.consts = consts | {key: int(value) for key, value in (s.split("=") for s in args.set) if f"const {key} " in file.read_text()}
-        self.flags = [str(file), "--target", args.device, "--precision", args.precision, *(f"--set={k}={v}" for k, v in self.consts.items())]
+        settings = (setting.split("=") for setting in args.set)
+        self.consts = consts | {key: int(value) for key, value in settings if f"const {key} " in file.read_text()}
+        self.flags = [str(file), "--target", args.device, "--precision", args.precision]
+        self.flags += [f"--set={key}={value}" for key, value in self.consts.items()]
 
     def tc(self, *words: str) -> str:
         env = os.environ | {"TC_CACHE": str(self.scratch / "cache")}
@@ -106,8 +112,9 @@ class Contest:
         variants = {"": self.consts}
         if self.program == "resnet18":
             variants[", channels last"] = self.consts | {"channels_last": 1}
+        device = self.args.peer_device or self.args.device
         return {
-            mode + variant: Peer([self.program, json.dumps(consts), mode, self.args.peer_device or self.args.device, self.args.precision])
+            mode + variant: Peer([self.program, json.dumps(consts), mode, device, self.args.precision])
             for mode in self.args.modes.split(",")
             for variant, consts in variants.items()
         }
@@ -117,28 +124,31 @@ class Contest:
 
     def run(self) -> Result:
         cold, warm = self.train(2), self.train(2)
-        ours = Side(cold["compile_s"], warm["arena_bytes"])
+        ours = Measurement(cold["compile_s"], warm["arena_bytes"])
         peers = self.start_peers()
         for _ in range(self.args.rounds):
-            time.sleep(0.3)  # PyTorch's threads spin for a while after their work
+            time.sleep(SETTLE_SECONDS)
             ours.rounds_ms.append(self.train(1 + self.steps_in_a_turn(warm["step_ms"]))["step_ms"])
             for peer in peers.values():
-                steps = self.steps_in_a_turn(min(peer.side.rounds_ms, default=2 * warm["step_ms"]))
-                peer.side.rounds_ms.append(1000 * statistics.median(peer.ask(f"steps {steps}\n")))
-                time.sleep(0.3)
+                steps = self.steps_in_a_turn(min(peer.measured.rounds_ms, default=2 * warm["step_ms"]))
+                peer.measured.rounds_ms.append(1000 * statistics.median(peer.ask(f"steps {steps}\n")))
+                time.sleep(SETTLE_SECONDS)
         for peer in peers.values():
-            peer.side.peak_bytes = peer.ask("memory\n")
+            peer.measured.peak_bytes = peer.ask("memory\n")
             peer.process.communicate()
         flops = json.loads(self.tc("plan", "--json"))["flops"]
         budgets = self.budgets(ours) if self.args.plot else []
-        return Result(self.name, flops, ours, warm["compile_s"], warm["peak_rss_bytes"], {mode: p.side for mode, p in peers.items()}, budgets)
+        measurements = {mode: peer.measured for mode, peer in peers.items()}
+        return Result(self.name, flops, ours, warm["compile_s"], warm["peak_rss_bytes"], measurements, budgets)
 
-    def budgets(self, ours: Side) -> list[Side]:
-        """Times the smallest arena, and one between it and the one without a budget."""
+    def budgets(self, ours: Measurement) -> list[Measurement]:
+        """Times the smallest arena, and one a quarter of the way from it to the one without a budget."""
         least = json.loads(self.tc("plan", "--json", "--budget", "min"))["arena_bytes"]
-        arenas = [least + (ours.peak_bytes - least) * part // 4 for part in (0, 1)] if least < 0.95 * ours.peak_bytes else []
+        if least >= 0.95 * ours.peak_bytes:  # a budget saves too little to plot
+            return []
+        arenas = [least, least + (ours.peak_bytes - least) // 4]
         runs = [self.train(1 + self.steps_in_a_turn(ours.ms), "--budget", str(arena)) for arena in arenas]
-        return [Side(run["compile_s"], run["arena_bytes"], [run["step_ms"]]) for run in runs]
+        return [Measurement(run["compile_s"], run["arena_bytes"], [run["step_ms"]]) for run in runs]
 
 
 def machine_peak() -> float:
@@ -146,41 +156,66 @@ def machine_peak() -> float:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch) / "peak"
-        subprocess.run([os.environ.get("CC", "cc"), "-O2", "-march=native", "-ffp-contract=fast", "-pthread", HERE / "peak.c", "-o", program], check=True)
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
+        subprocess.run([os.environ.get("CC", "cc"), *flags, HERE / "peak.c", "-o", program], check=True)
         return 1e9 * float(subprocess.check_output([program, str(cores)]))
 
 
 def row(result: Result, peak: float) -> list[str]:
-    def best(mode: str) -> Side | None:
-        return min((side for name, side in result.peers.items() if name.startswith(mode)), key=lambda side: side.ms, default=None)
+    def best(mode: str) -> Measurement | None:
+        measurements = [measured for name, measured in result.peers.items() if name.startswith(mode)]
+        return min(measurements, key=lambda measured: measured.ms, default=None)
 
     eager, compiled = best("eager"), best("compile")
     return [
-        f"`{result.name}`", str(result.tc), str(eager or ""), str(compiled or ""), f"**{result.best_peer.ms / result.tc.ms:.2f}**",
+        f"`{result.name}`",
+        str(result.tc),
+        str(eager or ""),
+        str(compiled or ""),
+        f"**{result.best_peer.ms / result.tc.ms:.2f}**",
         f"{result.flops / (result.tc.ms / 1000) / peak:.0%}" if peak else "",
-        f"{result.tc.peak_bytes / MIB:.1f}", f"{result.rss_bytes / MIB:.0f}", f"{min(side.peak_bytes for side in result.peers.values()) / MIB:.1f}",
-        f"{result.tc.first_s:.1f} / {result.warm_first_s:.2f}", f"{compiled.first_s:.0f}" if compiled else "",
+        f"{result.tc.peak_bytes / MIB:.1f}",
+        f"{result.rss_bytes / MIB:.0f}",
+        f"{min(measured.peak_bytes for measured in result.peers.values()) / MIB:.1f}",
+        f"{result.tc.first_s:.1f} / {result.warm_first_s:.2f}",
+        f"{compiled.first_s:.0f}" if compiled else "",
     ]
 
 
 HEADINGS = [
     "Workload", "tc (ms)", "eager (ms)", "compile (ms)", "Ratio", "Of peak FLOP/s",
-    "tc arena (MiB)", "tc process (MiB)", "PyTorch tensors (MiB)", "tc start: cold / warm (s)", "First compiled step (s)",
+    "tc arena (MiB)", "tc process (MiB)", "PyTorch tensors (MiB)",
+    "tc start: cold / warm (s)", "First compiled step (s)",
 ]
+
+
+def panel(result: Result) -> plot.Panel:
+    def point(measured: Measurement) -> plot.Point:
+        return measured.peak_bytes / MIB, measured.ms
+
+    ours = [point(measured) for measured in (*result.budgets, result.tc)]
+    return plot.Panel(result.name, ours, {mode: point(measured) for mode, measured in result.peers.items()})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; by default all, but for gpt on a CPU")
+    parser.add_argument(
+        "workloads", nargs="*", metavar="WORKLOAD",
+        help=f"of {', '.join(WORKLOADS)}; by default all, but for gpt on a CPU",
+    )
     parser.add_argument("--tc", default="./tc", help="the binary")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--peer-device", choices=["cpu", "cuda"], help="PyTorch's, if it is not --device")
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
     parser.add_argument("--modes", default="eager,compile", help="PyTorch's: eager, compile or both")
-    parser.add_argument("--set", action="append", default=[], metavar="CONST=N", help="for each workload that has this const")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="CONST=N", help="for each workload that has this const"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="turns of each contender")
     parser.add_argument("--seconds", type=float, default=1, help="of each turn")
-    parser.add_argument("--plot", type=Path, metavar="SVG", help="also time tc under budgets, and draw memory against time")
+    parser.add_argument(
+        "--plot", type=Path, metavar="SVG", help="also time tc under budgets, and draw memory against time"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every measurement")
     args = parser.parse_args()
     if unknown := set(args.workloads) - WORKLOADS.keys():
@@ -188,10 +223,10 @@ def main() -> None:
 
     results, peak = [], 0.0
     for name in args.workloads or [name for name in WORKLOADS if name != "gpt" or args.device == "cuda"]:
-        if args.device == "cpu":  # again and again, since a shared machine is not always all there
+        if args.device == "cpu":  # before each workload, since other users of the machine may lower one reading
             peak = max(peak, machine_peak())
         with tempfile.TemporaryDirectory() as scratch:
-            results.append(Contest(name, args, Path(scratch)).run())
+            results.append(Comparison(name, args, Path(scratch)).run())
         print(f"{name}: {results[-1].tc} ms, against {results[-1].best_peer}", file=sys.stderr)
     if peak:
         print(f"The machine's peak is {peak / 1e9:.0f} GFLOP/s.\n")
@@ -200,11 +235,7 @@ def main() -> None:
     if args.json:
         args.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
     if args.plot:
-        def point(side: Side) -> plot.Point:
-            return side.peak_bytes / MIB, side.ms
-
-        panels = [plot.Panel(r.name, [point(s) for s in (*r.budgets, r.tc)], {mode: point(s) for mode, s in r.peers.items()}) for r in results]
-        args.plot.write_text(plot.svg(panels))
+        args.plot.write_text(plot.svg([panel(result) for result in results]))
 
 
 if __name__ == "__main__":

@@ -23,9 +23,12 @@ class Workload:
 
 
 def mlp(compiled: Compiler, batch: int = 256) -> Workload:
-    net = nn.Sequential(nn.Linear(784, 1024), nn.ReLU(inplace=True), nn.Linear(1024, 1024), nn.ReLU(inplace=True), nn.Linear(1024, 10))
+    net = nn.Sequential(
+        nn.Linear(784, 1024), nn.ReLU(inplace=True), nn.Linear(1024, 1024), nn.ReLU(inplace=True), nn.Linear(1024, 10)
+    )
     inputs = [torch.randn(batch, 784), torch.randint(10, (batch,))]
-    return Workload(net, torch.optim.AdamW(net.parameters(), 1e-3, fused=True), [compiled(lambda x, y: F.cross_entropy(net(x), y))], inputs)
+    optimizer = torch.optim.AdamW(net.parameters(), 1e-3, fused=True)
+    return Workload(net, optimizer, [compiled(lambda x, y: F.cross_entropy(net(x), y))], inputs)
 
 
 def small_linear(features: int, outputs: int) -> nn.Linear:
@@ -42,10 +45,13 @@ class Block(nn.Module):
         self.ln1 = nn.LayerNorm(width)
         self.qkv = small_linear(width, 3 * width)
         self.proj = small_linear(width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), small_linear(width, 4 * width), nn.GELU(), small_linear(4 * width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), small_linear(width, 4 * width), nn.GELU(), small_linear(4 * width, width)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in self.qkv(self.ln1(x)).chunk(3, dim=-1))
+        parts = self.qkv(self.ln1(x)).chunk(3, dim=-1)
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
         x = x + self.proj(attended.transpose(1, 2).flatten(2))
         return x + self.mlp(x)
@@ -64,7 +70,10 @@ class GPT(nn.Module):
         return F.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
 
-def gpt(compiled: Compiler, batch: int = 4, context: int = 1024, layers: int = 12, width: int = 768, heads: int = 12, vocab: int = 50_257) -> Workload:
+def gpt(
+    compiled: Compiler, batch: int = 4, context: int = 1024,
+    layers: int = 12, width: int = 768, heads: int = 12, vocab: int = 50_257,
+) -> Workload:
     net = GPT(context, layers, width, heads, vocab)
     inputs = [torch.randint(vocab, (batch, context)) for _ in range(2)]
     return Workload(net, torch.optim.AdamW(net.parameters(), 6e-4, fused=True), [compiled(net)], inputs)
@@ -97,14 +106,17 @@ def dual_encoder(compiled: Compiler, batch: int = 32, width: int = 192, size: in
 
 
 def normed_conv(channels: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(channels, outputs, size, stride, padding=size // 2, bias=False), nn.BatchNorm2d(outputs))
+    conv = nn.Conv2d(channels, outputs, size, stride, padding=size // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
 
 
 class Residual(nn.Module):
     def __init__(self, channels: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // channels
-        self.path = nn.Sequential(normed_conv(channels, outputs, 3, stride), nn.ReLU(inplace=True), normed_conv(outputs, outputs, 3))
+        self.path = nn.Sequential(
+            normed_conv(channels, outputs, 3, stride), nn.ReLU(inplace=True), normed_conv(outputs, outputs, 3)
+        )
         self.skip = normed_conv(channels, outputs, 1, stride) if stride != 1 else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -114,19 +126,24 @@ class Residual(nn.Module):
 def resnet18(compiled: Compiler, batch: int = 64, channels_last: int = 0) -> Workload:
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
     blocks = (Residual(a, b) for a, b in pairwise(widths))
-    net = nn.Sequential(normed_conv(3, 64, 3), nn.ReLU(inplace=True), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10))
+    net = nn.Sequential(
+        normed_conv(3, 64, 3), nn.ReLU(inplace=True), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)
+    )
     images = torch.randn(batch, 3, 32, 32)
     if channels_last:
         net, images = net.to(memory_format=torch.channels_last), images.to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(net.parameters(), 0.01, momentum=0.9, fused=not channels_last)
-    return Workload(net, optimizer, [compiled(lambda x, y: F.cross_entropy(net(x), y))], [images, torch.randint(10, (batch,))])
+    inputs = [images, torch.randint(10, (batch,))]
+    return Workload(net, optimizer, [compiled(lambda x, y: F.cross_entropy(net(x), y))], inputs)
 
 
 class Cell(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.older = nn.Linear(width, width, bias=False)
-        self.narrow, self.wide = (nn.Sequential(nn.Linear(width, n), nn.ReLU(), nn.Linear(n, width)) for n in (width // 2, 2 * width))
+        self.narrow, self.wide = (
+            nn.Sequential(nn.Linear(width, n), nn.ReLU(), nn.Linear(n, width)) for n in (width // 2, 2 * width)
+        )
         self.chooser = nn.Linear(width, 2)
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
@@ -170,7 +187,9 @@ class DecoderStep(nn.Module):
 
 def attention_decoder(compiled: Compiler, batch: int = 32, source: int = 107, length: int = 100) -> Workload:
     """The memory is projected once, outside the loop, as a careful user would write it."""
-    encoder, project, step = net = nn.ModuleList([nn.Conv1d(512, 512, 5, padding=2), nn.Linear(512, 128, bias=False), DecoderStep()])
+    encoder, project, step = net = nn.ModuleList(
+        [nn.Conv1d(512, 512, 5, padding=2), nn.Linear(512, 128, bias=False), DecoderStep()]
+    )
     advance = compiled(step)
 
     def loss(text: Tensor, frames: Tensor) -> Tensor:

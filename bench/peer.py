@@ -47,14 +47,16 @@ class Trainer:
             return int(torch.cuda.max_memory_allocated())
         with torch.profiler.profile(profile_memory=True) as profile:
             self.step()
-        changes = sorted((e.start_ns(), e.nbytes()) for e in profile.profiler.kineto_results.events() if e.name() == "[memory]")
+        events = profile.profiler.kineto_results.events()
+        changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
         live = most = 0
         for _, change in changes:
             live += change
             most = max(most, live)
         work = self.work
         state = [tensor for kept in work.optimizer.state.values() for tensor in kept.values()]
-        return most + sum(int(tensor.nbytes) for tensor in (*work.net.parameters(), *work.net.buffers(), *work.inputs, *state))
+        persistent = (*work.net.parameters(), *work.net.buffers(), *work.inputs, *state)
+        return most + sum(int(tensor.nbytes) for tensor in persistent)
 
 
 def main() -> None:

@@ -43,11 +43,21 @@ def draw(panel: Panel) -> list[str]:
 
 
 def svg(panels: list[Panel]) -> str:
-    keys = [("tc, at several budgets", OURS), ("PyTorch eager", EAGER), ("torch.compile", COMPILED), ("Lower and further left is better.", "#333")]
-    cells = [*map(draw, panels), [text(LEFT, 60 + 20 * i, words, "start", colour) for i, (words, colour) in enumerate(keys)]]
+    keys = [
+        ("tc, at several budgets", OURS),
+        ("PyTorch eager", EAGER),
+        ("torch.compile", COMPILED),
+        ("Lower and further left is better.", "#333"),
+    ]
+    legend = [text(LEFT, 60 + 20 * i, words, "start", colour) for i, (words, colour) in enumerate(keys)]
+    cells = [*map(draw, panels), legend]
     width, height = COLUMNS * WIDTH, -(-len(cells) // COLUMNS) * HEIGHT
-    groups = (f'<g transform="translate({i % COLUMNS * WIDTH} {i // COLUMNS * HEIGHT})">{"".join(cell)}</g>\n' for i, cell in enumerate(cells))
+    groups = (
+        f'<g transform="translate({i % COLUMNS * WIDTH} {i // COLUMNS * HEIGHT})">{"".join(cell)}</g>\n'
+        for i, cell in enumerate(cells)
+    )
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" font-family="sans-serif" font-size="12">\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
+        'font-family="sans-serif" font-size="12">\n'
         f'<rect width="{width}" height="{height}" fill="white"/>\n{"".join(groups)}</svg>\n'
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from compare import HERE, WORKLOADS
 
-# A workload, the steps of each turn, and flags to set against its plain run.
+# A workload, the steps of each turn, and the sets of flags to compare with its plain run.
 TRIALS = [
     ("gpt_short", 3, [["--threads", "1"], ["--threads", "8"]]),
     ("resnet18", 5, [["--threads", "1"], ["--threads", "8"], ["--budget", "60%"], ["--budget", "70%"]]),
@@ -24,8 +24,10 @@ def train(tc: str, name: str, steps: int, flags: list[str]) -> dict[str, Any] | 
     """Returns run.json, or None if tc refuses."""
     program, consts = WORKLOADS[name]
     with tempfile.TemporaryDirectory() as out:
-        command = [tc, "run", str(HERE / "workloads" / f"{program}.tl"), "--target", "cpu", "--steps", str(steps), "--out", out, *flags]
-        if subprocess.run([*command, *(f"--set={k}={v}" for k, v in consts.items())], capture_output=True, check=False).returncode:
+        file = HERE / "workloads" / f"{program}.tl"
+        command = [tc, "run", str(file), "--target", "cpu", "--steps", str(steps), "--out", out, *flags]
+        command += [f"--set={key}={value}" for key, value in consts.items()]
+        if subprocess.run(command, capture_output=True, check=False).returncode:
             return None
         return dict(json.loads((Path(out) / "run.json").read_text()))
 
@@ -35,13 +37,16 @@ def main() -> None:
     parser.add_argument("--tc", default="./tc", help="the binary")
     parser.add_argument("--rounds", type=int, default=3, help="turns of each")
     args = parser.parse_args()
-    print(f"Step time over that of a plain run on {os.cpu_count()} cores.\n\n| Workload | Flags | Measured (least to most) | Planned |\n|---|---|---|---|")
+    print(f"Step time over that of a plain run on {os.cpu_count()} cores.\n")
+    print("| Workload | Flags | Measured (least to most) | Planned |\n|---|---|---|---|")
     for name, steps, variants in TRIALS:
         turns = [[train(args.tc, name, steps, flags) for flags in [[], *variants]] for _ in range(args.rounds)]
         for i, flags in enumerate(variants, 1):
             pairs = [(run, plain) for turn in turns if (run := turn[i]) and (plain := turn[0])]
             ratios = [run["step_ms"] / plain["step_ms"] for run, plain in pairs]
-            measured = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})" if ratios else "refused"
+            measured = "refused"
+            if ratios:
+                measured = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
             planned = f"{1 + pairs[0][0]['recompute']:.2f}" if pairs and "--budget" in flags else ""
             print(f"| `{name}` | `{' '.join(flags)}` | {measured} | {planned} |", flush=True)
 

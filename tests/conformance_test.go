@@ -32,7 +32,9 @@ func TestConformance(t *testing.T) {
 			}
 			run := func(target string, flags ...string) string {
 				out := filepath.Join(t.TempDir(), target+strings.Join(flags, ""))
-				tc(t, append([]string{"run", model, "--weights", filepath.Join(dir, "init.safetensors"), "--out", out, "--target", target}, flags...)...)
+				weights := filepath.Join(dir, "init.safetensors")
+				args := []string{"run", model, "--weights", weights, "--out", out, "--target", target}
+				tc(t, append(args, flags...)...)
 				return out
 			}
 			cpu := run("cpu", "--threads=3")
@@ -49,6 +51,7 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+// readMetrics returns the values of a metrics file, by keys such as "fit 3 loss".
 func readMetrics(t *testing.T, path ...string) map[string]float64 {
 	t.Helper()
 	values := map[string]float64{}
@@ -84,6 +87,8 @@ func compareMetrics(t *testing.T, out, dir string) {
 	compareMetricsWithin(t, out, dir, func(string) float64 { return 1e-4 })
 }
 
+// compareMetricsWithin allows each metric an error of a share of its expected size. 0.1 is added to that
+// size, so that a value near zero has some tolerance too.
 func compareMetricsWithin(t *testing.T, out, dir string, share func(metric string) float64) {
 	t.Helper()
 	got, want := readMetrics(t, out, "metrics.jsonl"), readMetrics(t, dir, "expected.jsonl")
@@ -102,7 +107,10 @@ func readTensors(t *testing.T, path ...string) map[string]tensor.Tensor {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	dtypes := map[safetensors.DType]tensor.DType{safetensors.F32: tensor.F32, safetensors.I32: tensor.I32, safetensors.U8: tensor.U8, safetensors.Bool: tensor.Bool}
+	dtypes := map[safetensors.DType]tensor.DType{
+		safetensors.F32: tensor.F32, safetensors.I32: tensor.I32,
+		safetensors.U8: tensor.U8, safetensors.Bool: tensor.Bool,
+	}
 	tensors := map[string]tensor.Tensor{}
 	for _, entry := range file.Entries {
 		if tensors[entry.Name], err = entry.Read(dtypes[entry.DType]); err != nil {
@@ -119,7 +127,8 @@ func distance(a, b tensor.Tensor) (sum float64) {
 	return math.Sqrt(sum)
 }
 
-// A trained tensor is judged against how far it moved, so a wrong gradient cannot hide behind its initial value.
+// compareTensors compares a file of a run with the expected one. A trained tensor's tolerance is relative to
+// how far it moved, so that a large initial value cannot hide a wrong gradient.
 func compareTensors(t *testing.T, out, dir, file string) {
 	t.Helper()
 	got, want := readTensors(t, out, file), readTensors(t, dir, "expected."+file)

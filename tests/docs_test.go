@@ -61,8 +61,9 @@ func readPage(t *testing.T, path string) *page {
 		switch n := n.(type) {
 		case *ast.FencedCodeBlock:
 			if n.Lines().Len() > 0 {
-				p.blocks = append(p.blocks, codeBlock{string(n.Language(source)), bytes.Count(source[:n.Lines().At(0).Start], []byte("\n")),
-					strings.Split(strings.TrimSuffix(string(n.Lines().Value(source)), "\n"), "\n")})
+				first := bytes.Count(source[:n.Lines().At(0).Start], []byte("\n"))
+				lines := strings.Split(strings.TrimSuffix(string(n.Lines().Value(source)), "\n"), "\n")
+				p.blocks = append(p.blocks, codeBlock{string(n.Language(source)), first, lines})
 			}
 		case *ast.Heading:
 			title := notInAnchor.ReplaceAllString(strings.ToLower(string(n.Lines().Value(source))), "")
@@ -116,7 +117,8 @@ func TestDocsLinks(t *testing.T) {
 			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s, which does not exist", p.path, link)
-			} else if u.Fragment != "" && filepath.Ext(target) == ".md" && !slices.Contains(readPage(t, target).anchors, u.Fragment) {
+			} else if u.Fragment != "" && filepath.Ext(target) == ".md" &&
+				!slices.Contains(readPage(t, target).anchors, u.Fragment) {
 				t.Errorf("%s links to %s, which is no heading", p.path, link)
 			}
 		}
@@ -150,7 +152,7 @@ func TestDocs(t *testing.T) {
 	})
 }
 
-// A reader does what a page says.
+// A reader follows a page as a user would: it saves the page's programs, and runs its commands.
 type reader struct {
 	*testing.T
 	page    *page
@@ -169,6 +171,7 @@ func (r *reader) save(name string, b codeBlock, continued bool) {
 	write(r.T, path, content)
 }
 
+// session runs each command of a console block.
 func (r *reader) session(b codeBlock) {
 	for i := 0; i < len(b.lines); {
 		line, ok := strings.CutPrefix(b.lines[i], "$ ")
@@ -186,13 +189,15 @@ func (r *reader) session(b codeBlock) {
 	}
 }
 
+// run runs a shell command, and checks its output against the lines that the page shows.
 func (r *reader) run(line string, shown codeBlock) {
 	pwd := filepath.Join(r.TempDir(), "pwd") // so that a `cd` lasts
 	shell := exec.Command("sh", "-c", `trap 'pwd >"$1"' EXIT; tc() { "$0" "$@"; }; `+line, binary, pwd)
 	shell.Dir = r.folder
 	shell.Env = append(shell.Environ(), "CUDA_VISIBLE_DEVICES=")
 	printed, err := shell.CombinedOutput()
-	if fails := slices.ContainsFunc(shown.lines, func(l string) bool { return strings.HasPrefix(l, "error") }); fails != (err != nil) {
+	shouldFail := slices.ContainsFunc(shown.lines, func(l string) bool { return strings.HasPrefix(l, "error") })
+	if shouldFail != (err != nil) {
 		r.Fatalf("%s:%d: `%s` ends with the error %v:\n%s", r.page.path, shown.first, line, err, printed)
 	}
 	r.folder = strings.TrimSpace(string(read(r.T, pwd)))
@@ -209,14 +214,16 @@ func (r *reader) run(line string, shown codeBlock) {
 			at = indexOfShape(output, want)
 		}
 		if at < 0 {
-			r.Fatalf("%s:%d: `%s` does not print this here:\n%s\nIt prints:\n%s", r.page.path, shown.first+i+1, line, want, printed)
+			r.Fatalf("%s:%d: `%s` does not print this here:\n%s\nIt prints:\n%s",
+				r.page.path, shown.first+i+1, line, want, printed)
 		}
 		switch got, place := trim(output[at]), &r.page.lines[shown.first+i]; {
 		case got == trim(want):
 		case *update:
 			*place, r.updated = strings.TrimSuffix(*place, want)+got, true
 		case exact:
-			r.Errorf("%s:%d: -update would mend this:\n  shown: %s\nprinted: %s", r.page.path, shown.first+i+1, want, got)
+			r.Errorf("%s:%d: -update would mend this:\n  shown: %s\nprinted: %s",
+				r.page.path, shown.first+i+1, want, got)
 		}
 		output = output[at+1:]
 	}
@@ -226,12 +233,17 @@ func trim(line string) string { return strings.TrimRight(line, " ") }
 
 func isGap(line string) bool { return trim(line) == "" || strings.TrimSpace(line) == "..." }
 
+const (
+	numberPattern = `[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?`
+	unitPattern   = `(?:[KMGT]iB|B|[mµn]?s|min|[mhkM])\b`
+)
+
 var (
-	quantity = regexp.MustCompile(`(?:[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)? ?(?:(?:[KMGT]iB|B|[mµn]?s|min|[mhkM])\b)? ?)+`)
+	quantity = regexp.MustCompile(`(?:` + numberPattern + ` ?(?:` + unitPattern + `)? ?)+`)
 	drawing  = regexp.MustCompile(`[\s\x{2580}-\x{259F}]+`) // spaces, and the blocks of bar charts
 )
 
-// shape is a line without what its numbers decide.
+// shape is a line with each quantity replaced by 0, and without the spacing and the bars that depend on them.
 func shape(line string) string {
 	return drawing.ReplaceAllString(quantity.ReplaceAllString(drawing.ReplaceAllString(line, " "), "0"), "")
 }
@@ -241,6 +253,7 @@ func indexOfShape(output []string, line string) int {
 	return slices.IndexFunc(output, func(got string) bool { return shape(got) == want })
 }
 
+// holdsShapes reports whether output has a line of the same shape as each shown one, in order.
 func holdsShapes(output, shown []string) bool {
 	for _, line := range slices.DeleteFunc(slices.Clone(shown), isGap) {
 		at := indexOfShape(output, line)

@@ -11,7 +11,7 @@ import (
 
 func example(name string) string { return filepath.Join("..", "examples", name, "model.tl") }
 
-// reports trains a program, and returns what the last row of its metrics and the first report.
+// reports trains a program, and returns the values in the first and the last row of its metrics.
 func reports(t *testing.T, file string, flags ...string) (first, last map[string]float64) {
 	t.Helper()
 	out := t.TempDir()
@@ -21,7 +21,8 @@ func reports(t *testing.T, file string, flags ...string) (first, last map[string
 		if err := json.Unmarshal(line, &row); err != nil {
 			t.Fatal(err)
 		}
-		if last = row.Values; first == nil {
+		last = row.Values
+		if first == nil {
 			first = last
 		}
 	}
@@ -49,7 +50,8 @@ func TestExampleTwoEncoders(t *testing.T) {
 	}
 	const budget = "48MiB"
 	largest := planOf(t, file, "--fit", "batch", "--budget", budget).Fit.Value
-	if err := command("plan", file, "--target", "cpu", "--budget", budget, "--set", fmt.Sprint("batch=", largest+1)).Run(); err == nil || largest < 256 {
+	oneMore := command("plan", file, "--target", "cpu", "--budget", budget, "--set", fmt.Sprint("batch=", largest+1))
+	if err := oneMore.Run(); err == nil || largest < 256 {
 		t.Errorf("--fit found %d, and one more gives %v", largest, err)
 	}
 }
@@ -60,7 +62,8 @@ func TestExampleLongRecurrence(t *testing.T) {
 	if p := planOf(t, example("long_recurrence"), flags...); p.Arena > p.Unbudgeted*3/10 {
 		t.Errorf("an arena of %d of %d", p.Arena, p.Unbudgeted)
 	}
-	if first, last := reports(t, example("long_recurrence"), flags...); last["loss"] > first["loss"]/2 || last["sensitivity"] <= 0 {
+	first, last := reports(t, example("long_recurrence"), flags...)
+	if last["loss"] > first["loss"]/2 || last["sensitivity"] <= 0 {
 		t.Errorf("from %v to %v", first, last)
 	}
 }
@@ -81,15 +84,18 @@ func TestExampleRunningSumKeepsNoGraph(t *testing.T) {
 	if p := planOf(t, example("running_sum")); p.ByKind["gradients"] != 0 || p.ByKind["state"] != 32*16*4 {
 		t.Errorf("by kind: %v", p.ByKind)
 	}
-	wrong := write(t, filepath.Join(t.TempDir(), "model.tl"), strings.Replace(string(read(t, example("running_sum"))), "set total", "total", 1))
-	if output, err := command("check", wrong).CombinedOutput(); err == nil || !strings.Contains(string(output), "set total") {
+	withoutSet := strings.Replace(string(read(t, example("running_sum"))), "set total", "total", 1)
+	wrong := write(t, filepath.Join(t.TempDir(), "model.tl"), withoutSet)
+	output, err := command("check", wrong).CombinedOutput()
+	if err == nil || !strings.Contains(string(output), "set total") {
 		t.Errorf("`total += y` gives %v: %s", err, output)
 	}
 }
 
 func TestExampleDecoderProjectsOnceAndFusesItsSum(t *testing.T) {
 	t.Parallel()
-	if once := planOf(t, example("decoder")).ComputedOnce; len(once) == 0 || once[0].Path != "decoder.keys" || once[0].Times != 40 {
+	once := planOf(t, example("decoder")).ComputedOnce
+	if len(once) == 0 || once[0].Path != "decoder.keys" || once[0].Times != 40 {
 		t.Errorf("computed once: %+v", once)
 	}
 	sums := func(flags ...string) (count int) {

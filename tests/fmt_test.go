@@ -9,10 +9,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var untidy = strings.NewReplacer(" = ", "=", " + ", "+", " * ", "*", " - ", "  -", ", ", " ,", "(", " ( ", "]", "\t]", " {", "{")
+var untidy = strings.NewReplacer(
+	" = ", "=", " + ", "+", " * ", "*", " - ", "  -", ", ", " ,", "(", " ( ", "]", "\t]", " {", "{",
+)
 
-// dishevel spoils a program's layout, but for what the formatter leaves to the author.
-func dishevel(text string) (spoiled string) {
+// misformat spoils a program's spacing and indentation, in ways that the formatter must undo.
+func misformat(text string) (spoiled string) {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if start := strings.Index(line, " = ") + 1; !strings.ContainsAny(line, `"#`) {
@@ -32,8 +34,9 @@ func TestFmtRestoresEachProgramAndKeepsItsPlan(t *testing.T) {
 			var programs []string
 			for _, original := range originals {
 				text := string(read(t, original))
-				path := write(t, filepath.Join(work, filepath.Base(original)), dishevel(text))
-				if quick := strings.HasPrefix(folder, "conformance"); strings.Contains(text, "\ntrain ") && (quick || os.Getenv("TC_LONG_TESTS") != "") {
+				path := write(t, filepath.Join(work, filepath.Base(original)), misformat(text))
+				quick := strings.HasPrefix(folder, "conformance")
+				if strings.Contains(text, "\ntrain ") && (quick || os.Getenv("TC_LONG_TESTS") != "") {
 					programs = append(programs, path)
 				}
 			}

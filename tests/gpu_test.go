@@ -15,8 +15,9 @@ func needCUDA(t *testing.T) {
 	}
 }
 
-// In f32 every result is held to PyTorch's. The tensor cores round their operands, so there the
-// reported values, and the movement of the weights, are held to what that allows. A budget changes no bit in any precision.
+// In f32, every result must match PyTorch's. Tensor cores round their operands, so in bf16 and tf32 only the
+// reported values and the movement of the weights are compared, with wider tolerances. A budget changes no bit
+// in any precision.
 func TestConformanceOnCUDA(t *testing.T) {
 	needCUDA(t)
 	models, _ := filepath.Glob("conformance/*/model.tl")
@@ -41,7 +42,7 @@ func TestConformanceOnCUDA(t *testing.T) {
 // These are about three times the largest errors on the stand-in. A run that did not train is off by 1.
 var movementTolerances = map[string]float64{"f32": 0.001, "tf32": 0.03, "bf16": 0.1}
 
-// compareMovement holds the error of all trained tensors together to a share of how far they should have moved.
+// compareMovement limits the error of all trained tensors together to a share of how far they should have moved.
 func compareMovement(t *testing.T, out, dir string, share float64) {
 	t.Helper()
 	got, want := readTensors(t, out, "weights.safetensors"), readTensors(t, dir, "expected.weights.safetensors")
@@ -54,7 +55,7 @@ func compareMovement(t *testing.T, out, dir string, share float64) {
 	}
 }
 
-// isShareOfRows tells the metrics that count the rows with the right answer. They jump when rounding turns a near tie.
+// isShareOfRows recognises metrics that count the rows with the right answer. They jump when rounding flips a near tie.
 func isShareOfRows(metric string) bool {
 	return strings.Contains(metric, "top1") || strings.Contains(metric, "accuracy")
 }
@@ -95,7 +96,8 @@ func TestDigitsTrainOnAGPUAsOnTheCPU(t *testing.T) {
 	metrics := func(target string) map[string]float64 {
 		out := filepath.Join(t.TempDir(), target)
 		tc(t, "run", workload("digits"), "--target", target, "--steps", "20", "--out", out,
-			"--set", "train_file="+filepath.Join(data, "digits_train.csv"), "--set", "test_file="+filepath.Join(data, "digits_test.csv"))
+			"--set", "train_file="+filepath.Join(data, "digits_train.csv"),
+			"--set", "test_file="+filepath.Join(data, "digits_test.csv"))
 		return readMetrics(t, out, "metrics.jsonl")
 	}
 	got, want := metrics("cuda"), metrics("cpu")

@@ -16,7 +16,8 @@ func runHuge(t *testing.T, elementBytes int, program string, want map[string]fun
 	long(t)
 	out := t.TempDir()
 	header := fmt.Sprintf("R, C = %d, %d\nrow, column = arange(R)[:, none], arange(C)\n", hugeRows, hugeColumns)
-	tc(t, "run", write(t, filepath.Join(t.TempDir(), "model.tl"), header+program), "--target", "cpu", "--disable", "chunk", "--out", out)
+	model := write(t, filepath.Join(t.TempDir(), "model.tl"), header+program)
+	tc(t, "run", model, "--target", "cpu", "--disable", "chunk", "--out", out)
 	if arena := readSummary(t, out).Arena; arena < hugeRows*hugeColumns*elementBytes {
 		t.Errorf("an arena of %d bytes cannot have held the tensor", arena)
 	}
@@ -85,17 +86,23 @@ eval check {
 func TestHugeProduct(t *testing.T) {
 	const R, C = hugeRows, hugeColumns
 	at := func(i, j int) int { return i%11*(j%7) + 1 }
+	// Element n of these is for row or column n/2, with the weights j%2 if n is even and j%3 if it is odd.
+	rightSums := periodic(22, func(n int) int {
+		return sumOf(C, func(j int) int { return at(n/2, j) * (j % (2 + n%2)) })
+	})
+	leftSums := periodic(14, func(n int) int {
+		return sumOf(R, func(i int) int { return at(i, n/2) * (i % (2 + n%2)) })
+	})
 	runHuge(t, 4, `
 eval check {
     y = f32(cat([row % 11, ones_like(row)], dim = 1)) @ f32(stack([column % 7, ones_like(column)]))
-    output(right = y @ f32(stack([column % 2, column % 3], dim = 1)), left = f32(cat([row % 2, row % 3], dim = 1)).T @ y)
-    output(row_sums = sum(y, dim = 1), column_tops = amax(y + 100 * (row > R - 20), dim = 0), last_rows = y[R - 2 + arange(2) + step])
+    output(right = y @ f32(stack([column % 2, column % 3], dim = 1)))
+    output(left = f32(cat([row % 2, row % 3], dim = 1)).T @ y)
+    output(row_sums = sum(y, dim = 1), column_tops = amax(y + 100 * (row > R - 20), dim = 0))
+    output(last_rows = y[R - 2 + arange(2) + step])
 }`, map[string]func(int) int{
-		"right": periodic(22, func(n int) int { return sumOf(C, func(j int) int { return at(n/2, j) * (j % (2 + n%2)) }) }),
-		"left": func() func(int) int {
-			sums := periodic(14, func(n int) int { return sumOf(R, func(i int) int { return at(i, n/2) * (i % (2 + n%2)) }) })
-			return func(n int) int { return sums(n%C*2 + n/C) }
-		}(),
+		"right":       rightSums,
+		"left":        func(n int) int { return leftSums(n%C*2 + n/C) },
 		"row_sums":    periodic(11, func(i int) int { return sumOf(C, func(j int) int { return at(i, j) }) }),
 		"column_tops": periodic(7, func(j int) int { return at(10, j) + 100 }),
 		"last_rows":   func(n int) int { return at(R-2+n/C, n%C) },

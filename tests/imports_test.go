@@ -22,6 +22,7 @@ var layers = [][]string{
 	{"cmd", "tests"},
 }
 
+// entryOf finds the longest entry of layers that covers a package.
 func entryOf(pkg string) (entry string, layer int) {
 	for i, entries := range layers {
 		for _, e := range entries {
@@ -39,8 +40,9 @@ func TestImportsPointOneWay(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	isForeign := func(path string) bool { return !strings.HasPrefix(path, "tc/") }
 	for line := range strings.Lines(string(listing)) {
-		paths := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, "tc/") })
+		paths := slices.DeleteFunc(strings.Fields(line), isForeign)
 		entry, layer := entryOf(strings.TrimPrefix(paths[0], "tc/"))
 		if entry == "" {
 			t.Errorf("%s is in no layer", paths[0])

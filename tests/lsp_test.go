@@ -35,7 +35,9 @@ func startEditor(t *testing.T) *editor {
 		t.Fatal(err)
 	}
 	hung := time.AfterFunc(2*time.Minute, func() { _ = server.Process.Kill() })
-	e := &editor{T: t, folder: t.TempDir(), input: input, output: bufio.NewReader(output), diagnostics: map[string]string{}}
+	e := &editor{
+		T: t, folder: t.TempDir(), input: input, output: bufio.NewReader(output), diagnostics: map[string]string{},
+	}
 	t.Cleanup(func() {
 		defer hung.Stop()
 		e.request("shutdown", nil)
@@ -44,7 +46,8 @@ func startEditor(t *testing.T) *editor {
 			t.Errorf("the server ends with %v", err)
 		}
 	})
-	e.expect(e.request("initialize", object{"capabilities": object{}}), `"hoverProvider":true`, `"definitionProvider":true`, `"documentFormattingProvider":true`)
+	e.expect(e.request("initialize", object{"capabilities": object{}}),
+		`"hoverProvider":true`, `"definitionProvider":true`, `"documentFormattingProvider":true`)
 	e.send(object{"method": "initialized", "params": object{}})
 	return e
 }
@@ -93,17 +96,20 @@ func (e *editor) uri(name string) string {
 }
 
 func (e *editor) open(name, text string) {
-	e.send(object{"method": "textDocument/didOpen", "params": object{"textDocument": object{"uri": e.uri(name), "text": text}}})
+	document := object{"uri": e.uri(name), "text": text}
+	e.send(object{"method": "textDocument/didOpen", "params": object{"textDocument": document}})
 }
 
 func (e *editor) change(name string, change object) {
-	e.send(object{"method": "textDocument/didChange", "params": object{"textDocument": object{"uri": e.uri(name)}, "contentChanges": []object{change}}})
+	params := object{"textDocument": object{"uri": e.uri(name)}, "contentChanges": []object{change}}
+	e.send(object{"method": "textDocument/didChange", "params": params})
 }
 
 func position(line, character int) object { return object{"line": line, "character": character} }
 
 func (e *editor) ask(method, name string, line, character int) string {
-	return e.request("textDocument/"+method, object{"textDocument": object{"uri": e.uri(name)}, "position": position(line, character)})
+	params := object{"textDocument": object{"uri": e.uri(name)}, "position": position(line, character)}
+	return e.request("textDocument/"+method, params)
 }
 
 // await returns a file's diagnostics, once they contain a text.
@@ -126,7 +132,8 @@ func (e *editor) expect(got string, wants ...string) {
 func TestLSPFollowsTypingInUTF16(t *testing.T) {
 	e := startEditor(t)
 	e.open("é 1.tl", "width = 4\r\nx = [\"😀é\", widht]\r\n")
-	e.expect(e.await("é 1.tl", "widht"), `"start":{"line":1,"character":12},"end":{"line":1,"character":17}`, `"severity":1`, "help:", "`width`")
+	e.expect(e.await("é 1.tl", "widht"),
+		`"start":{"line":1,"character":12},"end":{"line":1,"character":17}`, `"severity":1`, "help:", "`width`")
 	e.change("é 1.tl", object{"range": object{"start": position(1, 15), "end": position(1, 17)}, "text": "th"})
 	e.await("é 1.tl", "[]")
 	e.expect(e.ask("hover", "é 1.tl", 1, 12), `\n4\n`, `"character":17`)
@@ -147,7 +154,12 @@ func TestLSPSeesThroughImports(t *testing.T) {
 	e := startEditor(t)
 	const part = "# Twice as much.\nfn double(x) {\n    return 2 * x\n}\n"
 	write(t, filepath.Join(e.folder, "part.tl"), part)
-	e.open("model.tl", "import nn\nimport \"part.tl\"\na = part.double(ones(16, 64))\nb = part.double(ones(2))\nnet = nn.Linear(2, 2)\n")
+	e.open("model.tl", `import nn
+import "part.tl"
+a = part.double(ones(16, 64))
+b = part.double(ones(2))
+net = nn.Linear(2, 2)
+`)
 	e.await("model.tl", "[]")
 	e.expect(e.ask("hover", "model.tl", 2, 0), "f32[16, 64]", "4.00 KiB")
 	e.expect(e.ask("hover", "model.tl", 2, 10), "fn double(x)", "Twice as much.")

@@ -30,9 +30,11 @@ func runTests(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	if binary = os.Getenv("TC_BINARY"); binary == "" {
+	binary = os.Getenv("TC_BINARY")
+	if binary == "" {
 		binary = filepath.Join(scratch, "bin", "tc")
-		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/tc").CombinedOutput(); err != nil {
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/tc")
+		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("building tc: %w\n%s", err, output)
 		}
 	}
@@ -48,8 +50,8 @@ func runTests(m *testing.M) error {
 	return nil
 }
 
-// dependOnSources lists the checkout's folders, which tells `go test` that a result no longer
-// holds once a source of the binary has changed.
+// dependOnSources lists the checkout's folders. `go test` records what a test reads, so it then discards
+// its cached result when a source of the binary changes.
 var dependOnSources = sync.OnceFunc(func() {
 	_ = filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != ".." && strings.HasPrefix(entry.Name(), ".") {
@@ -72,6 +74,7 @@ func tc(t *testing.T, args ...string) {
 	}
 }
 
+// long skips a slow test, unless TC_LONG_TESTS is set.
 func long(t *testing.T) {
 	t.Helper()
 	if os.Getenv("TC_LONG_TESTS") == "" {

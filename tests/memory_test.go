@@ -3,7 +3,6 @@ package tests
 import (
 	"encoding/json"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -46,10 +45,11 @@ type memoryPlan struct {
 	Launches  int
 }
 
-// planOf also checks that every byte is accounted for, to a kind and to a line of the user's.
+// planOf plans a program for the CPU. It also checks that every byte is attributed to a kind and to a user's line.
 func planOf(t *testing.T, file string, flags ...string) (p memoryPlan) {
 	t.Helper()
-	output, err := command(slices.Concat([]string{"plan", "--memory", "--json", "--target", "cpu", file}, flags)...).Output()
+	args := append([]string{"plan", "--memory", "--json", "--target", "cpu", file}, flags...)
+	output, err := command(args...).Output()
 	if err == nil {
 		err = json.Unmarshal(output, &p)
 	}
@@ -61,16 +61,20 @@ func planOf(t *testing.T, file string, flags ...string) (p memoryPlan) {
 		kinds += bytes
 	}
 	for i, line := range p.ByLine {
-		if lines += line.Bytes; filepath.Dir(line.File) != filepath.Dir(file) || line.Line < 1 || i > 0 && line.Bytes > p.ByLine[i-1].Bytes {
+		lines += line.Bytes
+		outOfOrder := i > 0 && line.Bytes > p.ByLine[i-1].Bytes
+		if filepath.Dir(line.File) != filepath.Dir(file) || line.Line < 1 || outOfOrder {
 			t.Errorf("by_line has %+v at %d", line, i)
 		}
 	}
 	if kinds != p.Arena || lines != p.Live || len(p.ByKind) != 8 {
-		t.Errorf("%v add up to %d of an arena of %d, and the lines to %d of %d live", p.ByKind, kinds, p.Arena, lines, p.Live)
+		t.Errorf("%v add up to %d of an arena of %d, and the lines to %d of %d live",
+			p.ByKind, kinds, p.Arena, lines, p.Live)
 	}
 	return p
 }
 
+// settings turns "a=1 b=2" into --set flags.
 func settings(words string) (flags []string) {
 	for word := range strings.FieldsSeq(words) {
 		flags = append(flags, "--set", word)
@@ -96,8 +100,10 @@ func TestWorkloadsMeetTheirMemoryTargets(t *testing.T) {
 	} {
 		t.Run(w.file, func(t *testing.T) {
 			t.Parallel()
-			if p := planOf(t, workload(w.file), settings(w.set)...); p.Arena > w.plain*mib || p.ByKind["padding"] > p.Arena/50 {
-				t.Errorf("an arena of %d with %d of padding, want at most %d MiB and 2%%", p.Arena, p.ByKind["padding"], w.plain)
+			p := planOf(t, workload(w.file), settings(w.set)...)
+			if p.Arena > w.plain*mib || p.ByKind["padding"] > p.Arena/50 {
+				t.Errorf("an arena of %d with %d of padding, want at most %d MiB and 2%%",
+					p.Arena, p.ByKind["padding"], w.plain)
 			}
 			if p := planOf(t, workload(w.file), append(settings(w.set), "--budget", "min")...); p.Arena > w.least*mib {
 				t.Errorf("the least arena is %d, want at most %d MiB", p.Arena, w.least)
@@ -109,7 +115,8 @@ func TestWorkloadsMeetTheirMemoryTargets(t *testing.T) {
 func TestGPTRecomputesLittleAndNeverMoreWithMoreMemory(t *testing.T) {
 	t.Parallel()
 	p := planOf(t, workload("gpt"), "--budget", "2200MiB", "--tradeoff")
-	if whole := p.Tradeoff[len(p.Tradeoff)-1]; p.Arena > 2200*mib || p.FLOPs > 1.15*whole.FLOPs || whole.Arena != p.Unbudgeted {
+	whole := p.Tradeoff[len(p.Tradeoff)-1]
+	if p.Arena > 2200*mib || p.FLOPs > 1.15*whole.FLOPs || whole.Arena != p.Unbudgeted {
 		t.Errorf("%g FLOPs in %d bytes, against %g in %d", p.FLOPs, p.Arena, whole.FLOPs, whole.Arena)
 	}
 	for i, row := range p.Tradeoff[1:] {
@@ -121,7 +128,8 @@ func TestGPTRecomputesLittleAndNeverMoreWithMoreMemory(t *testing.T) {
 
 func TestBF16ShrinksActivations(t *testing.T) {
 	t.Parallel()
-	wide, narrow := planOf(t, workload("gpt")).ByKind["activations"], planOf(t, workload("gpt"), "--precision", "bf16").ByKind["activations"]
+	wide := planOf(t, workload("gpt")).ByKind["activations"]
+	narrow := planOf(t, workload("gpt"), "--precision", "bf16").ByKind["activations"]
 	if narrow > wide*6/10 {
 		t.Errorf("%d bytes in bf16, and %d in f32", narrow, wide)
 	}

@@ -13,7 +13,8 @@ import (
 // pointAtTheMap moves the pointer over the first bytes of the arena.
 const pointAtTheMap = `<script>
 const box = $("map").getBoundingClientRect();
-$("map").dispatchEvent(new PointerEvent("pointermove", {clientX: box.left + 200, clientY: box.bottom - margin.bottom - 1}));
+const at = {clientX: box.left + 200, clientY: box.bottom - margin.bottom - 1};
+$("map").dispatchEvent(new PointerEvent("pointermove", at));
 </script>`
 
 // browse writes a plan's page, opens it in headless Chromium, and returns the plan and the document.
@@ -32,8 +33,12 @@ func browse(t *testing.T, file string, flags ...string) (memoryPlan, string) {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(profile)
-	args := []string{"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--user-data-dir=" + profile, "--enable-logging=stderr", "--window-size=1400,1000", "--dump-dom", "file://" + page}
+	args := []string{
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+		"--disable-background-networking", "--disable-component-update", "--disable-sync",
+		"--user-data-dir=" + profile, "--enable-logging=stderr", "--window-size=1400,1000",
+		"--dump-dom", "file://" + page,
+	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
@@ -50,7 +55,9 @@ func browse(t *testing.T, file string, flags ...string) (memoryPlan, string) {
 func TestThePageShowsThePlansPeak(t *testing.T) {
 	files := []string{workload("mlp"), example("decoder")}
 	if os.Getenv("TC_LONG_TESTS") != "" {
-		for _, name := range []string{"gpt", "dual_encoder", "resnet18", "recurrence", "attention_decoder", "digits", "shakespeare"} {
+		for _, name := range []string{
+			"gpt", "dual_encoder", "resnet18", "recurrence", "attention_decoder", "digits", "shakespeare",
+		} {
 			files = append(files, workload(name))
 		}
 	}
@@ -66,8 +73,10 @@ func TestThePageShowsThePlansPeak(t *testing.T) {
 
 func TestThePageKeepsNamesAsText(t *testing.T) {
 	const markup = `</script><img src=x onerror=console.error(1)>`
-	file := write(t, filepath.Join(t.TempDir(), "<b>.tl"), "state s = ones(4) # "+markup+"\ntrain fit {\n set s += 1\n}\n")
-	if _, document := browse(t, file); strings.Contains(document, "<img") || strings.Contains(document, "<b>") || !strings.Contains(document, "&lt;img src=x") {
+	program := "state s = ones(4) # " + markup + "\ntrain fit {\n set s += 1\n}\n"
+	_, document := browse(t, write(t, filepath.Join(t.TempDir(), "<b>.tl"), program))
+	hasMarkup := strings.Contains(document, "<img") || strings.Contains(document, "<b>")
+	if hasMarkup || !strings.Contains(document, "&lt;img src=x") {
 		t.Errorf("the source became markup:\n%s", document)
 	}
 }

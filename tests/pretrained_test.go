@@ -14,7 +14,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A pretrainedModel is a folder, and what pretrained/record.py saw transformers or timm compute from it.
+// A pretrainedModel is a model's folder, and the outputs of transformers or timm that pretrained/record.py recorded.
 type pretrainedModel struct {
 	Folder, Example string
 	Consts          map[string]string
@@ -53,7 +53,8 @@ func (m pretrainedModel) flags(t *testing.T) []string {
 	}
 	flags := []string{"--target", "cpu", "--set", "model=" + folder}
 	if m.Example == "resnet18" {
-		flags = append(flags, "--set", "images="+ringImages(t, m.Consts["size"]), "--set", "holdout=0.5", "--set", "batch=2")
+		images := ringImages(t, m.Consts["size"])
+		flags = append(flags, "--set", "images="+images, "--set", "holdout=0.5", "--set", "batch=2")
 	}
 	for name, value := range m.Consts {
 		flags = append(flags, "--set", name+"="+value)
@@ -75,7 +76,8 @@ func ringImages(t *testing.T, side string) string {
 	}
 	labels := tensor.Tensor{Type: tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4}}, Data: []byte{0, 1, 0, 1}}
 	var file bytes.Buffer
-	if err := safetensors.Write(&file, []safetensors.Item{safetensors.InMemory("x", pixels), safetensors.InMemory("y", labels)}, nil); err != nil {
+	items := []safetensors.Item{safetensors.InMemory("x", pixels), safetensors.InMemory("y", labels)}
+	if err := safetensors.Write(&file, items, nil); err != nil {
 		t.Fatal(err)
 	}
 	return write(t, filepath.Join(t.TempDir(), "images.safetensors"), file.String())
@@ -86,7 +88,8 @@ func TestPretrainedLogits(t *testing.T) {
 		file, block, out := example(m.Example), "held_out", t.TempDir()
 		if m.Tokens != nil {
 			block = "prompted"
-			file = write(t, filepath.Join(t.TempDir(), "model.tl"), string(read(t, file))+"eval prompted { output(logits = net(start[none])) }\n")
+			program := string(read(t, file)) + "eval prompted { output(logits = net(start[none])) }\n"
+			file = write(t, filepath.Join(t.TempDir(), "model.tl"), program)
 		}
 		tc(t, append([]string{"run", file, "--only", block, "--out", out}, m.flags(t)...)...)
 		got := readTensors(t, out, block+".safetensors")["logits"]
@@ -97,7 +100,8 @@ func TestPretrainedLogits(t *testing.T) {
 		for i, want := range m.Logits {
 			worst = max(worst, math.Abs(got.At(i*m.Stride)-want))
 		}
-		if t.Logf("the largest difference is %.1e", worst); !(worst < 1e-3) {
+		t.Logf("the largest difference is %.1e", worst)
+		if !(worst < 1e-3) {
 			t.Fail()
 		}
 	})
@@ -116,11 +120,12 @@ func TestPretrainedGreedyText(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v\n%s", err, &progress)
 		}
-		if got := tensor.As[int32](readTensors(t, out, "sample.safetensors")["tokens"].Data); !slices.Equal(got, m.Tokens) {
+		got := tensor.As[int32](readTensors(t, out, "sample.safetensors")["tokens"].Data)
+		if !slices.Equal(got, m.Tokens) {
 			t.Errorf("the tokens are\n%v, want\n%v", got, m.Tokens)
 		}
 		want := m.Text
-		if m.tiny() { // which goes on with bytes that are not UTF-8
+		if m.tiny() { // an untrained model continues the prompt with bytes that are not UTF-8
 			want = m.Consts["prompt"]
 		}
 		if !strings.HasPrefix(string(text), want) {
@@ -144,7 +149,8 @@ func TestPretrainedFineTuning(t *testing.T) {
 		}
 		train := func(steps string) (loss float64, weights map[string]tensor.Tensor) {
 			out := t.TempDir()
-			tc(t, slices.Concat([]string{"run", example(m.Example), "--steps", steps, "--out", out}, flags, settings("lr=0.01"))...)
+			args := []string{"run", example(m.Example), "--steps", steps, "--out", out}
+			tc(t, slices.Concat(args, flags, settings("lr=0.01"))...)
 			for line := range bytes.Lines(read(t, out, "metrics.jsonl")) {
 				var row struct {
 					Block  string
@@ -173,7 +179,11 @@ func TestPretrainedFineTuning(t *testing.T) {
 // The examples' own sizes are those of the published models. Planning needs a tokenizer, and no weights.
 func TestPretrainedExamplesPlan(t *testing.T) {
 	t.Parallel()
-	for name, want := range map[string]int{"gpt2": 124_439_808 + 294_912, "llama": 134_515_008 + 460_800, "resnet18": 11_181_642} {
+	for name, want := range map[string]int{
+		"gpt2":     124_439_808 + 294_912, // the model, and its LoRA adapters
+		"llama":    134_515_008 + 460_800,
+		"resnet18": 11_181_642,
+	} {
 		if p := planOf(t, example(name), "--set", "model=pretrained/tiny-gpt2"); p.ByKind["parameters"] != 4*want {
 			t.Errorf("%s has %d parameters, want %d", name, p.ByKind["parameters"]/4, want)
 		}

@@ -32,15 +32,20 @@ func mpirun(t *testing.T, args ...string) *exec.Cmd {
 	job := exec.CommandContext(ctx, "mpirun", args...)
 	job.Cancel, job.WaitDelay = func() error { return job.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	job.Env = append(os.Environ(), "STANDIN_DEVICES=3", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-		"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", "OMPI_MCA_hwloc_base_binding_policy=none",
-		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_oob_tcp_if_include=lo", "HYDRA_IFACE=lo", "UCX_TLS=self,sm")
+		// Allow more ranks than cores.
+		"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+		"OMPI_MCA_hwloc_base_binding_policy=none",
+		// Use only shared memory and the loopback interface.
+		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_oob_tcp_if_include=lo",
+		"HYDRA_IFACE=lo", "UCX_TLS=self,sm")
 	return job
 }
 
 // onRanks is a `tc run` that must succeed. It returns what was printed.
 func onRanks(t *testing.T, ranks int, out string, args ...string) string {
 	t.Helper()
-	output, err := mpirun(t, slices.Concat([]string{"-n", strconv.Itoa(ranks), binary, "run", "--out", out}, args)...).CombinedOutput()
+	job := mpirun(t, append([]string{"-n", strconv.Itoa(ranks), binary, "run", "--out", out}, args...)...)
+	output, err := job.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%d ranks of tc run %s: %v\n%s", ranks, strings.Join(args, " "), err, output)
 	}
@@ -56,6 +61,7 @@ func TestRanksConformOnCUDA(t *testing.T) {
 	ranksConform(t, "cuda")
 }
 
+// ranksConform runs a conformance case on three ranks, in place of its `accumulate = 3`.
 func ranksConform(t *testing.T, target string) {
 	const dir, option = "conformance/11_accumulate", ", accumulate = 3"
 	scratch, text := t.TempDir(), string(read(t, dir, "model.tl"))
@@ -67,7 +73,8 @@ func ranksConform(t *testing.T, target string) {
 	for _, shard := range []string{"--shard=false", "--shard"} {
 		run := func(flags ...string) string {
 			out := filepath.Join(scratch, target+shard+strings.Join(flags, ""))
-			output := onRanks(t, 3, out, append(flags, model, "--weights", filepath.Join(dir, "init.safetensors"), "--target", target, shard)...)
+			weights := filepath.Join(dir, "init.safetensors")
+			output := onRanks(t, 3, out, append(flags, model, "--weights", weights, "--target", target, shard)...)
 			if n := strings.Count(output, "the results are in"); n != 1 {
 				t.Errorf("%d ranks speak:\n%s", n, output)
 			}
@@ -76,7 +83,8 @@ func ranksConform(t *testing.T, target string) {
 		out := run()
 		compareMetrics(t, out, dir)
 		compareTensors(t, out, dir, "weights.safetensors")
-		requireSameFiles(t, out, run("--budget=min", "--threads=2", "--profile"), "weights.safetensors", "metrics.jsonl")
+		other := run("--budget=min", "--threads=2", "--profile")
+		requireSameFiles(t, out, other, "weights.safetensors", "metrics.jsonl")
 
 		printed, err := command("plan", model, "--json", "--ranks=3", "--target", target, shard).Output()
 		var planned summary
@@ -121,7 +129,9 @@ func TestRanksMeanAccumulate(t *testing.T) {
 		{2, 1, "--target=cpu --set=wide=4201"},
 		{3, 1, "--target=cpu --set=wide=4201 --shard"},
 	} {
-		t.Run(fmt.Sprint(c.ranks, c.batches, " ", c.flags), func(t *testing.T) { meanAccumulate(t, c.ranks, c.batches, c.flags) })
+		t.Run(fmt.Sprint(c.ranks, c.batches, " ", c.flags), func(t *testing.T) {
+			compareWithAccumulate(t, c.ranks, c.batches, c.flags)
+		})
 	}
 }
 
@@ -130,14 +140,16 @@ func TestRanksMeanAccumulateOnCUDA(t *testing.T) {
 		t.Skip("run it under tests/standin/with, or with three GPUs and TC_TEST_GPUS=3")
 	}
 	long(t)
-	meanAccumulate(t, 3, 1, "--target=cuda --shard")
+	compareWithAccumulate(t, 3, 1, "--target=cuda --shard")
 }
 
-func meanAccumulate(t *testing.T, ranks, batches int, flags string) {
+// compareWithAccumulate checks that several ranks compute what one process does when it accumulates all their batches.
+func compareWithAccumulate(t *testing.T, ranks, batches int, flags string) {
 	args := append(strings.Fields(flags), "ranks/everything.tl")
 	spread, alone := filepath.Join(t.TempDir(), "spread"), filepath.Join(t.TempDir(), "alone")
 	onRanks(t, ranks, spread, append(args, fmt.Sprint("--set=batches=", batches))...)
-	tc(t, slices.Concat([]string{"run"}, args, []string{"--target=interp", "--out", alone, fmt.Sprint("--set=batches=", batches*ranks)})...)
+	aloneFlags := []string{"--target=interp", "--out", alone, fmt.Sprint("--set=batches=", batches*ranks)}
+	tc(t, slices.Concat([]string{"run"}, args, aloneFlags)...)
 	requireAlike(t, spread, alone, "weights.safetensors", "validate.safetensors", "in_order.safetensors")
 
 	// The optimizers' state is saved whole, and the other ranks' own states beside it.
@@ -214,9 +226,15 @@ func TestRanksFailTogether(t *testing.T) {
 	}
 	both := func(flags ...string) [2][]string { return [2][]string{flags, flags} }
 	for says, args := range map[string][2][]string{
-		"the ranks differ in --seed: rank 0 has none, and rank 1 has 4":                 {{"ranks/rows.tl", good}, {"ranks/rows.tl", good, "--seed=4"}},
-		"the ranks differ in their program":                                             {{elsewhere("", "", 9)}, {elsewhere("0.9", "0.8", 9)}},
-		"the ranks differ in the data of fit: rank 0 has 9 rows, and rank 1 has 8 rows": {{elsewhere("", "", 9)}, {elsewhere("", "", 8)}},
+		"the ranks differ in --seed: rank 0 has none, and rank 1 has 4": {
+			{"ranks/rows.tl", good}, {"ranks/rows.tl", good, "--seed=4"},
+		},
+		"the ranks differ in their program": {
+			{elsewhere("", "", 9)}, {elsewhere("0.9", "0.8", 9)},
+		},
+		"the ranks differ in the data of fit: rank 0 has 9 rows, and rank 1 has 8 rows": {
+			{elsewhere("", "", 9)}, {elsewhere("", "", 8)},
+		},
 		"already holds a run": both("ranks/rows.tl", good, "--out", taken),
 		"is 77":               both("ranks/rows.tl", table(t, 30, 3)),
 		"the loss is":         both("ranks/rows.tl", good, "--set=lr=1e30", "--steps=30"),
@@ -227,7 +245,8 @@ func TestRanksFailTogether(t *testing.T) {
 			rank := []string{"-n", "1", binary, "run", "--target=interp", "--out", filepath.Join(t.TempDir(), "out")}
 			job := mpirun(t, slices.Concat(rank, args[0], []string{":"}, rank, args[1])...)
 			output, _ := job.CombinedOutput()
-			if job.ProcessState.ExitCode() != 1 || strings.Count(string(output), "error: ") != 1 || !strings.Contains(string(output), says) {
+			errorCount := strings.Count(string(output), "error: ")
+			if job.ProcessState.ExitCode() != 1 || errorCount != 1 || !strings.Contains(string(output), says) {
 				t.Errorf("want exit code 1 and the one error, got %v:\n%s", job.ProcessState, output)
 			}
 		})
@@ -240,7 +259,8 @@ func TestRanksResumeToTheSameBits(t *testing.T) {
 		scratch := t.TempDir()
 		out, pid := filepath.Join(scratch, "stopped"), filepath.Join(scratch, "pid")
 		run := append([]string{binary, "run", "--out", out}, args...)
-		job := mpirun(t, slices.Concat([]string{"-n", "1"}, run, []string{":", "-n", "1", "sh", "-c", `echo $$ >"$0"; exec "$@"`, pid}, run)...)
+		recordPID := []string{"sh", "-c", `echo $$ >"$0"; exec "$@"`, pid}
+		job := mpirun(t, slices.Concat([]string{"-n", "1"}, run, []string{":", "-n", "1"}, recordPID, run)...)
 		var output strings.Builder
 		job.Stdout, job.Stderr = &output, &output
 		if err := job.Start(); err != nil {
@@ -248,7 +268,8 @@ func TestRanksResumeToTheSameBits(t *testing.T) {
 		}
 		ended := make(chan error, 1)
 		go func() { ended <- job.Wait() }()
-		for _, err := os.Stat(filepath.Join(out, "resume-state.safetensors")); err != nil; _, err = os.Stat(filepath.Join(out, "resume-state.safetensors")) {
+		state := filepath.Join(out, "resume-state.safetensors")
+		for _, err := os.Stat(state); err != nil; _, err = os.Stat(state) {
 			select {
 			case err := <-ended:
 				t.Fatalf("the job ended before it saved: %v\n%s", err, &output)
@@ -261,7 +282,8 @@ func TestRanksResumeToTheSameBits(t *testing.T) {
 		}
 		select {
 		case err := <-ended:
-			if err == nil || signal == syscall.SIGTERM && !strings.Contains(output.String(), "stopped, and saved the state") {
+			saved := strings.Contains(output.String(), "stopped, and saved the state")
+			if err == nil || signal == syscall.SIGTERM && !saved {
 				t.Fatalf("after %v the job ends with %v:\n%s", signal, err, &output)
 			}
 		case <-time.After(30 * time.Second):

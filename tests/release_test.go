@@ -44,7 +44,8 @@ func firstUse(t *testing.T, program string, runFlags ...string) {
 				args = append(args, "--steps", "2", "--set", "batch=4")
 			}
 			output := expect("digits_right", args...)
-			if warns := strings.Contains(output, "slow") && strings.Contains(output, "no C compiler"); warns != (name == "interp") || !strings.Contains(output, " on "+name) {
+			warns := strings.Contains(output, "slow") && strings.Contains(output, "no C compiler")
+			if warns != (name == "interp") || !strings.Contains(output, " on "+name) {
 				t.Errorf("the run says:\n%s", output)
 			}
 		})
@@ -102,7 +103,8 @@ func TestEachExampleStandsAlone(t *testing.T) {
 		folder := t.TempDir()
 		tc(t, "init", filepath.Base(filepath.Dir(model)), folder)
 		// Those that encode a prompt cannot be checked before their tokenizer is downloaded.
-		if output, err := command("check", folder).CombinedOutput(); err != nil && !strings.Contains(string(output), "cannot read the tokenizer") {
+		output, err := command("check", folder).CombinedOutput()
+		if err != nil && !strings.Contains(string(output), "cannot read the tokenizer") {
 			t.Errorf("%s: %s", model, output)
 		}
 	}

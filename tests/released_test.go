@@ -45,7 +45,8 @@ func TestWeightsOfTheFirstReleaseLoad(t *testing.T) {
 	out, finished := filepath.Join(folder, "out"), filepath.Join(folder, "finished")
 	tc(t, "run", filepath.Join(folder, "model.tl"), "--target", "cpu", "--only", "test", "--out", out,
 		"--weights", filepath.Join(finished, "weights.safetensors"))
-	got, want := readTensors(t, out, "test.safetensors")["logits"], readTensors(t, finished, "test.safetensors")["logits"]
+	got := readTensors(t, out, "test.safetensors")["logits"]
+	want := readTensors(t, finished, "test.safetensors")["logits"]
 	if !got.Equal(want.Type) || !(distance(got, want) < 1e-5) {
 		t.Errorf("the logits are a %v, and not the %v that they were", got.Type, want.Type)
 	}
@@ -63,7 +64,8 @@ func TestAGoProgramForTheFirstReleaseWorks(t *testing.T) {
 	dependOnSources()
 	root, _ := filepath.Abs("..")
 	caller := filepath.Join(root, "tests", "released", "caller")
-	workspace := write(t, filepath.Join(t.TempDir(), "go.work"), fmt.Sprintf("go 1.26.0\nuse %q\nuse %q\n", root, caller))
+	modules := fmt.Sprintf("go 1.26.0\nuse %q\nuse %q\n", root, caller)
+	workspace := write(t, filepath.Join(t.TempDir(), "go.work"), modules)
 	run := exec.Command("go", "run", ".")
 	run.Dir, run.Env = caller, append(os.Environ(), "GOWORK="+workspace, "GOFLAGS=-buildvcs=false")
 	output, err := run.CombinedOutput()

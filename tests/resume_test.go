@@ -45,18 +45,21 @@ eval validate(data = rows.holdout, every = 7) {
 
 var runFiles = []string{"weights.safetensors", "metrics.jsonl", "validate.safetensors", "classes.json"}
 
-// newProject returns the arguments that run the program into a folder.
+// newProject writes the program and its data. It returns a function that gives the arguments to run it into a folder.
 func newProject(t *testing.T) func(out string, steps int, flags ...string) []string {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
 	table := "a,b,c,kind\n"
 	for range 103 {
 		kind := random.IntN(3)
-		table += fmt.Sprintf("%.3f,%.3f,%.3f,%s\n", random.NormFloat64()+float64(kind), random.NormFloat64(), random.NormFloat64(), []string{"ash", "elm", "oak"}[kind])
+		a, b, c := random.NormFloat64()+float64(kind), random.NormFloat64(), random.NormFloat64()
+		table += fmt.Sprintf("%.3f,%.3f,%.3f,%s\n", a, b, c, []string{"ash", "elm", "oak"}[kind])
 	}
 	write(t, filepath.Join(dir, "rows.csv"), table)
 	model := write(t, filepath.Join(dir, "model.tl"), resumable)
 	return func(out string, steps int, flags ...string) []string {
-		return append([]string{"run", model, "--target=cpu", "--threads=1", "--seed=5", "--out", out, "--steps", strconv.Itoa(steps)}, flags...)
+		return append([]string{
+			"run", model, "--target=cpu", "--threads=1", "--seed=5", "--out", out, "--steps", strconv.Itoa(steps),
+		}, flags...)
 	}
 }
 
@@ -109,6 +112,7 @@ func size(path ...string) int64 {
 	return info.Size()
 }
 
+// endless is more steps than a test will wait for.
 const endless = 1 << 30
 
 // finishAndCompare resumes a run for a few more steps, and compares it with one that was left alone.
@@ -121,14 +125,14 @@ func finishAndCompare(t *testing.T, args func(string, int, ...string) []string, 
 	requireSameFiles(t, out, alone, runFiles...)
 }
 
-// Saving takes most of this run's time, so most kills fall into it.
+// Saving takes most of this run's time, so most kills happen during a save.
 func TestKilledAtRandom(t *testing.T) {
 	t.Parallel()
 	args, out, random := newProject(t), filepath.Join(t.TempDir(), "killed"), rand.New(rand.NewPCG(3, 4))
 	for kill := range 20 {
 		before := size(out, "metrics.jsonl")
 		run := start(t, args(out, endless, "--resume", "--save-every=3")...)
-		if kill%4 != 3 { // the others fall into the start
+		if kill%4 != 3 { // every fourth kill happens during start-up
 			run.awaitGrowth(t, out, before)
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(40 * time.Millisecond))))
@@ -162,7 +166,7 @@ func TestStoppedBySignal(t *testing.T) {
 	finishAndCompare(t, args, out)
 }
 
-// A limit on the size of files stands for the disk: writes fail part of the way, as they do on a full one.
+// A limit on file size simulates a full disk: a write fails part of the way through.
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
 	const wide = "--set=width=30000"
@@ -170,9 +174,13 @@ func TestFullDisk(t *testing.T) {
 	tc(t, args(out, 2, wide)...)
 	state := read(t, out, "resume-state.safetensors")
 
-	limited := exec.Command("sh", append([]string{"-c", `ulimit -f 1000 && exec "$@"`, "sh", binary}, args(out, 4, wide, "--resume")...)...)
+	underLimit := []string{"-c", `ulimit -f 1000 && exec "$@"`, "sh", binary}
+	limited := exec.Command("sh", append(underLimit, args(out, 4, wide, "--resume")...)...)
 	output, _ := limited.CombinedOutput()
-	for _, want := range []string{"cannot write " + filepath.Join(out, "resume-state.safetensors"), "the state saved after step 2 is kept"} {
+	for _, want := range []string{
+		"cannot write " + filepath.Join(out, "resume-state.safetensors"),
+		"the state saved after step 2 is kept",
+	} {
 		if limited.ProcessState.ExitCode() != 1 || !bytes.Contains(output, []byte(want)) {
 			t.Fatalf("%v, and want 1 with %q:\n%s", limited.ProcessState, want, output)
 		}
@@ -193,7 +201,8 @@ func TestMemoryIsFlat(t *testing.T) {
 		out := filepath.Join(t.TempDir(), "out")
 		tc(t, args(out, steps)...)
 		s := readSummary(t, out)
-		if peaks[steps] = s.PeakRSS; s.Steps != steps || s.PeakRSS > s.Arena+100<<20 {
+		peaks[steps] = s.PeakRSS
+		if s.Steps != steps || s.PeakRSS > s.Arena+100<<20 {
 			t.Errorf("after %d steps: %+v", steps, s)
 		}
 	}

@@ -1,4 +1,5 @@
-"""Compares every logit of the examples with PyTorch's: as published, then trained and loaded back as docs/pretrained.md shows."""
+"""Compares every logit of the examples with PyTorch's: as published, then trained and loaded back as
+docs/pretrained.md shows."""
 
 import argparse
 import json
@@ -21,9 +22,10 @@ TOLERANCE = 1e-3
 
 
 def documented() -> dict[str, Any]:
-    """The names that the manual's Python defines."""
+    """Runs the Python blocks of docs/pretrained.md, and returns the names that they define."""
     names: dict[str, Any] = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "pretrained.md").read_text(encoding="utf-8"), re.DOTALL):
+    page = (ROOT / "docs" / "pretrained.md").read_text(encoding="utf-8")
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(block, names)  # noqa: S102
     return names
 
@@ -42,26 +44,34 @@ class Trial:
     def run(self, block: str, *flags: str, **consts: Any) -> torch.Tensor:
         (self.work / "model.tl").write_text(self.source, encoding="utf-8")
         settings = [f"--set={name}={value}" for name, value in (self.consts | consts).items()]
-        subprocess.run([self.tc, "run", "--out", self.out, "--overwrite", *settings, *flags], cwd=self.work, check=True, stdout=subprocess.DEVNULL)
+        command: list[str | Path] = [self.tc, "run", "--out", self.out, "--overwrite", *settings, *flags]
+        subprocess.run(command, cwd=self.work, check=True, stdout=subprocess.DEVNULL)
         return load_file(self.out / f"{block}.safetensors")["logits"]
 
     def compare(self, what: str, got: torch.Tensor, want: torch.Tensor, untrained: torch.Tensor | None = None) -> None:
         difference = (got - want).abs().max().item()
         self.passed &= difference < TOLERANCE
-        print(f"{self.folder.name}, {what}: the largest difference in {got.numel():,} logits is {difference:.1e}", flush=True)
+        print(
+            f"{self.folder.name}, {what}: the largest difference in {got.numel():,} logits is {difference:.1e}",
+            flush=True,
+        )
         if untrained is not None and (got - untrained).abs().max() < 100 * TOLERANCE:
             sys.exit("training changed too little for that to show anything")
 
     def language_model(self, rank: int) -> None:
         self.source += "eval prompted { output(logits = net(start[none])) }\n"
         (self.work / "input.txt").write_text("It was the best of times. " * 100, encoding="utf-8")
-        ids = torch.tensor([tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json")).encode(PROMPT, add_special_tokens=False).ids])
+        tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        ids = torch.tensor([tokenizer.encode(PROMPT, add_special_tokens=False).ids])
         published = transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)(ids).logits
         self.compare("as published", self.run("prompted", "--only", "prompted"), published)
         got = self.run("prompted", rank=rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-3)
-        self.compare(f"trained at rank {rank}, merged", got, documented()["merged"](self.folder, self.out)(ids).logits, published)
+        merged = documented()["merged"](self.folder, self.out)
+        self.compare(f"trained at rank {rank}, merged", got, merged(ids).logits, published)
+        del merged  # so that two copies of the model are never in memory at once
         if rank:
-            self.compare(f"trained at rank {rank}, in peft", got, documented()["adapted"](self.folder, self.out, rank)(ids).logits, published)
+            adapted = documented()["adapted"](self.folder, self.out, rank)
+            self.compare(f"trained at rank {rank}, in peft", got, adapted(ids).logits, published)
 
     def resnet(self) -> None:
         images = pixels(224)

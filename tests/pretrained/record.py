@@ -55,14 +55,19 @@ def scramble(model: Any) -> Any:
 def make_tiny_models() -> None:
     torch.manual_seed(0)
     coder = tokenizers.ByteLevelBPETokenizer()
-    coder.train_from_iterator([PROMPT], vocab_size=280, min_frequency=1, special_tokens=["<|endoftext|>"], show_progress=False)
+    coder.train_from_iterator(
+        [PROMPT], vocab_size=280, min_frequency=1, special_tokens=["<|endoftext|>"], show_progress=False
+    )
     shared = {"vocab_size": 280, "bos_token_id": 0, "eos_token_id": 0}
     gpt2 = transformers.GPT2Config(n_layer=2, n_head=2, n_embd=16, n_positions=96, **shared)
     llama = transformers.LlamaConfig(
         num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2, hidden_size=16, intermediate_size=24,
         tie_word_embeddings=False, **shared,
     )
-    for name, config, dtype, shard in [("tiny-gpt2", gpt2, torch.float16, "1MB"), ("tiny-llama", llama, torch.bfloat16, "16KB")]:
+    for name, config, dtype, shard in [
+        ("tiny-gpt2", gpt2, torch.float16, "1MB"),
+        ("tiny-llama", llama, torch.bfloat16, "16KB"),
+    ]:
         model = scramble(transformers.AutoModelForCausalLM.from_config(config))
         model.to(dtype).save_pretrained(HERE / name, max_shard_size=shard)
         (HERE / name / "generation_config.json").unlink()
@@ -94,7 +99,8 @@ def language_model(folder: Path, prefix: str = "") -> dict[str, Any]:
     if config.model_type == "gpt2":
         consts |= {key: getattr(config, key) for key in GPT2_KEYS} | {"prefix": prefix}
     else:
-        consts |= {key: getattr(config, key) for key in LLAMA_KEYS} | {"rope_theta": config.rope_parameters["rope_theta"]}
+        consts |= {key: getattr(config, key) for key in LLAMA_KEYS}
+        consts |= {"rope_theta": config.rope_parameters["rope_theta"]}
     text = coder.decode(continued, skip_special_tokens=False)
     return reference(folder, config.model_type, consts, model(ids).logits) | {"tokens": continued, "text": text}
 

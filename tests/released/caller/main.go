@@ -61,7 +61,8 @@ func syntax() {
 		})
 	}
 	fmt.Println("blocks:", blocks, "formatted:", must(lang.Format(source)) != text)
-	fmt.Println("files:", len(must(fs.ReadFile(stdlib.FS, "nn.tl"))) > 0, len(must(fs.ReadFile(examples.FS, "sort/model.tl"))) > 0)
+	fmt.Println("files:", len(must(fs.ReadFile(stdlib.FS, "nn.tl"))) > 0,
+		len(must(fs.ReadFile(examples.FS, "sort/model.tl"))) > 0)
 }
 
 // plans reverses a chain of four values.
@@ -72,7 +73,9 @@ func plans() {
 		p.Ops = append(p.Ops, planner.Op{Reads: []int{i - 1}[:min(i, 1)], Writes: []int{i}, Cost: 1})
 	}
 	for i := range 4 {
-		p.Ops = append(p.Ops, planner.Op{Reads: []int{3 - i, 3 + i}[:min(i+1, 2)], Writes: []int{4 + i}, Once: true, Backward: true})
+		p.Ops = append(p.Ops, planner.Op{
+			Reads: []int{3 - i, 3 + i}[:min(i+1, 2)], Writes: []int{4 + i}, Once: true, Backward: true,
+		})
 	}
 	plain, fitted := must(planner.Plain(p)), must(planner.Fit(p, 310))
 	_, err := planner.Fit(p, 10)
@@ -96,7 +99,8 @@ func programs() {
 	})
 	fmt.Println("evaluated:", err, len(warnings), observed, p.Files[0].Name, p.Consts[0].Name, p.Consts[0].Value)
 	fmt.Println("variable:", p.Vars[0].Name, p.Vars[0].Type, p.Vars[0].Bytes(), p.Vars[0].Origin.Span.Line)
-	fmt.Println("train:", p.Train.Name, p.Train.Steps, p.Train.Accumulate, p.Train.Source.Path, p.Train.Source.Target, p.Train.Early != nil)
+	fmt.Println("train:", p.Train.Name, p.Train.Steps, p.Train.Accumulate,
+		p.Train.Source.Path, p.Train.Source.Target, p.Train.Early != nil)
 	for _, block := range p.Blocks() {
 		fmt.Println("block:", block.Name, block.Main.Inputs[0].Type, len(block.Main.Nodes()) > 0, block.Short != nil)
 	}
@@ -105,19 +109,24 @@ func programs() {
 	call := compile(compiler.Compile, p.Evals[0].Main).Calls[0]
 	code := must(cu.Generate(call.Kernel, "f32", cu.DefaultArch))
 	var gemm *cu.Gemm = code.Gemm
-	fmt.Println("kernel:", call.Kernel.Name(), c.Target.Seconds(call.Kernel) > 0, gemm.M, gemm.N, gemm.K, gemm.C == cu.None)
+	fmt.Println("kernel:", call.Kernel.Name(), c.Target.Seconds(call.Kernel) > 0,
+		gemm.M, gemm.N, gemm.K, gemm.C == cu.None)
 }
 
 func targets() {
 	arch := must(cu.ParseArch("sm_90"))
-	fmt.Println("cuda:", arch, arch.TensorCores(), arch.SharedLimit(), arch.BlasWorkspace(), cu.Target(arch).Align, cuda.Headroom)
+	fmt.Println("cuda:", arch, arch.TensorCores(), arch.SharedLimit(), arch.BlasWorkspace(),
+		cu.Target(arch).Align, cuda.Headroom)
 	fmt.Println("cpu:", c.Target.Name, cpu.DefaultThreads() > 0, cpu.ScratchBytes, len(c.Files(nil)) > 0)
 
 	// What needs a device, or a launch list, has only to be there.
 	_ = []any{
-		codegen.Listing, codegen.NewWriter, (*codegen.Writer).Routine, cu.BiasAlign, cu.Matrix{Lead: 1}, cu.Entry{Name: ""},
+		codegen.Listing, codegen.NewWriter, (*codegen.Writer).Routine,
+		cu.BiasAlign, cu.Matrix{Lead: 1}, cu.Entry{Name: ""},
 		cpu.Build, cpu.Compiler, cpu.Open, cpu.Sources, cpu.Options{Threads: 1}, &cpu.NoCompilerError{},
-		cuda.Blas, cuda.Build, cuda.Collectives, cuda.Compiler, cuda.Driver, cuda.Sources, cuda.Open, cuda.Find, cuda.GPUs,
-		cuda.Options{Device: 0, Arch: arch}, cuda.Usage{Arena: 0}, (*cuda.GPU).Free, (*cuda.Device).Submit, (*cuda.Device).Usage,
+		cuda.Blas, cuda.Build, cuda.Collectives, cuda.Compiler, cuda.Driver,
+		cuda.Sources, cuda.Open, cuda.Find, cuda.GPUs,
+		cuda.Options{Device: 0, Arch: arch}, cuda.Usage{Arena: 0},
+		(*cuda.GPU).Free, (*cuda.Device).Submit, (*cuda.Device).Usage,
 	}
 }
