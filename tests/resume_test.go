@@ -210,3 +210,110 @@ func TestMemoryIsFlat(t *testing.T) {
 		t.Errorf("peak memory by steps: %v", peaks)
 	}
 }
+
+// say runs a command that must end with an exit code, and say something.
+func say(t *testing.T, code int, want string, args ...string) {
+	t.Helper()
+	run := command(args...)
+	if output, _ := run.CombinedOutput(); run.ProcessState.ExitCode() != code || !bytes.Contains(output, []byte(want)) {
+		t.Fatalf("%v, and want %d with %q:\n%s", run.ProcessState, code, want, output)
+	}
+}
+
+func TestDamagedStateIsRefused(t *testing.T) {
+	t.Parallel()
+	args, out := newProject(t), filepath.Join(t.TempDir(), "damaged")
+	tc(t, args(out, 3)...)
+	path := filepath.Join(out, "resume-state.safetensors")
+	whole := string(read(t, path))
+	for damaged, want := range map[string]string{
+		whole[:len(whole)-200] + strings.Repeat("\x00", 200):    "does not match its checksum",
+		strings.Replace(whole, `step\":3`, `step\":2`, 1):       "its header does not match",
+		strings.Replace(whole, `version\":2`, `version\":1`, 1): "its header does not match",
+	} {
+		write(t, path, damaged)
+		say(t, 1, want, args(out, 6, "--resume")...)
+	}
+}
+
+func TestResumeKeepsItsPrecision(t *testing.T) {
+	t.Parallel()
+	args, out, alone := newProject(t), filepath.Join(t.TempDir(), "parts"), filepath.Join(t.TempDir(), "alone")
+	tc(t, args(alone, 6, "--precision=bf16")...)
+	tc(t, args(out, 3, "--precision=bf16")...)
+	say(t, 0, "in bf16", args(out, 6, "--resume")...)
+	requireSameFiles(t, out, alone, runFiles...)
+	say(t, 0, "warning: the precision was bf16, and is now f32", args(out, 7, "--resume", "--precision=f32")...)
+}
+
+func TestResumeWarnsOfChanges(t *testing.T) {
+	t.Parallel()
+	args, out := newProject(t), filepath.Join(t.TempDir(), "changed")
+	tc(t, args(out, 2)...)
+	model := args(out, 0)[1]
+	write(t, model, strings.Replace(resumable, "0.2) +", "0.3) +", 1))
+	say(t, 0, "warning: the program has changed", args(out, 3, "--resume")...)
+	rows := filepath.Join(filepath.Dir(model), "rows.csv")
+	write(t, rows, strings.Replace(string(read(t, rows)), "ash", "elm", 1))
+	say(t, 0, "warning: the data of fit has changed", args(out, 4, "--resume")...)
+	if output, _ := command(args(out, 5, "--resume")...).CombinedOutput(); bytes.Contains(output, []byte("warning")) {
+		t.Errorf("nothing has changed, and yet:\n%s", output)
+	}
+}
+
+func TestResumeAfterShortenedMetrics(t *testing.T) {
+	t.Parallel()
+	args, out := newProject(t), filepath.Join(t.TempDir(), "short")
+	tc(t, args(out, 5)...)
+	rows := strings.SplitAfter(string(read(t, out, "metrics.jsonl")), "\n")
+	write(t, filepath.Join(out, "metrics.jsonl"), rows[0]+rows[1]+rows[2][:20])
+	say(t, 0, "has lost the rows of steps 3 to 5", args(out, 6, "--resume")...)
+	want := rows[0] + rows[1] + `{"block": "fit", "step": 6,`
+	if got := string(read(t, out, "metrics.jsonl")); !strings.HasPrefix(got, want) {
+		t.Errorf("the metrics are\n%s", got)
+	}
+}
+
+// The labels are tokens, which are checked only as they are read. 7 is no class, and 300 is no u8.
+const labelled = `
+import data
+import optim
+
+const accumulate = 1
+param w = randn(3, 3)
+state seen = zeros(1)
+opt = optim.AdamW(w, lr = 0.1)
+
+train fit(data = data.tokens("tokens.bin", shuffle = false, dtype = "uint16"), steps = 6, accumulate = accumulate) {
+    input x: u8[1, 2]
+    set seen += 1
+    minimize(cross_entropy(expand(w[0] * seen, 2, 3), i32(x[0])), opt)
+}
+
+eval count(every = 2) {
+    set seen *= 0.5
+}
+`
+
+func TestDataErrorSavesTheState(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		token          string
+		accumulate, at int
+	}{{"\x07\x00", 1, 6}, {"\x2c\x01", 1, 6}, {"\x2c\x01", 1, 8}, {"\x07\x00", 2, 14}, {"\x2c\x01", 2, 14}} {
+		dir, good := t.TempDir(), strings.Repeat("\x01\x00\x02\x00\x00\x00", 10)
+		args := func(out string) []string {
+			return []string{
+				"run", dir, "--target=cpu", "--resume", "--out", filepath.Join(dir, out),
+				fmt.Sprint("--set=accumulate=", c.accumulate),
+			}
+		}
+		write(t, filepath.Join(dir, "model.tl"), labelled)
+		write(t, filepath.Join(dir, "tokens.bin"), good[:2*c.at]+c.token+good[2*c.at+2:])
+		say(t, 1, fmt.Sprintf("saved the state after step %d;", c.at/2/c.accumulate), args("mended")...)
+		write(t, filepath.Join(dir, "tokens.bin"), good)
+		say(t, 0, "resuming", args("mended")...)
+		tc(t, args("alone")...)
+		requireSameFiles(t, filepath.Join(dir, "mended"), filepath.Join(dir, "alone"), runFiles[:2]...)
+	}
+}

@@ -3,11 +3,10 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
-	"tc/internal/base/host"
+	"tc/internal/driver"
+	"tc/internal/driver/build"
 )
 
 type compileCommand struct {
@@ -33,10 +32,13 @@ func (c *compileCommand) Run() error {
 	if err != nil {
 		return err
 	}
+	if err := compiledProgram.checkOutput(p, "-o", output); err != nil {
+		return err
+	}
 	if c.Dump != "" {
 		// The graphs are of use even if the budget is refused.
 		files, failure := compiler.Dump()
-		if err := cmp.Or(writeFiles(c.Dump, files), failure); err != nil {
+		if err := cmp.Or(writeFiles(p, "--dump", c.Dump, files), failure); err != nil {
 			return err
 		}
 		fmt.Println("wrote the graphs, the kernels and the plan in", c.Dump)
@@ -47,11 +49,9 @@ func (c *compileCommand) Run() error {
 	}
 	say("%s", describe(compiler, plan))
 	if c.Emit != "" {
-		files, failure := compiler.Emit(plan)
-		if err := cmp.Or(failure, writeFiles(c.Emit, files)); err != nil {
+		if err := c.emit(compiler, plan); err != nil {
 			return err
 		}
-		fmt.Println("wrote the kernels and the launch list in", c.Emit)
 	}
 	// --emit and --dump need no C or CUDA compiler, and may be all that was wanted.
 	if err := compiler.CanBuild(); err != nil && c.Output == "" && (c.Emit != "" || c.Dump != "") {
@@ -65,16 +65,17 @@ func (c *compileCommand) Run() error {
 	return err
 }
 
-// writeFiles writes each text to its path, which is relative to folder.
-func writeFiles(folder string, files map[string]string) error {
-	for name, text := range files {
-		path := filepath.Join(folder, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-			return host.WriteError("in "+folder, err)
-		}
-		if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
-			return host.WriteError(path, err)
-		}
+func (c *compileCommand) emit(compiler *driver.Compiler, plan *build.Plan) error {
+	files, err := compiler.Emit(plan)
+	if err != nil {
+		return err
 	}
-	return nil
+	if err := checkEmit(plan.Program, c.Emit, files); err != nil {
+		return err
+	}
+	if err := writeFiles(plan.Program, "--emit", c.Emit, files); err != nil {
+		return err
+	}
+	_, err = fmt.Println("wrote the kernels and the launch list in", c.Emit)
+	return err
 }

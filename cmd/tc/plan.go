@@ -53,6 +53,11 @@ func (c *planCommand) Run() error {
 	if err != nil {
 		return err
 	}
+	if c.HTML != "" {
+		if err := webPage.checkOutput(p, "--html", c.HTML); err != nil {
+			return err
+		}
+	}
 	r := planReport{Target: compiler.Options.Target, Precision: compiler.Options.Precision, Ranks: compiler.Ranks}
 	if c.Fit != "" {
 		if r.Fit, err = compiler.Fit(p, c.Fit); err != nil {

@@ -77,11 +77,12 @@ func (p process) reportFailure(err error) error {
 			"with `accumulate` it makes the same updates"
 	}
 	code := exitFailure
-	if p.world.Rank() == 0 {
+	own := !errors.Is(err, train.ErrElsewhere)
+	if p.world.Rank() == 0 && own {
 		code = printError(err)
 	}
 	together, repeated := p.world.Fail(err.Error())
-	if p.world.Rank() > 0 {
+	if p.world.Rank() > 0 && own {
 		if !repeated {
 			os.Stderr = p.stderr
 			say("rank %d, on %s:", p.world.Rank(), p.world.Place().Host)

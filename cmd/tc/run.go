@@ -92,6 +92,9 @@ func (c *runCommand) run(self process) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, j.run.Close()) }()
+	if err := j.compiler.SetPrecision(j.run.Precision(c.Precision, j.compiler.Options.Precision)); err != nil {
+		return err
+	}
 	session, err := j.load()
 	if err != nil {
 		return err

@@ -90,10 +90,12 @@ func (c *Compiler) resolveRanks() error {
 func (c *Compiler) resolveBuild() (err error) {
 	o, stored := &c.Options, c.archive.Options
 	o.Budget = cmp.Or(o.Budget, stored["budget"])
-	o.Precision = cmp.Or(o.Precision, stored["precision"], string(kernel.F32))
-	c.build = build.Options{Precision: kernel.Precision(o.Precision), Disable: o.Disable}
-	if !slices.Contains([]kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16}, c.build.Precision) {
-		return badOption("--precision is f32, tf32 or bf16, not %q", o.Precision)
+	if o.Disable == nil {
+		o.Disable = strings.Fields(stored["disable"])
+	}
+	c.build = build.Options{Disable: o.Disable}
+	if err := c.SetPrecision(cmp.Or(o.Precision, stored["precision"], string(kernel.F32))); err != nil {
+		return err
 	}
 	if c.build.Budget, err = build.ParseBudget(o.Budget); err != nil {
 		return badOption("--budget: %v", err)
@@ -103,6 +105,15 @@ func (c *Compiler) resolveBuild() (err error) {
 			return badOption("--disable is any of %s, not %q", strings.Join(compiler.Optimizations, ", "), pass)
 		}
 	}
+	return nil
+}
+
+// SetPrecision changes the precision of later plans.
+func (c *Compiler) SetPrecision(name string) error {
+	if !slices.Contains([]kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16}, kernel.Precision(name)) {
+		return badOption("--precision is f32, tf32 or bf16, not %q", name)
+	}
+	c.Options.Precision, c.build.Precision = name, kernel.Precision(name)
 	return nil
 }
 
@@ -124,6 +135,6 @@ func (c *Compiler) storedOptions() map[string]string {
 	o := c.Options
 	return map[string]string{
 		"budget": o.Budget, "target": o.Target, "precision": o.Precision, "arch": o.Arch,
-		"ranks": fmt.Sprint(c.Ranks), "shard": fmt.Sprint(c.Shard),
+		"ranks": fmt.Sprint(c.Ranks), "shard": fmt.Sprint(c.Shard), "disable": strings.Join(o.Disable, " "),
 	}
 }

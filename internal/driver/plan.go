@@ -55,13 +55,16 @@ func (c *Compiler) DropBudget() { c.Options.Budget, c.build.Budget = "", build.B
 // CanBuild says why kernels cannot be built for the target here, or returns nil.
 func (c *Compiler) CanBuild() error { return c.backend.canBuild() }
 
+// ListingFile is the name under which Emit gives the launch list.
+const ListingFile = "launches.txt"
+
 // Emit returns the kernels' sources and the launch list, by file name. It needs no compiler.
 func (c *Compiler) Emit(plan *build.Plan) (map[string]string, error) {
 	files, err := c.backend.sources(plan.Launch)
 	if err != nil {
 		return nil, err
 	}
-	files["launches.txt"] = codegen.Listing(plan.Launch)
+	files[ListingFile] = codegen.Listing(plan.Launch)
 	return files, nil
 }
 

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"fmt"
 
 	"tc/internal/format/safetensors"
@@ -32,7 +33,28 @@ func (s *Session) transfer(do transferFunc, v *graph.Var, offset int, data []byt
 	if !ok {
 		return fmt.Errorf("%s is not one of this program's variables", v.Name)
 	}
+	if offset < 0 || offset+len(data) > v.Bytes() {
+		return fmt.Errorf("%s has %d bytes, and so no %d from byte %d on", v.Name, v.Bytes(), len(data), offset)
+	}
 	return do(number, offset, data)
+}
+
+// Reset drops the batches that are waiting, and makes every variable zero, as in a new session.
+func (s *Session) Reset() error {
+	for s.Waiting() > 0 {
+		if _, err := s.Pull(); err != nil && !errors.As(err, new(*IndexError)) {
+			return err
+		}
+	}
+	zeros := make([]byte, PieceBytes)
+	for _, v := range s.Plan.Program.Vars {
+		for offset := 0; offset < v.Bytes(); offset += len(zeros) {
+			if err := s.Write(v, offset, zeros[:min(len(zeros), v.Bytes()-offset)]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Initialise gives every variable the value that it has before the first step.

@@ -10,6 +10,11 @@ type Source struct {
 	Target    string // CSV: a column's name, or its position from 0 in decimal if ByNumber
 	ByNumber  bool
 	Tokenizer string // Text: the path of a tokenizer.json, or "" for bytes
+	Header    *bool  // CSV: nil to tell it from the file
+	Delimiter string // CSV: one character, or "" to tell it from the file; " " is any run of spaces and tabs
+	Decimal   string // CSV: "." or ",", or "" to tell it from each column
+	Encoding  string // CSV and Text: "" is UTF-8, or what a byte-order mark says
+	DType     string // Tokens: of a file without a header, as NumPy names it; "" is uint16
 	Holdout   float64
 	Shuffle   bool
 	Part      Part

@@ -1,9 +1,13 @@
 package eval
 
 import (
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"tc/internal/base/diag"
+	"tc/internal/ir/tensor"
 	"tc/internal/program"
 	"tc/lang"
 )
@@ -32,48 +36,78 @@ func (s *source) part(name *lang.Name) (Value, bool) {
 	return &narrowed, true
 }
 
-// sourceFormats gives each function of the `data` module its own parameters.
-var sourceFormats = []struct {
-	format program.SourceFormat
-	params []string
-}{
-	{program.Arrays, []string{"path"}},
-	{program.CSV, []string{"path", "target"}},
-	{program.PlainText, []string{"path", "tokenizer = none"}},
-	{program.Tokens, []string{"path"}},
-	{program.IDX, []string{"images", "labels"}},
+// sourceParams are the parameters of each function of the `data` module.
+var sourceParams = map[program.SourceFormat][]string{
+	program.Arrays: {"path", "holdout = 0", "shuffle = true"},
+	program.CSV: {
+		"path", "target", "holdout = 0", "shuffle = true",
+		"header = none", "delimiter = none", "decimal = none", "encoding = none",
+	},
+	program.PlainText: {"path", "tokenizer = none", "holdout = 0", "shuffle = true", "encoding = none"},
+	program.Tokens:    {"path", "holdout = 0", "shuffle = true", "dtype = none"},
+	program.IDX:       {"images", "labels", "holdout = 0", "shuffle = true"},
 }
 
 // defineSources adds the functions of the `data` module to its scope.
 func defineSources(s *scope) {
-	for _, f := range sourceFormats {
-		params := append(f.params[:len(f.params):len(f.params)], "holdout = 0", "shuffle = true")
-		run := func(e *evaluator, c *call) Value { return e.newSource(f.format, c, c.match(params...)) }
-		s.put(string(f.format), &native{"data." + string(f.format), run}, definition, diag.Span{})
+	for _, format := range slices.Sorted(maps.Keys(sourceParams)) {
+		run := func(e *evaluator, c *call) Value { return e.newSource(format, c) }
+		s.put(string(format), &native{"data." + string(format), run}, definition, diag.Span{})
 	}
 }
 
-func (e *evaluator) newSource(format program.SourceFormat, c *call, args []*argument) *source {
-	holdout, shuffle := args[len(args)-2], args[len(args)-1]
-	s := program.Source{Format: format, Path: e.path(args[0]), Shuffle: shuffle.flag(true), Span: c.at}
-	if holdout.value != nil {
-		fraction, ok := floatOf(holdout.value)
-		if !ok || !(0 <= fraction && fraction < 1) {
-			panic(holdout.mustBe("a fraction from 0 up to, but not including, 1"))
+func (e *evaluator) newSource(format program.SourceFormat, c *call) *source {
+	s := program.Source{Format: format, Shuffle: true, Span: c.at}
+	for i, arg := range c.match(sourceParams[format]...) {
+		if arg.value != nil || !strings.Contains(sourceParams[format][i], "=") {
+			e.setSourceOption(&s, arg)
 		}
-		s.Holdout = fraction
-	}
-	switch format {
-	case program.CSV:
-		if column, ok := args[1].value.(int64); ok {
-			s.Target, s.ByNumber = strconv.FormatInt(column, 10), true
-		} else {
-			s.Target = args[1].text()
-		}
-	case program.PlainText:
-		s.Tokenizer = e.optionalPath(args[1])
-	case program.IDX:
-		s.Labels = e.path(args[1])
 	}
 	return &source{s}
+}
+
+func (e *evaluator) setSourceOption(s *program.Source, arg *argument) {
+	switch arg.name {
+	case "path", "images":
+		s.Path = e.path(arg)
+	case "labels":
+		s.Labels = e.path(arg)
+	case "tokenizer":
+		s.Tokenizer = e.path(arg)
+	case "target":
+		if column, ok := arg.value.(int64); ok {
+			s.Target, s.ByNumber = strconv.FormatInt(column, 10), true
+		} else {
+			s.Target = arg.text()
+		}
+	case "holdout":
+		fraction, ok := floatOf(arg.value)
+		if !ok || !(0 <= fraction && fraction < 1) {
+			panic(arg.mustBe("a fraction from 0 up to, but not including, 1"))
+		}
+		s.Holdout = fraction
+	case "shuffle":
+		s.Shuffle = arg.flag(true)
+	case "header":
+		header := arg.flag(false)
+		s.Header = &header
+	case "delimiter":
+		s.Delimiter = arg.text()
+		if len(s.Delimiter) != 1 || strings.ContainsAny(s.Delimiter, "\"\r\n") {
+			panic(arg.mustBe(`one ASCII character, such as ";" or "\t"`))
+		}
+	case "decimal":
+		s.Decimal = arg.text()
+		if s.Decimal != "." && s.Decimal != "," {
+			panic(arg.mustBe(`"." or ","`))
+		}
+	case "encoding":
+		s.Encoding = arg.text()
+	case "dtype":
+		if dtype, ok := arg.value.(tensor.DType); ok {
+			s.DType = dtype.String()
+		} else {
+			s.DType = arg.text()
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Replace writes a file beside the old one, syncs it, then renames it. Whatever fails, and whenever
@@ -45,6 +46,25 @@ func create(path string, write func(io.Writer) error) error {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
+}
+
+// MayReplace reports whether nothing would be lost by writing a file of some kind to the path: it holds nothing,
+// or a file that starts as that kind does, in any letter case.
+func MayReplace(path, start string) bool {
+	info, err := os.Stat(path)
+	if err != nil {
+		return true // writing will say what is wrong, if anything is
+	}
+	if !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, int64(len(start))))
+	return err == nil && strings.EqualFold(string(head), start[:len(head)])
 }
 
 // WriteError describes a failure to write a file, without the name of the system call. It returns nil for nil.

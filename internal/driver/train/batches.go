@@ -46,21 +46,25 @@ func (r runner) feed(block *program.Block, first, end int) *feed {
 	}
 	go func() {
 		defer close(f.filled)
-		defer func() {
-			if fault := recover(); fault != nil {
-				f.filled <- filledBatch{err: fmt.Errorf("internal error while reading data: %v", fault)}
-			}
-		}()
 		for k := first; k < end; k += size {
 			buffers, ok := <-f.empty
 			if !ok {
 				return
 			}
-			rows, err := f.source.Fill(k, buffers)
+			rows, err := f.fill(k, buffers)
 			f.filled <- filledBatch{buffers, rows, err}
 		}
 	}()
 	return f
+}
+
+func (f *feed) fill(k int, buffers [][]byte) (rows int, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("internal error while reading data: %v", fault)
+		}
+	}()
+	return f.source.Fill(k, buffers)
 }
 
 // stop ends the reading goroutine, and waits for it.
@@ -78,7 +82,11 @@ type pipeline struct {
 	feed    *feed
 	receive func(driver.Batch) error // is given each batch's results, in order
 
-	inputs [][]byte // reused, so that a step allocates nothing
+	sync *rankSync // nil if receive exchanges nothing with other ranks
+
+	unread    error // why the batch with this tag could not be read
+	unreadTag int
+	inputs    [][]byte // reused, so that a step allocates nothing
 }
 
 // submit starts a block's next batch, and then receives the batch before. position is the batch's index
@@ -89,8 +97,17 @@ func (p *pipeline) submit(block *program.Block, step, position, ownPosition int)
 	next := filledBatch{rows: block.Main().Rows()}
 	if p.feed.source != nil {
 		next = <-p.feed.filled
-		if next.err != nil {
-			return next.err
+		if next.err != nil && p.sync == nil {
+			if err := p.drain(); err != nil {
+				return err
+			}
+			return &dataError{next.err, ownPosition == 0 || block != p.program.Train && !changesVariables(block)}
+		}
+		if next.err != nil { // the other ranks wait for this batch, so it runs with whatever its buffers hold
+			if p.unread == nil {
+				p.unread, p.unreadTag = next.err, b.Tag
+			}
+			next.rows = block.Main().Rows()
 		}
 		defer func() { p.feed.empty <- next.buffers }()
 	}
@@ -123,11 +140,20 @@ func (p *pipeline) drain() error { return p.receiveUntil(0) }
 func (p *pipeline) receiveUntil(waiting int) error {
 	for p.session.Waiting() > waiting {
 		b, err := p.session.Pull()
+		var fault error
 		if bad, ok := errors.AsType[*driver.IndexError](err); ok {
-			return p.traceIndex(bad, b)
-		}
-		if err != nil {
+			fault = p.traceIndex(bad, b)
+		} else if err != nil {
 			return err
+		}
+		if p.unread != nil && b.Tag == p.unreadTag {
+			fault = p.unread
+		}
+		if fault != nil && p.sync == nil {
+			return &dataError{error: fault}
+		}
+		if fault != nil {
+			p.sync.fault = fault // receive tells the other ranks, and returns it
 		}
 		if err := p.receive(b); err != nil {
 			return err

@@ -62,7 +62,13 @@ func (r *Run) Explain(
 		}
 		replayer := r.runnerFor(session)
 		replayer.program = p // without the watched block, which must not run as one of the evaluations
-		if err := errors.Join(replayer.replay(w, from, failure), session.Close()); err != nil {
+		err = replayer.replay(context.Background(), failure.step+1, w.receive, func(step int) *program.Block {
+			if step >= from {
+				return w.block
+			}
+			return p.Train
+		})
+		if err := errors.Join(err, session.Close()); err != nil {
 			return nil, err
 		}
 		found := w.loss
@@ -76,33 +82,6 @@ func (r *Run) Explain(
 			return found.diagnostic(), nil
 		}
 	}
-}
-
-// replay repeats the steps from the saved state up to a failure, and watches those from step `from` on.
-func (r runner) replay(w *watcher, from int, failure *Diverged) error {
-	if err := r.initVariables(); err != nil {
-		return err
-	}
-	block := r.program.Train
-	batches := r.feed(block, r.firstBatch(r.firstStep()), r.firstBatch(failure.step+1))
-	pipe := &pipeline{runner: r, feed: batches, receive: w.receive}
-	defer pipe.feed.stop()
-	for step := r.firstStep(); step <= failure.step; step++ {
-		for _, eval := range r.program.Evals {
-			if isDue(eval, step) && changesVariables(eval) {
-				if err := r.runEval(context.Background(), eval, step, w.receive); err != nil {
-					return err
-				}
-			}
-		}
-		if step >= from {
-			block = w.block
-		}
-		if err := errors.Join(pipe.step(block, step), pipe.drain()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *cause) diagnostic() *diag.Diagnostic {

@@ -37,10 +37,10 @@ func (t *trainer) checkEvals() error {
 	return nil
 }
 
-// runEval runs an eval block over its batches.
-func (r runner) runEval(ctx context.Context, block *program.Block, step int, receive func(driver.Batch) error) error {
+// runEval runs an eval block over its batches. The pipeline need only say where the results go.
+func (r runner) runEval(ctx context.Context, block *program.Block, step int, pipe pipeline) error {
 	batches := r.batches(block)
-	pipe := &pipeline{runner: r, feed: r.feed(block, 0, batches), receive: receive}
+	pipe.runner, pipe.feed = r, r.feed(block, 0, batches)
 	defer pipe.feed.stop()
 	rank, size := r.batchShare(block)
 	for i := rank; i < batches && ctx.Err() == nil; i += size {
@@ -54,7 +54,7 @@ func (r runner) runEval(ctx context.Context, block *program.Block, step int, rec
 		return err
 	}
 	if idle {
-		if err := receive(driver.Batch{}); err != nil {
+		if err := pipe.receive(driver.Batch{}); err != nil {
 			return err
 		}
 	}
@@ -64,19 +64,21 @@ func (r runner) runEval(ctx context.Context, block *program.Block, step int, rec
 // evaluate runs an eval block, logs its reports, and shows them on w.
 func (t *trainer) evaluate(ctx context.Context, block *program.Block, w io.Writer) error {
 	t.progress.clear()
+	t.evaluated = t.evaluated || changesVariables(block)
 	tally := newTally(block)
 	outputs := &outputs{folder: t.folder}
 	defer outputs.discard()
 	text := &printer{
 		block: block, w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{},
 	}
-	err := t.runEval(ctx, block, t.step, t.gatherResults(block, func(b driver.Batch) error {
+	receive := t.gatherResults(block, func(b driver.Batch) error {
 		tally.add(b)
 		if err := text.add(b); err != nil {
 			return err
 		}
 		return outputs.add(b)
-	}))
+	})
+	err := t.runEval(ctx, block, t.step, pipeline{receive: receive, sync: t.rankSync})
 	if ending := text.endLine(); err == nil {
 		err = ending
 	}

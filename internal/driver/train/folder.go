@@ -16,6 +16,7 @@ import (
 
 	"tc/internal/base/diag"
 	"tc/internal/base/host"
+	"tc/internal/driver"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
 )
@@ -41,9 +42,10 @@ type folder struct {
 	begun   bool     // the run has written to it, so it stays even if the run fails
 }
 
-// claimFolder creates and locks the run's folder. It refuses one that holds another run, unless the options
+// claimFolder creates and locks the folder for a run of p, which is a part of whole. It refuses one that holds
+// another run, unless the options
 // say to resume or overwrite that. The result must be released, even after an error.
-func claimFolder(p *program.Program, options Options) (*folder, error) {
+func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 	f := &folder{
 		dir:   options.Out,
 		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile},
@@ -71,6 +73,11 @@ func claimFolder(p *program.Program, options Options) (*folder, error) {
 		return f, fmt.Errorf("another run is using %s; wait for it to end, or give another --out", f.dir)
 	}
 	f.lock = lock
+	for _, name := range f.files {
+		if err := driver.CheckOutput(whole, f.path(name)); err != nil {
+			return f, fmt.Errorf("%w; the run would replace it, so give another --out", err)
+		}
+	}
 	if i := slices.IndexFunc(f.files, f.has); i >= 0 && !options.Resume && !options.Overwrite {
 		return f, fmt.Errorf("%s already holds a run (%s); "+
 			"go on with --resume, replace it with --overwrite, or give another --out", f.dir, f.files[i])
@@ -152,7 +159,7 @@ func (f *folder) release() error {
 
 // WriteJSON replaces a file of the run's folder.
 func (r *Run) WriteJSON(name string, value any) error {
-	if !r.isLeader() {
+	if !r.writesFolder() {
 		return nil
 	}
 	return host.Replace(r.folder.path(name), func(w io.Writer) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"math"
 	"os"
@@ -50,7 +51,11 @@ func (r runner) openJournal() (*journal, error) {
 	var skipped []row
 	if r.saved != nil {
 		maps.Copy(j.marked, r.saved.Logs)
-		skipped = r.skippedEvalRows()
+		var err error
+		if j.marked[metricsFile], err = r.metricsUpToState(); err != nil {
+			return nil, err
+		}
+		skipped = r.skippedEvalRows(j.marked[metricsFile])
 	}
 	entries, err := os.ReadDir(r.Folder())
 	if err != nil {
@@ -111,9 +116,39 @@ func (r row) reports() (reports []report) {
 	return reports
 }
 
+// metricsUpToState is the length of the metrics up to the saved step's training row, which is that step's first.
+// It goes by the rows and not by the saved length, since the file may have been cut or edited.
+func (r runner) metricsUpToState() (length int64, err error) {
+	file, err := os.Open(r.folder.path(metricsFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	last := 0 // the step of the last row that is kept
+	if err == nil {
+		defer file.Close()
+		for lines, end := bufio.NewReader(file), int64(0); last < r.saved.Step; {
+			line, err := lines.ReadBytes('\n')
+			if err == io.EOF {
+				break
+			} else if err != nil {
+				return 0, err
+			}
+			end += int64(len(line))
+			var logged struct{ Step int }
+			if json.Unmarshal(line, &logged) == nil && logged.Step <= r.saved.Step {
+				last, length = logged.Step, end
+			}
+		}
+	}
+	if last < r.saved.Step {
+		r.say("warning: %s has lost the rows of steps %d to %d", r.folder.path(metricsFile), last+1, r.saved.Step)
+	}
+	return length, nil
+}
+
 // skippedEvalRows reads the metrics of the saved step's evaluations that this run skips because of --only.
 // Truncating the log would lose them, so they are written again.
-func (r runner) skippedEvalRows() (rows []row) {
+func (r runner) skippedEvalRows(from int64) (rows []row) {
 	if r.options.Only == "" {
 		return nil
 	}
@@ -122,7 +157,7 @@ func (r runner) skippedEvalRows() (rows []row) {
 		return nil
 	}
 	defer file.Close()
-	decoder := json.NewDecoder(io.NewSectionReader(file, r.saved.Logs[metricsFile], math.MaxInt32))
+	decoder := json.NewDecoder(io.NewSectionReader(file, from, math.MaxInt32))
 	for {
 		var logged row
 		if decoder.Decode(&logged) != nil || logged.Step != r.saved.Step {

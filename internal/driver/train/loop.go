@@ -20,7 +20,8 @@ const saveInterval = 10 * time.Minute
 // A trainer is the training loop: it takes steps, evaluates, logs and saves.
 type trainer struct {
 	runner
-	step int // finished steps
+	step      int  // finished steps
+	evaluated bool // an eval block has changed a variable since the last step
 
 	rankSync   *rankSync
 	journal    *journal
@@ -41,6 +42,9 @@ func (t *trainer) run(ctx context.Context) error {
 	if errors.Is(err, context.Canceled) {
 		err = t.interrupted(ctx)
 	}
+	if bad, ok := errors.AsType[*dataError](err); ok {
+		err = t.saveBefore(ctx, bad)
+	}
 	if closing := t.journal.close(); err == nil {
 		err = closing
 	}
@@ -58,7 +62,7 @@ func (t *trainer) begin() (err error) {
 	if err := t.initVariables(); err != nil {
 		return err
 	}
-	if !t.isLeader() {
+	if !t.writesFolder() {
 		t.progress = newProgress(t.options, t.step, t.steps)
 		t.journal, err = nullJournal()
 		return err
@@ -88,6 +92,7 @@ func (t *trainer) train(ctx context.Context) error {
 	block := t.program.Train
 	pipe := &pipeline{
 		runner:  t.runner,
+		sync:    t.rankSync,
 		feed:    t.feed(block, t.firstBatch(t.step), t.firstBatch(t.steps)),
 		receive: t.gatherResults(block, t.receiver()),
 	}
@@ -143,6 +148,7 @@ func (t *trainer) receiver() func(driver.Batch) error {
 			return nil
 		}
 		t.step++
+		t.evaluated = false
 		t.times.lap()
 		reports := tally.take()
 		if err := t.journal.add(block.Name, t.step, reports); err != nil {

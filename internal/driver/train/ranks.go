@@ -7,11 +7,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
+	"slices"
 
-	"tc/internal/driver"
 	"tc/internal/format/tensorboard"
+	"tc/internal/ir/graph"
 	"tc/internal/program"
 	"tc/internal/runtime/mpi"
 )
@@ -68,19 +68,16 @@ func (r runner) agreeOnWeights() error {
 	if r.options.World == nil || r.options.Weights == "" && len(r.program.Loads) == 0 {
 		return nil
 	}
-	sum, buffer := crc32.NewIEEE(), make([]byte, driver.PieceBytes)
-	add := func(piece []byte) error {
-		_, err := sum.Write(piece)
+	var sum uint32
+	read := slices.DeleteFunc(slices.Clone(r.program.Vars), func(v *graph.Var) bool { return !r.weights.Has(v) })
+	err := r.stream(read, func(_ *graph.Var, piece []byte) error {
+		sum = extend(sum, piece)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	for _, v := range r.program.Vars {
-		if r.weights.Has(v) {
-			if err := driver.Stream(r.session, v, buffer, add); err != nil {
-				return err
-			}
-		}
-	}
-	checksum := fmt.Sprintf("the checksum %08x", sum.Sum32())
+	checksum := fmt.Sprintf("the checksum %08x", sum)
 	return r.options.World.Agree(map[string]string{"the weights that they read": checksum})
 }
 
@@ -114,7 +111,7 @@ func (r runner) skew() int {
 	return r.saved.Skew + r.saved.Step*r.program.Train.Accumulate*(max(r.saved.Ranks, 1)-r.options.World.Size())
 }
 
-// nullJournal is the journal of a rank other than 0. It discards what it is given.
+// nullJournal is the journal of a process that keeps no logs. It discards what it is given.
 func nullJournal() (*journal, error) {
 	j := newJournal()
 	null := &folder{}

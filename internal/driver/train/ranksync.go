@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,12 +16,16 @@ import (
 // ErrStopped is why a rank ends when another was interrupted.
 var ErrStopped = errors.New("another rank was interrupted")
 
+// ErrElsewhere is why a rank ends when another has met an error in its data, which that one reports.
+var ErrElsewhere = errors.New("another rank has met an error in its data")
+
 // A rankSync exchanges each batch's results among the ranks. The messages also carry any interruption and
 // rank 0's clock, so that all ranks stop, or save, after the same step. It is nil for a single process.
 type rankSync struct {
 	world       *mpi.World
 	interrupted context.Context         // is cancelled when this rank is interrupted
 	stop        context.CancelCauseFunc // cancels the context that newRankSync returned
+	fault       error                   // in this rank's data, for the next message
 	begun       time.Time
 	elapsed     time.Duration // by rank 0's clock
 }
@@ -46,6 +51,7 @@ func (s *rankSync) now() time.Time {
 const (
 	graphWord = iota // which of the block's variants ran, from 1; 0 if the rank had no batch
 	stopWord         // 1 if the rank has been interrupted
+	faultWord        // 1 if its batch had an error in the data
 	clockWord        // nanoseconds since the rank began
 	headerWords
 )
@@ -76,16 +82,23 @@ func (t *trainer) gatherResults(block *program.Block, receive func(driver.Batch)
 		if s.interrupted.Err() != nil {
 			mine[stopWord] = 1
 		}
+		if s.fault != nil {
+			mine[faultWord] = 1
+		}
 		parts = resultsIn(mine, b.Graph, parts)
 		for i, part := range parts {
 			copy(part, b.Results[i])
 		}
 		if training {
 			s.world.AllGather(mpi.Bytes(mine), mpi.Bytes(all))
-			s.readHeaders(all, words)
+			if err := s.readHeaders(all, words); err != nil {
+				return err
+			}
 		} else {
 			s.world.AllGather(mpi.Bytes(mine[:headerWords]), mpi.Bytes(heads))
-			s.readHeaders(heads, headerWords)
+			if err := s.readHeaders(heads, headerWords); err != nil {
+				return err
+			}
 			copy(all, mine)
 			if size > 1 {
 				s.world.Gather(mpi.Bytes(mine), mpi.Bytes(all))
@@ -109,7 +122,8 @@ func (t *trainer) gatherResults(block *program.Block, receive func(driver.Batch)
 }
 
 // readHeaders takes the time from rank 0's message, and stops the run if any rank was interrupted.
-func (s *rankSync) readHeaders(messages []int64, words int) {
+// If one has met an error in its data, all return a *dataError.
+func (s *rankSync) readHeaders(messages []int64, words int) error {
 	s.elapsed = time.Duration(messages[clockWord])
 	for message := range slices.Chunk(messages, words) {
 		if message[stopWord] != 0 && s.interrupted.Err() != nil {
@@ -118,6 +132,14 @@ func (s *rankSync) readHeaders(messages []int64, words int) {
 			s.stop(ErrStopped)
 		}
 	}
+	for rank := range s.world.Size() {
+		if messages[rank*words+faultWord] != 0 {
+			fault := cmp.Or(s.fault, ErrElsewhere)
+			s.fault = nil
+			return &dataError{error: fault}
+		}
+	}
+	return nil
 }
 
 // wordsOf is how many words a result takes in a message.

@@ -14,6 +14,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/driver"
 	"tc/internal/format/data"
+	"tc/internal/ir/graph"
 	"tc/internal/program"
 	"tc/internal/runtime/mpi"
 )
@@ -49,6 +50,11 @@ type Run struct {
 	sources map[string]data.Source // by block
 	weights *driver.Weights
 	summary Summary
+
+	precision    string
+	fingerprints map[string]uint32 // of the sources and the data, by what a warning calls them
+	setByOthers  map[string]bool   // the variables that only the eval blocks which --only leaves out change
+	looksOnly    bool              // --resume --only takes no step, so all that the run wrote must stay
 }
 
 // A Summary is what a run did.
@@ -74,7 +80,7 @@ func (r *Run) open(whole *program.Program) (err error) {
 	}
 	p := r.Select(whole)
 	if r.isLeader() {
-		if r.folder, err = claimFolder(p, r.options); err == nil && r.options.Resume {
+		if r.folder, err = claimFolder(whole, p, r.options); err == nil && r.options.Resume {
 			err = r.resume(p)
 		}
 	}
@@ -85,6 +91,7 @@ func (r *Run) open(whole *program.Program) (err error) {
 		if r.weights, err = driver.OpenWeights(p, r.options.Weights); err != nil {
 			return err
 		}
+		r.warnOfUntrained(p)
 	}
 	if r.options.Seed != nil {
 		r.seed = *r.options.Seed
@@ -92,11 +99,38 @@ func (r *Run) open(whole *program.Program) (err error) {
 	if err := r.chooseSteps(p); err != nil {
 		return err
 	}
+	if r.saved != nil && r.options.Only != "" {
+		r.looksOnly = r.steps == r.saved.Step && (p.Train == nil || r.saved.Ended)
+		r.setByOthers = setByOtherEvals(whole, r.options.Only)
+	}
 	if err := r.openData(whole, p); err != nil {
+		return err
+	}
+	if err := r.takeFingerprints(p); err != nil {
 		return err
 	}
 	return r.agreeOnData()
 }
+
+// warnOfUntrained warns if an eval block by itself reads parameters that only training would have given a use.
+func (r *Run) warnOfUntrained(p *program.Program) {
+	if p.Train != nil || r.options.Only == "" {
+		return
+	}
+	var names []string
+	for _, n := range p.Evals[0].Main().Nodes() {
+		if read, ok := n.Op.(graph.Read); ok && read.Var.Use == graph.Trained && !r.weights.Has(read.Var) {
+			names = append(names, read.Var.Name)
+		}
+	}
+	if names != nil {
+		r.say("warning: %s runs with the untrained initial values of %s; give --weights FILE, or --resume --out FOLDER",
+			r.options.Only, diag.List(names, ", "))
+	}
+}
+
+// writesFolder reports whether this process keeps the run's logs, weights and summary.
+func (r *Run) writesFolder() bool { return r.isLeader() && !r.looksOnly }
 
 func checkBlocks(p *program.Program, only string) error {
 	var names []string

@@ -23,21 +23,24 @@ func (r *Run) runnerFor(s *driver.Session) runner {
 	return runner{r, s.Plan.Program, s, s}
 }
 
-// store streams variables into a file of the folder, which it replaces. If check is set, it sees each piece
-// first, and an error from it leaves the old file in place.
-func (r runner) store(
-	name string, vars []*graph.Var, metadata map[string]string, check func(*graph.Var, []byte) error,
-) error {
+// stream gives each piece of each variable in turn to use.
+func (r runner) stream(vars []*graph.Var, use func(v *graph.Var, piece []byte) error) error {
+	buffer := make([]byte, driver.PieceBytes)
+	for _, v := range vars {
+		if err := driver.Stream(r.variables, v, buffer, func(piece []byte) error { return use(v, piece) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// store streams variables into a file of the folder, which it replaces.
+func (r runner) store(name string, vars []*graph.Var, metadata map[string]string) error {
 	buffer := make([]byte, driver.PieceBytes)
 	items := make([]safetensors.Item, len(vars))
 	for i, v := range vars {
 		items[i] = safetensors.Item{Name: v.Name, Type: v.Type, Data: func(w io.Writer) error {
 			return driver.Stream(r.variables, v, buffer, func(piece []byte) error {
-				if check != nil {
-					if err := check(v, piece); err != nil {
-						return err
-					}
-				}
 				_, err := w.Write(piece)
 				return err
 			})
@@ -47,10 +50,10 @@ func (r runner) store(
 }
 
 func (r runner) saveWeights() error {
-	if !r.isLeader() {
+	if !r.writesFolder() {
 		return nil
 	}
 	// The transformers library reads only files whose metadata names a framework.
 	metadata := map[string]string{"format": "pt"}
-	return r.store(weightsFile, r.program.VarsOf(graph.Parameter, graph.State), metadata, nil)
+	return r.store(weightsFile, r.program.VarsOf(graph.Parameter, graph.State), metadata)
 }

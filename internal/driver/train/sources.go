@@ -27,6 +27,7 @@ func (r *Run) openData(whole, p *program.Program) error {
 			blocks = append([]*program.Block{whole.Train}, blocks...)
 		}
 	}
+	said := map[string]bool{}
 	for _, block := range blocks {
 		fields, training := block.Main().Inputs, block == whole.Train
 		switch {
@@ -41,6 +42,12 @@ func (r *Run) openData(whole, p *program.Program) error {
 				return diag.Errorf(block.Source.Span, "%v", err).WithNote(block.Span, "read by %s", block.Name)
 			}
 			r.sources[block.Name] = source
+			for _, note := range source.Notes() {
+				if !said[note] { // several blocks may read one file
+					said[note] = true
+					r.say("%s", note)
+				}
+			}
 		}
 	}
 	return nil

@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
-	"tc/internal/base/diag"
 	"tc/internal/format/data"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
@@ -16,7 +14,8 @@ import (
 
 const (
 	stateKey     = "tc.state" // in the metadata of the state's file
-	stateVersion = 1
+	checksumsKey = "tc.checksums"
+	stateVersion = 2 // version 1 has no checksums, precision or fingerprints
 )
 
 // A state is what a run needs, beside its variables, to go on after a step and before that step's
@@ -32,6 +31,12 @@ type state struct {
 	Ranks   int               `json:"ranks,omitempty"`
 	Skew    int               `json:"skew,omitempty"` // batches read so far, minus Step * accumulate * Ranks
 
+	Precision    string            `json:"precision,omitempty"`
+	Fingerprints map[string]uint32 `json:"fingerprints,omitempty"` // see Run.fingerprints
+
+	// Ended says that the folder's weights are of this step too. It is found on resuming, and never saved.
+	Ended bool `json:"ended,omitempty"`
+
 	file *safetensors.File
 }
 
@@ -46,7 +51,7 @@ func openState(path string) (*state, error) {
 	case s.Version > stateVersion:
 		err = fmt.Errorf("%s is in version %d of its format, and this tc reads version %d",
 			path, s.Version, stateVersion)
-	case err != nil || s.Version != stateVersion || s.Step < 0:
+	case err != nil || s.Version < 1 || s.Step < 0:
 		err = fmt.Errorf("%s is damaged, or is not a state that tc saved", path)
 	default:
 		return s, nil
@@ -61,69 +66,6 @@ func (s *state) close() error {
 	return s.file.Close()
 }
 
-// resume opens the folder's state, and checks it against p. A run that was killed before it saved one starts again.
-func (r *Run) resume(p *program.Program) (err error) {
-	if !r.folder.has(stateFile) {
-		if r.folder.has(weightsFile) {
-			return fmt.Errorf("%s has weights but no %s to resume from; to start from them, give --weights %s",
-				r.Folder(), stateFile, r.folder.path(weightsFile))
-		}
-		r.say("%s holds no saved state, so the run starts at the beginning", r.Folder())
-		return nil
-	}
-	if r.saved, err = openState(r.folder.path(stateFile)); err != nil {
-		return err
-	}
-	if differences := r.saved.differences(p); len(differences) > 0 {
-		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s",
-			r.Folder(), diag.List(differences, "\n  "))
-	}
-	if seed := r.options.Seed; seed != nil && *seed != r.saved.Seed {
-		return fmt.Errorf("cannot resume %s with --seed %d, since it began with --seed %d",
-			r.Folder(), *seed, r.saved.Seed)
-	}
-	r.adoptSaved()
-	r.say("resuming %s after step %d", r.Folder(), r.saved.Step)
-	if before, now := max(r.saved.Ranks, 1), r.options.World.Size(); before != now && p.Train != nil {
-		r.say("the number of ranks was %d and is now %d, and an update takes that many times its batches", before, now)
-	}
-	for _, c := range p.Consts {
-		if before, ok := r.saved.Consts[c.Name]; ok && before != c.Value {
-			r.say("warning: const %s was %s, and is now %s", c.Name, before, c.Value)
-		}
-	}
-	return nil
-}
-
-// adoptSaved takes the seed and the data's schema from the saved state.
-func (r *Run) adoptSaved() {
-	r.seed, r.schema = r.saved.Seed, r.saved.Schema
-}
-
-// differences describes each way in which p's variables do not match the saved ones.
-func (s *state) differences(p *program.Program) (differences []string) {
-	known := map[string]bool{}
-	for _, v := range persistent(p) {
-		v, known[v.Name] = wholeVar(v), true
-		switch entry := s.file.Lookup(v.Name); {
-		case entry == nil:
-			differences = append(differences, fmt.Sprintf("%s is new", v.Name))
-		case !slices.Equal(entry.Shape, v.Shape):
-			differences = append(differences, fmt.Sprintf("%s was %v, and is now %v", v.Name, entry.Shape, v.Shape))
-		case entry.DType != safetensors.Stored(v.DType):
-			differences = append(differences,
-				fmt.Sprintf("%s was %s, and is now %s", v.Name, entry.DType, safetensors.Stored(v.DType)))
-		}
-	}
-	for _, entry := range s.file.Entries {
-		// A run that only evaluates has no optimizer state, so the file may have more than it needs.
-		if !known[entry.Name] && !isOfAnotherRank(entry.Name) && p.Train != nil {
-			differences = append(differences, fmt.Sprintf("%s is gone", entry.Name))
-		}
-	}
-	return differences
-}
-
 func persistent(p *program.Program) []*graph.Var {
 	return p.VarsOf(graph.Parameter, graph.State, graph.OptimizerState)
 }
@@ -134,7 +76,10 @@ func (r runner) initVariables() error {
 		return err
 	}
 	if r.saved != nil {
-		return r.restore()
+		if err := r.restore(); err != nil {
+			return err
+		}
+		return r.restoreEvaluated()
 	}
 	if err := r.session.Initialise(r.weights); err != nil {
 		return err
@@ -158,7 +103,7 @@ func (t *trainer) save() error {
 	s := state{
 		Version: stateVersion, Step: t.step, Seed: t.seed, Steps: t.options.Steps,
 		Consts: map[string]string{}, Schema: t.schema, Logs: t.journal.marked,
-		Ranks: t.options.World.Size(), Skew: t.skew(),
+		Ranks: t.options.World.Size(), Skew: t.skew(), Precision: t.precision, Fingerprints: t.fingerprints,
 	}
 	for _, c := range t.program.Consts {
 		s.Consts[c.Name] = c.Value
@@ -168,16 +113,22 @@ func (t *trainer) save() error {
 		return err
 	}
 	var nonFinite *graph.Var
-	check := func(v *graph.Var, piece []byte) error {
-		if v.Kind == graph.Parameter && v.Use == graph.Trained && !allFinite(tensor.As[float32](piece)) {
-			nonFinite = v
-			return errors.New("not finite")
-		}
-		return nil
-	}
 	own := t.program.OwnVars()
 	err = t.withAllRanks(func(v *graph.Var) bool { return own[v] }, func(all runner) error {
-		return all.store(stateFile, persistent(all.program), map[string]string{stateKey: string(text)}, check)
+		// The checksums go in the header, so they take a pass of their own.
+		sums, vars := checksums{stateKey: extend(0, text)}, persistent(all.program)
+		err := all.stream(vars, func(v *graph.Var, piece []byte) error {
+			if v.Kind == graph.Parameter && v.Use == graph.Trained && !allFinite(tensor.As[float32](piece)) {
+				nonFinite = v
+				return errors.New("not finite")
+			}
+			sums[v.Name] = extend(sums[v.Name], piece)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return all.store(stateFile, vars, map[string]string{stateKey: string(text), checksumsKey: sums.String()})
 	})
 	if nonFinite != nil {
 		return t.diverged(&Diverged{step: t.step - 1, variable: nonFinite})

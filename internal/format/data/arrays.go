@@ -29,7 +29,8 @@ func (s *fileSource) openArrays() error {
 	for _, f := range s.fields {
 		open := arrays[f.Name]
 		if open == nil {
-			return fmt.Errorf("%s has no array for input %s; it has %s", s.spec.Path, f.Name, listNames(slices.Sorted(maps.Keys(arrays))))
+			return fmt.Errorf("%s has no array for input %s; it has %s", s.spec.Path, f.Name,
+				listNames(slices.Sorted(maps.Keys(arrays))))
 		}
 		a, err := open()
 		if err != nil {
@@ -151,7 +152,8 @@ type rationed struct {
 }
 
 func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
-	if r.left -= len(p); r.left < 0 {
+	r.left -= len(p)
+	if r.left < 0 {
 		return 0, fmt.Errorf("its list of members is over the limit of %d MiB", maxZipDirectory>>20)
 	}
 	return r.ReaderAt.ReadAt(p, offset)

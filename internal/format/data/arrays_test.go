@@ -73,8 +73,10 @@ func TestLargeArrays(t *testing.T) {
 func TestArrayFaults(t *testing.T) {
 	y := npy("<i8", "False", "2,", pack(le, []int64{0, 1}))
 	for want, x := range map[string]string{
-		"x, row 1, column 4: 0.5 cannot be held by i32":    npy("<f4", "False", "2, 6", pack(le, []float32{10: 0.5, 11: 0})),
-		"x, row 0, column 0: NaN cannot be held":           npy("<f8", "False", "2, 6", pack(le, []float64{math.NaN(), 11: 0})),
+		"x, row 1, column 4: 0.5 cannot be held by i32": npy("<f4", "False", "2, 6",
+			pack(le, []float32{10: 0.5, 11: 0})),
+		"x, row 0, column 0: NaN cannot be held": npy("<f8", "False", "2, 6",
+			pack(le, []float64{math.NaN(), 11: 0})),
 		"4294967296 is outside the range of i32":           npy("<i8", "False", "2, 6", pack(le, []int64{11: 1 << 32})),
 		"has the shape [2, 3, 2], but input x is i32[2, 2": npy("|u1", "False", "2, 3, 2", pack(le, [12]byte{})),
 		"array y has 2 rows, but":                          npy("|u1", "False", "3, 6", pack(le, [18]byte{})),
@@ -92,7 +94,8 @@ func TestArrayFaults(t *testing.T) {
 	_, err := readPass(arraysAt(write(t, "y.npy", y)), Options{}, field("x", tensor.I32, 2))
 	refused(t, err, `has no array for input x; it has "y"`)
 
-	flipped := strings.Replace(npz(zip.Store, map[string]string{"x.npy": npy("|u1", "False", "3,", "abc")}), "abc", "abd", 1)
+	flipped := strings.Replace(npz(zip.Store, map[string]string{"x.npy": npy("|u1", "False", "3,", "abc")}), "abc",
+		"abd", 1)
 	_, err = readPass(arraysAt(write(t, "d.npz", flipped)), Options{}, field("x", tensor.I32, 2))
 	refused(t, err, "checksum")
 }
@@ -102,7 +105,8 @@ const idxImages = "\x00\x00\x08\x03\x00\x00\x00\x02\x00\x00\x00\x01\x00\x00\x00\
 func TestIDX(t *testing.T) {
 	const labels = "\x00\x00\x0b\x01\x00\x00\x00\x02\x00\x07\x01\x00"
 	fields := []graph.Field{field("y", tensor.I32, 2), field("x", tensor.F32, 2, 1, 1, 2)}
-	spec := program.Source{Format: program.IDX, Path: write(t, "images.gz", gzipped(idxImages)), Labels: write(t, "labels", labels)}
+	spec := program.Source{Format: program.IDX, Path: write(t, "images.gz", gzipped(idxImages)),
+		Labels: write(t, "labels", labels)}
 	got, err := readPass(spec, Options{}, fields...)
 	equal(t, "idx", got, [][]float64{{7, 256}, {1, 2, 3, 255}}, err)
 

@@ -2,6 +2,7 @@ package data
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,12 +30,15 @@ func (t *tally) add(cell string, line int) error {
 		return errMissing
 	case isNumber(cell):
 		t.numbers++
+	case isGarbled(cell):
+		return errors.New("cannot be a class name")
 	case len(cell) > maxClassNameBytes:
 		return fmt.Errorf("is longer than a class name may be (%d bytes)", maxClassNameBytes)
 	default:
 		t.words++
 	}
-	if name := className(cell); t.firstLine[name] == 0 && len(t.firstLine) <= maxClasses && len(cell) <= maxClassNameBytes {
+	name := className(cell)
+	if t.firstLine[name] == 0 && len(t.firstLine) <= maxClasses && len(cell) <= maxClassNameBytes {
 		t.firstLine[strings.Clone(name)] = line
 	}
 	return nil
@@ -100,7 +104,8 @@ func (s *Schema) classesFor(path string, t *tally) (*classes, error) {
 		// Single letters may well be classes in both cases.
 		lower := strings.ToLower(name)
 		if other, twice := spelled[lower]; twice && utf8.RuneCountInString(name) > 1 {
-			return nil, fmt.Errorf("the classes %q (line %d) and %q (line %d) differ only in case; spell them alike, or tell them apart",
+			return nil, fmt.Errorf("the classes %q (line %d) and %q (line %d) differ only in case; "+
+				"spell them alike, or tell them apart",
 				other, t.firstLine[other], name, t.firstLine[name])
 		}
 		spelled[lower] = name

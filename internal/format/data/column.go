@@ -54,7 +54,8 @@ func (s *fileSource) addColumn(a array, f graph.Field) error {
 	case a.dtype.Size() == 0:
 		return fmt.Errorf("%s has the element type %s, which is not supported", a.name, a.dtype)
 	case len(a.shape) == 0 || !sameRows(a.shape[1:], f.Shape[1:]):
-		return fmt.Errorf("%s has the shape %v, but input %s is %v: the axes after the first must agree", a.name, a.shape, f.Name, f.Type)
+		return fmt.Errorf("%s has the shape %v, but input %s is %v: the axes after the first must agree", a.name,
+			a.shape, f.Name, f.Type)
 	case len(s.columns) > 0 && a.shape[0] != s.length:
 		return fmt.Errorf("%s has %d rows, but %s has %d", a.name, a.shape[0], s.columns[0].name, s.length)
 	}
@@ -91,7 +92,8 @@ func (s *fileSource) makeSeekable(a *array) error {
 	}
 	switch {
 	case a.data.Size() < want:
-		return fmt.Errorf("the file is cut short: the shape %v needs %d bytes, and there are %d", a.shape, want, a.data.Size())
+		return fmt.Errorf("the file is cut short: the shape %v needs %d bytes, and there are %d", a.shape, want,
+			a.data.Size())
 	case a.data.Size() > want:
 		return fmt.Errorf("there is more data than the %d bytes that the shape %v needs", want, a.shape)
 	case a.fortran && len(a.shape) > 1 && elements > 0:
@@ -138,7 +140,8 @@ func (c *column) read(dst []byte, record int) error {
 			stored = c.scratch[:n*size]
 		}
 		if got, err := c.data.ReadAt(stored, int64(at*size)); got < len(stored) {
-			return fmt.Errorf("%s, %s %d: the file changed during the run, or cannot be read: %w", c.name, c.unit, at/c.stride, err)
+			return fmt.Errorf("%s, %s %d: the file changed during the run, or cannot be read: %w", c.name, c.unit,
+				at/c.stride, err)
 		}
 		if c.scratch == nil {
 			break

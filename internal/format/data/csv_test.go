@@ -14,7 +14,8 @@ import (
 var tableFields = []graph.Field{field("x", tensor.F32, 2, 2), field("y", tensor.I32, 2)}
 
 func readTable(t *testing.T, content, target string, schema *Schema) ([][]float64, error) {
-	spec := program.Source{Format: program.CSV, Path: write(t, "t.csv", content), Target: target, ByNumber: isNumber(target)}
+	spec := program.Source{Format: program.CSV, Path: write(t, "t.csv", content), Target: target,
+		ByNumber: isNumber(target)}
 	return readPass(spec, Options{Schema: schema}, tableFields...)
 }
 
@@ -28,8 +29,8 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"byte-order mark":    "\ufeff" + clean,
 		"CRLF":               replace("\n", "\r\n"),
 		"CR":                 replace("\n", "\r"),
-		"UTF-16":             must(utf16LE.NewEncoder().String("\ufeff" + replace(",", "\t", "\n", "\r\n"))),
-		"unmarked UTF-16":    must(utf16BE.NewEncoder().String(clean)),
+		"UTF-16":             encode("utf-16le", "\ufeff"+replace(",", "\t", "\n", "\r\n")),
+		"a title in Latin-1": "R\xe9sultats\n" + clean,
 		"decimal commas":     replace(",", ";", ".", ",", "1234", "1.234"),
 		"thousands":          replace("1234", `"1,234"`),
 		"typography":         replace("1234", "1\u202f234", "-", "\u2212", ",4,", ",\uff14,"),
@@ -49,11 +50,12 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"blank first column": "," + replace("\n", "\n,"),
 		"row names":          ",a,b,my class\n0,1.5,1234,1\n1,-2,0.25,0\n2,3.125,4,1",
 		"joined files":       replace("-2", "a,b,my class\n-2"),
-		"class names":        replace(",1\n", ",dog\n", ",0\n", ",caf\xe9\n"),
+		"class names":        replace(",1\n", ",dog\n", ",0\n", ",café\n"),
 		"a name's forms":     replace("1234,1\n", "1234,dog.\n", ",1\n", ",\uff44og\n", ",0\n", ",cat\n"),
 		"booleans":           replace(",1\n", ",TRUE\n", ",0\n", ",False\n"),
 		"float classes":      replace(",1\n", ",1.000e+00\n"),
-		"remarks":            "a,b,my class,note,Id\n1.5,1234,1,\"two\n\"\"lines\"\"\",7\n-2,0.25,0,,8\n3.125,4,1,ok,9\n",
+		"remarks": "a,b,my class,note,Id\n1.5,1234,1,\"two\n\"\"lines\"\"\",7\n" +
+			"-2,0.25,0,,8\n3.125,4,1,ok,9\n",
 	} {
 		for _, target := range []string{"my class", "2"} {
 			got, err := readTable(t, content, target, nil)
@@ -87,7 +89,7 @@ func TestCSVFaults(t *testing.T) {
 		{"1,2,0\n", "y", "there is no header"},
 		{"1,2,0\n", "3", "the table has 3 columns"},
 		{"1,x,0\n1,2,0\n", "2", `line 1, column 2: "x" is not a number`},
-		{"1,,\n1,2,0\n", "2", "line 1 has values in 1 columns"},
+		{"1,,\n1,2,0\n", "2", "line 1, column 3: the empty cell is a missing value"},
 		{"a,b,y\n", "y", "no rows"},
 		{"", "y", "the file is empty"},
 		{zipMagic, "y", "export it as CSV"},
@@ -100,7 +102,8 @@ func TestCSVFaults(t *testing.T) {
 
 func TestCSVWithoutLabels(t *testing.T) {
 	for _, content := range []string{"a,b\n1,2\n", "a,y,b\n1,,2\n"} {
-		got, err := readPass(program.Source{Format: program.CSV, Path: write(t, "t.csv", content), Target: "y"}, Options{}, tableFields[0])
+		got, err := readPass(program.Source{Format: program.CSV, Path: write(t, "t.csv", content), Target: "y"},
+			Options{}, tableFields[0])
 		equal(t, content, got, [][]float64{{1, 2}}, err)
 	}
 }
@@ -109,7 +112,8 @@ func TestSourcesShareASchema(t *testing.T) {
 	var first, restored Schema
 	must(readTable(t, "a,b,y\n1,2,fox\n1,2,cat\n1,2,dog\n", "y", &first))
 	saved := must(json.Marshal(first))
-	equal(t, "saved", string(saved), `{"version":1,"classes":["cat","dog","fox"],"features":["a","b"]}`, json.Unmarshal(saved, &restored))
+	equal(t, "saved", string(saved), `{"version":1,"classes":["cat","dog","fox"],"features":["a","b"]}`,
+		json.Unmarshal(saved, &restored))
 
 	got, err := readTable(t, "y,B,A\nFox,2,1\ndog,4,3\n", "y", &restored)
 	equal(t, "another order, fewer classes", got, [][]float64{{1, 2, 3, 4}, {2, 1}}, err)
@@ -119,6 +123,11 @@ func TestSourcesShareASchema(t *testing.T) {
 	refused(t, err, `none is called "a"`)
 	refused(t, json.Unmarshal([]byte(`{"version":2}`), &restored), "version 2")
 
+	var undecoded Schema
+	must(readTable(t, encode("windows-1251", "вес,год,y\n1,2,0\n"), "y", &undecoded))
+	got, err = readTable(t, encode("windows-1251", "год,вес,y\n2,1,0\n"), "y", &undecoded)
+	equal(t, "names that are not UTF-8", got, [][]float64{{1, 2}, {0}}, err)
+
 	var numbered Schema
 	must(readTable(t, "a,b,y\n1,2,0\n", "y", &numbered))
 	_, err = readTable(t, "a,b,y\n1,2,cat\n", "y", &numbered)
@@ -127,7 +136,8 @@ func TestSourcesShareASchema(t *testing.T) {
 
 func TestWhereNamesTheLine(t *testing.T) {
 	path := write(t, "t.csv", "a,b,y\n\n3,0,0\n4,0,0\n\n6,0,0\n7,0,0\n")
-	s := open(t, program.Source{Format: program.CSV, Path: path, Target: "y", Shuffle: true}, Options{Training: true}, tableFields...)
+	s := open(t, program.Source{Format: program.CSV, Path: path, Target: "y", Shuffle: true}, Options{Training: true},
+		tableFields...)
 	for k := range 6 {
 		line := must(readBatches(s, tableFields, k, k+1))[0][2]
 		equal(t, "where", s.Where(k, 1), path+", line "+string('0'+rune(line)), nil)
@@ -140,7 +150,8 @@ func TestDigits(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	got := must(readPass(program.Source{Format: program.CSV, Path: path, Target: "Class"}, Options{}, field("x", tensor.U8, 100, 8, 8), field("y", tensor.I32, 100)))
+	got := must(readPass(program.Source{Format: program.CSV, Path: path, Target: "Class"}, Options{},
+		field("x", tensor.U8, 100, 8, 8), field("y", tensor.I32, 100)))
 	lines := strings.Fields(string(text[strings.Index(string(text), "\n"):]))
 	equal(t, "rows", len(got[1]), len(lines), nil)
 	for i, line := range lines {
@@ -152,8 +163,9 @@ func TestDigits(t *testing.T) {
 
 func TestAccountantsNegatives(t *testing.T) {
 	for cell, want := range map[string]number{
-		"(0.25)": {point, -0.25, 0}, "1,234.50-": {point, -1234.5, 0}, "(1.234,5)": {comma, 0, -1234.5}, "(1.234)": {point | comma, -1.234, -1234},
-		"(1)": {}, "1-": {}, "(-0.5)": {}, "(0.5": {}, "1.2.3-": {},
+		"(0.25)": {point, -0.25, 0}, "1,234.50-": {point, -1234.5, 0}, "(1.234,5)": {comma, 0, -1234.5},
+		"(1.234)": {point | comma, -1.234, -1234},
+		"(1)":     {}, "1-": {}, "(-0.5)": {}, "(0.5": {}, "1.2.3-": {},
 	} {
 		if got := readNumber(cell); got != want {
 			t.Errorf("%s is read as %v, want %v", cell, got, want)

@@ -40,8 +40,10 @@ func fuzz(f *testing.F, name string, spec program.Source, fields []graph.Field, 
 
 var (
 	pairs    = []graph.Field{field("x", tensor.I32, 2, 2)}
-	npySeeds = []string{npy("|u1", "False", "2, 2", "abcd"), npy(">f2", "True", "2, 1, 2", "\x3c\x00\x00\x00\x40\x00\x00\x00")}
-	csvSeeds = []string{"a,b,y\n1,2,0\n3,4.5,1\n", "Title\r\n\r\n;a;b;Y\r\n0;1,5;\"1.000\";cat\r\n1;2;3;dog", "# 1 2\n1 2 0\n3 4 1"}
+	npySeeds = []string{npy("|u1", "False", "2, 2", "abcd"),
+		npy(">f2", "True", "2, 1, 2", "\x3c\x00\x00\x00\x40\x00\x00\x00")}
+	csvSeeds = []string{"a,b,y\n1,2,0\n3,4.5,1\n", "Title\r\n\r\n;a;b;Y\r\n0;1,5;\"1.000\";cat\r\n1;2;3;dog",
+		"# 1 2\n1 2 0\n3 4 1"}
 )
 
 func FuzzCSV(f *testing.F) {
@@ -56,7 +58,8 @@ func FuzzNPY(f *testing.F) { fuzz(f, "x.npy", arraysAt(""), pairs, npySeeds...) 
 
 func FuzzNPZ(f *testing.F) {
 	fuzz(f, "d.npz", arraysAt(""), pairs,
-		npz(zip.Store, map[string]string{"x.npy": npySeeds[0]}), npz(zip.Deflate, map[string]string{"x.npy": npySeeds[1]}))
+		npz(zip.Store, map[string]string{"x.npy": npySeeds[0]}),
+		npz(zip.Deflate, map[string]string{"x.npy": npySeeds[1]}))
 }
 
 func FuzzIDX(f *testing.F) {
@@ -64,9 +67,11 @@ func FuzzIDX(f *testing.F) {
 }
 
 func FuzzTokens(f *testing.F) {
-	fuzz(f, "t.bin", program.Source{Format: program.Tokens}, pairs, "aabbccddee", llmc(20240520, 1, 3)+"aabbcc", npy("|u1", "False", "3,", "abc"))
+	fuzz(f, "t.bin", program.Source{Format: program.Tokens}, pairs, "aabbccddee", llmc(20240520, 1, 3)+"aabbcc",
+		npy("|u1", "False", "3,", "abc"))
 }
 
 func FuzzText(f *testing.F) {
-	fuzz(f, "t.txt", program.Source{Format: program.PlainText}, pairs, "plain text", "caf\xe9 au lait\r\n", "\xff\xfea\x00b\x00c\x00")
+	fuzz(f, "t.txt", program.Source{Format: program.PlainText}, pairs, "plain text", "caf\xe9 au lait\r\n",
+		"\xff\xfea\x00b\x00c\x00")
 }

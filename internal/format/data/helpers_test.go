@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
@@ -96,6 +97,10 @@ func refused(t *testing.T, err error, want string) {
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got the error %v, want one with %q", err, want)
 	}
+}
+
+func encode(encoding, text string) string {
+	return must(must(htmlindex.Get(encoding)).NewEncoder().String(text))
 }
 
 func pack(order binary.ByteOrder, elements any) string {

@@ -52,7 +52,8 @@ func readIDX(file *io.SectionReader) (array, error) {
 	}
 	var head [4]byte
 	_, err := io.ReadFull(r, head[:])
-	if a.dtype = idxTypes[head[2]]; err != nil || head[0] != 0 || head[1] != 0 || a.dtype == "" {
+	a.dtype = idxTypes[head[2]]
+	if err != nil || head[0] != 0 || head[1] != 0 || a.dtype == "" {
 		return a, errors.New("not in the IDX format")
 	}
 	sizes := make([]uint32, head[3])

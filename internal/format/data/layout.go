@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"tc/internal/program"
 
@@ -23,8 +24,10 @@ const (
 
 // A layout says where in a CSV file the table is.
 type layout struct {
-	delimiter byte
+	file      textFile
+	delimiter string
 	header    []string // nil if there is none
+	titles    int      // lines above the table
 	firstLine int      // of the data
 	width     int
 	target    int // -1 in a file that lacks it, for a block without y
@@ -33,36 +36,30 @@ type layout struct {
 	blank     []int // columns without a name or values
 }
 
-func findLayout(file *io.SectionReader, spec *program.Source, needsTarget bool) (*layout, error) {
-	delimiter, sample, err := sniffDelimiter(file)
+func findLayout(file textFile, spec *program.Source, needsTarget bool) (*layout, error) {
+	l := &layout{file: file}
+	rows, err := l.chooseDelimiter(spec.Delimiter)
 	if err != nil {
 		return nil, err
 	}
-	l := &layout{delimiter: delimiter}
-	top, isHeader := findTop(sample, spec)
-	rows := sample[top:]
+	top, isHeader, err := newSample(rows).findTop(spec)
+	if err != nil {
+		return nil, err
+	}
+	rows, l.titles = rows[top:], top
 	l.firstLine, l.width = rows[0].line, commonWidth(rows)
 	if isHeader {
-		l.header, rows = slices.Clone(rows[0].cells), rows[1:]
-		l.header[0] = uncomment(l.header[0])
-		l.firstLine, l.width = l.firstLine+1, len(l.header)
+		l.takeHeader(rows[0], rows[1:])
+		rows = rows[1:]
 	}
+	rows = slices.DeleteFunc(rows, func(r record) bool { return isComment(r, l.width) })
 	if len(rows) == 0 {
 		return nil, errors.New("there are no rows of data")
 	}
 	if len(rows[0].cells) > l.width {
 		return nil, l.checkWidth(rows[0])
 	}
-	var columns []int
-	for c := range l.width {
-		switch unnamed := !isHeader || l.header[c] == ""; {
-		case unnamed && !slices.ContainsFunc(rows, func(r record) bool { return r.cell(c) != "" }):
-			l.blank = append(l.blank, c)
-		case isHeader && c == 0 && (unnamed || l.header[c] == "Unnamed: 0"): // the row names of pandas and R
-		default:
-			columns = append(columns, c)
-		}
-	}
+	columns := l.columnsWithData(rows)
 	if l.target, err = l.findTarget(columns, spec, needsTarget); err != nil {
 		return nil, err
 	}
@@ -76,6 +73,32 @@ func findLayout(file *io.SectionReader, spec *program.Source, needsTarget bool) 
 	return l, nil
 }
 
+func (l *layout) takeHeader(header record, rows []record) {
+	l.header = slices.Clone(header.cells)
+	l.header[0] = uncomment(l.header[0])
+	// R's write.table starts each row with its name in quotes, and the header with nothing for that.
+	lacksName := func(r record) bool { return !r.quoted || r.written != len(l.header)+1 }
+	if header.quoted && len(rows) > 0 && !slices.ContainsFunc(rows, lacksName) && rows[0].cell(len(l.header)) != "" {
+		l.header = slices.Insert(l.header, 0, "")
+	}
+	l.firstLine, l.width = l.firstLine+1, len(l.header)
+}
+
+// columnsWithData lists the columns but for the blank ones, which it notes, and for row names.
+func (l *layout) columnsWithData(rows []record) (columns []int) {
+	for c := range l.width {
+		unnamed := l.header == nil || l.header[c] == ""
+		switch {
+		case unnamed && !slices.ContainsFunc(rows, func(r record) bool { return r.cell(c) != "" }):
+			l.blank = append(l.blank, c)
+		case l.header != nil && c == 0 && (unnamed || l.header[c] == "Unnamed: 0"): // the row names of pandas and R
+		default:
+			columns = append(columns, c)
+		}
+	}
+	return columns
+}
+
 // dropRemarks leaves the remarks out, if exactly they are too many.
 func (l *layout) dropRemarks(features int) {
 	if len(l.features)-len(l.remarks) == features {
@@ -86,47 +109,64 @@ func (l *layout) dropRemarks(features int) {
 	}
 }
 
-// sniffDelimiter chooses the delimiter under which the most cells are numbers.
-func sniffDelimiter(file *io.SectionReader) (delimiter byte, sample []record, err error) {
-	best := -1.0
-	for _, candidate := range []byte(",;\t| ") {
-		text, textErr := readText(file)
-		if textErr != nil {
-			return 0, nil, textErr
+// chooseDelimiter takes the given one, or else the one under which the most cells are numbers. It
+// returns the first rows.
+func (l *layout) chooseDelimiter(given string) (rows []record, err error) {
+	candidates := []string{",", ";", "\t", "|", " ", blanks}
+	if given == " " {
+		candidates = []string{blanks}
+	} else if given != "" {
+		candidates = []string{given}
+	}
+	scores := map[string]float64{"": -1}
+	for _, candidate := range candidates {
+		if candidate == blanks && scores["\t"] > 0 {
+			continue // the spaces between those tabs are part of the cells
 		}
-		records, readErr := readSample(newRecordReader(text, candidate))
-		width, numbers, cells := commonWidth(records), 0, 1
-		for _, r := range records {
-			if len(r.cells) == width {
-				numbers += count(r.cells, isNumber)
-				cells += count(r.cells, isFilled)
-			}
-		}
-		score := float64(numbers) / float64(cells)
-		if width < 2 {
-			score /= 100
-		}
-		if score > best {
-			best, delimiter, sample, err = score, candidate, records, readErr
+		records, failure := readSample(l.file, candidate)
+		scores[candidate] = shareOfNumbers(records)
+		if scores[candidate] > scores[l.delimiter] {
+			l.delimiter, rows, err = candidate, records, failure
 		}
 	}
-	if err == nil && len(sample) == 0 {
+	if err == nil && len(rows) == 0 {
 		err = errors.New("the file is empty")
 	}
-	return delimiter, sample, err
+	return rows, err
 }
 
-func readSample(r *recordReader) (sample []record, err error) {
-	for cells, wide := 0, 0; len(sample) < sampleRecords && (cells < sampleCells || wide < 3); {
+// shareOfNumbers scores a way to split a file.
+func shareOfNumbers(records []record) float64 {
+	const oneColumnPenalty = 100 // a table has at least a feature and a target
+	width, numbers, cells := commonWidth(records), 0, 1
+	for _, r := range records {
+		if len(r.cells) == width {
+			numbers += count(r.cells, isNumber)
+			cells += count(r.cells, isFilled)
+		}
+	}
+	if width < 2 {
+		cells *= oneColumnPenalty
+	}
+	return float64(numbers) / float64(cells)
+}
+
+func readSample(file textFile, delimiter string) (sample []record, err error) {
+	const leastRecords = 3 // once there are enough cells
+	r, err := newRecordReader(file, delimiter)
+	if err != nil {
+		return nil, err
+	}
+	for cells, beyond := 0, 0; len(sample) < sampleRecords && beyond < leastRecords; {
 		next, err := r.next()
 		if err == io.EOF {
 			break
 		} else if err != nil {
 			return sample, err
 		}
-		sample = append(sample, record{next.line, slices.Clone(next.cells)})
-		if cells += len(next.cells); cells >= sampleCells {
-			wide++
+		sample, cells = append(sample, next.clone()), cells+len(next.cells)
+		if cells >= sampleCells {
+			beyond++
 		}
 	}
 	return sample, nil
@@ -137,7 +177,8 @@ func commonWidth(records []record) (width int) {
 	cells := map[int]int{}
 	for _, r := range records {
 		n := len(r.cells)
-		if cells[n] += n; cells[n] >= cells[width] {
+		cells[n] += n
+		if cells[n] >= cells[width] {
 			width = n
 		}
 	}
@@ -156,72 +197,14 @@ func count(cells []string, is func(string) bool) (n int) {
 func isFilled(cell string) bool { return cell != "" }
 func isWord(cell string) bool   { return !isMissing(cell) && !isNumber(cell) }
 
-// findTop passes over titles and notes, to the header or else the first row of data.
-func findTop(sample []record, spec *program.Source) (top int, isHeader bool) {
-	filled := 0
-	for _, r := range sample[len(sample)/2:] {
-		filled = max(filled, count(r.cells, isFilled))
-	}
-	isWide := func(r record) bool { return 2*count(r.cells, isFilled) > filled }
-	if !spec.ByNumber {
-		target := foldName(spec.Target)
-		namesTarget := func(cell string) bool { return foldName(cell) == target }
-		if i := slices.IndexFunc(sample, func(r record) bool { return isWide(r) && slices.ContainsFunc(r.cells, namesTarget) }); i >= 0 {
-			return i, true
-		}
-	}
-	// A row of data has one word at most: its class.
-	first := slices.IndexFunc(sample, func(r record) bool {
-		words := count(r.cells, isWord)
-		return words == 0 || words == 1 && isWide(r) && slices.ContainsFunc(r.cells, isNumber) && !isComment(r)
-	})
-	if first < 0 {
-		return max(slices.IndexFunc(sample, isWide), 0), true
-	}
-	if first+1 < len(sample) && isNumberedHeader(sample[first], sample[first+1]) {
-		return first, true
-	}
-	// What stands above is the header, or a faulty row that must not be taken for a title.
-	top = first
-	for top > 0 && isWide(sample[top-1]) && 2*count(sample[top-1].cells, isNumber) >= filled && !isComment(sample[top-1]) {
-		top--
-	}
-	for above := top - 1; above >= 0; above-- {
-		if r := sample[above]; isWide(r) && (!isComment(r) || len(r.cells) == len(sample[first].cells)) {
-			return above, true
-		}
-	}
-	return top, false
-}
-
-// isNumberedHeader recognises the names 0, 1, 2, ... that pandas gives to unnamed columns, where
-// the next row tells them from data.
-func isNumberedHeader(r, next record) bool {
-	numbered := 0
-	for _, cell := range r.cells {
-		if cell == strconv.Itoa(numbered) {
-			numbered++
-		} else if isNumber(cell) {
-			return false
-		}
-	}
-	hasFraction := func(cell string) bool { return strings.ContainsAny(cell, ".,") }
-	return numbered >= 2 && (r.cells[0] == "" || count(r.cells, isWord) > count(next.cells, isWord) || count(next.cells, hasFraction) >= numbered-1 && numbered >= 3)
-}
-
-func isComment(r record) bool {
-	first := r.cells[0]
-	if len(r.cells) > 1 { // a row's first cell may be a class such as "# 1"
-		return strings.HasPrefix(first, "# ") && count(r.cells, isNumber) < len(r.cells)-1
-	}
-	return first[0] == '#' && !isMissing(first) || strings.HasPrefix(first, "```")
-}
-
 // uncomment removes what numpy.savetxt puts before a header.
 func uncomment(name string) string { return strings.TrimPrefix(name, "# ") }
 
 // foldName makes "Sepal Length" and "sepal_length" the same.
 func foldName(name string) string {
+	if !utf8.ValidString(name) {
+		return name // folding would make all such names of one length the same
+	}
 	return strings.Map(func(c rune) rune {
 		if isPadding(c) || strings.ContainsRune("_-#'", c) {
 			return -1
@@ -239,7 +222,9 @@ func (l *layout) findTarget(columns []int, spec *program.Source, needed bool) (i
 		return columns[(n+len(columns))%len(columns)], nil
 	}
 	if l.header == nil {
-		return 0, fmt.Errorf("there is no header, so no column %q; give the target's position instead, such as target = %d", spec.Target, len(columns)-1)
+		return 0, fmt.Errorf("there is no header, so no column %q; "+
+			"give the target's position instead, such as target = %d",
+			spec.Target, len(columns)-1)
 	}
 	var exact, folded []int
 	for _, c := range columns {
@@ -257,11 +242,14 @@ func (l *layout) findTarget(columns []int, spec *program.Source, needed bool) (i
 		if !needed {
 			return -1, nil
 		}
-		return 0, fmt.Errorf("line %d: no column is called %q; there are %s", l.firstLine-1, spec.Target, listNames(l.header))
+		err := fmt.Errorf("line %d: no column is called %q; there are %s", l.firstLine-1, spec.Target,
+			listNames(l.header))
+		return 0, explainGarbled(err, l.header...)
 	case 1:
 		return exact[0], nil
 	}
-	return 0, fmt.Errorf("line %d: columns %d and %d are both called %q", l.firstLine-1, exact[0]+1, exact[1]+1, spec.Target)
+	return 0, fmt.Errorf("line %d: columns %d and %d are both called %q",
+		l.firstLine-1, exact[0]+1, exact[1]+1, spec.Target)
 }
 
 // fault describes a cell that cannot be used.
@@ -274,34 +262,51 @@ func (l *layout) fault(r record, column int, problem error) error {
 	if cell := r.cell(column); cell != "" {
 		what = fmt.Sprintf("%.40q", cell)
 	}
-	return fmt.Errorf("%s: %s %w", place, what, problem)
+	err := fmt.Errorf("%s: %s %w", place, what, problem)
+	if l.header == nil && r.line == l.firstLine && errors.Is(problem, errNotNumber) {
+		err = fmt.Errorf("%w; if this line is the header, give header = true", err)
+	}
+	return explainGarbled(err, r.cell(column))
 }
 
-// eachRow visits the rows of data. It skips comments, and the header where files were joined.
-func (l *layout) eachRow(file *io.SectionReader, visit func(record) error) error {
-	text, err := readText(file)
-	if err != nil {
-		return err
+// explainGarbled adds the likely cause to an error about cells that were not decoded properly.
+func explainGarbled(err error, cells ...string) error {
+	if slices.ContainsFunc(cells, isGarbled) {
+		return fmt.Errorf("%w; the file is not UTF-8, so %s", err, encodingHint)
 	}
-	for reader := newRecordReader(text, l.delimiter); ; {
+	return err
+}
+
+// eachRow visits the rows of data. It skips comments, and the header where files were joined, and counts those.
+func (l *layout) eachRow(visit func(record) error) (skipped int, err error) {
+	reader, err := newRecordReader(l.file, l.delimiter)
+	if err != nil {
+		return 0, err
+	}
+	// A header of numbers alone could equal a row of data.
+	headerRepeats := slices.ContainsFunc(l.header, isWord)
+	for {
 		r, err := reader.next()
-		if err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if r.line < l.firstLine || isComment(r) || slices.Equal(r.cells, l.header) {
-			continue
-		}
-		if err := cmp.Or(l.checkWidth(r), visit(r)); err != nil {
-			return err
+		switch {
+		case err == io.EOF:
+			return skipped, nil
+		case err != nil:
+			return 0, err
+		case r.line < l.firstLine:
+		case isComment(r, l.width) || headerRepeats && slices.Equal(r.cells, l.header):
+			skipped++
+		default:
+			if err := cmp.Or(l.checkWidth(r), visit(r)); err != nil {
+				return 0, err
+			}
 		}
 	}
 }
 
 func (l *layout) checkWidth(r record) error {
-	if len(r.cells) > l.width || len(r.cells) < l.width-1 {
-		return fmt.Errorf("line %d has values in %d columns, but the table has %d", r.line, len(r.cells), l.width)
+	if len(r.cells) > l.width || r.written < l.width-1 {
+		err := fmt.Errorf("line %d has values in %d columns, but the table has %d", r.line, len(r.cells), l.width)
+		return explainGarbled(err, r.cells...)
 	}
 	for _, c := range l.blank {
 		if r.cell(c) != "" {

@@ -70,14 +70,17 @@ func readNPYHeader(r io.Reader) (array, error) {
 
 func parseNPYHeader(header string) (array, error) {
 	damaged := fmt.Errorf("the header is damaged: %.100q", strings.TrimSpace(header))
-	descr, order, shape := npyDescr.FindStringSubmatch(header), npyOrder.FindStringSubmatch(header), npyShape.FindStringSubmatch(header)
+	descr := npyDescr.FindStringSubmatch(header)
+	order := npyOrder.FindStringSubmatch(header)
+	shape := npyShape.FindStringSubmatch(header)
 	if descr == nil || order == nil || shape == nil {
 		return array{}, damaged
 	}
 	a := array{dtype: npyTypes[descr[2]], bigEndian: descr[1] == ">", fortran: order[1] == "True"}
 	if a.dtype == "" {
-		kind := map[string]string{"": "records", "O": "Python objects", "U": "strings", "S": "strings", "c": "complex numbers"}[descr[2][:min(len(descr[2]), 1)]]
-		return array{}, fmt.Errorf("it holds %s; save it as plain numbers, with astype(\"float32\") say", cmp.Or(kind, fmt.Sprintf("the type %.20q", descr[2])))
+		kind := npyOtherKinds[descr[2][:min(len(descr[2]), 1)]]
+		return array{}, fmt.Errorf("it holds %s; save it as plain numbers, with astype(\"float32\") say",
+			cmp.Or(kind, fmt.Sprintf("the type %.20q", descr[2])))
 	}
 	for size := range strings.FieldsSeq(strings.ReplaceAll(shape[1], ",", " ")) {
 		n, err := strconv.Atoi(strings.TrimSuffix(size, "L")) // Python 2 wrote the L
@@ -88,4 +91,9 @@ func parseNPYHeader(header string) (array, error) {
 	}
 	_, err := safetensors.Elements(a.shape)
 	return a, err
+}
+
+// npyOtherKinds names what cannot be read, by the first letter of its type.
+var npyOtherKinds = map[string]string{
+	"": "records", "O": "Python objects", "U": "strings", "S": "strings", "c": "complex numbers",
 }

@@ -2,6 +2,7 @@ package data
 
 import (
 	"errors"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,14 +21,14 @@ const (
 var (
 	errMissing   = errors.New("is a missing value; fill it in, or remove the row")
 	errNotNumber = errors.New("is not a number")
-	errAmbiguous = errors.New("is ambiguous: its mark may be a decimal one or separate thousands; save the file with commas between cells, decimal points and no thousands separators")
 )
 
 // These match a number whose digits are in groups, once other separators have become spaces.
 var (
 	groupedWithPoint = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d*)?$`)
 	groupedWithComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}([. ]\d{3})+(,\d*)?$`)
-	typography       = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "\u2019", " ")
+	typography       = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ",
+		"\u2019", " ")
 )
 
 // accountantsNegative matches (0.25) and 0.25-. It needs a mark, since (1) and 1- may be labels.
@@ -46,9 +47,11 @@ func readNumber(cell string) number {
 			return number{point | comma, v, v}
 		}
 		whole = strings.TrimLeft(whole, "+-")
-		if len(fraction) != 3 || len(whole) > 3 || whole == "" || whole[0] == '0' || strings.ContainsAny(fraction, "eE") {
+		if len(fraction) != 3 || len(whole) > 3 || whole == "" || whole[0] == '0' ||
+			strings.ContainsAny(fraction, "eE") {
 			return number{point, v, 0}
 		}
+		return number{point | comma, v, math.Round(1000 * v)} // the point may separate thousands
 	}
 	switch {
 	case strings.EqualFold(cell, "true"):
@@ -64,7 +67,8 @@ func readNumber(cell string) number {
 	if v, ok := parsePlain(ungroup(cell, groupedWithPoint, ",")); ok {
 		n.marks, n.withPoint = point, v
 	}
-	if digits := ungroup(cell, groupedWithComma, "."); !strings.Contains(digits, ".") && !strings.HasSuffix(digits, ",") {
+	digits := ungroup(cell, groupedWithComma, ".")
+	if !strings.Contains(digits, ".") && !strings.HasSuffix(digits, ",") {
 		if v, ok := parsePlain(strings.Replace(digits, ",", ".", 1)); ok {
 			n.marks, n.withComma = n.marks|comma, v
 		}
@@ -92,21 +96,8 @@ func parsePlain(cell string) (float64, bool) {
 
 func isNumber(cell string) bool { return readNumber(cell).marks != 0 }
 
-// parseNumber reads a cell of a file that is known to use the given marks.
-func parseNumber(cell string, used marks) (float64, error) {
-	n := readNumber(cell)
-	switch {
-	case n.marks == 0 && isMissing(cell):
-		return 0, errMissing
-	case n.marks == 0:
-		return 0, errNotNumber
-	case n.marks == comma || n.marks != point && used == comma:
-		return n.withComma, nil
-	case n.marks == point || used == point || n.withPoint == n.withComma:
-		return n.withPoint, nil
-	}
-	return 0, errAmbiguous
-}
+// isAmbiguous reports a number such as 1,234, which depends on the decimal mark.
+func (n number) isAmbiguous() bool { return n.marks == point|comma && n.withPoint != n.withComma }
 
 func isMissing(cell string) bool {
 	switch strings.ToLower(cell) {

@@ -66,5 +66,7 @@ func (s *randomSource) Where(k, row int) string {
 	return fmt.Sprintf("random batch %d, row %d", k, row)
 }
 
-func (*randomSource) Batches() int { return 1 }
-func (*randomSource) Close() error { return nil }
+func (*randomSource) Batches() int                 { return 1 }
+func (*randomSource) Notes() []string              { return nil }
+func (*randomSource) Fingerprint() (uint32, error) { return 0, nil }
+func (*randomSource) Close() error                 { return nil }

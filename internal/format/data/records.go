@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/transform"
 )
 
 // Limits on one row of a CSV file.
@@ -22,8 +21,10 @@ const (
 
 // A record is a row of a CSV file, without its trailing empty cells.
 type record struct {
-	line  int
-	cells []string
+	line    int
+	cells   []string
+	written int  // cells, with the trailing empty ones
+	quoted  bool // its first cell is
 }
 
 func (r record) cell(i int) string {
@@ -33,19 +34,33 @@ func (r record) cell(i int) string {
 	return ""
 }
 
+// clone returns a record that outlasts the next one's reading.
+func (r record) clone() record {
+	r.cells = slices.Clone(r.cells)
+	return r
+}
+
 // A recordReader splits text into records. Unlike encoding/csv, it takes spaces around quotes and
 // runs of spaces as a delimiter, and limits a row's size.
 type recordReader struct {
 	lines     *bufio.Scanner
-	delimiter byte
+	delimiter string // one character, or blanks
 	line      int
 	cells     []string
 }
 
-func newRecordReader(text io.Reader, delimiter byte) *recordReader {
+// blanks is the delimiter of a file whose columns are aligned with both spaces and tabs.
+const blanks = " \t"
+
+func newRecordReader(file textFile, delimiter string) (*recordReader, error) {
+	// Bytes that are not UTF-8 do no harm in a title, or in a column that is left out.
+	text, err := file.decoded(transform.Nop)
+	if err != nil {
+		return nil, err
+	}
 	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxRowBytes)
-	return &recordReader{lines: lines, delimiter: delimiter}
+	return &recordReader{lines: lines, delimiter: delimiter}, nil
 }
 
 func (r *recordReader) nextLine() (string, error) {
@@ -56,9 +71,6 @@ func (r *recordReader) nextLine() (string, error) {
 		return "", cmp.Or(r.lines.Err(), io.EOF)
 	}
 	r.line++
-	if !utf8.Valid(r.lines.Bytes()) { // what Excel saves as plain CSV in the West
-		return charmap.Windows1252.NewDecoder().String(r.lines.Text())
-	}
 	return r.lines.Text(), nil
 }
 
@@ -69,27 +81,41 @@ func (r *recordReader) next() (record, error) {
 		if err != nil {
 			return record{}, err
 		}
-		line := r.line
-		r.cells = r.cells[:0]
-		for more := true; more; {
-			var cell string
-			if cell, text, more, err = r.cut(text); err != nil {
-				return record{}, fmt.Errorf("line %d, column %d: %w", line, len(r.cells)+1, err)
-			}
-			if r.cells = append(r.cells, strings.TrimFunc(cell, isPadding)); len(r.cells) > maxColumns {
-				return record{}, fmt.Errorf("line %d has more than the limit of %d columns", line, maxColumns)
-			}
+		next := record{line: r.line, quoted: strings.HasPrefix(text, `"`)}
+		if err := r.split(text); err != nil {
+			return record{}, fmt.Errorf("line %d%w", next.line, err)
 		}
+		next.written = len(r.cells)
 		for len(r.cells) > 0 && r.cells[len(r.cells)-1] == "" {
 			r.cells = r.cells[:len(r.cells)-1]
 		}
-		if r.delimiter == ' ' && len(r.cells) > 1 && r.cells[0] == "#" { // the mark of a comment is no cell
-			r.cells = slices.Replace(r.cells, 0, 2, "# "+r.cells[1])
+		if r.delimiter[0] == ' ' {
+			if len(r.cells) > 1 && r.cells[0] == "#" { // the mark of a comment is no cell
+				r.cells = slices.Replace(r.cells, 0, 2, "# "+r.cells[1])
+			}
+			next.written = len(r.cells) // spaces at the end of a line make no cell
 		}
 		if len(r.cells) > 0 {
-			return record{line, r.cells}, nil
+			next.cells = r.cells
+			return next, nil
 		}
 	}
+}
+
+// split fills r.cells. Its errors are worded to follow a line's number.
+func (r *recordReader) split(text string) (err error) {
+	r.cells = r.cells[:0]
+	for more := true; more; {
+		var cell string
+		if cell, text, more, err = r.cut(text); err != nil {
+			return fmt.Errorf(", column %d: %w", len(r.cells)+1, err)
+		}
+		r.cells = append(r.cells, strings.TrimFunc(cell, isPadding))
+		if len(r.cells) > maxColumns {
+			return fmt.Errorf(" has more than the limit of %d columns", maxColumns)
+		}
+	}
+	return nil
 }
 
 // isPadding includes the zero-width space, a stray byte-order mark, NUL and DOS's end of file.
@@ -100,6 +126,9 @@ func isPadding(c rune) bool {
 // cut takes the first cell off text, reading on if it is quoted and spans lines.
 func (r *recordReader) cut(text string) (cell, after string, more bool, err error) {
 	text = strings.TrimLeft(text, " ")
+	if r.delimiter == blanks {
+		text = strings.TrimLeft(text, blanks)
+	}
 	if strings.HasPrefix(text, `="`) { // how spreadsheets are told to keep a cell as text
 		text = text[1:]
 	}
@@ -108,7 +137,7 @@ func (r *recordReader) cut(text string) (cell, after string, more bool, err erro
 			return "", "", false, err
 		}
 	}
-	if i := strings.IndexByte(text, r.delimiter); i >= 0 {
+	if i := strings.IndexAny(text, r.delimiter); i >= 0 {
 		return cell + text[:i], text[i+1:], true, nil
 	}
 	return cell + text, "", false, nil

@@ -38,7 +38,8 @@ func (s *Schema) UnmarshalJSON(text []byte) error {
 		return err
 	}
 	if stored.Version != schemaVersion {
-		return fmt.Errorf("the class and column names are in version %d of their format; this tc reads version %d", stored.Version, schemaVersion)
+		return fmt.Errorf("the class and column names are in version %d of their format; "+
+			"this tc reads version %d", stored.Version, schemaVersion)
 	}
 	return nil
 }
@@ -73,7 +74,8 @@ func (s *Schema) arrange(columns []int, header []string) ([]int, error) {
 		moved = moved || arranged[i] != columns[i]
 	}
 	if missing >= 0 && moved {
-		return nil, fmt.Errorf("its columns are in another order than the first file's, and none is called %q", s.Features[missing])
+		return nil, fmt.Errorf("its columns are in another order than the first file's, and none is called %q",
+			s.Features[missing])
 	}
 	return arranged, nil
 }

@@ -5,6 +5,7 @@ package data
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math"
 	"os"
@@ -24,6 +25,10 @@ type Source interface {
 	Fill(k int, buffers [][]byte) (rows int, err error)
 	// Where says where a row of batch k came from, such as "digits.csv, line 12".
 	Where(k, row int) string
+	// Notes are lines for the user, on what was read and what was in doubt.
+	Notes() []string
+	// Fingerprint changes if the data does. Of a large file it sees the size and a sample.
+	Fingerprint() (uint32, error)
 	io.Closer
 }
 
@@ -72,10 +77,12 @@ func checkFields(spec *program.Source, fields []graph.Field) error {
 	}
 	for _, f := range fields {
 		if len(f.Shape) == 0 || f.Shape.Elements() == 0 || f.Shape[0] != fields[0].Shape[0] {
-			return fmt.Errorf("%s: input %s is %v, but inputs must have the same first axis, and no empty one", spec.Path, f.Name, f.Type)
+			return fmt.Errorf("%s: input %s is %v, but inputs must have the same first axis, and no empty one",
+				spec.Path, f.Name, f.Type)
 		}
 		if spec.Format != program.Arrays && f.Name != "x" && f.Name != "y" {
-			return fmt.Errorf("%s: data.%s has the fields x and y, but the block asks for %s", spec.Path, spec.Format, f.Name)
+			return fmt.Errorf("%s: data.%s has the fields x and y, but the block asks for %s",
+				spec.Path, spec.Format, f.Name)
 		}
 	}
 	return nil
@@ -90,6 +97,7 @@ type fileSource struct {
 	batch   int
 	columns []*column // one for each field
 	open    []io.Closer
+	notes   []string
 
 	first, length int         // the records of the chosen part
 	window        int         // the tokens of a row; 0 for a table
@@ -116,6 +124,23 @@ func (s *fileSource) choosePart() error {
 		return fmt.Errorf("%s: %s has no rows", s.spec.Path, part)
 	}
 	return fmt.Errorf("%s: %s has %d rows, fewer than one batch of %d", s.spec.Path, part, s.Rows(), s.batch)
+}
+
+func (s *fileSource) Notes() []string { return s.notes }
+
+func (s *fileSource) Fingerprint() (uint32, error) {
+	const pieces, pieceBytes = 256, 256 << 10 // evenly spread; they cover up to 64 MiB whole
+	sum, buffer := crc32.NewIEEE(), make([]byte, scratchBytes)
+	for _, c := range s.columns {
+		size := c.data.Size()
+		_, _ = fmt.Fprint(sum, size)
+		for at := int64(0); at < size; at += max(pieceBytes, size/pieces) {
+			if _, err := io.CopyBuffer(sum, io.NewSectionReader(c.data, at, pieceBytes), buffer); err != nil {
+				return 0, fmt.Errorf("%s: %w", c.name, err)
+			}
+		}
+	}
+	return sum.Sum32(), nil
 }
 
 func (s *fileSource) shuffled() bool { return s.Training && s.spec.Shuffle }

@@ -19,7 +19,8 @@ func hundredRows(t *testing.T) program.Source {
 func TestPartsAndBatches(t *testing.T) {
 	spec, x, all := hundredRows(t), field("x", tensor.I32, 8), counting[float64](100)
 	spec.Holdout = 0.07
-	for part, want := range map[program.Part][]float64{program.Whole: all, program.TrainPart: all[:93], program.HoldoutPart: all[93:]} {
+	for part, want := range map[program.Part][]float64{program.Whole: all, program.TrainPart: all[:93],
+		program.HoldoutPart: all[93:]} {
 		spec.Part = part
 		got, err := readPass(spec, Options{}, x)
 		equal(t, "evaluation", got, [][]float64{want}, err)
@@ -72,7 +73,8 @@ func TestPermutationsAreUniform(t *testing.T) {
 }
 
 func TestRandom(t *testing.T) {
-	fields := []graph.Field{field("x", tensor.F32, 100, 500), field("y", tensor.I32, 100, 10), field("mask", tensor.Bool, 100)}
+	fields := []graph.Field{field("x", tensor.F32, 100, 500), field("y", tensor.I32, 100, 10),
+		field("mask", tensor.Bool, 100)}
 	read := func(seed uint64, k int) [][]float64 {
 		return must(readBatches(Random(fields, []int{0, 7, 7}, seed), fields, k, k+1))
 	}
@@ -85,7 +87,8 @@ func TestRandom(t *testing.T) {
 		t.Errorf("floats have the mean %v and the variance %v", mean, square)
 	}
 	equal(t, "ranges", []float64{slices.Min(got[1]), slices.Max(got[1]), slices.Max(got[2])}, []float64{0, 6, 1}, nil)
-	if !slices.Equal(got[0], read(1, 5)[0]) || slices.Equal(got[0], read(1, 6)[0]) || slices.Equal(got[0], read(2, 5)[0]) {
+	if !slices.Equal(got[0], read(1, 5)[0]) || slices.Equal(got[0], read(1, 6)[0]) ||
+		slices.Equal(got[0], read(2, 5)[0]) {
 		t.Error("a batch must be a function of its seed and its number")
 	}
 }
@@ -102,7 +105,8 @@ func BenchmarkFill(b *testing.B) {
 	fields := []graph.Field{field("x", tensor.F32, 64, 3, 32, 32)}
 	spec := arraysAt(write(b, "x.npy", npy("|u1", "False", "5000, 3, 32, 32", string(make([]byte, 5000*3072)))))
 	spec.Shuffle = true
-	for name, s := range map[string]Source{"random": Random(fields, nil, 0), "bytes on disk": open(b, spec, Options{Training: true}, fields...)} {
+	for name, s := range map[string]Source{"random": Random(fields, nil, 0),
+		"bytes on disk": open(b, spec, Options{Training: true}, fields...)} {
 		b.Run(name, func(b *testing.B) {
 			for k, buffers := 0, buffersFor(fields); b.Loop(); k++ {
 				must(s.Fill(k, buffers))

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tc/internal/base/host"
+	"tc/internal/driver"
+	"tc/internal/program"
+)
+
+// A fileKind is something that a flag writes. It may replace only another of its kind.
+type fileKind struct {
+	name  string
+	start string // its first bytes
+}
+
+var (
+	webPage         = fileKind{"a web page", "<!doctype html"}
+	compiledProgram = fileKind{"a compiled program", "PK\x03\x04"}
+	launchList      = fileKind{"a launch list", "arena: "}
+)
+
+// checkOutput makes sure that nothing is lost if a flag writes this kind of file to the path.
+func (k fileKind) checkOutput(p *program.Program, flag, path string) error {
+	if err := driver.CheckOutput(p, path); err != nil {
+		return usagef("%s: %v; name another file", flag, err)
+	}
+	if !host.MayReplace(path, k.start) {
+		return usagef("%s: %s is not %s, and was left alone; name another file", flag, path, k.name)
+	}
+	return nil
+}
+
+// checkEmit lets --emit replace files only in a folder that it has written before, since a user may
+// well have a runtime.c or a vector.h.
+func checkEmit(p *program.Program, folder string, files map[string]string) error {
+	listing := filepath.Join(folder, driver.ListingFile)
+	if _, err := os.Stat(listing); err == nil {
+		return launchList.checkOutput(p, "--emit", listing)
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path := filepath.Join(folder, name)
+		if _, err := os.Lstat(path); err == nil {
+			return usagef("--emit: tc did not write %s, so it was left alone; name another folder", path)
+		}
+	}
+	return nil
+}
+
+// writeFiles writes each text to its path, which is relative to folder. If one is a file of the program, it
+// writes none.
+func writeFiles(p *program.Program, flag, folder string, files map[string]string) error {
+	for name := range files {
+		if err := driver.CheckOutput(p, filepath.Join(folder, name)); err != nil {
+			return usagef("%s: %v; name another folder", flag, err)
+		}
+	}
+	for name, text := range files {
+		path := filepath.Join(folder, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return host.WriteError("in "+folder, err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
+			return host.WriteError(path, err)
+		}
+	}
+	return nil
+}
