@@ -52,8 +52,8 @@ func (b *Block) InRole(role Role) *Variant {
 	return b.find(func(v *Variant) bool { return v.Role == role })
 }
 
-// For returns the variant for a batch at a position in its update or evaluation, among those whose
-// graph takes that batch. It may be nil.
+// For returns the variant to run for a batch, or nil. The batch is at the given position in its update or
+// evaluation, and takes reports whether a graph's inputs fit it.
 func (b *Block) For(position int, takes func(*graph.Graph) bool) *Variant {
 	accumulates := position%b.Accumulate < b.Accumulate-1
 	return b.find(func(v *Variant) bool { return (v.Role == Accumulating) == accumulates && takes(v.Graph) })

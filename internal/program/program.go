@@ -9,7 +9,7 @@ import (
 	"tc/internal/ir/graph"
 )
 
-// A Program is everything that a .tl file says, once its compile-time part has run.
+// A Program is what remains of a .tl file once its compile-time part has run.
 type Program struct {
 	Files  []*diag.File // the user's sources, the main one first
 	Consts []Setting
@@ -96,8 +96,8 @@ func (p *Program) VarsOf(kinds ...graph.VarKind) []*graph.Var {
 	return slices.DeleteFunc(slices.Clone(p.Vars), func(v *graph.Var) bool { return !slices.Contains(kinds, v.Kind) })
 }
 
-// OwnVars are the variables in which ranks may come to differ: those that a block changes, but
-// not through an optimizer.
+// OwnVars are the variables of which each rank may have a different value: those that a block changes, but not
+// through an optimizer.
 func (p *Program) OwnVars() map[*graph.Var]bool {
 	own := map[*graph.Var]bool{}
 	for _, block := range p.Blocks() {

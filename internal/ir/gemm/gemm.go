@@ -9,15 +9,15 @@ import "tc/internal/ir/tensor"
 type Call struct {
 	M, N, K, Batch int
 	A, B, D        Matrix
-	C, Bias        int // arguments, or None. C lies as D does, and may be D. Bias has D's type and M elements.
+	C, Bias        int // arguments, or None. C has D's layout, and may be D. Bias has D's type and M elements.
 	Relu           bool
 	TF32           bool // f32 operands may be rounded for the tensor cores
 }
 
-// BiasAlign is the bytes that a bias's pointer is a multiple of.
+// BiasAlign is the alignment, in bytes, that the pointer to a bias must have.
 const BiasAlign = 16
 
-// None stands for an argument that a Call does without.
+// None stands for an argument that a Call does not have.
 const None = -1
 
 // A Matrix is an argument of a launch, as cuBLAS sees it.

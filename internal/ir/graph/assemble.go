@@ -23,7 +23,7 @@ func (b *Builder) Concat(axis int, parts ...*Node) *Node {
 	t := tensor.Type{DType: parts[0].DType, Shape: resized(parts[0].Shape, axis, 0)}
 	size := 0
 	for _, part := range parts {
-		require(part.Rank() == len(t.Shape) && t.Equal(tensor.Type{DType: part.DType, Shape: resized(part.Shape, axis, 0)}), "cat", parts[0], part)
+		require(part.Rank() == len(t.Shape) && t.Equal(part.resized(axis, 0)), "cat", parts[0], part)
 		size += part.Shape[axis]
 	}
 	t.Shape[axis] = size
@@ -76,7 +76,7 @@ func (a AddAt) gradient(b *Builder, n, g *Node, operand int) *Node {
 	return b.Slice(g, a.Axis, a.Start, n.In[1].Shape[a.Axis], a.Step)
 }
 
-func (c Concat) obeys(n *Node) bool {
+func (c Concat) wellTyped(n *Node) bool {
 	size := 0
 	for _, part := range n.In {
 		if part.Rank() != n.Rank() || !part.Equal(n.resized(c.Axis, part.Shape[c.Axis])) {
@@ -87,7 +87,7 @@ func (c Concat) obeys(n *Node) bool {
 	return size == n.Shape[c.Axis]
 }
 
-func (a AddAt) obeys(n *Node) bool {
+func (a AddAt) wellTyped(n *Node) bool {
 	return len(n.In) == 2 && n.Equal(n.In[0].Type) && Slice(a).selects(n, n.In[1])
 }
 

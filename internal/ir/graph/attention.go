@@ -7,10 +7,13 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// Attention takes q [B, H, T, D], k [B, G, S, D], v [B, G, S, E], Counters and, if Masked, a bool
-// or f32 mask [B, H, T, S]. Head h reads key head h / (H/G). It gives the result as [B, T, H, E],
-// and each row's log of the sum of exponentials [B, H, T], which is +inf for a row with nothing to
-// attend to. Dropout keeps a weight whose Random draw, by position in [B, H, T, S], is at least Dropout.
+// Attention is scaled dot-product attention, with B sequences, H query heads, G key heads, T queries and S
+// keys. Head h reads key head h / (H/G).
+//
+// Its operands are q [B, H, T, D], k [B, G, S, D], v [B, G, S, E], Counters and, if Masked, a bool or f32 mask
+// [B, H, T, S]. Its outputs are the result as [B, T, H, E], and each row's log of the sum of exponentials [B,
+// H, T], which is +inf for a row with nothing to attend to. Dropout keeps a weight whose Random draw, by
+// position in [B, H, T, S], is at least Dropout.
 type Attention struct {
 	Scale, Dropout float32
 	Causal, Masked bool
@@ -33,7 +36,8 @@ func (AttentionGrad) Name() string { return "attention_grad" }
 // Name implements Op.
 func (Pick) Name() string { return "pick" }
 
-func headsInside(heads *Node, width int) tensor.Type {
+// positionMajor is the type [B, T, H, width], for a node of shape [B, H, T, any].
+func positionMajor(heads *Node, width int) tensor.Type {
 	return tensor.Type{DType: tensor.F32, Shape: tensor.Shape{heads.Shape[0], heads.Shape[2], heads.Shape[1], width}}
 }
 
@@ -42,7 +46,7 @@ func (Attention) outputs(n *Node) []tensor.Type {
 }
 
 func (AttentionGrad) outputs(n *Node) []tensor.Type {
-	return []tensor.Type{n.Type, headsInside(n.In[1], n.In[1].Shape[3]), headsInside(n.In[2], n.In[2].Shape[3])}
+	return []tensor.Type{n.Type, positionMajor(n.In[1], n.In[1].Shape[3]), positionMajor(n.In[2], n.In[2].Shape[3])}
 }
 
 func (b *Builder) pick(n *Node, output int) *Node { return b.add(Pick{output}, n.Outputs()[output], n) }
@@ -55,26 +59,28 @@ func (b *Builder) Attention(op Attention, q, k, v, mask *Node) *Node {
 	require(q.Shape[0] == k.Shape[0] && q.Shape[1]%k.Shape[1] == 0 && q.Shape[3] == k.Shape[3] &&
 		slices.Equal(k.Shape[:3], v.Shape[:3]) && (!op.Causal || q.Shape[2] == k.Shape[2]), "attention", q, k, v)
 	in := []*Node{q, k, v, b.counters()}
-	if op.Masked = mask != nil; op.Masked {
+	op.Masked = mask != nil
+	if op.Masked {
 		require(mask.DType == tensor.Bool || mask.DType == tensor.F32, "attention's mask", mask)
 		in = append(in, b.Expand(mask, resized(q.Shape, 3, k.Shape[2])))
 	}
 	if op.Dropout == 0 {
 		op.Call = 0
 	}
-	return b.Transpose(b.pick(b.add(op, headsInside(q, v.Shape[3]), in...), 0), 1, 2)
+	return b.Transpose(b.pick(b.add(op, positionMajor(q, v.Shape[3]), in...), 0), 1, 2)
 }
 
-// An attentionRow is one query's view of the keys.
+// An attentionRow is what the reference implementation knows of one query.
 type attentionRow struct {
-	index         int       // in [B, H, T]
-	inside        int       // the same row in [B, T, H]
-	keys          int       // its first key in [B, G, S]
-	keysInside    int       // the same key in [B, S, G]
-	weights, keep []float64 // the softmax, and dropout's factor
+	index         int       // of the row in [B, H, T]
+	outIndex      int       // of the same row in [B, T, H]
+	firstKey      int       // its first key in [B, G, S]
+	outFirstKey   int       // the same key in [B, S, G]
+	weights, keep []float64 // for each key: the softmax, and dropout's factor
 	logSum        float64
 }
 
+// rows computes each query's attention weights in turn, and calls visit with them.
 func (a Attention) rows(in []tensor.Tensor, visit func(*attentionRow)) {
 	q, k := tensor.As[float32](in[0].Data), tensor.As[float32](in[1].Data)
 	heads, length, depth := in[0].Shape[1], in[0].Shape[2], in[0].Shape[3]
@@ -84,9 +90,10 @@ func (a Attention) rows(in []tensor.Tensor, visit func(*attentionRow)) {
 	for r.index = range len(q) / depth {
 		batch, head, t := r.index/length/heads, r.index/length%heads, r.index%length
 		group := head / (heads / groups)
-		r.inside, r.keys, r.keysInside = (batch*length+t)*heads+head, (batch*groups+group)*keys, batch*keys*groups+group
+		r.outIndex = (batch*length+t)*heads + head
+		r.firstKey, r.outFirstKey = (batch*groups+group)*keys, batch*keys*groups+group
 		for s := range keys {
-			score := float64(a.Scale) * dot(q[r.index*depth:][:depth], k[(r.keys+s)*depth:])
+			score := float64(a.Scale) * dot(q[r.index*depth:][:depth], k[(r.firstKey+s)*depth:])
 			if a.Masked && in[4].DType == tensor.F32 {
 				score += in[4].At(r.index*keys + s)
 			}
@@ -126,7 +133,7 @@ func (a Attention) Compute(in, out []tensor.Tensor) {
 	a.rows(in, func(r *attentionRow) {
 		out[1].Set(r.index, r.logSum)
 		for s, weight := range r.weights {
-			addScaled(result[r.inside*width:][:width], weight*r.keep[s], v[(r.keys+s)*width:])
+			addScaled(result[r.outIndex*width:][:width], weight*r.keep[s], v[(r.firstKey+s)*width:])
 		}
 	})
 }
@@ -137,12 +144,12 @@ func (op AttentionGrad) Compute(in, out []tensor.Tensor) {
 	q, k, v, result, g := floats(in[0]), floats(in[1]), floats(in[2]), floats(in[len(in)-3]), floats(in[len(in)-1])
 	depth, groups, width := in[0].Shape[3], in[1].Shape[1], in[2].Shape[3]
 	op.Attention.rows(in, func(r *attentionRow) {
-		row := g[r.inside*width:][:width]
-		mean := dot(row, result[r.inside*width:])
+		row := g[r.outIndex*width:][:width]
+		mean := dot(row, result[r.outIndex*width:])
 		for s, weight := range r.weights {
-			key := r.keysInside + s*groups
-			byScore := float64(op.Attention.Scale) * weight * (r.keep[s]*dot(row, v[(r.keys+s)*width:]) - mean)
-			addScaled(floats(out[0])[r.inside*depth:][:depth], byScore, k[(r.keys+s)*depth:])
+			key := r.outFirstKey + s*groups
+			byScore := float64(op.Attention.Scale) * weight * (r.keep[s]*dot(row, v[(r.firstKey+s)*width:]) - mean)
+			addScaled(floats(out[0])[r.outIndex*depth:][:depth], byScore, k[(r.firstKey+s)*depth:])
 			addScaled(floats(out[1])[key*depth:][:depth], byScore, q[r.index*depth:])
 			addScaled(floats(out[2])[key*width:][:width], weight*r.keep[s], row)
 		}
@@ -159,42 +166,44 @@ func (a Attention) gradient(b *Builder, n, g *Node, operand int) *Node {
 	b.Site = site
 	if operand < 3 {
 		q := n.In[0]
-		all := b.add(AttentionGrad{a}, headsInside(q, q.Shape[3]), append(slices.Clone(n.In), result, logSums, g)...)
+		all := b.add(AttentionGrad{a}, positionMajor(q, q.Shape[3]), append(slices.Clone(n.In), result, logSums, g)...)
 		return b.Transpose(b.pick(all, operand), 1, 2)
 	}
 	return a.maskGradient(b, n, result, logSums, g)
 }
 
-// maskGradient is as large as the scores, so it is written with plain products.
+// maskGradient is the gradient by an f32 mask. That is as large as the scores, [B, H, T, S], so a fused kernel
+// would save no memory, and it is written with plain products.
 func (a Attention) maskGradient(b *Builder, n, result, logSums, g *Node) *Node {
 	q, mask := n.In[0], n.In[4]
-	against := func(rows, keys *Node) *Node {
+	// timesKeys takes rows [B, H, T, X] and keys [B, G, S, X] to their dot products [B, H, T, S].
+	timesKeys := func(rows, keys *Node) *Node {
 		shared := tensor.Shape{q.Shape[0], keys.Shape[1], q.Shape[1] / keys.Shape[1] * q.Shape[2], rows.Shape[3]}
 		return b.Reshape(b.MatMul(b.Reshape(rows, shared), b.transposed(keys)), mask.Shape)
 	}
-	scores := b.Apply(Add, b.times(against(q, n.In[1]), float64(a.Scale)), mask)
+	scores := b.Apply(Add, b.times(timesKeys(q, n.In[1]), float64(a.Scale)), mask)
 	weights := b.Apply(Exp, b.Apply(Sub, scores, b.Reshape(logSums, resized(mask.Shape, 3, 1))))
 	if a.Causal {
-		weights = b.only(b.Apply(LessEqual, b.Positions(mask.Shape, 3), b.Positions(mask.Shape, 2)), weights)
+		weights = b.zeroUnless(b.Apply(LessEqual, b.Positions(mask.Shape, 3), b.Positions(mask.Shape, 2)), weights)
 	}
-	byWeights := against(b.Transpose(g, 1, 2), n.In[2])
+	byWeights := timesKeys(b.Transpose(g, 1, 2), n.In[2])
 	if a.Dropout > 0 {
 		kept := b.Apply(LessEqual, b.f32(float64(a.Dropout)), b.Random(a.Call, mask.Shape))
-		byWeights = b.only(kept, b.times(byWeights, 1/(1-float64(a.Dropout))))
+		byWeights = b.zeroUnless(kept, b.times(byWeights, 1/(1-float64(a.Dropout))))
 	}
 	mean := b.Transpose(b.Reduce(Add, b.Apply(Mul, g, result), AxesOf(3)), 1, 2)
 	return b.Apply(Mul, weights, b.Apply(Sub, byWeights, mean))
 }
 
-func (a Attention) obeys(n *Node) bool {
-	return len(n.In) == a.operands() && n.Equal(headsInside(n.In[0], n.In[2].Shape[3]))
+func (a Attention) wellTyped(n *Node) bool {
+	return len(n.In) == a.operands() && n.Equal(positionMajor(n.In[0], n.In[2].Shape[3]))
 }
 
-func (op AttentionGrad) obeys(n *Node) bool {
-	return len(n.In) == op.Attention.operands()+3 && n.Equal(headsInside(n.In[0], n.In[0].Shape[3]))
+func (op AttentionGrad) wellTyped(n *Node) bool {
+	return len(n.In) == op.Attention.operands()+3 && n.Equal(positionMajor(n.In[0], n.In[0].Shape[3]))
 }
 
-func (p Pick) obeys(n *Node) bool {
+func (p Pick) wellTyped(n *Node) bool {
 	return len(n.In) == 1 && p.Output < len(n.In[0].Outputs()) && n.Equal(n.In[0].Outputs()[p.Output])
 }
 

@@ -21,6 +21,7 @@ type Misuse string
 
 func (m Misuse) Error() string { return string(m) }
 
+// require panics with a Misuse that names the operands' types, unless ok.
 func require(ok bool, op string, operands ...*Node) {
 	if !ok {
 		types := make([]tensor.Type, len(operands))
@@ -35,22 +36,22 @@ func require(ok bool, op string, operands ...*Node) {
 type Builder struct {
 	Site Site // given to each new node
 
-	// simplify turns on the rules that look through an operand. They wait until differentiation,
-	// since they would bypass a value that `grad` may yet be asked about.
+	// simplify turns on the rules that look through an operand, such as folding two reshapes. They are off
+	// until differentiation, since they could bypass a value that `grad` is later asked about.
 	simplify bool
 
-	count   int
-	sweeps  int32
-	equal   map[uint64]*Node
-	repeats map[*Node]int
-	inputs  []Field
-	checks  []Result
-	current map[*Var]*Node // the last Assign of each variable
+	count            int              // of nodes, and so the next ID
+	differentiations int32            // how often Gradients has run
+	byHash           map[uint64]*Node // all nodes; one whose hash is taken has the next free key
+	repeats          map[*Node]int    // how often a heavy node was asked for again
+	inputs           []Field
+	checks           []Result
+	current          map[*Var]*Node // the last Assign of each variable
 }
 
 // NewBuilder starts a graph.
 func NewBuilder() *Builder {
-	return &Builder{equal: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{}}
+	return &Builder{byHash: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{}}
 }
 
 // Len is how many nodes have been made.
@@ -58,8 +59,8 @@ func (b *Builder) Len() int { return b.count }
 
 var seed = maphash.MakeSeed()
 
-// add returns the node for op, which is an earlier one if that is equal. A value of the backward
-// pass never merges with one of the forward pass: making it again is how it avoids keeping it.
+// add returns the node for op, which is an earlier one if that is equal. A value of the backward pass never
+// merges with one of the forward pass: it is recomputed on purpose, so that the forward value need not be kept.
 func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	checkSize(t.Shape)
 	if t.Shape.Elements() == 0 && len(in) > 0 {
@@ -67,15 +68,15 @@ func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	}
 	backward := b.Site.Stage == Backward && len(in) > 0
 	hash := maphash.Comparable(seed, op) + uint64(t.DType)
-	mix := func(v int) { hash = (hash ^ hash>>29 ^ uint64(v)) * 0x9e3779b97f4a7c15 }
+	mix := func(v int) { hash = (hash ^ hash>>29 ^ uint64(v)) * goldenRatio64 }
 	for _, size := range t.Shape {
 		mix(size)
 	}
 	for _, n := range in {
 		mix(n.ID)
 	}
-	for ; b.equal[hash] != nil; hash++ {
-		n := b.equal[hash]
+	for ; b.byHash[hash] != nil; hash++ {
+		n := b.byHash[hash]
 		if n.Op == op && slices.Equal(n.In, in) && n.Equal(t) && backward == (n.Stage == Backward && len(in) > 0) {
 			if !b.simplify && IsHeavy(n) {
 				b.repeats[n]++
@@ -85,10 +86,11 @@ func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	}
 	n := &Node{ID: b.count, Op: op, In: slices.Clone(in), Type: t, Site: b.Site}
 	b.count++
-	b.equal[hash] = n
+	b.byHash[hash] = n
 	return n
 }
 
+// checkSize panics with a Misuse if a shape is negative or over the limits.
 func checkSize(shape tensor.Shape) {
 	if len(shape) > MaxRank {
 		panic(Misuse(fmt.Sprintf("a tensor has at most %d axes, and this one would have %d", MaxRank, len(shape))))
@@ -118,7 +120,8 @@ func IsHeavy(n *Node) bool {
 func (b *Builder) Finish(results []Result) *Graph { return b.graph(slices.Concat(b.checks, results)) }
 
 func (b *Builder) graph(results []Result) *Graph {
-	g := &Graph{Inputs: slices.Clone(b.inputs), Results: results, Assigns: slices.SortedFunc(maps.Values(b.current), byID)}
+	assigns := slices.SortedFunc(maps.Values(b.current), byID)
+	g := &Graph{Inputs: slices.Clone(b.inputs), Results: results, Assigns: assigns}
 	for _, n := range slices.SortedFunc(maps.Keys(b.repeats), byID) {
 		g.Merged = append(g.Merged, Merge{Origin: n.Origin, Op: n.Op.Name(), Times: b.repeats[n] + 1})
 	}

@@ -7,8 +7,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// CheckIndex makes a run stop if an element of the i32 index is outside [0, limit) and is none of
-// the allowed values. It also bounds the random values of the inputs that the index comes from.
+// CheckIndex makes a run stop if an element of the i32 index is outside [0, limit) and is none of the allowed values.
+// It also sets the Limit of each input that the index comes from, so that random data for that input stays in range.
 func (b *Builder) CheckIndex(index *Node, limit int, allowed ...int) {
 	if index.Shape.Elements() == 0 {
 		return
@@ -27,10 +27,10 @@ func (b *Builder) CheckIndex(index *Node, limit int, allowed ...int) {
 	}
 	positions := b.Positions(flat.Shape, 0)
 	first := b.Reduce(Min, b.Apply(Where, bad, positions, i32(math.MaxInt32)), AxesOf(0))
-	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node.In[0] == first }) {
+	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node.In[0] == first }) { // already checked
 		return
 	}
-	value := b.Reduce(Add, b.only(b.Apply(Equal, positions, first), flat), AxesOf(0))
+	value := b.Reduce(Add, b.zeroUnless(b.Apply(Equal, positions, first), flat), AxesOf(0))
 	check := Result{Kind: BadIndex, Node: b.Concat(0, first, value), Limit: limit}
 	if b.Site.Origin != nil {
 		check.Span = b.Site.Origin.Span

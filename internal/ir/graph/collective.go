@@ -34,12 +34,12 @@ func (s Start) Name() string { return s.Of.Name() }
 // Name implements Op.
 func (w Wait) Name() string { return w.Of.Name() }
 
-// Collective applies c among so many ranks.
+// Collective applies c among the given number of ranks.
 func (b *Builder) Collective(c Collective, x *Node, ranks int) *Node {
 	return b.add(c, c.result(x, ranks), x)
 }
 
-// Start begins what Collective does in one piece.
+// Start is the first half of Collective. Wait gives its result.
 func (b *Builder) Start(c Collective, x *Node, ranks int) *Node {
 	return b.add(Start{c}, c.result(x, ranks), x)
 }
@@ -62,16 +62,16 @@ func (c Collective) result(x *Node, ranks int) tensor.Type {
 	return tensor.Type{DType: x.DType, Shape: tensor.Shape{to, x.Shape[1]}}
 }
 
-func (c Collective) obeys(n *Node) bool {
+func (c Collective) wellTyped(n *Node) bool {
 	if len(n.In) != 1 || c == AllReduce {
 		return keepsType(n)
 	}
 	return n.Rank() == 2 && n.In[0].Equal(n.resized(0, n.In[0].Shape[0])) && min(n.Shape[0], n.In[0].Shape[0]) == 1
 }
 
-func (s Start) obeys(n *Node) bool { return s.Of.obeys(n) }
+func (s Start) wellTyped(n *Node) bool { return s.Of.wellTyped(n) }
 
-func (w Wait) obeys(n *Node) bool { return keepsType(n) && n.In[0].Op == Start(w) }
+func (w Wait) wellTyped(n *Node) bool { return keepsType(n) && n.In[0].Op == Start(w) }
 
 func (Collective) passesGradient(int) bool { return true }
 func (Start) passesGradient(int) bool      { return true }

@@ -2,14 +2,20 @@ package graph
 
 import "tc/internal/ir/tensor"
 
-// A composite is a composition with a gradient of its own, which keeps less or is more stable than
-// the chain rule on its parts. Its node equals its first operand, the composition's result. The
-// gradient goes to the second, and the rest are values that it needs.
+// A composite, such as softmax, is made of primitives but has a gradient of its own, which keeps fewer values
+// or is more stable than the chain rule on its parts. Its node only marks the result:
+//
+//   - In[0] is the result, as the primitives compute it. The node equals it.
+//   - In[1] is the input, to which the gradient goes.
+//   - Any others are values that the gradient needs.
+//
+// After differentiation, a Rewriter replaces the node by In[0].
 type composite interface {
 	differentiable
 	isComposite()
 }
 
+// marker has the methods that all composites share.
 type marker struct{}
 
 func (marker) isComposite()                    {}
@@ -22,7 +28,8 @@ type distinct struct {
 
 func (distinct) Name() string { return "value" }
 
-// Distinct equals x, but is made here and merges with nothing: its gradient counts its own uses alone.
+// Distinct equals x, but is a new node that merges with no other. So the gradient by it counts only its own
+// uses, and not those of x.
 func (b *Builder) Distinct(x *Node) *Node { return b.add(distinct{serial: b.count}, x.Type, x, x) }
 
 func (distinct) gradient(_ *Builder, _, g *Node, _ int) *Node { return g }
@@ -48,7 +55,7 @@ func (s softmax) gradient(b *Builder, n, g *Node, _ int) *Node {
 
 // logSum gives log(sum(exp(x))) as top + rest, which are kept apart so that large logits lose no digits.
 func (b *Builder) logSum(x *Node, axes Axes) (top, rest *Node) {
-	const largest = 0x1p127 // a finite shift, where the maximum is not
+	const largest = 0x1p127 // keeps the shift finite when the maximum is infinite
 	top = b.Apply(Max, b.Apply(Min, b.Reduce(Max, x, axes), b.f32(largest)), b.f32(-largest))
 	return top, b.Apply(Log, b.Reduce(Add, b.Apply(Exp, b.Apply(Sub, x, top)), axes))
 }
@@ -95,23 +102,26 @@ func (crossEntropy) Name() string { return "cross_entropy" }
 // CrossEntropy takes f32 logits [N, C] and i32 classes [N] to each row's loss [N]. The caller
 // checks the classes, and masks the rows to be ignored.
 func (b *Builder) CrossEntropy(logits, classes *Node, smoothing float64) *Node {
-	require(logits.Rank() == 2 && classes.Rank() == 1 && classes.Shape[0] == logits.Shape[0], "cross_entropy", logits, classes)
+	oneClassPerRow := logits.Rank() == 2 && classes.Rank() == 1 && classes.Shape[0] == logits.Shape[0]
+	require(oneClassPerRow, "cross_entropy", logits, classes)
 	axes, column := AxesOf(1), b.Reshape(classes, tensor.Shape{classes.Shape[0], 1})
 	top, rest := b.logSum(logits, axes)
-	// A masked sum rather than a gather: it joins the sweep that finds the maximum.
-	target := b.Reduce(Add, b.only(b.Apply(Equal, b.Positions(logits.Shape, 1), column), logits), axes)
+	// A masked sum rather than a gather, so that it fuses with the loop that finds the maximum.
+	target := b.Reduce(Add, b.zeroUnless(b.Apply(Equal, b.Positions(logits.Shape, 1), column), logits), axes)
 	if smoothing != 0 {
 		target = b.Apply(Add, b.times(target, 1-smoothing), b.times(b.Mean(logits, axes), smoothing))
 	}
 	losses := b.Apply(Sub, rest, b.Apply(Sub, target, top))
-	return b.Reshape(b.add(crossEntropy{smoothing: smoothing}, losses.Type, losses, logits, top, rest, column), classes.Shape)
+	marked := b.add(crossEntropy{smoothing: smoothing}, losses.Type, losses, logits, top, rest, column)
+	return b.Reshape(marked, classes.Shape)
 }
 
 func (c crossEntropy) gradient(b *Builder, n, g *Node, _ int) *Node {
-	logits := n.In[1]
+	logits, top, rest, classes := n.In[1], n.In[2], n.In[3], n.In[4]
 	spread := c.smoothing / float64(logits.Shape[1])
-	wanted := b.Apply(Where, b.Apply(Equal, b.Positions(logits.Shape, 1), n.In[4]), b.f32(1-c.smoothing+spread), b.f32(spread))
-	return b.Apply(Mul, b.Apply(Sub, b.Apply(Exp, b.logProbabilities(logits, n.In[2], n.In[3])), wanted), g)
+	isClass := b.Apply(Equal, b.Positions(logits.Shape, 1), classes)
+	wanted := b.Apply(Where, isClass, b.f32(1-c.smoothing+spread), b.f32(spread))
+	return b.Apply(Mul, b.Apply(Sub, b.Apply(Exp, b.logProbabilities(logits, top, rest)), wanted), g)
 }
 
 type standardize struct {
@@ -126,23 +136,27 @@ func (standardize) Name() string { return "norm" }
 // centered, the mean counts as 0. The biased variance and the mean keep those axes with size 1.
 func (b *Builder) Standardize(x *Node, axes Axes, eps float64, centered bool) (y, mean, variance *Node) {
 	deviation := x
-	if mean = b.f32(0); centered {
+	mean = b.f32(0)
+	if centered {
 		mean = b.Mean(x, axes)
 		deviation = b.Apply(Sub, x, mean)
 	}
 	variance = b.Mean(b.Apply(Mul, deviation, deviation), axes)
 	scale := b.Apply(Div, b.f32(1), b.Apply(Sqrt, b.Apply(Add, variance, b.f32(eps))))
-	return b.add(standardize{axes: axes, centered: centered}, x.Type, b.Apply(Mul, deviation, scale), x, mean, scale), mean, variance
+	y = b.add(standardize{axes: axes, centered: centered}, x.Type, b.Apply(Mul, deviation, scale), x, mean, scale)
+	return y, mean, variance
 }
 
-// The gradient keeps the operand and not the result: a residual stream is then a place to recompute from.
+// The gradient reads the input, and computes the result again. In a residual network that input is the residual
+// stream, which the planner can then use as a checkpoint.
 func (s standardize) gradient(b *Builder, n, g *Node, _ int) *Node {
-	y := b.Apply(Mul, b.Apply(Sub, n.In[1], n.In[2]), n.In[3])
-	along := b.Apply(Mul, y, b.Mean(b.Apply(Mul, g, y), s.axes))
+	x, mean, scale := n.In[1], n.In[2], n.In[3]
+	y := b.Apply(Mul, b.Apply(Sub, x, mean), scale)
+	correction := b.Apply(Mul, y, b.Mean(b.Apply(Mul, g, y), s.axes))
 	if s.centered {
-		along = b.Apply(Add, along, b.Mean(g, s.axes))
+		correction = b.Apply(Add, correction, b.Mean(g, s.axes))
 	}
-	return b.Apply(Mul, b.Apply(Sub, g, along), n.In[3])
+	return b.Apply(Mul, b.Apply(Sub, g, correction), scale)
 }
 
 type norm struct{ marker }
@@ -155,9 +169,9 @@ func (b *Builder) Root(squares *Node) *Node {
 }
 
 func (norm) gradient(b *Builder, n, g *Node, _ int) *Node {
-	return b.only(b.Apply(NotEqual, n, b.f32(0)), b.Apply(Div, g, b.times(n, 2)))
+	return b.zeroUnless(b.Apply(NotEqual, n, b.f32(0)), b.Apply(Div, g, b.times(n, 2)))
 }
 
-func (marker) obeys(n *Node) bool { return len(n.In) >= 2 && n.Equal(n.In[0].Type) }
+func (marker) wellTyped(n *Node) bool { return len(n.In) >= 2 && n.Equal(n.In[0].Type) }
 
 func (marker) passesGradient(operand int) bool { return operand == 1 }

@@ -8,9 +8,9 @@ type Window struct {
 	Groups                    int
 }
 
-// Conv relates an image [N, H, W, C], a filter [K, C/Groups, R, S] and features [N, P, Q, K]. It
-// makes one of the three from the other two, which it takes in that order. The three are each
-// other's gradients.
+// Conv relates an image [N, H, W, C], a filter [K, C/Groups, R, S] and features [N, P, Q, K]. It makes one of
+// the three from the other two, which it takes in that order. So one primitive is the convolution, the
+// transposed convolution and the filter's gradient, and the gradient of each is another Conv.
 type Conv struct {
 	Window
 	Makes ConvPart
@@ -51,7 +51,8 @@ func (b *Builder) Conv(w Window, image, filter *Node) *Node {
 // ConvTranspose makes a channels-last image of the given height and width from features.
 func (b *Builder) ConvTranspose(w Window, features, filter *Node, height, width int) *Node {
 	require(features.Rank() == 4 && filter.Rank() == 4, "conv_transpose", features, filter)
-	return b.conv(Conv{w, Image}, tensor.Shape{features.Shape[0], height, width, filter.Shape[1] * w.Groups}, filter, features)
+	image := tensor.Shape{features.Shape[0], height, width, filter.Shape[1] * w.Groups}
+	return b.conv(Conv{w, Image}, image, filter, features)
 }
 
 func (b *Builder) conv(c Conv, shape tensor.Shape, first, second *Node) *Node {
@@ -63,7 +64,8 @@ func (b *Builder) conv(c Conv, shape tensor.Shape, first, second *Node) *Node {
 	return b.add(c, t, first, second)
 }
 
-// ConvParts sorts things about a convolution's result and its two operands by part.
+// ConvParts takes something about a convolution's result and about each of its two operands, such as their
+// shapes, and returns the three in the order image, filter, features.
 func ConvParts[T any](makes ConvPart, result, first, second T) (image, filter, features T) {
 	switch makes {
 	case Image:
@@ -89,6 +91,7 @@ func (c Conv) Compute(in, out []tensor.Tensor) {
 			}
 			source := ((pixel/(y[1]*y[2])*x[1]+row)*x[2] + column) * x[3]
 			for k := range f[0] {
+				// Positions in the image, the filter and the features, for the first channel of k's group.
 				ix, iw, iy := source+k/(f[0]/c.Groups)*f[1], k*f[1]*taps+tap, pixel*f[0]+k
 				for end := ix + f[1]; ix < end; ix, iw = ix+1, iw+taps {
 					switch c.Makes {
@@ -111,14 +114,14 @@ func (c Conv) Compute(in, out []tensor.Tensor) {
 func (c Conv) gradient(b *Builder, n, g *Node, operand int) *Node {
 	image, filter, features := ConvParts(c.Makes, g, n.In[0], n.In[1])
 	part := ConvPart(operand)
-	if part >= c.Makes {
+	if part >= c.Makes { // the operands skip the part that is made
 		part++
 	}
 	others := [...][2]*Node{Image: {filter, features}, Filter: {image, features}, Features: {image, filter}}[part]
 	return b.conv(Conv{c.Window, part}, n.In[operand].Shape, others[0], others[1])
 }
 
-func (c Conv) obeys(n *Node) bool {
+func (c Conv) wellTyped(n *Node) bool {
 	return len(n.In) == 2 && n.DType == tensor.F32 && c.relates(n.Shape, n.In[0], n.In[1])
 }
 

@@ -7,8 +7,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Fn is an elementwise primitive. Its operands have its shape, and one element type, Where's
-// condition apart. Activation functions are compositions of these.
+// A Fn is an elementwise primitive. Its operands all have the result's shape, and share one element type,
+// except for Where's condition. Activation functions are compositions of these.
 type Fn uint8
 
 // The elementwise primitives.
@@ -34,7 +34,7 @@ const (
 	FloorDiv // as in Python, but 0 for a divisor of 0
 	Mod      // likewise
 	Pow
-	Max // a NaN wins
+	Max // NaN if either operand is
 	Min // likewise
 	Less
 	LessEqual
@@ -60,14 +60,15 @@ const (
 // A partial is the gradient by one operand, given the gradient g of the result n.
 type partial func(b *Builder, n, g *Node) *Node
 
+// A fnRule is one row of the table of elementwise primitives.
 type fnRule struct {
 	name     string
 	arity    int
 	takes    dtypes
-	compares bool // the result is a bool
-	cost     int  // roughly, in additions
-	value    func(x, y, z float64) float64
-	partials []partial
+	compares bool                          // the result is a bool
+	cost     int                           // roughly, in additions
+	value    func(x, y, z float64) float64 // the reference result
+	partials []partial                     // by operand
 }
 
 var fns [Where + 1]fnRule
@@ -92,23 +93,29 @@ func init() {
 		Cast: unary("cast", anything, 1, func(x float64) float64 { return x }, same),
 		Neg:  unary("neg", numbers, 1, func(x float64) float64 { return -x }, negated),
 		Abs: unary("abs", numbers, 1, math.Abs, func(b *Builder, n, g *Node) *Node {
-			return b.Apply(Where, b.Apply(Less, n.In[0], b.f32(0)), b.Apply(Neg, g), b.only(b.Apply(Less, b.f32(0), n.In[0]), g))
+			x, zero := n.In[0], b.f32(0)
+			return b.Apply(Where, b.Apply(Less, x, zero), b.Apply(Neg, g), b.zeroUnless(b.Apply(Less, zero, x), g))
 		}),
 		Exp: unary("exp", floats, 12, math.Exp, func(b *Builder, n, g *Node) *Node { return b.Apply(Mul, g, n) }),
 		Log: unary("log", floats, 16, math.Log, func(b *Builder, n, g *Node) *Node { return b.Apply(Div, g, n.In[0]) }),
 		Log1p: unary("log1p", floats, 20, math.Log1p, func(b *Builder, n, g *Node) *Node {
 			return b.Apply(Div, g, b.Apply(Add, n.In[0], b.f32(1)))
 		}),
-		Sqrt: unary("sqrt", floats, 6, math.Sqrt, func(b *Builder, n, g *Node) *Node { return b.Apply(Div, g, b.times(n, 2)) }),
-		Sin:  unary("sin", floats, 20, math.Sin, func(b *Builder, n, g *Node) *Node { return b.Apply(Mul, g, b.Apply(Cos, n.In[0])) }),
+		Sqrt: unary("sqrt", floats, 6, math.Sqrt, func(b *Builder, n, g *Node) *Node {
+			return b.Apply(Div, g, b.times(n, 2))
+		}),
+		Sin: unary("sin", floats, 20, math.Sin, func(b *Builder, n, g *Node) *Node {
+			return b.Apply(Mul, g, b.Apply(Cos, n.In[0]))
+		}),
 		Cos: unary("cos", floats, 20, math.Cos, func(b *Builder, n, g *Node) *Node {
 			return b.Apply(Neg, b.Apply(Mul, g, b.Apply(Sin, n.In[0])))
 		}),
 		Tanh: unary("tanh", floats, 16, math.Tanh, func(b *Builder, n, g *Node) *Node {
 			return b.Apply(Mul, g, b.Apply(Sub, b.f32(1), b.Apply(Mul, n, n)))
 		}),
-		Sigmoid: unary("sigmoid", floats, 16, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
-			func(b *Builder, n, g *Node) *Node { return b.Apply(Mul, g, b.Apply(Mul, n, b.Apply(Sub, b.f32(1), n))) }),
+		Sigmoid: unary("sigmoid", floats, 16, sigmoid, func(b *Builder, n, g *Node) *Node {
+			return b.Apply(Mul, g, b.Apply(Mul, n, b.Apply(Sub, b.f32(1), n)))
+		}),
 		Erf: unary("erf", floats, 20, math.Erf, func(b *Builder, n, g *Node) *Node {
 			bell := b.Apply(Exp, b.Apply(Neg, b.Apply(Mul, n.In[0], n.In[0])))
 			return b.Apply(Mul, g, b.times(bell, 2/math.SqrtPi))
@@ -116,7 +123,7 @@ func init() {
 		Floor: unary("floor", floats, 1, math.Floor, func(b *Builder, n, _ *Node) *Node { return b.Full(n.Type, 0) }),
 		// The gradient reads the result, which the next layer keeps anyway.
 		Relu: unary("relu", floats, 1, func(x float64) float64 { return max(x, 0) },
-			func(b *Builder, n, g *Node) *Node { return b.only(b.Apply(Less, b.f32(0), n), g) }),
+			func(b *Builder, n, g *Node) *Node { return b.zeroUnless(b.Apply(Less, b.f32(0), n), g) }),
 
 		Add: binary("add", numbers, 1, func(x, y float64) float64 { return x + y }, same, same),
 		Sub: binary("sub", numbers, 1, func(x, y float64) float64 { return x - y }, same, negated),
@@ -126,19 +133,22 @@ func init() {
 		Div: binary("div", floats, 4, func(x, y float64) float64 { return x / y },
 			func(b *Builder, n, g *Node) *Node { return b.Apply(Div, g, n.In[1]) },
 			func(b *Builder, n, g *Node) *Node { return b.Apply(Neg, b.Apply(Mul, b.Apply(Div, g, n.In[1]), n)) }),
-		FloorDiv: binary("floordiv", integers, 30, func(x, y float64) float64 { return choose(y == 0, 0, math.Floor(x/y)) }),
-		Mod:      binary("mod", integers, 30, func(x, y float64) float64 { return choose(y == 0, 0, x-y*math.Floor(x/y)) }),
+		FloorDiv: binary("floordiv", integers, 30, floorDiv),
+		Mod:      binary("mod", integers, 30, floorMod),
 		Pow: binary("pow", floats, 40, math.Pow,
 			func(b *Builder, n, g *Node) *Node {
 				x, y := n.In[0], n.In[1]
 				slope := b.Apply(Mul, y, b.Apply(Pow, x, b.Apply(Sub, y, b.f32(1))))
-				return b.only(b.Apply(NotEqual, y, b.f32(0)), b.Apply(Mul, g, slope))
+				return b.zeroUnless(b.Apply(NotEqual, y, b.f32(0)), b.Apply(Mul, g, slope))
 			},
 			func(b *Builder, n, g *Node) *Node {
-				return b.only(b.Apply(NotEqual, n.In[0], b.f32(0)), b.Apply(Mul, g, b.Apply(Mul, n, b.Apply(Log, n.In[0]))))
+				x := n.In[0]
+				return b.zeroUnless(b.Apply(NotEqual, x, b.f32(0)), b.Apply(Mul, g, b.Apply(Mul, n, b.Apply(Log, x))))
 			}),
-		Max: binary("maximum", numbers, 2, func(x, y float64) float64 { return max(x, y) }, ifBelow(1, 0), ifBelow(0, 1)),
-		Min: binary("minimum", numbers, 2, func(x, y float64) float64 { return min(x, y) }, ifBelow(0, 1), ifBelow(1, 0)),
+		Max: binary("maximum", numbers, 2, func(x, y float64) float64 { return max(x, y) },
+			ifBelow(1, 0), ifBelow(0, 1)),
+		Min: binary("minimum", numbers, 2, func(x, y float64) float64 { return min(x, y) },
+			ifBelow(0, 1), ifBelow(1, 0)),
 
 		Less:      comparison("less", func(x, y float64) bool { return x < y }),
 		LessEqual: comparison("less_equal", func(x, y float64) bool { return x <= y }),
@@ -148,19 +158,24 @@ func init() {
 		Or:        logic("or", func(x, y int64) int64 { return x | y }),
 		Xor:       logic("xor", func(x, y int64) int64 { return x ^ y }),
 
-		Where: {"where", 3, anything, false, 1, func(c, x, y float64) float64 { return choose(c != 0, x, y) }, []partial{
+		Where: {"where", 3, anything, false, 1, where, []partial{
 			nil,
-			func(b *Builder, n, g *Node) *Node { return b.only(n.In[0], g) },
+			func(b *Builder, n, g *Node) *Node { return b.zeroUnless(n.In[0], g) },
 			func(b *Builder, n, g *Node) *Node { return b.Apply(Where, n.In[0], b.f32(0), g) },
 		}},
 	}
 }
 
+func sigmoid(x float64) float64     { return 1 / (1 + math.Exp(-x)) }
+func floorDiv(x, y float64) float64 { return choose(y == 0, 0, math.Floor(x/y)) }
+func floorMod(x, y float64) float64 { return choose(y == 0, 0, x-y*math.Floor(x/y)) }
+func where(c, x, y float64) float64 { return choose(c != 0, x, y) }
+
 // ifBelow passes the gradient where one operand is below another, and half of it at a tie.
 func ifBelow(low, high int) partial {
 	return func(b *Builder, n, g *Node) *Node {
 		x, y := n.In[low], n.In[high]
-		return b.Apply(Where, b.Apply(Equal, x, y), b.times(g, 0.5), b.only(b.Apply(Less, x, y), g))
+		return b.Apply(Where, b.Apply(Equal, x, y), b.times(g, 0.5), b.zeroUnless(b.Apply(Less, x, y), g))
 	}
 }
 
@@ -234,6 +249,7 @@ func (b *Builder) Cast(x *Node, d tensor.DType) *Node {
 	return b.apply(Cast, tensor.Type{DType: d, Shape: x.Shape}, []*Node{x})
 }
 
+// apply is Apply for a result type that is already known.
 func (b *Builder) apply(f Fn, t tensor.Type, operands []*Node) *Node {
 	if b.simplify {
 		if simpler := b.simplerFn(f, t, operands); simpler != nil {
@@ -252,7 +268,7 @@ func Broadcast(a, b tensor.Shape) (tensor.Shape, bool) {
 	if len(a) < len(b) {
 		a, b = b, a
 	}
-	shape, shared := a, true
+	shape, shared := a, true // a is copied only if it must change
 	for i, size := range b {
 		axis := i + len(a) - len(b)
 		if size == 1 || size == a[axis] {
@@ -271,9 +287,13 @@ func Broadcast(a, b tensor.Shape) (tensor.Shape, bool) {
 
 func (b *Builder) f32(v float64) *Node            { return b.Scalar(tensor.F32, v) }
 func (b *Builder) times(x *Node, v float64) *Node { return b.Apply(Mul, x, b.f32(v)) }
-func (b *Builder) only(where, x *Node) *Node      { return b.Apply(Where, where, x, b.Scalar(x.DType, 0)) }
 
-func (f Fn) obeys(n *Node) bool {
+// zeroUnless is x where the condition holds, and 0 elsewhere.
+func (b *Builder) zeroUnless(condition, x *Node) *Node {
+	return b.Apply(Where, condition, x, b.Scalar(x.DType, 0))
+}
+
+func (f Fn) wellTyped(n *Node) bool {
 	rule := &fns[f]
 	if len(n.In) != rule.arity {
 		return false

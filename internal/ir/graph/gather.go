@@ -7,8 +7,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// Gather takes (table, index) to table[..., index[..., i, ...], ...]. An index out of range is
-// clamped, so that no kernel leaves its operands; CheckIndex is what reports it.
+// Gather takes (table, index) to table[..., index[..., i, ...], ...]. An index out of range is clamped, so that
+// no kernel reads outside the table; CheckIndex is what reports it.
 type Gather struct{ Axis int }
 
 // Name implements Op.
@@ -23,6 +23,7 @@ func (b *Builder) Gather(table, index *Node, axis int) *Node {
 	return b.add(Gather{axis}, tensor.Type{DType: table.DType, Shape: shape}, table, b.Expand(index, shape))
 }
 
+// walkIndex visits each position i of an index, with the position in the table that it selects.
 func walkIndex(table tensor.Shape, index tensor.Tensor, axis int, visit func(i, at int)) {
 	strides := table.Strides()
 	step := strides[axis]
@@ -35,7 +36,7 @@ func (g Gather) Compute(in, out []tensor.Tensor) {
 	walkIndex(in[0].Shape, in[1], g.Axis, func(i, at int) { out[0].Set(i, in[0].At(at)) })
 }
 
-func (g Gather) obeys(n *Node) bool {
+func (g Gather) wellTyped(n *Node) bool {
 	if len(n.In) != 2 {
 		return false
 	}
@@ -71,7 +72,7 @@ func (s ScatterAdd) Compute(in, out []tensor.Tensor) {
 	walkIndex(in[0].Shape, in[1], s.Axis, func(i, at int) { out[0].Set(at, out[0].At(at)+in[2].At(i)) })
 }
 
-func (s ScatterAdd) obeys(n *Node) bool {
+func (s ScatterAdd) wellTyped(n *Node) bool {
 	if len(n.In) != 3 {
 		return false
 	}

@@ -24,12 +24,13 @@ func (b *Builder) Detach(x *Node, by string) *Node {
 	return b.add(Detach{by}, x.Type, x)
 }
 
-// A differentiable operation gives the gradient by one of its f32 operands.
+// A differentiable operation gives the gradient by one of its f32 operands, from the gradient g of its node n.
 type differentiable interface {
 	gradient(b *Builder, n, g *Node, operand int) *Node
 }
 
-// A sparse operation adds the gradient by its first operand into a running sum, with no padded zeros.
+// A sparse operation reads only part of its first operand, as a slice or a lookup does. It adds its gradient
+// straight into that operand's running sum, which saves making a tensor that is mostly zeros.
 type sparse interface {
 	addGradient(b *Builder, n, g, sum *Node) *Node
 }
@@ -47,8 +48,9 @@ func errNoRule(n *Node) Misuse {
 // those where it ends: versions of variables, inputs, Detach and casts from integers.
 func Flow(loss *Node) []*Node { return ancestors([]*Node{loss}, flows) }
 
-// Cut returns the last node in the flow of loss that keeps the gradient from a target which that
-// node depends on: a Detach, or the first integer result on the way, such as argmax's. It may be nil.
+// Cut explains why a gradient does not reach a target. It returns the last node in the flow of loss that
+// depends on a target but passes it no gradient: a Detach, or the first integer result on the way, such as
+// argmax's. It returns nil if there is none.
 func Cut(loss *Node, isTarget func(*Node) bool) *Node {
 	depends := make([]bool, loss.ID+1)
 	dependent := func(n *Node) bool { return depends[n.ID] }
@@ -73,8 +75,8 @@ func Cut(loss *Node, isTarget func(*Node) bool) *Node {
 // not reach is nil. It panics with a Misuse if one would flow through a primitive that has no rule.
 func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
 	defer func(site Site, simplify bool) { b.Site, b.simplify = site, simplify }(b.Site, b.simplify)
-	b.sweeps++
-	b.simplify, b.Site.Stage, b.Site.Checkpoint, b.Site.Sweep = true, Backward, 0, b.sweeps
+	b.differentiations++
+	b.simplify, b.Site.Stage, b.Site.Checkpoint, b.Site.Sweep = true, Backward, 0, b.differentiations
 
 	d := differentiation{b: b, states: make([]gradientState, b.count)}
 	for _, n := range targets {
@@ -90,7 +92,7 @@ func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
 	}
 	d.states[loss.ID].sum = b.Full(loss.Type, 1)
 	for _, n := range slices.Backward(flow) {
-		d.passOn(n)
+		d.propagate(n)
 	}
 	gradients := make([]*Node, len(targets))
 	for i, n := range targets {
@@ -99,18 +101,20 @@ func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
 	return gradients
 }
 
+// A differentiation is the state of one call of Gradients.
 type differentiation struct {
 	b      *Builder
 	states []gradientState // by node ID
 }
 
 type gradientState struct {
-	target, wanted bool
-	sum            *Node // of the terms so far
+	target bool  // the caller asked for its gradient
+	wanted bool  // its gradient is needed: it is a target, or passes a gradient on to one
+	sum    *Node // of the terms so far
 }
 
-// passOn hands a node's gradient, now complete, to its operands.
-func (d *differentiation) passOn(n *Node) {
+// propagate hands a node's gradient, now complete, to its operands.
+func (d *differentiation) propagate(n *Node) {
 	state := &d.states[n.ID]
 	if state.sum == nil {
 		return
@@ -137,12 +141,14 @@ func (d *differentiation) passOn(n *Node) {
 	}
 }
 
-// operandOrder puts a large filter's gradient last: by then nothing reads the filter, so the update
-// joins that kernel. A small one's comes first, so that the other gradient can take the image's place.
+// operandOrder is the order in which a node's operands get their gradients. It matters for a convolution. A
+// large filter's gradient comes last: by then nothing reads the filter, so its update can fuse with that
+// kernel. A small filter's comes first, so that the other gradient can then reuse the image's memory.
 func operandOrder(n *Node) []int {
+	const smallFilterRatio = 4 // a filter is small if the other operand is over this many times its size
 	if c, ok := n.Op.(Conv); ok && c.Makes != Filter {
 		filter := map[ConvPart]int{Image: 0, Features: 1}[c.Makes]
-		if n.In[filter].Bytes() < n.In[1-filter].Bytes()/4 {
+		if n.In[filter].Bytes() < n.In[1-filter].Bytes()/smallFilterRatio {
 			return []int{filter, 1 - filter}
 		}
 		return []int{1 - filter, filter}
@@ -154,8 +160,8 @@ func operandOrder(n *Node) []int {
 	return order
 }
 
-// addTerm adds to a node's gradient. Terms pass straight through whole views, so that a value used
-// many times has one running sum, of its own size and layout.
+// addTerm adds a term to a node's gradient. A term passes straight through any view but a slice, so that a
+// value used many times has one running sum, of its own size and layout.
 func (d *differentiation) addTerm(n, term *Node) {
 	for IsView(n) && !Is[Slice](n) && !d.states[n.ID].target {
 		n, term = n.In[0], n.Op.(differentiable).gradient(d.b, n, term, 0)
@@ -167,6 +173,6 @@ func (d *differentiation) addTerm(n, term *Node) {
 	state.sum = term
 }
 
-func (Detach) obeys(n *Node) bool { return keepsType(n) }
+func (Detach) wellTyped(n *Node) bool { return keepsType(n) }
 
 func (Detach) passesGradient(int) bool { return false }

@@ -13,14 +13,14 @@ type Graph struct {
 	Results []Result
 	Assigns []*Node // the last Assign of each variable that changes
 
-	// Merged lists values that were written many times and are computed once.
+	// Merged lists the heavy operations that the program repeats with the same operands, and that run only once.
 	Merged []Merge
 
-	// A pass's result keeps its Nodes for the next passes.
-	listed, listedRoots []*Node
+	// A Rewriter caches the result of Nodes, for the next passes. It is valid while the roots stay the same.
+	cachedNodes, cachedRoots []*Node
 }
 
-// A Merge counts how often one value was written.
+// A Merge counts how often the program asked for one value.
 type Merge struct {
 	Origin *Origin
 	Op     string
@@ -80,10 +80,10 @@ func (g *Graph) Rows() int {
 
 // Nodes lists all that the graph computes, in the program's order. The list is not to be changed.
 func (g *Graph) Nodes() []*Node {
-	if roots := g.roots(); !slices.Equal(roots, g.listedRoots) {
+	if roots := g.roots(); !slices.Equal(roots, g.cachedRoots) {
 		return Ancestors(roots...)
 	}
-	return g.listed
+	return g.cachedNodes
 }
 
 func (g *Graph) roots() []*Node {
@@ -99,6 +99,8 @@ func Ancestors(roots ...*Node) []*Node {
 	return ancestors(roots, func(*Node, int) bool { return true })
 }
 
+// ancestors is Ancestors along only the edges that follow accepts. Operands have lower IDs than their readers,
+// so one pass from the highest ID down finds them all.
 func ancestors(roots []*Node, follow func(n *Node, operand int) bool) []*Node {
 	last := -1
 	for _, root := range roots {

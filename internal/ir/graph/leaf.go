@@ -1,5 +1,7 @@
 package graph
 
+// This file has the primitives without operands: constants, inputs and the run's counters.
+
 import (
 	"math"
 	"slices"
@@ -22,8 +24,8 @@ type Input struct{ Field int }
 // Counters is the i32[4] that Count describes.
 type Counters struct{}
 
-// Count is where a run stands when a graph runs. In memory it is four 32-bit words: the seed's low
-// and high halves, the step and the batch.
+// Count is the seed and the progress of a run, as a graph sees them. In memory it is four 32-bit words: the
+// seed's low and high halves, the step and the batch.
 type Count struct {
 	Seed  uint64
 	Step  int32 // finished training steps
@@ -84,7 +86,7 @@ func (b *Builder) Scalar(d tensor.DType, v float64) *Node { return b.Full(tensor
 // Literal is a copy of t.
 func (b *Builder) Literal(t tensor.Tensor) *Node { return b.add(Literal{string(t.Data)}, t.Type) }
 
-// requireIndexable refuses an axis whose positions an i32 cannot all name.
+// requireIndexable refuses an axis that is too long for i32 indexes.
 func requireIndexable(size int) {
 	if size > math.MaxInt32 {
 		panic(Misuse("an axis of 2^31 or more elements is too long for i32 indices: split it into two axes"))
@@ -132,17 +134,17 @@ func isConst(n *Node, v float64) bool {
 	return ok && c == v
 }
 
-func (Const) obeys(n *Node) bool { return len(n.In) == 0 }
+func (Const) wellTyped(n *Node) bool { return len(n.In) == 0 }
 
-func (l Literal) obeys(n *Node) bool { return len(n.In) == 0 && len(l.Data) == n.Bytes() }
+func (l Literal) wellTyped(n *Node) bool { return len(n.In) == 0 && len(l.Data) == n.Bytes() }
 
-func (Iota) obeys(n *Node) bool {
+func (Iota) wellTyped(n *Node) bool {
 	return len(n.In) == 0 && n.Rank() == 1 && n.DType == tensor.I32
 }
 
-func (Input) obeys(n *Node) bool { return len(n.In) == 0 }
+func (Input) wellTyped(n *Node) bool { return len(n.In) == 0 }
 
-func (Counters) obeys(n *Node) bool { return len(n.In) == 0 && n.Equal(CountType) }
+func (Counters) wellTyped(n *Node) bool { return len(n.In) == 0 && n.Equal(CountType) }
 
 func (Const) passesGradient(int) bool    { return false }
 func (Literal) passesGradient(int) bool  { return false }

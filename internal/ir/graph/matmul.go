@@ -23,8 +23,9 @@ func (b *Builder) MatMul(x, y *Node) *Node {
 	switch {
 	case k == 0:
 		return b.Full(t, 0)
-	case len(batch) > 0 && y.Shape[:y.Rank()-2].Elements() == 1:
-		return b.Reshape(b.MatMul(b.Reshape(x, tensor.Shape{batch.Elements() * m, k}), b.Reshape(y, tensor.Shape{k, n})), t.Shape)
+	case len(batch) > 0 && y.Shape[:y.Rank()-2].Elements() == 1: // one y for the whole batch: a single product
+		rows := b.Reshape(x, tensor.Shape{batch.Elements() * m, k})
+		return b.Reshape(b.MatMul(rows, b.Reshape(y, tensor.Shape{k, n})), t.Shape)
 	// A product with a vector uses each element once. As a sum of products it fuses with its neighbours.
 	case k == 1:
 		return b.Apply(Mul, x, y)
@@ -57,8 +58,8 @@ func (MatMul) Compute(in, out []tensor.Tensor) {
 	}
 }
 
-// The gradient by a transposed operand is made transposed too, so that it lies in memory as the
-// weight does, and the update can follow in the same kernel.
+// The gradient by a transposed operand is computed transposed too. It then has the weight's layout in memory,
+// so the update can fuse with this product.
 func (MatMul) gradient(b *Builder, n, g *Node, operand int) *Node {
 	x, y := g, b.transposed(n.In[1])
 	if operand == 1 {
@@ -70,7 +71,7 @@ func (MatMul) gradient(b *Builder, n, g *Node, operand int) *Node {
 	return b.MatMul(x, y)
 }
 
-func (MatMul) obeys(n *Node) bool {
+func (MatMul) wellTyped(n *Node) bool {
 	if len(n.In) != 2 || n.DType != tensor.F32 {
 		return false
 	}

@@ -1,4 +1,4 @@
-// Package graph is a step as a static graph of a few primitives. Each primitive has one home here,
+// Package graph is a step as a static graph of a few primitives. Each primitive is defined in one file,
 // with its shape rule, its gradient and its reference result.
 //
 // A front end makes nodes with a Builder, and keeps Builder.Site up to date so that each node knows
@@ -27,16 +27,17 @@ type Op interface {
 	// Name is what reports call it.
 	Name() string
 
-	// obeys reports whether a node's type and operands follow the primitive's shape rule. The
+	// wellTyped reports whether a node's type and operands follow the primitive's shape rule. The
 	// Builder's methods make only such nodes; Verify uses this to check the passes.
-	obeys(n *Node) bool
+	wellTyped(n *Node) bool
 
 	// passesGradient reports whether a gradient flows from an f32 result to an f32 operand. If so, the
 	// primitive must be differentiable or sparse, or else differentiating through it is an error.
 	passesGradient(operand int) bool
 }
 
-// A Computer is an Op with a reference result: any but the leaves that come from outside.
+// A Computer is an Op with a reference implementation in Go, which the interpreter and the simulator run.
+// Inputs, Counters, Read, Pick and the collectives have none.
 type Computer interface {
 	// Compute fills out, which starts as zeros: one tensor for each of Node.Outputs.
 	Compute(in, out []tensor.Tensor)
@@ -51,7 +52,7 @@ type Standalone interface {
 	Needs() Needs
 }
 
-// Needs are what a Standalone primitive asks of memory. Its results are always row-major.
+// Needs are the layouts that a Standalone primitive requires. Its results are always row-major.
 type Needs struct {
 	Dense   bool // each operand is row-major; otherwise it has any strides
 	InPlace bool // the result starts as the first operand, and takes its place
@@ -62,8 +63,8 @@ type Site struct {
 	Origin *Origin
 	Phase
 	Checkpoint int   // not 0 inside a `checkpoint` region, and different for each time one is entered
-	Sweep      int32 // of a backward value: which of the graph's differentiations made it, from 1
-	Clone      bool  // a forward value that the backward pass makes again, rather than keep
+	Sweep      int32 // of a backward value: which call of Builder.Gradients made it, from 1
+	Clone      bool  // a forward value that the backward pass recomputes, so that the original need not be kept
 }
 
 // An Origin is a place in the user's own files, never in the standard library.
@@ -73,7 +74,7 @@ type Origin struct {
 	Caller *Origin // the user's call that led here, if any
 }
 
-// A Phase is a part of a step.
+// A Phase is one stage of one `minimize`. A step may have several of those.
 type Phase struct {
 	Stage Stage
 	Round int // how many `minimize` came before
@@ -91,12 +92,12 @@ const (
 
 func (s Stage) String() string { return [...]string{"forward", "backward", "update"}[s] }
 
-// A multiple is an Op with several outputs, which Pick takes apart. Its node's type is the first's.
-type multiple interface{ outputs(n *Node) []tensor.Type }
+// A multiOutput is an Op with several outputs, which Pick takes apart. Its node's type is the first's.
+type multiOutput interface{ outputs(n *Node) []tensor.Type }
 
 // Outputs are the types of all that the node makes.
 func (n *Node) Outputs() []tensor.Type {
-	if m, ok := n.Op.(multiple); ok {
+	if m, ok := n.Op.(multiOutput); ok {
 		return m.outputs(n)
 	}
 	return []tensor.Type{n.Type}

@@ -11,21 +11,21 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// Print writes a graph with a line for each node, which ends in what place says of its origin:
+// Print writes a graph with a line for each node. The line ends with the node's origin, as place formats it:
 //
 //	v7: f32[4, 8] = matmul(v3, v6)  # forward, model.tl:9:12
 //
-// It leaves out nothing that compiling depends on, so the text can also stand for the graph in a cache.
+// It leaves out nothing that compiling depends on, so the text can also be the graph's key in a cache.
 func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 	out := bufio.NewWriter(w)
 	for _, field := range g.Inputs {
 		fmt.Fprintf(out, "input %s: %v\n", field.Name, field.Type)
 	}
-	spellings := map[Op]string{} // an unrolled loop has few different operations, and many nodes
+	spellings := map[Op]string{} // a cache: an unrolled loop has many nodes, but few different operations
 	var line []byte
 	for _, n := range g.Nodes() {
 		spelling, known := spellings[n.Op]
-		if !known || Is[Literal](n) || Is[Permute](n) {
+		if !known || Is[Literal](n) || Is[Permute](n) { // the text of these two depends on the node's type
 			spelling = spell(n, g)
 			spellings[n.Op] = spelling
 		}
@@ -38,7 +38,7 @@ func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 			line = append(line, ')')
 		}
 		line = append(n.appendText(append(line, "  # "...)), ", "...)
-		_, _ = out.Write(append(append(line, place(n.Origin)...), '\n')) // Flush tells
+		_, _ = out.Write(append(append(line, place(n.Origin)...), '\n')) // Flush returns any error
 	}
 	for _, r := range g.Results {
 		fmt.Fprintf(out, "result v%d: %v %q\n", r.Node.ID, r.Kind, r.Name)
@@ -92,7 +92,7 @@ func spellLiteral(t tensor.Tensor) string {
 	return fmt.Sprint(values)
 }
 
-// appendText tells of all of a site but its origin.
+// appendText appends each field of a site that does not have its usual value, except the origin.
 func (s *Site) appendText(line []byte) []byte {
 	line = append(line, s.Stage.String()...)
 	number := func(name string, value int, usual int) {

@@ -30,14 +30,18 @@ func RandomKey(counters []uint32, call uint64) uint64 {
 	return mix64(key ^ call)
 }
 
-// Uniform is draw number i of a key. It needs only 32-bit lanes, so it vectorises everywhere.
+// Uniform is draw number i of a key: the top 24 bits of a hash, which an f32 holds exactly. It needs only
+// 32-bit arithmetic, so every target can vectorise it.
 func Uniform(key uint64, i uint32) float32 {
 	return float32(mix32(mix32(i+uint32(key))^uint32(key>>32))>>8) / (1 << 24)
 }
 
+// goldenRatio64 is 2^64 divided by the golden ratio, the usual odd constant for mixing bits.
+const goldenRatio64 = 0x9e3779b97f4a7c15
+
 // mix64 is a step of SplitMix64.
 func mix64(x uint64) uint64 {
-	x += 0x9e3779b97f4a7c15
+	x += goldenRatio64
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31
@@ -50,7 +54,7 @@ func mix32(x uint32) uint32 {
 	return x ^ x>>16
 }
 
-func (Random) obeys(n *Node) bool {
+func (Random) wellTyped(n *Node) bool {
 	return len(n.In) == 1 && Is[Counters](n.In[0]) && n.DType == tensor.F32
 }
 

@@ -88,7 +88,10 @@ func (b *Builder) ArgMax(x *Node, axis int) *Node {
 func (r Reduce) Compute(in, out []tensor.Tensor) {
 	d := out[0].DType
 	totals := slices.Repeat([]float64{r.Fn.Identity(d)}, out[0].Shape.Elements())
-	walk(in[0].Shape, 0, broadcastStrides(out[0].Shape), func(i, at int) { totals[at] = fns[r.Fn].value(totals[at], in[0].At(i), 0) })
+	fold := fns[r.Fn].value
+	walk(in[0].Shape, 0, broadcastStrides(out[0].Shape), func(i, at int) {
+		totals[at] = fold(totals[at], in[0].At(i), 0)
+	})
 	for i, total := range totals {
 		out[0].Set(i, d.Round(total))
 	}
@@ -99,10 +102,10 @@ func (r Reduce) gradient(b *Builder, n, g *Node, _ int) *Node {
 		return b.Expand(g, n.In[0].Shape)
 	}
 	ties := b.Apply(Equal, n.In[0], n)
-	return b.only(ties, b.Apply(Div, g, b.Reduce(Add, b.Cast(ties, tensor.F32), r.Axes)))
+	return b.zeroUnless(ties, b.Apply(Div, g, b.Reduce(Add, b.Cast(ties, tensor.F32), r.Axes)))
 }
 
-func (r Reduce) obeys(n *Node) bool {
+func (r Reduce) wellTyped(n *Node) bool {
 	if len(n.In) != 1 {
 		return false
 	}

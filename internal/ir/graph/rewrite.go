@@ -9,8 +9,8 @@ type Rewriter struct {
 	copies []*Node // by ID in the old graph
 }
 
-// Rewrite copies the live part of g. For each node, rule returns its replacement, or nil for a plain
-// copy. Site is the node's when rule is called. The order of the new nodes is that of their making.
+// Rewrite copies the live part of g. For each node, rule returns its replacement, or nil for a plain copy. The
+// Rewriter's Site is the node's when rule is called. New nodes are ordered as they are made.
 func Rewrite(g *Graph, rule func(r *Rewriter, n *Node) *Node) *Graph {
 	nodes := g.Nodes()
 	r := NewRewriter(nodes)
@@ -28,7 +28,7 @@ func Rewrite(g *Graph, rule func(r *Rewriter, n *Node) *Node) *Graph {
 // NewRewriter starts a copy of nodes, for a pass that chooses its own order.
 func NewRewriter(nodes []*Node) *Rewriter {
 	r := &Rewriter{Builder: NewBuilder()}
-	r.simplify, r.equal = true, make(map[uint64]*Node, len(nodes))
+	r.simplify, r.byHash = true, make(map[uint64]*Node, len(nodes))
 	if len(nodes) > 0 {
 		r.copies = make([]*Node, nodes[len(nodes)-1].ID+1)
 	}
@@ -58,7 +58,7 @@ func (r *Rewriter) Need(old *Node) *Node {
 
 // Remake makes an old node again, from operands of the same shapes that operand chooses.
 func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
-	var few [4]*Node
+	var few [4]*Node // saves an allocation for most nodes
 	in := few[:0]
 	for _, x := range old.In {
 		in = append(in, operand(x))
@@ -82,13 +82,14 @@ func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
 
 // Graph returns the copy of g.
 func (r *Rewriter) Graph(g *Graph) *Graph {
-	out := &Graph{Inputs: g.Inputs, Merged: g.Merged, Results: slices.Clone(g.Results), Assigns: slices.Clone(g.Assigns)}
+	out := &Graph{Inputs: g.Inputs, Merged: g.Merged}
+	out.Results, out.Assigns = slices.Clone(g.Results), slices.Clone(g.Assigns)
 	for i := range out.Results {
 		out.Results[i].Node = r.Get(out.Results[i].Node)
 	}
 	for i, n := range out.Assigns {
 		out.Assigns[i] = r.Get(n)
 	}
-	out.listed, out.listedRoots = out.Nodes(), out.roots()
+	out.cachedNodes, out.cachedRoots = out.Nodes(), out.roots()
 	return out
 }

@@ -36,11 +36,12 @@ func (Scan) Compute(in, out []tensor.Tensor) {
 	}
 }
 
+// The gradient by the terms is the same recurrence, run from the last position to the first.
 func (Scan) gradient(b *Builder, n, g *Node, operand int) *Node {
 	axis := n.Rank() - 1
 	size := n.Shape[axis]
 	flip := func(x *Node) *Node { return b.Slice(x, axis, size-1, size, -1) }
-	delay := func(x *Node) *Node {
+	delay := func(x *Node) *Node { // shifts x one position later, with a zero in front
 		zero := b.Full(tensor.Type{DType: x.DType, Shape: resized(x.Shape, axis, 1)}, 0)
 		return b.Concat(axis, zero, b.Slice(x, axis, 0, size-1, 1))
 	}
@@ -55,7 +56,7 @@ func (Scan) gradient(b *Builder, n, g *Node, operand int) *Node {
 	return b.Apply(Mul, byTerms, delay(n))
 }
 
-func (Scan) obeys(n *Node) bool {
+func (Scan) wellTyped(n *Node) bool {
 	return len(n.In) == 2 && n.Equal(n.In[0].Type) && n.Equal(n.In[1].Type)
 }
 

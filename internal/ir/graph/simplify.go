@@ -1,5 +1,7 @@
 package graph
 
+// This file has the Builder's algebraic simplifications. See Builder.simplify for when they apply.
+
 import (
 	"slices"
 
@@ -28,23 +30,24 @@ func (b *Builder) simplerFn(f Fn, t tensor.Type, operands []*Node) *Node {
 	}
 
 	// Along an axis on which no operand varies, compute once and expand.
-	var cores [3]*Node
+	var unexpanded [3]*Node
 	var shape tensor.Shape
 	for i, x := range operands {
-		if cores[i] = x; known[i] {
-			cores[i] = b.Scalar(x.DType, values[i])
+		unexpanded[i] = x
+		if known[i] {
+			unexpanded[i] = b.Scalar(x.DType, values[i])
 		} else if Is[Expand](x) {
-			cores[i] = x.In[0]
+			unexpanded[i] = x.In[0]
 		}
-		shape, _ = Broadcast(shape, cores[i].Shape)
+		shape, _ = Broadcast(shape, unexpanded[i].Shape)
 	}
 	if shape.Elements() < t.Shape.Elements() {
-		return b.Expand(b.apply(f, tensor.Type{DType: t.DType, Shape: shape}, cores[:len(operands)]), t.Shape)
+		return b.Expand(b.apply(f, tensor.Type{DType: t.DType, Shape: shape}, unexpanded[:len(operands)]), t.Shape)
 	}
 	return nil
 }
 
-// view adds a view of x, unless x is a constant, which takes any shape for nothing.
+// view adds a view of x. When simplifying, a view of a constant is just a constant of the new shape.
 func (b *Builder) view(op Op, shape tensor.Shape, x *Node) *Node {
 	t := tensor.Type{DType: x.DType, Shape: shape}
 	if c, ok := x.Op.(Const); ok && b.simplify {
@@ -53,12 +56,13 @@ func (b *Builder) view(op Op, shape tensor.Shape, x *Node) *Node {
 	return b.add(op, t, x)
 }
 
-// reshapeExpanded moves a reshape inside an expansion, where each new axis is made wholly of
-// expanded axes or wholly of others. Elsewhere it returns nil.
+// reshapeExpanded turns a reshape of an Expand into an Expand of a reshape, which needs no copy. That works if
+// each new axis is made only of expanded axes, or only of others. Otherwise it returns nil.
 func (b *Builder) reshapeExpanded(x *Node, shape tensor.Shape) *Node {
 	core := x.In[0]
 	inner := slices.Clone(shape)
-	from, left, expanded := 0, 1, false // left is what remains of the current run of like axes
+	// The axes of x form runs that are all expanded, or all not. left is the size that remains of the current run.
+	from, left, expanded := 0, 1, false
 	for axis, size := range shape {
 		if size == 1 {
 			continue
@@ -75,15 +79,17 @@ func (b *Builder) reshapeExpanded(x *Node, shape tensor.Shape) *Node {
 		if left%size != 0 {
 			return nil
 		}
-		if left /= size; expanded {
+		left /= size
+		if expanded {
 			inner[axis] = 1
 		}
 	}
 	return b.Expand(b.Reshape(core, inner), shape)
 }
 
-// concatParts turns disjoint parts that were added into zeros into their concatenation, which
-// neither clears nor reads anything.
+// concatParts simplifies the gradient of a tensor that was split into slices. If sum is zeros with parts added
+// by AddAt, and the parts cover an axis exactly once, it returns their concatenation, which need not clear or
+// read the sum. Otherwise it returns sum.
 func (b *Builder) concatParts(sum *Node) *Node {
 	last, ok := sum.Op.(AddAt)
 	if !ok {

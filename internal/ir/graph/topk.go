@@ -36,15 +36,16 @@ func (TopK) Compute(in, out []tensor.Tensor) {
 		for i := range order {
 			order[i] = i
 		}
-		// Compare puts a NaN first, so it sorts the negated values.
-		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(-in[0].At(row*size+i), -in[0].At(row*size+j)) })
+		// cmp.Compare sorts upwards with NaN first, so negating the values gives the order wanted.
+		negated := func(i int) float64 { return -in[0].At(row*size + i) }
+		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(negated(i), negated(j)) })
 		for i, at := range order[:k] {
 			out[0].Set(row*k+i, float64(at))
 		}
 	}
 }
 
-func (TopK) obeys(n *Node) bool {
+func (TopK) wellTyped(n *Node) bool {
 	last := n.Rank() - 1
 	return len(n.In) == 1 && n.DType == tensor.I32 && slices.Equal(n.Shape[:last], n.In[0].Shape[:last]) &&
 		n.Shape[last] <= n.In[0].Shape[last]

@@ -14,8 +14,8 @@ type Var struct {
 	Origin *Origin
 	Use    Use // of a parameter
 
-	// Whole, if set, is the shape of an optimizer's state that is split over the ranks. Each has
-	// the next Shape.Elements() of its elements, and the last have padding.
+	// Whole is set for an optimizer's state that is split over the ranks, and is its shape before the split.
+	// Each rank has the next Shape.Elements() of its elements, and the last ranks may have padding.
 	Whole tensor.Shape
 }
 
@@ -83,7 +83,8 @@ func VarOf(n *Node) *Var {
 	return nil
 }
 
-// Aside returns the graph as it would be after some more assignments, and then takes those back.
+// Aside calls assign, and returns the graph of all assignments so far. It then undoes those that assign made,
+// so that the Builder goes on without them.
 func (b *Builder) Aside(assign func()) *Graph {
 	before := maps.Clone(b.current)
 	assign()
@@ -92,9 +93,9 @@ func (b *Builder) Aside(assign func()) *Graph {
 	return g
 }
 
-func (r Read) obeys(n *Node) bool { return len(n.In) == 0 && n.Equal(r.Var.Type) }
+func (r Read) wellTyped(n *Node) bool { return len(n.In) == 0 && n.Equal(r.Var.Type) }
 
-func (a Assign) obeys(n *Node) bool {
+func (a Assign) wellTyped(n *Node) bool {
 	return len(n.In) == 2 && VarOf(n.In[0]) == a.Var && n.Equal(a.Var.Type) && n.Equal(n.In[1].Type)
 }
 

@@ -12,7 +12,7 @@ func Verify(g *Graph) error {
 		if slices.ContainsFunc(n.In, func(in *Node) bool { return in.ID >= n.ID }) {
 			return fmt.Errorf("node %v comes before one of its operands", n)
 		}
-		if !n.Op.obeys(n) {
+		if !n.Op.wellTyped(n) {
 			return fmt.Errorf("node %v breaks its shape rule, with the operands %v", n, n.In)
 		}
 		switch op := n.Op.(type) {

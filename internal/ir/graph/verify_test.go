@@ -33,7 +33,8 @@ func TestVerifyFindsWhatAPassMayBreak(t *testing.T) {
 			n.second = b.Read(v)
 			g := b.Finish([]Result{{Kind: Output, Node: n.sum}})
 			c.spoil(n)
-			if err := Verify(g); (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
+			err := Verify(g)
+			if (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
 				t.Errorf("got %v, want %q", err, c.says)
 			}
 		})

@@ -124,7 +124,8 @@ func (b *Builder) Slice(x *Node, axis, start, count, step int) *Node {
 	}
 	shape := resized(x.Shape, axis, count)
 	if b.simplify && Is[Expand](x) && count > 0 {
-		if x = x.In[0]; x.Shape[axis] > 1 {
+		x = x.In[0]
+		if x.Shape[axis] > 1 {
 			x = b.Slice(x, axis, start, count, step)
 		}
 		return b.Expand(x, shape)
@@ -174,6 +175,7 @@ func (s Slice) Compute(in, out []tensor.Tensor) {
 	s.walk(in[0].Shape, out[0].Shape, func(i, at int) { out[0].Set(i, in[0].At(at)) })
 }
 
+// walk visits each position i of the part that s takes, with its position in the whole.
 func (s Slice) walk(whole, part tensor.Shape, visit func(i, at int)) {
 	strides := whole.Strides()
 	start := s.Start * strides[s.Axis]
@@ -188,7 +190,8 @@ func walk(shape tensor.Shape, at int, strides []int, visit func(i, at int)) {
 		visit(i, at)
 		for axis := len(shape) - 1; axis >= 0; axis-- {
 			index[axis]++
-			if at += strides[axis]; index[axis] < shape[axis] {
+			at += strides[axis]
+			if index[axis] < shape[axis] {
 				break
 			}
 			at -= strides[axis] * shape[axis]
@@ -231,11 +234,11 @@ func (s Slice) addGradient(b *Builder, _, g, sum *Node) *Node {
 	return b.AddAt(sum, g, s.Axis, s.Start, s.Step)
 }
 
-func (Reshape) obeys(n *Node) bool {
+func (Reshape) wellTyped(n *Node) bool {
 	return len(n.In) == 1 && n.DType == n.In[0].DType && n.Shape.Elements() == n.In[0].Shape.Elements()
 }
 
-func (p Permute) obeys(n *Node) bool {
+func (p Permute) wellTyped(n *Node) bool {
 	if len(n.In) != 1 || n.Rank() != n.In[0].Rank() {
 		return false
 	}
@@ -247,7 +250,7 @@ func (p Permute) obeys(n *Node) bool {
 	return n.DType == n.In[0].DType
 }
 
-func (Expand) obeys(n *Node) bool {
+func (Expand) wellTyped(n *Node) bool {
 	if len(n.In) != 1 || n.Rank() != n.In[0].Rank() {
 		return false
 	}
@@ -255,7 +258,7 @@ func (Expand) obeys(n *Node) bool {
 	return ok && n.Equal(tensor.Type{DType: n.In[0].DType, Shape: joint})
 }
 
-func (s Slice) obeys(n *Node) bool { return len(n.In) == 1 && s.selects(n.In[0], n) }
+func (s Slice) wellTyped(n *Node) bool { return len(n.In) == 1 && s.selects(n.In[0], n) }
 
 func (Reshape) passesGradient(int) bool { return true }
 func (Permute) passesGradient(int) bool { return true }
@@ -266,5 +269,6 @@ func (Slice) passesGradient(int) bool   { return true }
 func (s Slice) selects(whole, part *Node) bool {
 	count := part.Shape[s.Axis]
 	last := s.Start + (count-1)*s.Step
-	return part.Equal(whole.resized(s.Axis, count)) && min(s.Start, last) >= 0 && max(s.Start, last) < whole.Shape[s.Axis]
+	inRange := min(s.Start, last) >= 0 && max(s.Start, last) < whole.Shape[s.Axis]
+	return inRange && part.Equal(whole.resized(s.Axis, count))
 }

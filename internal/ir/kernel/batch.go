@@ -13,7 +13,7 @@ type Batch struct {
 	Sets int
 }
 
-// NewBatch returns the kernel that runs a loop on so many sets of operands.
+// NewBatch returns the kernel that runs a loop on the given number of sets of operands.
 func NewBatch(loop *Kernel, sets int) *Kernel {
 	return &Kernel{Operands: slices.Repeat(loop.Operands, sets), Scalars: loop.Scalars, Heavy: &Batch{loop, sets}}
 }

@@ -2,7 +2,7 @@ package kernel
 
 import "tc/internal/ir/graph"
 
-// MaxInFlight is the most collectives that have started and not been waited for.
+// MaxInFlight is the most collectives that may have started and not yet been waited for.
 const MaxInFlight = 2
 
 // Collective is half of a graph.Collective. It has no source: a device hands it to MPI or NCCL.
@@ -11,7 +11,7 @@ const MaxInFlight = 2
 type Collective struct {
 	Of      graph.Collective
 	Wait    bool
-	In, Out int // one place, for an all-reduce
+	In, Out int // operands; for an all-reduce they are the same memory
 }
 
 // Name implements Heavy.
@@ -37,8 +37,8 @@ func (k *Kernel) Collective() *Collective {
 	return c
 }
 
-// Sent is the bytes that a launch sends from each rank, if the library passes them round a ring.
-// No algorithm sends less.
+// Sent is the bytes that a launch sends from each rank, if the library uses the ring algorithm. No algorithm
+// sends less.
 func (k *Kernel) Sent(ranks int) int {
 	c := k.Collective()
 	if c == nil || c.Wait {

@@ -11,28 +11,29 @@ import (
 // Name is a short identifier that says what a kernel does, as in matmul_add_relu. It is made of
 // the primitives' names alone, and is not unique.
 func (k *Kernel) Name() string {
+	const maxWords = 5
 	var words []string
 	seen := map[string]bool{}
-	say := func(word string) {
-		if !seen[word] && len(words) < 5 {
+	addWord := func(word string) {
+		if !seen[word] && len(words) < maxWords {
 			words, seen[word] = append(words, word), true
 		}
 	}
 	if k.Heavy != nil {
-		say(k.Heavy.Name())
+		addWord(k.Heavy.Name())
 	}
 	if k.Loop != nil {
 		for _, instr := range k.Loop.Body {
 			if instr.Op == Reduce {
-				say(graph.Reduce{Fn: instr.Fn}.Name())
+				addWord(graph.Reduce{Fn: instr.Fn}.Name())
 			}
 		}
 		for _, instr := range k.Loop.Body {
 			switch instr.Op {
 			case Apply:
-				say(instr.Fn.Name())
+				addWord(instr.Fn.Name())
 			case Gather, Random:
-				say(instr.Op.String())
+				addWord(instr.Op.String())
 			}
 		}
 	}
@@ -42,7 +43,7 @@ func (k *Kernel) Name() string {
 	return strings.Join(words, "_")
 }
 
-// Kind finds the kernel's printer in each target's table.
+// Kind is the key of the kernel's printer in each target's table.
 func (k *Kernel) Kind() string {
 	if k.Heavy == nil {
 		return "loop"
@@ -50,7 +51,7 @@ func (k *Kernel) Kind() string {
 	return k.Heavy.Kind()
 }
 
-// Sizes tells people how large the kernel is. A loop's reduced axes are in parentheses.
+// Sizes describes the kernel's dimensions, for reports. A loop's reduced axes are in parentheses.
 func (k *Kernel) Sizes() string {
 	if k.Heavy != nil {
 		return k.Heavy.Sizes()

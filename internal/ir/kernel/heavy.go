@@ -8,20 +8,20 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Heavy is an operation that each target writes in its own way. The float operands that one
-// multiplies are all f32 or all bf16. Sums are f32.
+// A Heavy is an operation for which each target has code of its own, such as a matrix product. The float
+// operands that it multiplies are all f32 or all bf16. Sums are f32.
 type Heavy interface {
-	// Kind finds its printer in each target's table.
+	// Kind is the key of its printer in each target's table.
 	Kind() string
 	// Name is a word for it, fit for an identifier.
 	Name() string
-	// Sizes tells people how large it is.
+	// Sizes describes its dimensions, for reports.
 	Sizes() string
 	// FLOPs counts its multiplications and additions.
 	FLOPs() float64
 }
 
-// A launch list is cached as a gob.
+// A launch list is cached as a gob, which must know each type that a Heavy can have.
 func init() {
 	for _, heavy := range []Heavy{&MatMul{}, &Conv{}, &Attention{}, &Standalone{}, &Collective{}, &Batch{}} {
 		gob.Register(heavy)
@@ -75,7 +75,7 @@ func (c *Conv) FLOPs() float64 {
 }
 
 // Attention is a graph.Attention, or its gradient. Views have the axes [B, heads, length, width],
-// whatever order they lie in, and their last stride is 1 (0 for a width of 1). Mask's are any.
+// in any order in memory, and their last stride is 1 (0 for a width of 1). Mask may have any strides.
 type Attention struct {
 	Batch, Heads, KeyHeads, Queries, Keys, Depth, Width int // B, H, G, T, S, D, E
 
@@ -89,7 +89,7 @@ type Attention struct {
 	// With Gradient, Out and LogSums are read, as is DOut, and the other three are written.
 	Gradient         bool
 	DOut, DQ, DK, DV View
-	Divided          bool // a GPU may not give a whole head to one block
+	Divided          bool // forbids a GPU to compute a whole head in one thread block
 }
 
 // Kind implements Heavy.
@@ -115,7 +115,7 @@ func (a *Attention) FLOPs() float64 {
 		scores /= 2
 	}
 	if a.Gradient {
-		depth = 3*a.Depth + 2*a.Width
+		depth = 3*a.Depth + 2*a.Width // five products: the scores, dQ and dK; the weights' gradient and dV
 	}
 	return 2 * scores * float64(depth)
 }

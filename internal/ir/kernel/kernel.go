@@ -1,4 +1,4 @@
-// Package kernel is the one form of a kernel, from which every target prints its source.
+// Package kernel describes kernels and their calls, in the one form from which every target prints its source.
 //
 // A kernel has shapes and strides, but no addresses and no constants: those are its arguments. So
 // the kernels of a loop's iterations, or of a model's layers, are equal and are generated once.
@@ -21,9 +21,9 @@ type Kernel struct {
 
 // An Operand is a pointer to the element at index 0 of a view. Two operands may lie in one buffer.
 //
-// Where Loop loads one operand and stores another with the same strides and element size, the two
-// may be the same memory. So a stored operand is no place for partial results, unless the loop has
-// no such load. What a Heavy reads never overlaps what its kernel writes.
+// Where Loop loads one operand and stores another with the same strides and element size, the two may be the
+// same memory. So a kernel must not keep partial results in a stored operand, unless the loop has no such load.
+// What a Heavy reads never overlaps what its kernel writes.
 type Operand struct {
 	DType     tensor.DType
 	Written   bool
@@ -35,14 +35,14 @@ type Operand struct {
 const AlignedBytes = 16
 
 // A View is an operand with the distance, in elements, between neighbours on each axis. A stride
-// may be 0 or negative. One of an axis of size 1 is 0.
+// may be 0 or negative. An axis of size 1 has the stride 0.
 type View struct {
 	Operand int
 	Strides []int
 }
 
 // A Loop runs its body at each point of its axes, which are listed outermost first: most views are
-// dense along the last. There may be none. Reduced axes may stand anywhere.
+// dense along the last. There may be none. Reduced axes may be at any position.
 type Loop struct {
 	Axes []Axis
 	Body []Instr // each refers to earlier ones only
@@ -66,7 +66,7 @@ type Instr struct {
 	Step, Size int
 }
 
-// An Opcode says what an instruction does, and which of its fields count.
+// An Opcode says what an instruction does, and which of its fields it uses.
 type Opcode uint8
 
 // The opcodes.

@@ -2,19 +2,21 @@ package kernel
 
 import "slices"
 
-// A Section is a part of the work for one row: one point of the axes that are not reduced. First
-// come the instructions of Row, once, and then those of Sweep at each point of the reduced axes.
-// A Reduce in Sweep accumulates there, and its value is ready for the next section. Both list
-// positions in the body, in an order that can be run as it is.
+// A Section is a part of a loop's body. A row is one point of the axes that are not reduced, and each row runs
+// all sections in order. A softmax, say, has one for the maximum, one for the sum and one for the results.
+//
+// The instructions of Row run first, once. Those of Sweep then run at each point of the reduced axes. A Reduce
+// in Sweep accumulates there, and its value is ready for the next section. Both list positions in the body, in
+// the order in which to run them.
 type Section struct{ Row, Sweep []int }
 
-// Sections orders a loop's body. A value that varies along the reduced axes is made again in each
+// Sections splits a loop's body into sections. A value that varies along the reduced axes is recomputed in each
 // sweep that needs it. A loop with no reduced axis is one Row.
 //
-// Stores come last in the last sweep and in the last Row, so that a result may take an operand's place.
+// Stores come last in the last sweep and in the last Row, so that a result may overwrite an operand.
 func (l *Loop) Sections() []Section {
-	varies := make([]bool, len(l.Body))
-	ready := make([]int, len(l.Body)) // the first section that can use the value
+	varies := make([]bool, len(l.Body)) // along the reduced axes
+	ready := make([]int, len(l.Body))   // the first section that can use the value
 	sweeps := 0
 	for i, instr := range l.Body {
 		for axis, stride := range instr.Strides {
@@ -33,7 +35,7 @@ func (l *Loop) Sections() []Section {
 	}
 
 	sections := make([]Section, sweeps+1)
-	roots := make([][]int, sweeps)
+	roots := make([][]int, sweeps) // what each sweep must compute: its reductions, and the values that it stores
 	var rowStores, sweepStores []int
 	for i, instr := range l.Body {
 		switch {
@@ -48,6 +50,7 @@ func (l *Loop) Sections() []Section {
 			sections[ready[i]].Row = append(sections[ready[i]].Row, i)
 		}
 	}
+	// Each sweep runs its roots, and the varying values that they depend on.
 	for s := range sweeps {
 		needed := make([]bool, len(l.Body))
 		for _, i := range roots[s] {

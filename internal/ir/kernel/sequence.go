@@ -7,8 +7,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Sequence is a graph as calls of kernels, in an order that works. Its arithmetic is final: all
-// that is left to choose is when each call runs, how often, and where each buffer lies.
+// A Sequence is a graph as calls of kernels, in a valid order. Its arithmetic is final: all that is left to
+// choose is when each call runs, how often, and where each buffer lies.
 type Sequence struct {
 	Buffers []Buffer
 	Calls   []Call
@@ -22,7 +22,7 @@ type Buffer struct {
 	Home Home
 }
 
-// A Home is a place that a buffer has whatever the plan.
+// A Home is a fixed place for a buffer, which the planner does not choose.
 type Home struct {
 	Kind  HomeKind
 	Var   *graph.Var
@@ -49,15 +49,15 @@ type Call struct {
 	Args    []Arg // for each of the kernel's operands
 	Scalars []uint64
 
-	// A write of Overwrites is the next version of its read, and must take its place. One of
-	// Reuses may, if nothing needs the read afterwards.
+	// In Overwrites, the write is the next version of the read, and must use its memory. In Reuses, the write
+	// may use the read's memory, if nothing needs the read afterwards.
 	Overwrites, Reuses []Alias
 
 	Once bool // never to be run again
 	graph.Site
 }
 
-// An Arg is a byte of a buffer.
+// An Arg points into a buffer. Its offset is in bytes.
 type Arg struct{ Buffer, Offset int }
 
 // An Alias pairs a buffer that a call reads with one that it writes.

@@ -8,7 +8,7 @@ import (
 // A Set keeps one of each different kernel.
 type Set struct {
 	byKey map[string]*Kernel
-	key   []byte
+	key   []byte // scratch: the encoding of the kernel being looked up
 }
 
 // Intern returns the set's kernel that equals k, which is k if there was none.
@@ -32,7 +32,7 @@ func (s *Set) Intern(k *Kernel) *Kernel {
 	}
 	switch heavy := k.Heavy.(type) {
 	case nil:
-	case *MatMul: // by hand, because an unrolled loop has thousands
+	case *MatMul: // not through JSON, which is too slow for the thousands in an unrolled loop
 		s.ints(heavy.M, heavy.N, heavy.K, heavy.A.Operand, heavy.B.Operand)
 		s.ints(heavy.A.Strides...)
 		s.ints(heavy.B.Strides...)
@@ -50,6 +50,7 @@ func (s *Set) Intern(k *Kernel) *Kernel {
 	return k
 }
 
+// ints appends a list to the key, with its length.
 func (s *Set) ints(values ...int) {
 	s.key = append(s.key, byte(len(values)))
 	for _, v := range values {

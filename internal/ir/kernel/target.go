@@ -2,8 +2,8 @@ package kernel
 
 import "tc/internal/ir/tensor"
 
-// A Target is what the compiler and the planner know of a back end. All of it is a rule of the
-// kernel alone, never of the threads or of a timing, so planning needs no device and repeats.
+// A Target is what the compiler and the planner know of a back end. Its functions depend only on their
+// arguments, never on the number of threads or on a timing. So planning needs no device, and is repeatable.
 type Target struct {
 	Name  string
 	Align int // of every buffer, in bytes
@@ -12,13 +12,13 @@ type Target struct {
 	Epilogue func(Heavy) Epilogue
 	// RowMajorWeights asks that a matrix which many products take as B is copied once to [K, N].
 	RowMajorWeights bool
-	// TileBytes is the size that suits a tile of a wide value, such as a language model's logits.
-	// With 0, tiles have the fewest rows that multiply well.
+	// TileBytes is the best size for a chunk of a wide value, such as a language model's logits. With 0, chunks
+	// have the fewest rows at which a product is still efficient.
 	TileBytes int
 	// ProductMultiple is what the sides of a matrix product should be multiples of. It may be nil.
 	ProductMultiple func(Precision) int
 	// LaunchFLOPs is the arithmetic that takes as long as starting a launch. The compiler joins
-	// products that are smaller. It is 0 where a launch costs next to nothing.
+	// products that are smaller. It is 0 where the cost of a launch is negligible.
 	LaunchFLOPs float64
 	// MaxArguments is the most operands and scalars that a Batch may have, or 0 if there are no batches.
 	MaxArguments int

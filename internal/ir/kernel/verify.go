@@ -37,6 +37,8 @@ func (s *Sequence) Verify() error {
 	return nil
 }
 
+// liesIn reports whether an operand at a byte offset has the buffer's type, stays inside it, and is aligned as
+// it claims.
 func (o Operand) liesIn(b *Buffer, offset int) bool {
 	size := o.DType.Size()
 	return o.DType == b.DType && offset+o.Low*size >= 0 && offset+o.High*size <= b.Bytes() &&

@@ -20,13 +20,15 @@ func TestVerifyFindsWhatFusionMayBreak(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			vector := tensor.Type{DType: tensor.F32, Shape: tensor.Shape{4}}
-			k := &Kernel{Operands: []Operand{{DType: tensor.F32, High: 4}, {DType: tensor.F32, High: 4, Written: true}}}
+			in, out := Operand{DType: tensor.F32, High: 4}, Operand{DType: tensor.F32, High: 4, Written: true}
+			k := &Kernel{Operands: []Operand{in, out}}
 			s := &Sequence{
 				Buffers: []Buffer{{Type: vector, Home: Home{Kind: InInput}}, {Type: vector}, {Type: vector}},
 				Calls:   []Call{{Kernel: k, Args: []Arg{{0, 0}, {1, 0}}}, {Kernel: k, Args: []Arg{{1, 0}, {2, 0}}}},
 			}
 			c.spoil(s)
-			if err := s.Verify(); (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
+			err := s.Verify()
+			if (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
 				t.Errorf("got %v, want %q", err, c.says)
 			}
 		})

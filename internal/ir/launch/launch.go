@@ -11,7 +11,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Program is all that a device needs. Its arena starts as zeros, but for the constants.
+// A Program is all that a device needs. Its arena starts as zeros, except for the constants.
 type Program struct {
 	Arena     int // bytes
 	Precision kernel.Precision
@@ -20,7 +20,7 @@ type Program struct {
 	Constants []Constant
 	Reserved  Slot      // see kernel.Target
 	Routines  []Routine // in the program's order
-	Places    []Place   // the first stands for none
+	Places    []Place   // Places[0] stands for no source line
 }
 
 // A Slot is a range of bytes in the arena.
@@ -43,7 +43,7 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
 
-// A Constant is a tensor that the program wrote out.
+// A Constant is a tensor literal of the program, with its place in the arena.
 type Constant struct {
 	Offset int
 	Data   string
@@ -54,7 +54,7 @@ type Routine struct {
 	Name string
 
 	// Counters holds a graph.Count. It and the inputs lie within In, and the results within Out,
-	// so that each way takes one copy.
+	// so that one copy to the device and one back are enough.
 	In, Out  Slot
 	Counters Slot
 	Inputs   []Slot // of the graph's inputs
@@ -72,7 +72,7 @@ type Launch struct {
 
 	Stage  graph.Stage
 	Place  int
-	Replay bool // it makes again what was dropped to fit a budget
+	Replay bool // it recomputes a value that the plan dropped
 }
 
 // Part is what a launch does for a step: its stage, or "recomputation".

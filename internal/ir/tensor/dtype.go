@@ -14,15 +14,15 @@ const (
 	BF16
 )
 
-// A dtypeTraits is all there is to know of an element type.
+// A dtypeTraits describes one element type.
 type dtypeTraits struct {
 	name string
 
 	// Elements are stored in blocks, which are read and written whole.
-	block, blockBits int
+	block, blockBits int // the elements in a block, and its size
 
 	computes DType // the type that a value has once it is loaded
-	rank     int   // of two types that are computed in, the higher holds both
+	rank     int   // for Promote: of two types, the one of higher rank can hold both
 
 	get   func(data []byte, i int) float64
 	set   func(data []byte, i int, v float64)
@@ -30,25 +30,26 @@ type dtypeTraits struct {
 }
 
 var traits = [...]dtypeTraits{
-	Bool: {name: "bool", block: 1, blockBits: 8, computes: Bool, rank: 0, get: getByte, set: setByte, round: roundBool},
-	U8:   {name: "u8", block: 1, blockBits: 8, computes: U8, rank: 1, get: getByte, set: setByte, round: wrap[uint8]},
-	I32:  {name: "i32", block: 1, blockBits: 32, computes: I32, rank: 2, get: get[int32], set: set[int32], round: wrap[int32]},
-	F32:  {name: "f32", block: 1, blockBits: 32, computes: F32, rank: 3, get: get[float32], set: set[float32], round: roundF32},
-	BF16: {name: "bf16", block: 1, blockBits: 16, computes: F32, rank: 3, get: getBF16, set: setBF16, round: roundBF16},
+	// name, block, blockBits, computes, rank, get, set, round
+	Bool: {"bool", 1, 8, Bool, 0, getByte, setByte, roundBool},
+	U8:   {"u8", 1, 8, U8, 1, getByte, setByte, wrap[uint8]},
+	I32:  {"i32", 1, 32, I32, 2, get[int32], set[int32], wrap[int32]},
+	F32:  {"f32", 1, 32, F32, 3, get[float32], set[float32], roundF32},
+	BF16: {"bf16", 1, 16, F32, 3, getBF16, setBF16, roundBF16},
 }
 
 func (d DType) String() string { return traits[d].name }
 
-// Bytes is the size of so many elements, in whole blocks.
+// Bytes is the size of the given number of elements, in whole blocks.
 func (d DType) Bytes(elements int) int {
 	t := &traits[d]
 	return (elements + t.block - 1) / t.block * (t.blockBits / 8)
 }
 
-// Size is the bytes of one element, for a type whose elements each have their own.
+// Size is the bytes of one element, for a type whose blocks have one element each.
 func (d DType) Size() int { return d.Bytes(1) }
 
-// Computed is the type in which values stored as d are computed with.
+// Computed is the type that a value stored as d has once it is loaded.
 func (d DType) Computed() DType { return traits[d].computes }
 
 // Round converts v to the nearest thing that the type holds: floats round to even, integers drop
