@@ -26,7 +26,8 @@ type Options struct {
 	Watch func(pass string, g *graph.Graph)
 }
 
-// Compile writes a graph as calls of kernels, which it shares through the set.
+// Compile runs the passes on a graph, then lowers and fuses it into calls of kernels. Each kernel is interned
+// in the set, so that all graphs of a program share equal ones.
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {
 	enabled := func(name string) bool { return !slices.Contains(opts.Disable, name) }
 	for _, pass := range passes {
@@ -40,7 +41,8 @@ func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence
 		}
 	}
 	ops := lower.Graph(g, lower.Options{
-		Target: opts.Target, Precision: opts.Precision, Winograd: enabled("winograd"), WholeHeads: enabled("whole-heads"),
+		Target: opts.Target, Precision: opts.Precision,
+		Winograd: enabled("winograd"), WholeHeads: enabled("whole-heads"),
 	})
 	if !enabled("epilogue") {
 		opts.Target.Epilogue = func(kernel.Heavy) kernel.Epilogue { return kernel.StoreOnly }
@@ -57,7 +59,7 @@ func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence
 // verifying is on in every test, and for whoever sets TC_VERIFY.
 var verifying = testing.Testing() || os.Getenv("TC_VERIFY") != ""
 
-// verify stops at the pass that broke a rule, and not at the later one that would stumble on it.
+// verify panics if a pass has left something invalid, so that the failure names that pass and not a later one.
 func verify(pass string, check func() error) {
 	if !verifying {
 		return

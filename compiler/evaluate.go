@@ -6,7 +6,8 @@ import (
 	"tc/internal/program"
 )
 
-// Evaluate is Load in the form that the first release gave it, in which a block names three graphs.
+// Evaluate is Load with the result that the first release had, in which a block has three named graphs in place
+// of a list of variants. It remains for programs written against that release.
 func Evaluate(path string, source Source) (*Program, []*diag.Diagnostic, error) {
 	p, warnings, err := Load(path, source, nil)
 	if err != nil {

@@ -16,7 +16,9 @@ type Observation = eval.Observation
 // Load runs the compile-time part of the program at path, and returns what remains with the warnings.
 // A mistake in the program is a *diag.Diagnostic. Watch may be nil; otherwise it is shown the
 // program as it was first built, and after each pass.
-func Load(path string, source Source, watch func(pass string, p *program.Program)) (*program.Program, []*diag.Diagnostic, error) {
+func Load(
+	path string, source Source, watch func(pass string, p *program.Program),
+) (*program.Program, []*diag.Diagnostic, error) {
 	p, warnings, err := eval.Program(path, source)
 	if err != nil {
 		return nil, warnings, err

@@ -32,7 +32,7 @@ var passes = []pass{
 	{name: "bucket", graph: anyTarget(rewrite.BucketCollectives)},
 }
 
-// order is what the table above must keep to, and why. It is checked when tc starts.
+// order lists the constraints on the table above, each with its reason. They are checked when tc starts.
 var order = []struct{ before, after, why string }{
 	{"spread", "shard", "sharding splits the sums that spreading makes"},
 	{"shard", "clean", "Load has run before Compile does"},
@@ -64,7 +64,7 @@ func checkOrder(passes []pass) error {
 	return nil
 }
 
-// Optimizations are the names of all that can be turned off.
+// Optimizations are the names that --disable accepts.
 var Optimizations = append(optionalPasses(), "winograd", "whole-heads", "fuse", "epilogue", "batch")
 
 func optionalPasses() (names []string) {
@@ -76,6 +76,7 @@ func optionalPasses() (names []string) {
 	return names
 }
 
+// anyTarget adapts a pass that needs no options.
 func anyTarget(pass func(*graph.Graph) *graph.Graph) func(*graph.Graph, Options) *graph.Graph {
 	return func(g *graph.Graph, _ Options) *graph.Graph { return pass(g) }
 }
@@ -87,10 +88,11 @@ func shard(p *program.Program, source Source) {
 }
 
 func join(g *graph.Graph, o Options) *graph.Graph {
-	if o.Short { // its smaller products may be joined where a full batch's are not, and joined weights take memory
+	// A short batch must fit in the full batch's arena. Its smaller products might be joined where the full
+	// batch's are not, and joined weights take memory.
+	if o.Short {
 		return g
 	}
-
 	return rewrite.JoinProducts(g, o.Target.LaunchFLOPs)
 }
 

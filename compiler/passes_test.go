@@ -26,7 +26,7 @@ func largestTemporary(plan *build.Plan) (elements int) {
 	return elements
 }
 
-func total(c *devicetest.Case, x *graph.Node) *graph.Node {
+func meanOfAll(c *devicetest.Case, x *graph.Node) *graph.Node {
 	return c.Reshape(c.Mean(x, 1<<x.Rank()-1), nil)
 }
 
@@ -45,7 +45,8 @@ func TestWideLogitsAreMadeInChunks(t *testing.T) {
 			c := devicetest.NewCase(1)
 			x, w, bias := c.Floats(2, rows/2, 2), c.Floats(classes, 2), c.Floats(classes)
 			logits := c.Apply(graph.Add, c.MatMul(x, c.Transpose(w, 0, 1)), bias)
-			loss := tt.loss(c, total(c, c.CrossEntropy(c.Reshape(logits, tensor.Shape{rows, classes}), c.Ints(tensor.I32, classes, rows), 0)))
+			flat := c.Reshape(logits, tensor.Shape{rows, classes})
+			loss := tt.loss(c, meanOfAll(c, c.CrossEntropy(flat, c.Ints(tensor.I32, classes, rows), 0)))
 			c.Output(loss, c.Reduce(graph.Max, logits, graph.AxesOf(2)))
 			c.Output(c.Gradients(loss, []*graph.Node{x, w, bias})...)
 			plan := c.Compare(t, simulated(kernel.AnyLoop))
@@ -64,7 +65,7 @@ func TestLongReductionsAreSplit(t *testing.T) {
 	x := c.Floats(30, 40, 33)
 	y, _, _ := c.Standardize(x, graph.AxesOf(0, 1), 1e-5, true)
 	c.OutputWithGradients(y, x)
-	c.Output(total(c, x), c.Reduce(graph.Max, c.Transpose(x, 0, 2), graph.AxesOf(1, 2)))
+	c.Output(meanOfAll(c, x), c.Reduce(graph.Max, c.Transpose(x, 0, 2), graph.AxesOf(1, 2)))
 	for _, call := range calls(c.Compare(t, simulated(kernel.AnyLoop))) {
 		if l := call.Kernel.Loop; l.Points() == x.Shape.Elements() && l.Axes[0].Reduced {
 			t.Errorf("this cannot be shared among threads: %v", call.Kernel)
@@ -76,7 +77,8 @@ func TestAnActivationKeepsOnlyItsOperand(t *testing.T) {
 	c := devicetest.NewCase(3)
 	up, down := c.Floats(8, 512), c.Floats(512, 8)
 	z := c.MatMul(c.Floats(64, 8), up)
-	gelu := c.Apply(graph.Mul, z, c.Apply(graph.Add, c.Apply(graph.Erf, c.Apply(graph.Mul, z, c.Scalar(tensor.F32, 0.7))), c.Scalar(tensor.F32, 1)))
+	erf := c.Apply(graph.Erf, c.Apply(graph.Mul, z, c.Scalar(tensor.F32, 0.7)))
+	gelu := c.Apply(graph.Mul, z, c.Apply(graph.Add, erf, c.Scalar(tensor.F32, 1)))
 	c.Output(c.Gradients(c.Probe(c.MatMul(gelu, down)), []*graph.Node{up, down})...)
 	plan := c.Compare(t, simulated(kernel.AnyLoop))
 	if wide := z.Bytes(); plan.Largest().Schedule.Live > wide*5/2 {
@@ -91,7 +93,8 @@ func TestAnUpdateJoinsItsGradientsProduct(t *testing.T) {
 	gradients := c.Gradients(c.Probe(c.MatMul(x, c.Transpose(c.Read(w), 0, 1))), []*graph.Node{x, c.Read(w)})
 	c.Output(gradients[0])
 	c.Site.Stage = graph.Update
-	rate := c.Apply(graph.Div, c.Scalar(tensor.F32, 0.1), c.Cast(c.Apply(graph.Add, c.Step(), c.Scalar(tensor.I32, 1)), tensor.F32))
+	step := c.Cast(c.Apply(graph.Add, c.Step(), c.Scalar(tensor.I32, 1)), tensor.F32)
+	rate := c.Apply(graph.Div, c.Scalar(tensor.F32, 0.1), step)
 	c.Assign(w, c.Apply(graph.Sub, c.Read(w), c.Apply(graph.Mul, gradients[1], rate)))
 	if got := largestTemporary(c.Compare(t, simulated(kernel.AnyLoop))); got >= w.Shape.Elements() {
 		t.Errorf("a temporary of %d elements: the gradient reached memory", got)
@@ -105,7 +108,8 @@ func TestALoopsKernelsAreGeneratedOnce(t *testing.T) {
 		h := c.Floats(4, 8)
 		for i := range length {
 			frame := c.Reshape(c.Slice(frames, 1, i, 1, 1), h.Shape)
-			h = c.Apply(graph.Tanh, c.Apply(graph.Add, c.Apply(graph.Mul, c.MatMul(h, w), c.Scalar(tensor.F32, 1/float64(i+3))), frame))
+			scaled := c.Apply(graph.Mul, c.MatMul(h, w), c.Scalar(tensor.F32, 1/float64(i+3)))
+			h = c.Apply(graph.Tanh, c.Apply(graph.Add, scaled, frame))
 		}
 		c.OutputWithGradients(h, w)
 		return len(c.Compare(t, simulated(kernel.AnyLoop)).Launch.Kernels)
@@ -120,12 +124,13 @@ func TestOddSidesArePaddedAndThePaddingNeverShows(t *testing.T) {
 	c := devicetest.NewCase(6)
 	x, w, bias := c.Floats(rows, width), c.Floats(classes, width), c.Floats(classes)
 	logits := c.Apply(graph.Add, c.MatMul(x, c.Transpose(w, 0, 1)), bias)
-	loss := total(c, c.CrossEntropy(logits, c.Ints(tensor.I32, classes, rows), 0.1))
+	loss := meanOfAll(c, c.CrossEntropy(logits, c.Ints(tensor.I32, classes, rows), 0.1))
 	c.Output(loss, c.Reduce(graph.Min, logits, graph.AxesOf(1)))
 	c.Output(c.Gradients(loss, []*graph.Node{x, w, bias})...)
 	plan := c.Compare(t, likeAGPU())
 	for _, call := range calls(plan) {
-		if m, ok := call.Kernel.Heavy.(*kernel.MatMul); ok && (m.N%8 != 0 || slices.Max(m.A.Strides)%8 != 0 || slices.Max(m.B.Strides)%8 != 0) {
+		m, ok := call.Kernel.Heavy.(*kernel.MatMul)
+		if ok && (m.N%8 != 0 || slices.Max(m.A.Strides)%8 != 0 || slices.Max(m.B.Strides)%8 != 0) {
 			t.Errorf("this is not padded: %v", call.Kernel)
 		}
 	}
@@ -149,7 +154,8 @@ func TestALoopsProductsAreJoined(t *testing.T) {
 		h = c.Apply(graph.Sub, c.Apply(graph.Mul, gate(0), gate(1)), gate(2))
 	}
 	c.OutputWithGradients(h, weights...)
-	products := count(c.Compare(t, likeAGPU()), func(c kernel.Call) bool { return c.Kernel.Heavy != nil && c.Kernel.Loop != nil })
+	isProduct := func(c kernel.Call) bool { return c.Kernel.Heavy != nil && c.Kernel.Loop != nil }
+	products := count(c.Compare(t, likeAGPU()), isProduct)
 	// One for each iteration forward, one back but for the first, and two for each weight's gradient.
 	if want := length + length - 1 + 2*len(weights); products != want {
 		t.Errorf("%d products, want %d", products, want)
@@ -178,7 +184,8 @@ func TestProductsOutsideALoopAreNotJoined(t *testing.T) {
 	for range 3 {
 		w := c.Read(c.Var(8, 8))
 		c.Output(c.Apply(graph.Neg, w), c.Apply(graph.Abs, w), c.Apply(graph.Exp, w)) // as an optimizer reads it
-		weights, sum = append(weights, w), c.Apply(graph.Add, sum, c.Apply(graph.Tanh, c.MatMul(x, c.Transpose(w, 0, 1))))
+		weights = append(weights, w)
+		sum = c.Apply(graph.Add, sum, c.Apply(graph.Tanh, c.MatMul(x, c.Transpose(w, 0, 1))))
 	}
 	c.OutputWithGradients(sum, weights...)
 	if got := largestTemporary(c.Compare(t, likeAGPU())); got > 8*8 {

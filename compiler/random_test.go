@@ -11,6 +11,7 @@ import (
 	"tc/internal/ir/kernel"
 )
 
+// simulated is a back end that runs kernels in Go, with a made-up cost model.
 func simulated(epilogue kernel.Epilogue) devicetest.Backend {
 	target := kernel.Target{
 		Align: 64, RowMajorWeights: true,
@@ -22,7 +23,7 @@ func simulated(epilogue kernel.Epilogue) devicetest.Backend {
 	return devicetest.Backend{Options: build.Options{Target: target, Precision: kernel.F32}, Open: devicetest.Simulate}
 }
 
-// likeAGPU asks for all that only a GPU's target does, and at sizes that small programs reach.
+// likeAGPU turns on the passes that only a GPU's target uses, with thresholds that small programs reach.
 func likeAGPU() devicetest.Backend {
 	backend := simulated(kernel.AddRelu)
 	backend.Target.ProductMultiple = func(kernel.Precision) int { return 8 }

@@ -56,7 +56,7 @@ func (c *Case) Given(t tensor.Tensor) *graph.Node {
 	return c.Input(graph.Field{Name: fmt.Sprint("x", len(c.inputs)), Type: t.Type})
 }
 
-// Floats is an input of normal numbers.
+// Floats is an input of normally distributed numbers.
 func (c *Case) Floats(shape ...int) *graph.Node {
 	return c.Given(filled(tensor.F32, shape, c.Rand.NormFloat64))
 }
@@ -66,7 +66,7 @@ func (c *Case) Ints(d tensor.DType, limit int, shape ...int) *graph.Node {
 	return c.Given(filled(d, shape, func() float64 { return float64(c.Rand.IntN(limit)) }))
 }
 
-// Var is a variable that starts as normal numbers. Its last value is compared too.
+// Var is a variable that starts as normally distributed numbers. Its last value is compared too.
 func (c *Case) Var(shape ...int) *graph.Var {
 	t := filled(tensor.F32, shape, c.Rand.NormFloat64)
 	v := &graph.Var{Name: fmt.Sprint("w", len(c.vars)), Type: t.Type}
@@ -120,7 +120,8 @@ func (c *Case) Run(t testing.TB, p *program.Program, d device.Device) (values []
 		for i, r := range p.Train.Main().Results {
 			value := tensor.New(r.Node.Type)
 			copy(value.Data, results[i])
-			values, names = append(values, value), append(names, fmt.Sprintf("step %d, result %d (%s)", step, i, r.Name))
+			values = append(values, value)
+			names = append(names, fmt.Sprintf("step %d, result %d (%s)", step, i, r.Name))
 		}
 	}
 	for i, v := range c.vars {
@@ -158,6 +159,7 @@ func (c *Case) Compare(t testing.TB, backend Backend) *build.Plan {
 	return plan
 }
 
+// firstDifference returns the position of the first element that differs by more than the tolerance, or -1.
 func firstDifference(got, want tensor.Tensor, tolerance float64) int {
 	allowed := 0.0
 	if want.DType == tensor.F32 {

@@ -8,9 +8,9 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// RandomCase is a random training step of about the given number of operations: odd sizes, axes of
-// size 1, broadcasts, views of views, values used twice, gradients, and two rounds of updates.
-// A smooth one has no comparisons of computed values, which a low precision could turn the other way.
+// RandomCase is a random training step of about the given number of operations. It has odd sizes, axes of size
+// 1, broadcasts, views of views, values used twice, gradients, and two rounds of updates. With smooth, it never
+// compares computed values, since a low precision could change the outcome.
 func RandomCase(seed uint64, operations int, smooth bool) *Case {
 	g := &generator{Case: NewCase(seed), smooth: smooth}
 	for round := range 2 {
@@ -26,13 +26,14 @@ func RandomCase(seed uint64, operations int, smooth bool) *Case {
 	return g.Case
 }
 
+// maxElements bounds each value, so that the interpreter stays quick. The moves' limits on sizes do the same.
 const maxElements = 6000
 
 type generator struct {
 	*Case
 	smooth bool
-	pool   []*graph.Node
-	calls  uint64
+	pool   []*graph.Node // the values of this round so far
+	calls  uint64        // the last identity given to a random draw
 }
 
 func oneOf[T any](g *generator, choices ...T) T { return choices[g.Rand.IntN(len(choices))] }
@@ -52,6 +53,7 @@ func (g *generator) shape() tensor.Shape {
 	return shape
 }
 
+// recent is usually the last value, and sometimes any earlier one.
 func (g *generator) recent() *graph.Node {
 	if g.chance(25) {
 		return oneOf(g, g.pool...)
@@ -88,22 +90,27 @@ func (g *generator) partner(x *graph.Node) *graph.Node {
 	return g.leaf(shape)
 }
 
-// distinct adds noise to x, so that no comparison of its elements rests on rounding.
-func (g *generator) distinct(x *graph.Node) *graph.Node {
+// withNoise adds noise to x, so that no comparison of its elements depends on rounding. In a smooth case it
+// returns the noise alone.
+func (g *generator) withNoise(x *graph.Node) *graph.Node {
 	if g.smooth {
 		return g.Floats(x.Shape...)
 	}
 	return g.Apply(graph.Add, x, g.Floats(x.Shape...))
 }
 
-func (g *generator) tame(x *graph.Node) *graph.Node { return g.Apply(graph.Tanh, x) }
+func (g *generator) bounded(x *graph.Node) *graph.Node { return g.Apply(graph.Tanh, x) }
 
+// scaled brings a sum of the given number of terms back to about the size of one.
 func (g *generator) scaled(x *graph.Node, terms int) *graph.Node {
 	return g.Apply(graph.Mul, x, g.number(1/math.Sqrt(float64(terms))))
 }
 
+// axes is a random set of up to two axes of x.
 func (g *generator) axes(x *graph.Node) graph.Axes {
-	return graph.AxesOf(g.axis(x), oneOf(g, g.axis(x), x.Rank()-1)) & oneOf(g, ^graph.Axes(0), graph.AxesOf(0, x.Rank()-1))
+	last := x.Rank() - 1
+	axes := graph.AxesOf(g.axis(x), oneOf(g, g.axis(x), last))
+	return axes & oneOf(g, ^graph.Axes(0), graph.AxesOf(0, last))
 }
 
 // withRank reshapes x to a rank, by joining its leading axes or adding some.
@@ -114,10 +121,14 @@ func (g *generator) withRank(x *graph.Node, rank int) *graph.Node {
 	return g.Reshape(x, append(slices.Repeat(tensor.Shape{1}, rank-x.Rank()), x.Shape...))
 }
 
+// train ends a round with a loss, its gradients and an update. Sometimes it also assigns a variable a view of
+// itself, differentiates twice, or reads a variable's old version after the update.
 func (g *generator) train() {
 	last := g.pool[len(g.pool)-1]
 	g.Output(last, oneOf(g, g.pool...))
-	loss := g.Apply(graph.Add, g.scaled(g.Probe(last), last.Shape.Elements()), g.Apply(graph.Mul, g.Probe(g.tame(g.recent())), g.number(0.05)))
+	mainLoss := g.scaled(g.Probe(last), last.Shape.Elements())
+	sideLoss := g.Apply(graph.Mul, g.Probe(g.bounded(g.recent())), g.number(0.05))
+	loss := g.Apply(graph.Add, mainLoss, sideLoss)
 	if len(g.vars) > 0 && g.chance(30) {
 		v := oneOf(g, g.vars...)
 		g.Assign(v, g.Slice(g.Read(v), 0, v.Shape[0]-1, v.Shape[0], -1))
@@ -134,10 +145,11 @@ func (g *generator) train() {
 	g.Site.Stage = graph.Update
 	for i, v := range g.vars {
 		if gradients[i] != nil {
-			g.Assign(v, g.Apply(graph.Sub, values[i], g.Apply(graph.Mul, g.tame(gradients[i]), g.number(0.05))))
+			g.Assign(v, g.Apply(graph.Sub, values[i], g.Apply(graph.Mul, g.bounded(gradients[i]), g.number(0.05))))
 		}
 	}
-	if g.Site.Stage = graph.Forward; len(values) > 0 && g.chance(50) {
+	g.Site.Stage = graph.Forward
+	if len(values) > 0 && g.chance(50) {
 		g.Output(g.Apply(graph.Sub, g.Read(g.vars[0]), values[0]))
 	}
 }
@@ -151,31 +163,33 @@ var moves = []func(g *generator, x *graph.Node) *graph.Node{
 func unary(g *generator, x *graph.Node) *graph.Node {
 	switch g.Rand.IntN(4) {
 	case 0:
-		return g.Apply(oneOf(g, graph.Log, graph.Log1p, graph.Sqrt), g.Apply(graph.Add, g.Apply(graph.Mul, x, x), g.number(1)))
+		f := oneOf(g, graph.Log, graph.Log1p, graph.Sqrt)
+		return g.Apply(f, g.Apply(graph.Add, g.Apply(graph.Mul, x, x), g.number(1)))
 	case 1:
-		return g.Apply(oneOf(g, graph.Relu, graph.Abs, graph.Floor), g.distinct(x))
+		return g.Apply(oneOf(g, graph.Relu, graph.Abs, graph.Floor), g.withNoise(x))
 	case 2:
 		return g.Apply(graph.Mul, x, g.Apply(graph.Sigmoid, x))
 	}
-	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp), g.tame(x))
+	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp), g.bounded(x))
 }
 
 func binary(g *generator, x *graph.Node) *graph.Node {
 	y := g.partner(x)
 	switch g.Rand.IntN(5) {
 	case 0:
-		return g.Apply(graph.Mul, x, g.tame(y))
+		return g.Apply(graph.Mul, x, g.bounded(y))
 	case 1:
-		return g.Apply(oneOf(g, graph.Div, graph.Pow), g.Apply(graph.Add, g.tame(x), g.number(2)), g.Apply(graph.Exp, g.tame(y)))
+		f := oneOf(g, graph.Div, graph.Pow)
+		return g.Apply(f, g.Apply(graph.Add, g.bounded(x), g.number(2)), g.Apply(graph.Exp, g.bounded(y)))
 	}
 	return g.Apply(oneOf(g, graph.Add, graph.Sub), y, x)
 }
 
 func selection(g *generator, x *graph.Node) *graph.Node {
 	if !g.smooth && g.chance(50) {
-		return g.Apply(oneOf(g, graph.Max, graph.Min), g.distinct(x), g.partner(x))
+		return g.Apply(oneOf(g, graph.Max, graph.Min), g.withNoise(x), g.partner(x))
 	}
-	return g.Apply(graph.Where, g.Apply(graph.Less, g.distinct(x), g.number(0.2)), x, g.partner(x))
+	return g.Apply(graph.Where, g.Apply(graph.Less, g.withNoise(x), g.number(0.2)), x, g.partner(x))
 }
 
 func dropout(g *generator, x *graph.Node) *graph.Node {
@@ -217,14 +231,17 @@ func concat(g *generator, x *graph.Node) *graph.Node {
 	axis := g.axis(x)
 	other := slices.Clone(x.Shape)
 	other[axis] = oneOf(g, 1, 2, 5)
-	parts := []*graph.Node{x, oneOf(g, g.leaf(other), g.Full(tensor.Type{DType: tensor.F32, Shape: other}, 0.5)), g.tame(x)}
+	extra := oneOf(g, g.leaf(other), g.Full(tensor.Type{DType: tensor.F32, Shape: other}, 0.5))
+	parts := []*graph.Node{x, extra, g.bounded(x)}
 	g.Rand.Shuffle(len(parts), func(i, j int) { parts[i], parts[j] = parts[j], parts[i] })
 	return g.Concat(axis, parts[:2+g.Rand.IntN(2)]...)
 }
 
 func reduce(g *generator, x *graph.Node) *graph.Node {
 	axes := g.axes(x)
-	y := oneOf(g, g.Mean(x, axes), g.LogSumExp(x, axes), g.Reduce(oneOf(g, graph.Max, graph.Min), g.distinct(x), axes))
+	mean, logSum := g.Mean(x, axes), g.LogSumExp(x, axes)
+	extreme := g.Reduce(oneOf(g, graph.Max, graph.Min), g.withNoise(x), axes)
+	y := oneOf(g, mean, logSum, extreme)
 	if g.chance(50) {
 		return g.Apply(graph.Sub, x, y)
 	}
@@ -248,7 +265,7 @@ func product(g *generator, x *graph.Node) *graph.Node {
 	var y *graph.Node
 	switch g.Rand.IntN(4) {
 	case 0:
-		y = g.Transpose(g.tame(x), last-1, last)
+		y = g.Transpose(g.bounded(x), last-1, last)
 	case 1:
 		y = g.leaf(append(slices.Clone(x.Shape[:last-1]), k, n))
 	case 2:
@@ -281,11 +298,11 @@ func recurrence(g *generator, x *graph.Node) *graph.Node {
 	}
 	width, hidden := oneOf(g, 5, 8, 8, 16), oneOf(g, 3, 8, 16)
 	older, newer, up, down := layer(width, width), layer(width, width), layer(width, hidden), layer(hidden, width)
-	a := g.tame(g.scaled(layer(x.Shape[1], width)(x), x.Shape[1]))
-	b := g.tame(a)
+	a := g.bounded(g.scaled(layer(x.Shape[1], width)(x), x.Shape[1]))
+	b := g.bounded(a)
 	for range oneOf(g, 3, 5, 5, 19) {
 		sum := g.Apply(graph.Add, g.Apply(graph.Add, older(a), newer(b)), g.scaled(down(up(b)), 4*hidden))
-		a, b = b, g.tame(g.scaled(sum, 16*width))
+		a, b = b, g.bounded(g.scaled(sum, 16*width))
 	}
 	return b
 }
@@ -298,8 +315,9 @@ func convolution(g *generator, x *graph.Node) *graph.Node {
 	}
 	filter := tensor.Shape{w.Groups * oneOf(g, 1, 2, 5), x.Shape[3] / w.Groups, 0, 0}
 	for axis := range 2 {
-		filter[2+axis], w.Stride[axis], w.Dilation[axis] = oneOf(g, 1, 2, 3, 3), oneOf(g, 1, 1, 2, 3), oneOf(g, 1, 1, 2)
-		for w.Padding[axis] = g.Rand.IntN(2); w.Positions(axis, x.Shape[1+axis], filter[2+axis]) == 0; {
+		filter[2+axis] = oneOf(g, 1, 2, 3, 3)
+		w.Stride[axis], w.Dilation[axis], w.Padding[axis] = oneOf(g, 1, 1, 2, 3), oneOf(g, 1, 1, 2), g.Rand.IntN(2)
+		for w.Positions(axis, x.Shape[1+axis], filter[2+axis]) == 0 {
 			w.Padding[axis]++
 		}
 	}
@@ -315,18 +333,23 @@ func convolution(g *generator, x *graph.Node) *graph.Node {
 }
 
 func attention(g *generator, x *graph.Node) *graph.Node {
-	q := g.tame(g.withRank(x, 4))
+	q := g.bounded(g.withRank(x, 4))
 	if q.Shape[3] > 80 || q.Shape[2] > 80 {
 		return x
 	}
 	g.calls++
-	op := graph.Attention{Scale: float32(1 / math.Sqrt(float64(q.Shape[3]))), Causal: g.chance(40), Dropout: oneOf[float32](g, 0, 0, 0.25), Call: g.calls}
+	op := graph.Attention{
+		Scale: float32(1 / math.Sqrt(float64(q.Shape[3]))), Causal: g.chance(40),
+		Dropout: oneOf[float32](g, 0, 0, 0.25), Call: g.calls,
+	}
 	keys := tensor.Shape{q.Shape[0], oneOf(g, 1, q.Shape[1]), q.Shape[2], q.Shape[3]}
 	if !op.Causal {
 		keys[2] = g.size()
 	}
 	k, v := g.leaf(keys), g.leaf(append(slices.Clone(keys[:3]), g.size()))
-	mask := oneOf(g, nil, nil, g.leaf(tensor.Shape{q.Shape[2], keys[2]}), g.Ints(tensor.Bool, 2, q.Shape[0], 1, q.Shape[2], keys[2]))
+	floatMask := g.leaf(tensor.Shape{q.Shape[2], keys[2]})
+	boolMask := g.Ints(tensor.Bool, 2, q.Shape[0], 1, q.Shape[2], keys[2])
+	mask := oneOf(g, nil, nil, floatMask, boolMask)
 	if g.chance(25) && op.Causal {
 		k, v = q, q
 	}
@@ -336,7 +359,7 @@ func attention(g *generator, x *graph.Node) *graph.Node {
 func lookup(g *generator, x *graph.Node) *graph.Node {
 	axis := g.axis(x)
 	if last := x.Rank() - 1; g.chance(25) {
-		return g.Gather(x, g.TopK(g.distinct(x), 1+g.Rand.IntN(min(4, x.Shape[last]))), last)
+		return g.Gather(x, g.TopK(g.withNoise(x), 1+g.Rand.IntN(min(4, x.Shape[last]))), last)
 	}
 	shape := oneOf(g, slices.Clone(x.Shape), slices.Repeat(tensor.Shape{1}, x.Rank()))
 	shape[axis] = g.size()
@@ -344,12 +367,15 @@ func lookup(g *generator, x *graph.Node) *graph.Node {
 }
 
 func scan(g *generator, x *graph.Node) *graph.Node {
-	return g.scaled(g.Scan(oneOf(g, g.number(1), g.Apply(graph.Sigmoid, g.partner(x))), g.tame(x)), x.Shape[x.Rank()-1])
+	factors := oneOf(g, g.number(1), g.Apply(graph.Sigmoid, g.partner(x)))
+	return g.scaled(g.Scan(factors, g.bounded(x)), x.Shape[x.Rank()-1])
 }
 
 func integers(g *generator, x *graph.Node) *graph.Node {
 	i32 := func(v float64) *graph.Node { return g.Scalar(tensor.I32, v) }
-	n := oneOf(g, g.ArgMax(g.distinct(x), g.axis(x)), g.Positions(x.Shape, g.axis(x)), g.Cast(g.Ints(tensor.U8, 256, x.Shape...), tensor.I32))
-	n = g.Apply(oneOf(g, graph.Mod, graph.And, graph.Min), g.Apply(graph.FloorDiv, g.Apply(graph.Sub, n, g.Step()), i32(2)), i32(3))
+	best, positions := g.ArgMax(g.withNoise(x), g.axis(x)), g.Positions(x.Shape, g.axis(x))
+	n := oneOf(g, best, positions, g.Cast(g.Ints(tensor.U8, 256, x.Shape...), tensor.I32))
+	f := oneOf(g, graph.Mod, graph.And, graph.Min)
+	n = g.Apply(f, g.Apply(graph.FloorDiv, g.Apply(graph.Sub, n, g.Step()), i32(2)), i32(3))
 	return g.Apply(graph.Add, x, g.Cast(oneOf(g, n, g.Apply(graph.Equal, n, i32(1))), tensor.F32))
 }

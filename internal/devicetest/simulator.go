@@ -14,9 +14,9 @@ import (
 	"tc/internal/runtime/device"
 )
 
-// Simulate runs a launch list in plain Go, straight from the kernel form. It needs no compiler, so
-// the passes and the planner can be tested on many programs; and it is the form's reference.
-// It panics if a kernel leaves an operand's stated range.
+// Simulate opens a device that interprets a launch list's kernels in Go. It needs no C compiler, so the passes
+// and the planner can be tested on many programs. It is also the reference for what a kernel means. It panics
+// if a kernel goes outside an operand's stated range.
 func Simulate(p *launch.Program) (device.Device, error) {
 	s := &simulator{program: p, arena: make([]byte, p.Arena)}
 	for _, c := range p.Constants {
@@ -28,7 +28,7 @@ func Simulate(p *launch.Program) (device.Device, error) {
 type simulator struct {
 	program *launch.Program
 	arena   []byte
-	waiting [][][]byte
+	waiting [][][]byte // the results of each step that has not been collected
 
 	kernel *kernel.Kernel // being run
 	launch *launch.Launch
@@ -68,7 +68,7 @@ func (s *simulator) Submit(routine int, count graph.Count, inputs [][]byte) erro
 func (s *simulator) Step(routine int, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
 	r := s.program.Routines[routine]
 	for i := r.In.Offset; i < len(s.arena); i++ {
-		s.arena[i] = 0xff // a NaN, for whatever reads before it writes
+		s.arena[i] = 0xff // NaNs, to expose a read of memory that was never written
 	}
 	count.Put(s.arena[r.Counters.Offset:])
 	for i, slot := range r.Inputs {
@@ -88,7 +88,7 @@ func (s *simulator) Step(routine int, count graph.Count, inputs [][]byte, visit 
 
 func (s *simulator) run(k *kernel.Kernel, l launch.Launch) {
 	if batch, ok := k.Heavy.(*kernel.Batch); ok {
-		// Last to first, so that a set which needs an earlier one's result shows.
+		// Last to first, to expose a set that wrongly depends on an earlier one.
 		sets := slices.Collect(slices.Chunk(l.Operands, len(batch.Of.Operands)))
 		for _, operands := range slices.Backward(sets) {
 			s.run(batch.Of, launch.Launch{Operands: operands, Scalars: l.Scalars})
@@ -105,13 +105,16 @@ func (s *simulator) run(k *kernel.Kernel, l launch.Launch) {
 // element returns one element of an operand, as a tensor.
 func (s *simulator) element(operand, at int) tensor.Tensor {
 	o, pointer := s.kernel.Operands[operand], s.launch.Operands[operand]
-	if at < o.Low || at >= o.High || o.Aligned && pointer%16 != 0 {
-		panic(fmt.Sprintf("element %d of operand %d at byte %d is not as stated in %v", at, operand, pointer, s.kernel))
+	if at < o.Low || at >= o.High || o.Aligned && pointer%kernel.AlignedBytes != 0 {
+		panic(fmt.Sprintf("element %d of operand %d at byte %d is not as stated in %v",
+			at, operand, pointer, s.kernel))
 	}
 	return tensor.Tensor{Type: tensor.Type{DType: o.DType}, Data: s.arena[pointer+at*o.DType.Size():][:o.DType.Size()]}
 }
 
-func (s *simulator) counters(operand int) []byte { return s.arena[s.launch.Operands[operand]:][:16] }
+func (s *simulator) counters(operand int) []byte {
+	return s.arena[s.launch.Operands[operand]:][:graph.CountType.Bytes()]
+}
 
 func dot(strides, index []int) (at int) {
 	for axis, stride := range strides {
@@ -133,18 +136,21 @@ func each(index []int, shape tensor.Shape, axes []int, visit func()) {
 	index[axes[0]] = 0
 }
 
+// loop runs the kernel's loop, section by section for each row. product is the result of its heavy operation.
 func (s *simulator) loop(product tensor.Tensor) {
 	l := s.kernel.Loop
 	var shape tensor.Shape
 	var rows, reduced []int
 	for i, axis := range l.Axes {
-		if shape = append(shape, axis.Size); axis.Reduced {
+		shape = append(shape, axis.Size)
+		if axis.Reduced {
 			reduced = append(reduced, i)
 		} else {
 			rows = append(rows, i)
 		}
 	}
-	index, dense, values, stages := make([]int, len(shape)), shape.Strides(), make([]float64, len(l.Body)), l.Sections()
+	index, dense, sections := make([]int, len(shape)), shape.Strides(), l.Sections()
+	values := make([]float64, len(l.Body)) // of each instruction
 	run := func(instrs []int) {
 		for _, i := range instrs {
 			if l.Body[i].Op == kernel.Product {
@@ -158,14 +164,15 @@ func (s *simulator) loop(product tensor.Tensor) {
 		for i, instr := range l.Body {
 			values[i] = instr.Fn.Identity(instr.DType)
 		}
-		for _, stage := range stages {
-			run(stage.Row)
-			each(index, shape, reduced, func() { run(stage.Sweep) })
+		for _, section := range sections {
+			run(section.Row)
+			each(index, shape, reduced, func() { run(section.Sweep) })
 		}
 	})
 }
 
-func (s *simulator) execute(instr *kernel.Instr, sofar float64, values []float64, index []int) float64 {
+// execute runs one instruction at a point of the loop. total is what a Reduce has accumulated so far.
+func (s *simulator) execute(instr *kernel.Instr, total float64, values []float64, index []int) float64 {
 	var x [3]float64
 	for i, arg := range instr.Args {
 		x[i] = values[arg]
@@ -189,12 +196,13 @@ func (s *simulator) execute(instr *kernel.Instr, sofar float64, values []float64
 	case kernel.Apply:
 		return instr.Fn.Value(instr.DType, x[0], x[1], x[2])
 	case kernel.Reduce:
-		return instr.Fn.Value(instr.DType, sofar, x[0], 0)
+		return instr.Fn.Value(instr.DType, total, x[0], 0)
 	}
 	s.element(instr.Operand, at).Set(0, x[0])
 	return 0
 }
 
+// walk visits a view's elements in row-major order. A view without strides is dense.
 func (s *simulator) walk(view kernel.View, shape tensor.Shape, visit func(i int, element tensor.Tensor)) {
 	if view.Strides == nil {
 		view.Strides = shape.Strides()
@@ -209,7 +217,7 @@ func (s *simulator) walk(view kernel.View, shape tensor.Shape, visit func(i int,
 	})
 }
 
-// blank is a dense tensor for what a view computes with.
+// blank is a dense tensor of zeros, of the type that a view's elements have once loaded.
 func (s *simulator) blank(view kernel.View, shape ...int) tensor.Tensor {
 	return tensor.New(tensor.Type{DType: s.kernel.Operands[view.Operand].DType.Computed(), Shape: shape})
 }
@@ -240,7 +248,8 @@ func (s *simulator) heavy() (product tensor.Tensor) {
 	case *kernel.MatMul:
 		with := func(sizes ...int) tensor.Shape { return slices.Concat(h.Batch, sizes) }
 		product = s.blank(h.A, with(h.M, h.N)...)
-		graph.MatMul{}.Compute(tensors{s.read(h.A, with(h.M, h.K)...), s.read(h.B, with(h.K, h.N)...)}, tensors{product})
+		a, b := s.read(h.A, with(h.M, h.K)...), s.read(h.B, with(h.K, h.N)...)
+		graph.MatMul{}.Compute(tensors{a, b}, tensors{product})
 	case *kernel.Conv:
 		parts := []tensor.Shape{h.Image, h.Filter, h.Features}
 		product = s.blank(dense(h.First), parts[h.Makes]...)
@@ -276,7 +285,7 @@ func (s *simulator) attention(h *kernel.Attention) {
 	if op.Masked {
 		in = append(in, s.read(*h.Mask, h.Batch, h.Heads, h.Queries, h.Keys))
 	}
-	byRow := func(v kernel.View) kernel.View {
+	byRow := func(v kernel.View) kernel.View { // from [B, H, T, E] to [B, T, H, E]
 		return kernel.View{Operand: v.Operand, Strides: []int{v.Strides[0], v.Strides[2], v.Strides[1], v.Strides[3]}}
 	}
 	result, logSums := tensor.Shape{h.Batch, h.Queries, h.Heads, h.Width}, tensor.Shape{h.Batch, h.Heads, h.Queries}
@@ -284,7 +293,12 @@ func (s *simulator) attention(h *kernel.Attention) {
 		s.compute(op, in, []kernel.View{byRow(h.Out), {Operand: h.LogSums}}, result, logSums)
 		return
 	}
-	in = append(in, s.read(byRow(h.Out), result...), s.read(kernel.View{Operand: h.LogSums}, logSums...), s.read(byRow(h.DOut), result...))
+	in = append(in,
+		s.read(byRow(h.Out), result...),
+		s.read(kernel.View{Operand: h.LogSums}, logSums...),
+		s.read(byRow(h.DOut), result...))
 	s.compute(graph.AttentionGrad{Attention: op}, in, []kernel.View{byRow(h.DQ), byRow(h.DK), byRow(h.DV)},
-		tensor.Shape{h.Batch, h.Queries, h.Heads, h.Depth}, tensor.Shape{h.Batch, h.Keys, h.KeyHeads, h.Depth}, tensor.Shape{h.Batch, h.Keys, h.KeyHeads, h.Width})
+		tensor.Shape{h.Batch, h.Queries, h.Heads, h.Depth},
+		tensor.Shape{h.Batch, h.Keys, h.KeyHeads, h.Depth},
+		tensor.Shape{h.Batch, h.Keys, h.KeyHeads, h.Width})
 }

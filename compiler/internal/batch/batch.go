@@ -12,28 +12,28 @@ import (
 )
 
 const (
-	// smallBytes is what a GPU moves in less time than it takes to start a launch.
+	// A call is small if it moves at most smallBytes, which takes a GPU less time than starting a launch.
 	smallBytes = 256 << 10
-	// heldBytes bounds the temporaries of one batch. They are all live at once, whatever the budget.
-	heldBytes = 1 << 20
+	// maxHeldBytes bounds the temporaries of one batch. They are all live at once, whatever the budget.
+	maxHeldBytes = 1 << 20
 )
 
-// SmallCalls returns s with such calls joined in batches of at most so many arguments.
+// SmallCalls returns s with its small calls joined in batches, each of at most maxArguments operands and scalars.
 //
-// It takes the calls in order. One joins the latest batch of its kind if it can run that early, or
-// if the batch can wait for it because nothing has needed the batch yet.
+// It takes the calls in order. A call joins the latest batch with its key if it can run that early, or if the
+// batch can be delayed because nothing has needed its results yet.
 func SmallCalls(s *kernel.Sequence, maxArguments int, kernels *kernel.Set) *kernel.Sequence {
 	b := batching{Sequence: s, writer: make([]*group, len(s.Buffers)), readers: make([][]*group, len(s.Buffers))}
-	open := map[kind]*group{}
+	open := map[batchKey]*group{} // the latest batch with each key
 	var groups []*group
 	for i := range s.Calls {
 		call := &s.Calls[i]
 		before, held := b.predecessors(call), b.temporaryBytes(call)
-		g := &group{place: i}
+		g := &group{position: i}
 		if call.Kernel.Heavy == nil && call.Kernel.Bytes() <= smallBytes {
-			k := kind{call.Kernel, fmt.Sprint(call.Scalars), call.Phase, call.Checkpoint, call.Once}
+			k := batchKey{call.Kernel, fmt.Sprint(call.Scalars), call.Phase, call.Checkpoint, call.Once}
 			latest := open[k]
-			if latest != nil && latest.hasRoom(call, held, maxArguments) && b.reaches(latest, call, before, i) {
+			if latest != nil && latest.hasRoom(call, held, maxArguments) && b.tryJoin(latest, call, before, i) {
 				g = latest
 			}
 			open[k] = g
@@ -47,7 +47,7 @@ func SmallCalls(s *kernel.Sequence, maxArguments int, kernels *kernel.Set) *kern
 	if len(groups) == len(s.Calls) {
 		return s
 	}
-	slices.SortFunc(groups, func(x, y *group) int { return cmp.Compare(x.place, y.place) })
+	slices.SortFunc(groups, func(x, y *group) int { return cmp.Compare(x.position, y.position) })
 	calls := make([]kernel.Call, len(groups))
 	for i, g := range groups {
 		calls[i] = g.call(kernels)
@@ -55,8 +55,8 @@ func SmallCalls(s *kernel.Sequence, maxArguments int, kernels *kernel.Set) *kern
 	return withoutUnusedBuffers(&kernel.Sequence{Buffers: s.Buffers, Calls: calls})
 }
 
-// A kind is what the calls of one batch have in common.
-type kind struct {
+// A batchKey is what the calls of one batch have in common.
+type batchKey struct {
 	kernel     *kernel.Kernel
 	scalars    string
 	phase      graph.Phase
@@ -66,24 +66,25 @@ type kind struct {
 
 // A group is the calls of one launch.
 type group struct {
-	calls  []*kernel.Call
-	place  int  // in the order
-	held   int  // bytes of temporaries
-	needed bool // by a later call, so that it can move no later
+	calls    []*kernel.Call
+	position int  // of the launch, as an index of the original calls
+	held     int  // bytes of temporaries
+	needed   bool // by a later call, so it cannot be delayed
 }
 
 func (g *group) hasRoom(call *kernel.Call, held, maxArguments int) bool {
-	return g.held+held <= heldBytes && (len(g.calls)+1)*len(call.Args)+len(call.Scalars) <= maxArguments
+	return g.held+held <= maxHeldBytes && (len(g.calls)+1)*len(call.Args)+len(call.Scalars) <= maxArguments
 }
 
 type batching struct {
 	*kernel.Sequence
-	writer  []*group // by buffer
+	// By buffer, among the calls so far:
+	writer  []*group
 	readers [][]*group
 }
 
-// predecessors lists the groups that must have run before a call, but for the writer of an earlier
-// part of what the call itself writes a part of.
+// predecessors lists the groups that must run before a call. Where a temporary is written part by part, as a
+// concatenation is, it leaves out the writer of the previous part, since the two may share a launch.
 func (b *batching) predecessors(call *kernel.Call) (before []*group) {
 	for i, arg := range call.Args {
 		if !call.Kernel.Operands[i].Written {
@@ -99,9 +100,9 @@ func (b *batching) predecessors(call *kernel.Call) (before []*group) {
 	return slices.DeleteFunc(before, func(g *group) bool { return g == nil })
 }
 
-// reaches reports whether the call at a place can run together with a batch, and moves the batch
-// there if it must.
-func (b *batching) reaches(batch *group, call *kernel.Call, before []*group, place int) bool {
+// tryJoin reports whether the call at a position can run in one launch with a batch. If that needs the batch to
+// be delayed to the call's position, it moves the batch.
+func (b *batching) tryJoin(batch *group, call *kernel.Call, before []*group, position int) bool {
 	if slices.Contains(before, batch) {
 		return false
 	}
@@ -111,11 +112,11 @@ func (b *batching) reaches(batch *group, call *kernel.Call, before []*group, pla
 			before = append(before, writer)
 		}
 	}
-	if !slices.ContainsFunc(before, func(g *group) bool { return g.place > batch.place }) {
+	if !slices.ContainsFunc(before, func(g *group) bool { return g.position > batch.position }) {
 		return true
 	}
 	if !batch.needed {
-		batch.place = place
+		batch.position = position
 	}
 	return !batch.needed
 }
@@ -139,10 +140,12 @@ func (b *batching) record(call *kernel.Call, g *group, before []*group) {
 	}
 }
 
-// temporaryBytes counts a buffer that is written part by part only at its first part.
+// temporaryBytes is the size of the temporaries that a call touches. It leaves out a new version that
+// overwrites an old one, so a buffer that is written part by part counts only at its first part.
 func (b *batching) temporaryBytes(call *kernel.Call) (bytes int) {
 	for _, arg := range call.Args {
-		isNextVersion := slices.ContainsFunc(call.Overwrites, func(a kernel.Alias) bool { return a.Write == arg.Buffer })
+		writesArg := func(a kernel.Alias) bool { return a.Write == arg.Buffer }
+		isNextVersion := slices.ContainsFunc(call.Overwrites, writesArg)
 		if buffer := &b.Buffers[arg.Buffer]; buffer.Home.Kind == kernel.Temporary && !isNextVersion {
 			bytes += buffer.Bytes()
 		}
@@ -150,7 +153,7 @@ func (b *batching) temporaryBytes(call *kernel.Call) (bytes int) {
 	return bytes
 }
 
-// call writes the group as one call. Where it writes several versions of a buffer, only the last remains.
+// call returns the group as one call. Where it writes several versions of a buffer, only the last remains.
 func (g *group) call(kernels *kernel.Set) kernel.Call {
 	joint := *g.calls[0]
 	if len(g.calls) == 1 {
@@ -188,7 +191,7 @@ func rename(call *kernel.Call, from, to int) (found bool) {
 // withoutUnusedBuffers drops the versions that batches have skipped, and numbers the rest again.
 func withoutUnusedBuffers(s *kernel.Sequence) *kernel.Sequence {
 	var kept []kernel.Buffer
-	numbers := make([]int, len(s.Buffers)) // from 1
+	numbers := make([]int, len(s.Buffers)) // the new number plus 1, or 0 if not seen yet
 	renumber := func(buffer *int) {
 		if numbers[*buffer] == 0 {
 			kept = append(kept, s.Buffers[*buffer])

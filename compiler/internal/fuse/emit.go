@@ -1,5 +1,7 @@
 package fuse
 
+// This file writes a group of operations as a kernel.
+
 import (
 	"math"
 	"slices"
@@ -10,7 +12,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// operands collects a kernel's arguments.
+// operands collects a kernel's arguments. It is a lower.Binder.
 type operands struct {
 	operands []kernel.Operand
 	refs     []lower.Ref
@@ -25,6 +27,7 @@ func (o *operands) Scalar(word uint64) int {
 	return len(o.scalars) - 1
 }
 
+// bind adds an operand for a ref, with the range of elements that it reaches.
 func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.View {
 	d := r.Value.DType
 	operand := kernel.Operand{DType: d, Written: written, High: 1}
@@ -33,7 +36,8 @@ func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.Vi
 		operand.High += max(0, stride*(shape[axis]-1))
 	}
 	// Alignment is promised only where a vector could use it, so that more kernels are equal.
-	operand.Aligned = r.Offset*d.Size()%kernel.AlignedBytes == 0 && slices.Contains(r.Strides, 1) && operand.High*d.Size() >= kernel.AlignedBytes
+	fillsVector := slices.Contains(r.Strides, 1) && operand.High*d.Size() >= kernel.AlignedBytes
+	operand.Aligned = fillsVector && r.Offset*d.Size()%kernel.AlignedBytes == 0
 	o.operands, o.refs = append(o.operands, operand), append(o.refs, r)
 	return kernel.View{Operand: len(o.operands) - 1, Strides: r.Strides}
 }
@@ -46,8 +50,8 @@ type loopWriter struct {
 	shape    tensor.Shape
 	body     []kernel.Instr
 	leaves   []leaf
-	made     []*lower.Value // with their instructions in at
-	at       []int
+	made     []*lower.Value // the results of the operations so far
+	madeAt   []int          // the instruction of each
 }
 
 // A leaf is a value or a generator that the body has already read.
@@ -60,7 +64,9 @@ type leaf struct {
 func (w *loopWriter) add(instr kernel.Instr) int {
 	if instr.Op == kernel.Apply || instr.Op == kernel.Reduce {
 		for i := range w.body {
-			if old := &w.body[i]; old.Op == instr.Op && old.Fn == instr.Fn && old.DType == instr.DType && slices.Equal(old.Args, instr.Args) {
+			old := &w.body[i]
+			sameOperation := old.Op == instr.Op && old.Fn == instr.Fn && old.DType == instr.DType
+			if sameOperation && slices.Equal(old.Args, instr.Args) {
 				return i
 			}
 		}
@@ -69,19 +75,21 @@ func (w *loopWriter) add(instr kernel.Instr) int {
 	return len(w.body) - 1
 }
 
-func (w *loopWriter) spread(r lower.Ref, op *lower.Op) lower.Ref {
-	r.Strides = w.axes.spread(r.Strides, op.Axes)
+// restate returns a ref of op with its strides along the kernel's axes.
+func (w *loopWriter) restate(r lower.Ref, op *lower.Op) lower.Ref {
+	r.Strides = w.axes.restate(r.Strides, op.Axes)
 	return r
 }
 
-// operand returns the instruction that has an operand of op.
+// operand returns the instruction that holds operand i of op, and adds a load if there is none yet.
 func (w *loopWriter) operand(op *lower.Op, i int) int {
 	if made := slices.Index(w.made, op.In[i].Value); made >= 0 {
-		return w.at[made]
+		return w.madeAt[made]
 	}
-	r := w.spread(op.In[i], op)
+	r := w.restate(op.In[i], op)
 	for _, l := range w.leaves {
-		if l.ref.Value == r.Value && l.ref.Generator == r.Generator && l.ref.Offset == r.Offset && slices.Equal(l.ref.Strides, r.Strides) {
+		sameSource := l.ref.Value == r.Value && l.ref.Generator == r.Generator
+		if sameSource && l.ref.Offset == r.Offset && slices.Equal(l.ref.Strides, r.Strides) {
 			return l.instr
 		}
 	}
@@ -95,6 +103,7 @@ func (w *loopWriter) operand(op *lower.Op, i int) int {
 	return instr
 }
 
+// generate adds the instructions that compute a constant, an index or a random number.
 func (w *loopWriter) generate(r lower.Ref) int {
 	d := r.Generator.DType
 	if c, ok := r.Generator.Op.(graph.Const); ok {
@@ -104,15 +113,22 @@ func (w *loopWriter) generate(r lower.Ref) int {
 		}
 		return w.add(kernel.Instr{Op: kernel.Scalar, DType: d, Scalar: w.Scalar(uint64(bits))})
 	}
-	index := w.add(kernel.Instr{Op: kernel.Index, DType: tensor.I32, Scalar: w.Scalar(uint64(r.Offset)), View: kernel.View{Strides: r.Strides}})
+	index := w.add(kernel.Instr{
+		Op: kernel.Index, DType: tensor.I32,
+		Scalar: w.Scalar(uint64(r.Offset)), View: kernel.View{Strides: r.Strides},
+	})
 	random, ok := r.Generator.Op.(graph.Random)
 	if !ok {
 		return index
 	}
 	counters := w.Read(lower.Ref{Value: w.counters, Strides: []int{1}}, w.counters.Shape).Operand
-	return w.add(kernel.Instr{Op: kernel.Random, DType: d, Args: []int{index}, Scalar: w.Scalar(random.Call), View: kernel.View{Operand: counters}})
+	return w.add(kernel.Instr{
+		Op: kernel.Random, DType: d, Args: []int{index},
+		Scalar: w.Scalar(random.Call), View: kernel.View{Operand: counters},
+	})
 }
 
+// compute adds the instructions of an operation, and returns the one that holds its result.
 func (w *loopWriter) compute(op *lower.Op) int {
 	instr := kernel.Instr{DType: op.DType, Fn: op.Fn}
 	switch op.Kind {
@@ -123,7 +139,7 @@ func (w *loopWriter) compute(op *lower.Op) int {
 		return w.add(instr)
 	case lower.Gather:
 		instr.Op, instr.Args, instr.Step, instr.Size = kernel.Gather, []int{w.operand(op, 1)}, op.Step, op.Size
-		instr.View = w.Read(w.spread(op.In[0], op), w.shape)
+		instr.View = w.Read(w.restate(op.In[0], op), w.shape)
 		table, reach := &w.operands.operands[instr.Operand], op.Step*(op.Size-1)
 		table.Low, table.High = table.Low+min(0, reach), table.High+max(0, reach)
 		return w.add(instr)
@@ -139,10 +155,11 @@ func (w *loopWriter) compute(op *lower.Op) int {
 	return w.add(instr)
 }
 
-// kernelOf returns the set's kernel for a group that stores the given values, and leaves its
-// arguments in w. Most kernels are in the set already, so w's memory is used again.
+// kernelOf returns the set's kernel for a group that stores the given values, and leaves its arguments in w.
+// Most kernels are in the set already, so w reuses its slices from one call to the next.
 func (w *loopWriter) kernelOf(g *group, outputs []*lower.Value, kernels *kernel.Set) *kernel.Kernel {
-	w.group, w.shape, w.body, w.leaves, w.made, w.at = g, w.shape[:0], w.body[:0], w.leaves[:0], w.made[:0], w.at[:0]
+	w.group, w.shape, w.body = g, w.shape[:0], w.body[:0]
+	w.leaves, w.made, w.madeAt = w.leaves[:0], w.made[:0], w.madeAt[:0]
 	w.operands = operands{w.operands.operands[:0], w.refs[:0], w.scalars[:0]}
 	k := &kernel.Kernel{}
 	if g.heavy != nil {
@@ -153,18 +170,19 @@ func (w *loopWriter) kernelOf(g *group, outputs []*lower.Value, kernels *kernel.
 			w.shape = append(w.shape, axis.Size)
 		}
 		for _, op := range g.ops {
-			w.at = append(w.at, w.compute(op))
+			w.madeAt = append(w.madeAt, w.compute(op))
 			w.made = append(w.made, op.Out[0])
 		}
 		for _, v := range outputs {
-			value := w.at[slices.Index(w.made, v)]
-			w.add(kernel.Instr{Op: kernel.Store, DType: v.Def.DType, Args: []int{value}, View: w.Write(w.spread(v.Def.Dest, v.Def), w.shape)})
+			value := w.madeAt[slices.Index(w.made, v)]
+			dest := w.Write(w.restate(v.Def.Dest, v.Def), w.shape)
+			w.add(kernel.Instr{Op: kernel.Store, DType: v.Def.DType, Args: []int{value}, View: dest})
 		}
 		k.Loop = &kernel.Loop{Axes: g.axes, Body: w.body}
 	}
 	k.Operands, k.Scalars = w.operands.operands, len(w.scalars)
 	known := kernels.Intern(k)
-	if known == k {
+	if known == k { // the set now owns these slices
 		w.body, w.operands.operands = nil, nil
 	}
 	return known

@@ -1,5 +1,7 @@
 package fuse
 
+// This file decides whether the target accepts a loop as the epilogue of a product. See kernel.Epilogue.
+
 import (
 	"slices"
 
@@ -11,12 +13,13 @@ import (
 
 // epilogueOf is what the target lets follow a heavy operation in its kernel.
 func (f *fusion) epilogueOf(heavy *lower.Op) kernel.Epilogue {
-	if heavy != f.asked {
-		f.asked, f.answer = heavy, f.target.Epilogue(heavy.Heavy(&operands{}))
+	if heavy != f.lastHeavy {
+		f.lastHeavy, f.lastEpilogue = heavy, f.target.Epilogue(heavy.Heavy(&operands{}))
 	}
-	return f.answer
+	return f.lastEpilogue
 }
 
+// targetAccepts reports whether the target can run g as one kernel. inside reports whether an operation is in g.
 func (f *fusion) targetAccepts(g *group, inside func(*lower.Op) bool) bool {
 	if g.heavy == nil {
 		return true
@@ -73,7 +76,7 @@ func (g *group) addend() *lower.Ref {
 
 // isBias reports whether an addend is a vector along the last axis. It must fill an aligned load.
 func (g *group) isBias(addend *lower.Ref) bool {
-	strides := g.axes.spread(addend.Strides, g.ops[1].Axes)
+	strides := g.axes.restate(addend.Strides, g.ops[1].Axes)
 	last := len(strides) - 1
 	return strides[last] == 1 && !slices.ContainsFunc(strides[:last], func(s int) bool { return s != 0 }) &&
 		g.axes[last].Size*g.stored().Size() >= kernel.AlignedBytes
@@ -94,12 +97,13 @@ func (f *fusion) convertBiases() {
 	copies := map[conversion]*lower.Value{}
 	groups := make([]*group, 0, len(f.groups))
 	for _, g := range f.groups {
-		if bias := f.unfitBias(g); bias != nil {
+		if bias := f.biasToConvert(g); bias != nil {
 			c := conversion{bias.Value, bias.Offset, g.axes[len(g.axes)-1].Size, g.stored(), g.heavy.Phase}
 			if copies[c] == nil {
-				op := lower.Convert(c.value, c.offset, tensor.Type{DType: c.to, Shape: tensor.Shape{c.count}}, g.ops[1].Site)
-				own := &group{ops: []*lower.Op{op}, axes: op.Axes, place: g.place}
-				op.ID, f.of = len(f.of), append(f.of, own)
+				t := tensor.Type{DType: c.to, Shape: tensor.Shape{c.count}}
+				op := lower.Convert(c.value, c.offset, t, g.ops[1].Site)
+				own := &group{ops: []*lower.Op{op}, axes: op.Axes, position: g.position}
+				op.ID, f.groupOf = len(f.groupOf), append(f.groupOf, own)
 				copies[c], groups = op.Out[0], append(groups, own)
 			}
 			bias.Value, bias.Offset = copies[c], 0
@@ -110,7 +114,8 @@ func (f *fusion) convertBiases() {
 	f.groups = groups
 }
 
-func (f *fusion) unfitBias(g *group) *lower.Ref {
+// biasToConvert returns the group's bias if the target cannot read it as it is, and otherwise nil.
+func (f *fusion) biasToConvert(g *group) *lower.Ref {
 	if g.heavy == nil || g.addend() == nil || f.epilogueOf(g.heavy) != kernel.AddRelu {
 		return nil
 	}

@@ -1,7 +1,9 @@
 // Package fuse gathers operations into kernels, so that most values never reach memory.
 //
-// Groups always stand in a valid order. Two merge only if one can move to the other's place, past
-// nothing that it depends on or that depends on it. So no merge makes a cycle, and none needs a search.
+// Each operation starts as a group of its own, and a few steps then merge groups. The groups are always in a
+// valid order. Two merge only if the later one can move up to the earlier (hoist), or the earlier down to the
+// later (sink), without passing anything that it depends on or that depends on it. So a merge cannot make a
+// cycle, and no search for one is needed.
 package fuse
 
 import (
@@ -15,36 +17,42 @@ import (
 
 // A group is the operations of one kernel.
 type group struct {
-	ops     []*lower.Op // in order; none once merged into another
-	axes    domain
-	heavy   *lower.Op
-	place   int // in the order
-	heavies int // how many heavy operations come before it
+	ops           []*lower.Op // in order; none once merged into another
+	axes          domain
+	heavy         *lower.Op
+	position      int // in the order of groups
+	heaviesBefore int // how many heavy operations come before it
 }
 
 type fusion struct {
-	target kernel.Target
-	groups []*group
-	of     []*group // by operation
+	target  kernel.Target
+	groups  []*group
+	groupOf []*group // by the operation's ID
 
 	candidate []*lower.Op // scratch, for a merge that may fail
-	asked     *lower.Op   // the last heavy operation whose epilogues were looked up
-	answer    kernel.Epilogue
+
+	// A cache of the last call of epilogueOf.
+	lastHeavy    *lower.Op
+	lastEpilogue kernel.Epilogue
 }
 
-// Program fuses operations, unless each is to stay apart, and writes their kernels.
+// Program fuses operations, and writes their kernels. With apart, each operation gets a kernel of its own.
 func Program(p *lower.Program, target kernel.Target, apart bool, kernels *kernel.Set) *kernel.Sequence {
-	f := &fusion{target: target, of: make([]*group, len(p.Ops))}
+	f := &fusion{target: target, groupOf: make([]*group, len(p.Ops))}
 	for _, op := range p.Ops {
 		g := &group{ops: []*lower.Op{op}, axes: op.Axes}
 		if op.IsHeavy() {
 			g.heavy = op
 		}
-		f.groups, f.of[op.ID] = append(f.groups, g), g
+		f.groups, f.groupOf[op.ID] = append(f.groups, g), g
 	}
 	f.renumber()
 	if !apart {
-		for _, step := range []func(){f.absorbProducers, f.hoistUpdates, f.joinElementwise, f.addEpilogues, f.joinLoops, f.joinSiblings, f.convertBiases} {
+		steps := []func(){
+			f.absorbProducers, f.hoistUpdates, f.joinElementwise, f.addEpilogues,
+			f.joinLoops, f.joinSiblings, f.convertBiases,
+		}
+		for _, step := range steps {
 			step()
 			f.renumber()
 		}
@@ -52,38 +60,41 @@ func Program(p *lower.Program, target kernel.Target, apart bool, kernels *kernel
 	return f.sequence(p.Counters, kernels)
 }
 
-// renumber drops merged groups, and sorts the rest by place.
+// renumber drops merged groups, and sorts the rest by position.
 func (f *fusion) renumber() {
 	f.groups = slices.DeleteFunc(f.groups, func(g *group) bool { return g.ops == nil })
-	slices.SortStableFunc(f.groups, func(a, b *group) int { return cmp.Compare(a.place, b.place) })
+	slices.SortStableFunc(f.groups, func(a, b *group) int { return cmp.Compare(a.position, b.position) })
 	heavies := 0
 	for i, g := range f.groups {
-		g.place, g.heavies = i, heavies
+		g.position, g.heaviesBefore = i, heavies
 		if g.heavy != nil {
 			heavies++
 		}
 	}
 }
 
-// absorbProducers moves each elementwise operation into the kernel that reads it, if there is only
-// one: its result then needs no memory. A cheap one is repeated in each of a few kernels.
+// absorbProducers moves each elementwise operation into the kernel that reads it, if there is only one, so that
+// its result needs no memory. A cheap operation with a few readers is repeated in each.
 func (f *fusion) absorbProducers() {
+	const maxRepeats = 4 // the most kernels that may each compute one cheap value
 	for _, g := range slices.Backward(f.groups) {
 		op := g.ops[0]
 		if op.IsHeavy() || op.Kind == lower.Reduce || op.Out[0].Home.Kind != kernel.Temporary {
 			continue
 		}
 		readers := f.readers(g)
-		// Sinking a sum of several large terms past a product would keep them all alive.
 		large := largeOperands(op)
-		stays := func(r *group) bool {
-			return r.heavy != nil || r.ops[0].Phase != op.Phase && isForward(op) || large > 1 && r.heavies > g.heavies
+		refuses := func(r *group) bool {
+			leavesForward := isForward(op) && r.ops[0].Phase != op.Phase
+			// Moving a sum of several large terms past a product would keep them all in memory meanwhile.
+			prolongsOperands := large > 1 && r.heaviesBefore > g.heaviesBefore
+			return r.heavy != nil || leavesForward || prolongsOperands
 		}
 		switch {
-		case len(readers) == 0 || slices.ContainsFunc(readers, stays):
+		case len(readers) == 0 || slices.ContainsFunc(readers, refuses):
 		case len(readers) == 1:
 			f.sink(g, readers[0])
-		case len(readers) <= 4 && isCheap(op):
+		case len(readers) <= maxRepeats && isCheap(op):
 			f.repeat(g, readers)
 		}
 	}
@@ -91,61 +102,68 @@ func (f *fusion) absorbProducers() {
 
 func isForward(op *lower.Op) bool { return op.Stage == graph.Forward }
 
-// largeOperands counts the full-sized temporaries that an operation keeps alive. An outer product
-// does not count, since it will be computed where it is read: a loop's running sum of those then
-// takes many terms in one pass over memory.
+// largeOperands counts the large temporaries that an operation reads. An outer product does not count, since it will be
+// computed where it is read. That lets a loop's running sum of outer products add many terms in one pass over memory.
 func largeOperands(op *lower.Op) (count int) {
 	for i, r := range op.In {
-		if isLarge(r, op) && isTemporary(r.Value) && !readBefore(op, i) && !isOuterProduct(r.Value) {
+		if isLarge(r, op) && isTemporary(r.Value) && !isDuplicate(op, i) && !isOuterProduct(r.Value) {
 			count++
 		}
 	}
 	return count
 }
 
+// isOuterProduct reports whether a value has one reader, and is computed element by element from small operands.
 func isOuterProduct(v *lower.Value) bool {
 	op := v.Def
-	return op.Kind == lower.Apply && len(v.Readers) == 1 && !slices.ContainsFunc(op.In, func(r lower.Ref) bool { return isLarge(r, op) })
+	return op.Kind == lower.Apply && len(v.Readers) == 1 &&
+		!slices.ContainsFunc(op.In, func(r lower.Ref) bool { return isLarge(r, op) })
 }
 
+// isLarge reports whether an operand is in memory, and has more than half as many elements as op has points.
+// One that is broadcast has fewer.
 func isLarge(r lower.Ref, op *lower.Op) bool {
 	return r.Value != nil && 2*r.Value.Elements() > op.Points()
 }
 
-func readBefore(op *lower.Op, operand int) bool {
+// isDuplicate reports whether an earlier operand of op is the same value.
+func isDuplicate(op *lower.Op, operand int) bool {
 	return slices.ContainsFunc(op.In[:operand], func(r lower.Ref) bool { return r.Value == op.In[operand].Value })
 }
 
 // isCheap reports whether computing a value again costs no more than loading it.
 func isCheap(op *lower.Op) bool {
+	const maxCost = 2 // in additions: allows add, mul, comparisons and max, but not div or exp
 	large := 0
 	for i, r := range op.In {
-		if isLarge(r, op) && !readBefore(op, i) {
+		if isLarge(r, op) && !isDuplicate(op, i) {
 			large++
 		}
 	}
-	return large <= 1 && op.Over == nil && (op.Kind == lower.Copy || op.Kind == lower.Apply && op.Fn.Cost() <= 2)
+	fewInstructions := op.Kind == lower.Copy || op.Kind == lower.Apply && op.Fn.Cost() <= maxCost
+	return large <= 1 && op.Over == nil && fewInstructions
 }
 
-// repeat gives each reader its own copy of g's one operation.
+// repeat gives each reader its own copy of g's one operation, or does nothing unless all of them can take it.
 func (f *fusion) repeat(g *group, readers []*group) {
 	op := g.ops[0]
 	for _, reader := range readers {
-		if _, ok := f.joint(g, reader); !ok || !f.overwritersFollow(g, reader) {
+		if _, ok := f.combined(g, reader); !ok || !f.canDelay(g, reader) {
 			return
 		}
 	}
 	for _, reader := range readers[1:] {
 		twin := op.Twin(reader.ops)
 		own := &group{ops: []*lower.Op{twin}, axes: twin.Axes}
-		twin.ID, f.of = len(f.of), append(f.of, own)
+		twin.ID, f.groupOf = len(f.groupOf), append(f.groupOf, own)
 		f.merge(own, reader, reader)
 	}
 	f.merge(g, readers[0], readers[0])
 }
 
-// hoistUpdates moves each part of an update up to the last thing that it waits for, so that it
-// can join the kernel that makes its gradient.
+// hoistUpdates moves each part of an optimizer's update to just after the last group that it depends on, so
+// that it can fuse with the kernel that computes its gradient. A part moves only if that costs little memory:
+// it is a scalar, or it writes no temporary, or it consumes a large value of another group.
 func (f *fusion) hoistUpdates() {
 	for _, g := range f.groups {
 		if g.heavy != nil || g.ops[len(g.ops)-1].Stage != graph.Update {
@@ -154,21 +172,21 @@ func (f *fusion) hoistUpdates() {
 		hoists := g.axes.points() == 1 || !slices.ContainsFunc(f.outputs(g), isTemporary)
 		for _, op := range g.ops {
 			hoists = hoists || largeOperands(op) > 0 && slices.ContainsFunc(op.In, func(r lower.Ref) bool {
-				return r.Value != nil && r.Value.Def != nil && f.of[r.Value.Def.ID] != g && isLarge(r, op)
+				return r.Value != nil && r.Value.Def != nil && f.groupOf[r.Value.Def.ID] != g && isLarge(r, op)
 			})
 		}
 		if hoists {
-			place := -1
-			f.predecessors(g, func(p *group) { place = max(place, p.place) })
-			g.place = place
+			position := -1
+			f.predecessors(g, func(p *group) { position = max(position, p.position) })
+			g.position = position
 		}
 	}
 }
 
 func isTemporary(v *lower.Value) bool { return v.Home.Kind == kernel.Temporary }
 
-// joinElementwise pulls elementwise kernels into those that feed them, before epilogues are chosen:
-// an activation that is computed again and its gradient then share one pass.
+// joinElementwise merges elementwise kernels into those that feed them. It runs before addEpilogues, so that a
+// recomputed activation and its gradient share one pass over memory.
 func (f *fusion) joinElementwise() {
 	for _, g := range f.groups {
 		if isElementwise(g) {
@@ -179,21 +197,26 @@ func (f *fusion) joinElementwise() {
 
 func isElementwise(g *group) bool { return g.heavy == nil && !g.axes.reduces() }
 
+// addEpilogues merges each product with the elementwise kernels that read it. A product may move down to its
+// reader, but not past another heavy operation.
 func (f *fusion) addEpilogues() {
 	for _, g := range f.groups {
 		if g.heavy != nil && g.heavy.Kind == lower.Product {
 			f.grow(g, func(reader *group) bool {
-				return isElementwise(reader) && (f.hoist(g, reader) || reader.heavies <= g.heavies+1 && f.sink(g, reader))
+				isNear := reader.heaviesBefore <= g.heaviesBefore+1 // g itself counts as one
+				return isElementwise(reader) && (f.hoist(g, reader) || isNear && f.sink(g, reader))
 			})
 		}
 	}
 }
 
+// joinLoops merges the remaining loops, reductions included, with the loops that read them.
 func (f *fusion) joinLoops() {
 	for _, g := range f.groups {
 		if g.heavy == nil {
 			f.grow(g, func(reader *group) bool {
-				return reader.heavy == nil && (f.hoist(g, reader) || reader.heavies == g.heavies && f.sink(g, reader))
+				isNear := reader.heaviesBefore == g.heaviesBefore
+				return reader.heavy == nil && (f.hoist(g, reader) || isNear && f.sink(g, reader))
 			})
 		}
 	}
@@ -201,6 +224,7 @@ func (f *fusion) joinLoops() {
 
 // joinSiblings lets reductions of the same value share a pass over it.
 func (f *fusion) joinSiblings() {
+	const remembered = 4                // bounds the merges that are tried for each operand
 	last := map[*lower.Value][]*group{} // the latest reductions that read each value
 	for _, g := range f.groups {
 		if !g.axes.reduces() {
@@ -212,21 +236,23 @@ func (f *fusion) joinSiblings() {
 					continue
 				}
 				for _, other := range last[r.Value] {
-					if other != g && other.ops != nil && other.place < g.place && other.heavies == g.heavies &&
-						other.axes.points() == g.axes.points() && f.hoist(other, g) {
+					isEarlier := other != g && other.ops != nil && other.position < g.position
+					isNear := other.heaviesBefore == g.heaviesBefore
+					if isEarlier && isNear && other.axes.points() == g.axes.points() && f.hoist(other, g) {
 						g = other
 					}
 				}
 				seen := append(last[r.Value], g)
-				last[r.Value] = seen[max(0, len(seen)-4):]
+				last[r.Value] = seen[max(0, len(seen)-remembered):]
 			}
 		}
 	}
 }
 
-// grow offers g its readers, nearest first, until it takes no more or has moved into one.
+// grow calls take, which tries a merge, on g's readers from the nearest on. It starts again after each merge,
+// and stops when none succeeds or g has been merged into a reader.
 func (f *fusion) grow(g *group, take func(reader *group) bool) {
-	const nearest = 8 // a value that a loop reads has thousands
+	const nearest = 8 // readers to try: a value that an unrolled loop reads has thousands
 	for g.ops != nil {
 		readers := f.readers(g)
 		if !slices.ContainsFunc(readers[:min(len(readers), nearest)], take) {

@@ -9,10 +9,18 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-// Limits that keep a kernel within the registers, and quick to compile.
+// This file merges two groups, and has the rules for when that is allowed.
+
+// Limits that keep a kernel's values in registers, and the kernel quick to compile.
 const (
-	maxOps   = 96
+	// maxOps is the most operations in one kernel.
+	maxOps = 96
+	// maxLoads is the most operands that a kernel's operations may read from memory. A value counts once for
+	// each operand that reads it.
 	maxLoads = 20
+	// outerProductLoads are allowed on top of maxLoads when an outer product merges into its reader.
+	// largeOperands assumed that it would, so refusing it would store a large value that was not counted.
+	outerProductLoads = 4
 )
 
 // readers lists the other groups that read g's results, in order.
@@ -20,21 +28,21 @@ func (f *fusion) readers(g *group) (readers []*group) {
 	for _, op := range g.ops {
 		for _, v := range op.Out {
 			for _, reader := range v.Readers {
-				if r := f.of[reader.ID]; r != g {
+				if r := f.groupOf[reader.ID]; r != g {
 					readers = append(readers, r)
 				}
 			}
 		}
 	}
-	slices.SortFunc(readers, func(a, b *group) int { return cmp.Compare(a.place, b.place) })
+	slices.SortFunc(readers, func(a, b *group) int { return cmp.Compare(a.position, b.position) })
 	return slices.Compact(readers)
 }
 
 // predecessors visits the groups that must run before g.
 func (f *fusion) predecessors(g *group, visit func(*group)) {
 	other := func(op *lower.Op) {
-		if op != nil && f.of[op.ID] != g {
-			visit(f.of[op.ID])
+		if op != nil && f.groupOf[op.ID] != g {
+			visit(f.groupOf[op.ID])
 		}
 	}
 	for _, op := range g.ops {
@@ -52,54 +60,62 @@ func (f *fusion) predecessors(g *group, visit func(*group)) {
 	}
 }
 
-// overwritersFollow reports whether all that g reads or makes is still in place when later runs.
-func (f *fusion) overwritersFollow(g, later *group) bool {
-	early := func(v *lower.Value) bool {
-		return v != nil && v.Next != nil && f.of[v.Next.ID] != g && f.of[v.Next.ID].place < later.place
+// canDelay reports whether g can wait until later runs: nothing that it reads or writes is overwritten first.
+func (f *fusion) canDelay(g, later *group) bool {
+	overwritten := func(v *lower.Value) bool {
+		if v == nil || v.Next == nil {
+			return false
+		}
+		writer := f.groupOf[v.Next.ID]
+		return writer != g && writer.position < later.position
 	}
+	readsOverwritten := func(r lower.Ref) bool { return overwritten(r.Value) }
 	for _, op := range g.ops {
-		if slices.ContainsFunc(op.Out, early) || slices.ContainsFunc(op.In, func(r lower.Ref) bool { return early(r.Value) }) {
+		if slices.ContainsFunc(op.Out, overwritten) || slices.ContainsFunc(op.In, readsOverwritten) {
 			return false
 		}
 	}
 	return true
 }
 
-// hoist merges later into g, if it can run that early.
+// hoist merges later into g, if later can run that early.
 func (f *fusion) hoist(g, later *group) bool {
-	free := true
-	f.predecessors(later, func(p *group) { free = free && p.place <= g.place })
-	return free && f.merge(g, later, g)
+	ready := true
+	f.predecessors(later, func(p *group) { ready = ready && p.position <= g.position })
+	return ready && f.merge(g, later, g)
 }
 
-// sink merges g into later, if it can wait that long.
+// sink merges g into later, if g can wait that long.
 func (f *fusion) sink(g, later *group) bool {
-	return f.readers(g)[0] == later && f.overwritersFollow(g, later) && f.merge(g, later, later)
+	return f.readers(g)[0] == later && f.canDelay(g, later) && f.merge(g, later, later)
 }
 
-// merge makes one group of two, at the place of into, if they can be one kernel.
+// merge makes one group of two, if they can be one kernel. into is the one that keeps its position.
 func (f *fusion) merge(first, second, into *group) bool {
-	joint, ok := f.joint(first, second)
+	both, ok := f.combined(first, second)
 	if !ok {
 		return false
 	}
 	first.ops, second.ops = nil, nil
-	into.ops, into.axes, into.heavy = slices.Clone(joint.ops), joint.axes, joint.heavy
+	into.ops, into.axes, into.heavy = slices.Clone(both.ops), both.axes, both.heavy
 	for _, op := range into.ops {
-		f.of[op.ID] = into
+		f.groupOf[op.ID] = into
 	}
 	return true
 }
 
-// joint returns two groups as one, if a kernel can do their work.
-func (f *fusion) joint(a, b *group) (g group, ok bool) {
+// combined returns two groups as one, if a kernel can do their work. The result's ops are valid until the next call.
+func (f *fusion) combined(a, b *group) (g group, ok bool) {
 	if a.heavy != nil && b.heavy != nil || len(a.ops)+len(b.ops) > maxOps {
 		return g, false
 	}
-	if g.axes, ok = unify(a.axes, b.axes); !ok {
+	g.axes, ok = unify(a.axes, b.axes)
+	if !ok {
 		return g, false
 	}
-	if g.heavy = cmp.Or(a.heavy, b.heavy); g.heavy != nil {
+	g.heavy = cmp.Or(a.heavy, b.heavy)
+	if g.heavy != nil {
+		// An epilogue runs over the product's own axes, so it can neither reduce nor split them.
 		if g.heavy.Kind == lower.Opaque || g.axes.reduces() || len(g.axes) > len(domain(g.heavy.Axes).squeezed()) {
 			return g, false
 		}
@@ -108,17 +124,18 @@ func (f *fusion) joint(a, b *group) (g group, ok bool) {
 	f.candidate = append(append(f.candidate[:0], a.ops...), b.ops...)
 	g.ops = f.candidate
 	slices.SortStableFunc(g.ops, func(x, y *lower.Op) int { return cmp.Compare(x.Index, y.Index) })
-	inside := func(op *lower.Op) bool { return op != nil && (f.of[op.ID] == a || f.of[op.ID] == b) }
+	inside := func(op *lower.Op) bool { return op != nil && (f.groupOf[op.ID] == a || f.groupOf[op.ID] == b) }
 	loads := maxLoads
-	if len(a.ops) == 1 && isOuterProduct(a.ops[0].Out[0]) { // its reader was let in on the promise of it
-		loads += 4
+	if len(a.ops) == 1 && isOuterProduct(a.ops[0].Out[0]) {
+		loads += outerProductLoads
 	}
-	return g, g.edgesMatch(inside, loads) && g.overwritesSafely(inside) && g.keepsPhasesApart(inside) && f.targetAccepts(&g, inside)
+	return g, g.operandsFit(inside, loads) && g.overwritesSafely(inside) &&
+		g.staysRecomputable(inside) && f.targetAccepts(&g, inside)
 }
 
-// edgesMatch reports whether each value that stays inside is read at the point that makes it, and
-// the others need no more than the given loads.
-func (g *group) edgesMatch(inside func(*lower.Op) bool, loads int) bool {
+// operandsFit reports whether each value that is made inside the group is read at the point, or in the row, that
+// makes it, so that it can stay in a register. The other operands may need at most the given number of loads.
+func (g *group) operandsFit(inside func(*lower.Op) bool, loads int) bool {
 	points := g.axes.points()
 	for _, op := range g.ops {
 		for i, r := range op.In {
@@ -139,10 +156,10 @@ func (g *group) edgesMatch(inside func(*lower.Op) bool, loads int) bool {
 				}
 				continue
 			}
-			// A row's value goes back to its elements. The sweep that follows is cheap only if
-			// the row lies together in memory.
+			// A row's value, such as a mean, is broadcast back to the row's elements. That takes another sweep
+			// over the row, which is cheap only if the row is contiguous in memory.
 			if op.Points() != points || !g.axes[len(g.axes)-1].Reduced ||
-				!slices.Equal(g.axes.spread(r.Strides, op.Axes), lower.DenseStrides(g.axes, true)) {
+				!slices.Equal(g.axes.restate(r.Strides, op.Axes), lower.DenseStrides(g.axes, true)) {
 				return false
 			}
 		}
@@ -150,6 +167,7 @@ func (g *group) edgesMatch(inside func(*lower.Op) bool, loads int) bool {
 	return loads >= 0
 }
 
+// isDense reports whether the strides are row-major over the axes.
 func isDense(strides []int, axes []kernel.Axis) bool {
 	n := 1
 	for i, axis := range slices.Backward(axes) {
@@ -161,7 +179,8 @@ func isDense(strides []int, axes []kernel.Axis) bool {
 	return true
 }
 
-// overwritesSafely reports whether each element that is overwritten is read only at its own point.
+// overwritesSafely reports whether each element that the group overwrites is read only at the point that
+// overwrites it. Otherwise the result would depend on the order of the points.
 func (g *group) overwritesSafely(inside func(*lower.Op) bool) bool {
 	for _, writer := range g.ops {
 		if writer.Over == nil {
@@ -185,39 +204,45 @@ func (g *group) overwritesSafely(inside func(*lower.Op) bool) bool {
 func (g *group) sameElements(op *lower.Op, operand int, writer *lower.Op) bool {
 	r := op.In[operand]
 	return !op.IsHeavy() && (op.Kind != lower.Gather || operand != 0) && r.Offset == writer.Dest.Offset &&
-		slices.Equal(g.axes.spread(r.Strides, op.Axes), g.axes.spread(writer.Dest.Strides, writer.Axes))
+		slices.Equal(g.axes.restate(r.Strides, op.Axes), g.axes.restate(writer.Dest.Strides, writer.Axes))
 }
 
-// keepsPhasesApart reports whether every forward value that leaves the kernel can be made again by
-// running it again: it has no effect, and is no part of the backward pass.
-func (g *group) keepsPhasesApart(inside func(*lower.Op) bool) bool {
-	var replayable, pinned, placed int
+// staysRecomputable reports whether the planner can recompute each forward value that leaves the kernel, by
+// launching the kernel again. So a kernel with such a value has no backward work, and writes no variable or
+// result. Operations of different rounds merge only if they are scalars.
+func (g *group) staysRecomputable(inside func(*lower.Op) bool) bool {
+	var recomputable, persistent, versions int // counts of the kernel's outputs
 	for _, op := range g.ops {
 		if isForward(op) != isForward(g.ops[0]) || op.Round != g.ops[0].Round && op.Points() > 1 {
 			return false
 		}
 		switch v := op.Out[0]; {
 		case !isTemporary(v):
-			pinned++
+			persistent++
 		case op.Stage != graph.Forward || !escapes(v, inside):
-		case op.Over != nil || v.Next != nil: // a link in a chain, which is replayed as a whole
-			placed++
+		case op.Over != nil || v.Next != nil: // one version of a buffer, whose versions are all recomputed together
+			versions++
 		default:
-			replayable++
+			recomputable++
 		}
 	}
-	return placed == 0 && (pinned == 0 || replayable == 0) || placed == 1 && pinned+replayable == 0
+	if versions > 0 {
+		return versions == 1 && persistent+recomputable == 0
+	}
+	return persistent == 0 || recomputable == 0
 }
 
 // escapes reports whether a value needs memory.
 func escapes(v *lower.Value, inside func(*lower.Op) bool) bool {
-	return !isTemporary(v) || v.Next != nil || slices.ContainsFunc(v.Readers, func(op *lower.Op) bool { return !inside(op) })
+	outside := func(op *lower.Op) bool { return !inside(op) }
+	return !isTemporary(v) || v.Next != nil || slices.ContainsFunc(v.Readers, outside)
 }
 
+// outputs lists the values that g's kernel must store.
 func (f *fusion) outputs(g *group) (values []*lower.Value) {
 	for _, op := range g.ops {
 		for _, v := range op.Out {
-			if op.Kind == lower.Opaque || escapes(v, func(op *lower.Op) bool { return f.of[op.ID] == g }) {
+			if op.Kind == lower.Opaque || escapes(v, func(op *lower.Op) bool { return f.groupOf[op.ID] == g }) {
 				values = append(values, v)
 			}
 		}

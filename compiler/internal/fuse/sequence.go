@@ -10,7 +10,10 @@ import (
 
 // sequence writes each group as a call, and numbers the values that need memory.
 func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Sequence {
-	s := &kernel.Sequence{Calls: make([]kernel.Call, 0, len(f.groups)), Buffers: make([]kernel.Buffer, 0, 2*len(f.groups))}
+	s := &kernel.Sequence{
+		Calls:   make([]kernel.Call, 0, len(f.groups)),
+		Buffers: make([]kernel.Buffer, 0, 2*len(f.groups)),
+	}
 	w := &loopWriter{counters: counters}
 	buffer := func(v *lower.Value) int {
 		if v.Number == 0 {
@@ -47,8 +50,11 @@ func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Se
 
 // mayReplace reports whether the group can store a result over an operand as it reads it.
 func (g *group) mayReplace(operand, result *lower.Value) bool {
-	if !isTemporary(operand) || !isTemporary(result) || operand.Next != nil || result.Def.Scattered || result.Def.Kind == lower.Opaque ||
-		operand.Elements() != result.Elements() || operand.DType.Size() != result.DType.Size() {
+	if !isTemporary(operand) || !isTemporary(result) || operand.Next != nil {
+		return false
+	}
+	sameSize := operand.Elements() == result.Elements() && operand.DType.Size() == result.DType.Size()
+	if !sameSize || result.Def.Scattered || result.Def.Kind == lower.Opaque {
 		return false
 	}
 	for _, op := range g.ops {

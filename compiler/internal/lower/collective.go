@@ -8,12 +8,13 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// start gives a collective a value that nothing else touches until the wait. That is never a
-// forward value, which a budget could drop and make again somewhere else.
+// start lowers the first half of a collective. Its operand belongs to the library until the wait, so it must be a value
+// that nothing else reads. It is never a forward value, which the planner could drop and recompute at another address.
 func (l *lowering) start(n *graph.Node, c graph.Collective) Ref {
 	x, order := n.In[0], rowMajor(n.Rank())
 	in := l.owned(x, order)
-	if in.Value.Def.Stage == graph.Forward || c != graph.AllReduce && !slices.Equal(in.Strides, stridesIn(x.Shape, order)) {
+	wrongLayout := c != graph.AllReduce && !slices.Equal(in.Strides, stridesIn(x.Shape, order))
+	if in.Value.Def.Stage == graph.Forward || wrongLayout {
 		in = l.copyOf(in, x.Type, order)
 	}
 	if c == graph.AllReduce {
@@ -22,6 +23,7 @@ func (l *lowering) start(n *graph.Node, c graph.Collective) Ref {
 	return l.collective(kernel.Collective{Of: c}, in, l.newValue(n.Type, order), nil)
 }
 
+// wait lowers the second half. It reads the start's operand too, which keeps that in memory until now.
 func (l *lowering) wait(n *graph.Node, c graph.Collective) Ref {
 	started := l.refs[n.In[0].ID]
 	in := started
@@ -31,13 +33,15 @@ func (l *lowering) wait(n *graph.Node, c graph.Collective) Ref {
 	return l.collective(kernel.Collective{Of: c, Wait: true}, in, l.nextVersion(started), started.Value)
 }
 
+// collective emits either half, on its operands as flat vectors. over is the value that out overwrites, or nil.
 func (l *lowering) collective(c kernel.Collective, in, out Ref, over *Value) Ref {
-	all := func(r Ref) (Ref, tensor.Shape) {
+	flat := func(r Ref) (Ref, tensor.Shape) {
 		return Ref{Value: r.Value, Strides: []int{1}}, tensor.Shape{r.Value.Elements()}
 	}
-	l.emit(&Op{Kind: Opaque, In: []Ref{in}, Out: []*Value{out.Value}, Over: over, Heavy: func(k Binder) kernel.Heavy {
-		c.In, c.Out = k.Read(all(in)).Operand, k.Write(all(out)).Operand
+	heavy := func(k Binder) kernel.Heavy {
+		c.In, c.Out = k.Read(flat(in)).Operand, k.Write(flat(out)).Operand
 		return &c
-	}})
+	}
+	l.emit(&Op{Kind: Opaque, In: []Ref{in}, Out: []*Value{out.Value}, Over: over, Heavy: heavy})
 	return out
 }

@@ -1,5 +1,7 @@
 package lower
 
+// This file has the copies that lowering adds, and the operations that write in place.
+
 import (
 	"slices"
 
@@ -8,12 +10,13 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// copyInto copies from one ref to another. It walks in the source's order if the innermost axis is
-// the same either way, since it can then join the kernel that makes the source.
+// copyInto copies from one ref to another. over is the version that the copy overwrites, or nil.
 func (l *lowering) copyInto(to, from Ref, shape tensor.Shape, over *Value) {
 	l.store(&Op{Kind: Copy, In: []Ref{from}, Dest: to, Over: over}, shape)
 }
 
+// store emits a loop whose destination is already chosen. The loop follows the source's order of axes if both
+// have the same innermost axis, since it can then fuse with the kernel that makes the source.
 func (l *lowering) store(op *Op, shape tensor.Shape) {
 	order := op.Dest.order()
 	if from := op.In[len(op.In)-1]; from.covers(shape) {
@@ -25,10 +28,12 @@ func (l *lowering) store(op *Op, shape tensor.Shape) {
 	l.emit(op)
 }
 
+// copyOf returns a ref to a new copy, of type t, with its axes in the given order.
 func (l *lowering) copyOf(from Ref, t tensor.Type, order []int) Ref {
 	to := l.newValue(t, order)
 	to.Value.Op = "copy"
-	to.Value.Clone = l.node.Stage == graph.Backward && from.Value != nil && (from.Value.Stage == graph.Forward || from.Value.Clone)
+	fromForward := from.Value != nil && (from.Value.Stage == graph.Forward || from.Value.Clone)
+	to.Value.Clone = l.node.Stage == graph.Backward && fromForward
 	l.copyInto(to, from, t.Shape, nil)
 	return to
 }
@@ -44,12 +49,13 @@ func (l *lowering) dense(n *graph.Node) Ref {
 		key.phase = l.node.Phase
 	}
 	if _, ok := l.copies[key]; !ok {
-		l.copies[key] = l.copyOf(r, l.stored(n, []Ref{r}), rowMajor(n.Rank()))
+		l.copies[key] = l.copyOf(r, l.storedType(n, []Ref{r}), rowMajor(n.Rank()))
 	}
 	return l.copies[key]
 }
 
-// inMemory returns a ref to n that is not a generator's. What repeats is stored once.
+// inMemory returns a ref to n that reads memory. A generator is stored first, with size 1 on each axis along
+// which it does not vary.
 func (l *lowering) inMemory(n *graph.Node) Ref {
 	r := l.ref(n)
 	if r.Value != nil {
@@ -64,15 +70,18 @@ func (l *lowering) inMemory(n *graph.Node) Ref {
 	return l.copyOf(r, t, rowMajor(n.Rank()))
 }
 
-// owned returns a ref to all of a value that equals n, and that only the caller will ever read.
+// owned returns a ref to all of a value that equals n, and that only the caller will ever read, so that the
+// caller may overwrite it. If n's own value will not do, it is a copy with its axes in the given order.
 func (l *lowering) owned(n *graph.Node, order []int) Ref {
 	r := l.ref(n)
-	sole := r.covers(n.Shape) && r.Value.Home.Kind == kernel.Temporary && r.Value.DType == n.DType && len(r.Value.Readers) == 0
+	exclusive := r.covers(n.Shape) && r.Value.Home.Kind == kernel.Temporary &&
+		r.Value.DType == n.DType && len(r.Value.Readers) == 0
 	x := n
 	for ; graph.IsView(x); x = x.In[0] {
-		sole = sole && l.users[x.ID] == 1
+		exclusive = exclusive && l.uses[x.ID] == 1
 	}
-	if sole && l.users[x.ID] == 1 && l.refs[x.ID].Value == r.Value && r.Value.Def.Out[0] == r.Value && len(r.Value.Def.Out) == 1 {
+	exclusive = exclusive && l.uses[x.ID] == 1 && l.refs[x.ID].Value == r.Value
+	if exclusive && len(r.Value.Def.Out) == 1 && r.Value.Def.Out[0] == r.Value {
 		return r
 	}
 	return l.copyOf(r, n.Type, order)
@@ -84,7 +93,7 @@ func (l *lowering) nextVersion(r Ref) Ref {
 	return r
 }
 
-// concat writes each part into its place, so each can join the kernel that makes it.
+// concat writes each part into its place, so that the copy can fuse with the kernel that makes the part.
 func (l *lowering) concat(n *graph.Node, c graph.Concat) Ref {
 	parts := l.operands(n)
 	order := rowMajor(n.Rank())
@@ -94,7 +103,7 @@ func (l *lowering) concat(n *graph.Node, c graph.Concat) Ref {
 			break
 		}
 	}
-	whole := l.newValue(l.stored(n, parts), order)
+	whole := l.newValue(l.storedType(n, parts), order)
 	var before *Value
 	start := 0
 	for i, part := range parts {
@@ -108,12 +117,14 @@ func (l *lowering) concat(n *graph.Node, c graph.Concat) Ref {
 	return whole
 }
 
+// addAt adds the part into the base, in place.
 func (l *lowering) addAt(n *graph.Node, at graph.AddAt) Ref {
 	shape, part := n.In[1].Shape, l.ref(n.In[1])
 	base := l.owned(n.In[0], part.order())
 	result := l.nextVersion(base)
 	region := func(r Ref) Ref { return r.sliced(graph.Slice(at), shape[at.Axis]) }
-	l.store(&Op{Kind: Apply, Fn: graph.Add, In: []Ref{region(base), part}, Dest: region(result), Over: base.Value}, shape)
+	add := &Op{Kind: Apply, Fn: graph.Add, In: []Ref{region(base), part}, Dest: region(result), Over: base.Value}
+	l.store(add, shape)
 	return result
 }
 
@@ -140,6 +151,8 @@ func (l *lowering) snapshot(old *Value) *Value {
 	return l.snapshots[old.Next].Out[0]
 }
 
+// placeSnapshots inserts each snapshot just before the operation that overwrites its source, and numbers all
+// operations.
 func (l *lowering) placeSnapshots() {
 	ops := make([]*Op, 0, len(l.Ops)+len(l.snapshots))
 	for _, op := range l.Ops {
@@ -147,7 +160,7 @@ func (l *lowering) placeSnapshots() {
 		case snapshot == nil:
 		case len(snapshot.Out[0].Readers) > 0:
 			ops = append(ops, snapshot)
-		default: // whoever asked for it then took a copy that was made before the change
+		default: // unused: its would-be reader took a copy that was made before the change
 			op.Over.Readers = slices.DeleteFunc(op.Over.Readers, func(reader *Op) bool { return reader == snapshot })
 		}
 		ops = append(ops, op)

@@ -9,6 +9,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// heavy lowers a node that is not a loop over elements.
 func (l *lowering) heavy(n *graph.Node) Ref {
 	switch op := n.Op.(type) {
 	case graph.MatMul:
@@ -33,8 +34,9 @@ func (l *lowering) heavy(n *graph.Node) Ref {
 
 // product emits an operation with a dense result, which an epilogue sees with the given axes.
 func (l *lowering) product(n *graph.Node, axes tensor.Shape, in []Ref, heavy func(Binder) kernel.Heavy) Ref {
-	result := l.newValue(l.stored(n, in), rowMajor(n.Rank()))
-	op := &Op{Kind: Product, In: in, Heavy: heavy, Dest: Ref{Value: result.Value, Strides: stridesIn(axes, rowMajor(len(axes)))}}
+	result := l.newValue(l.storedType(n, in), rowMajor(n.Rank()))
+	dest := Ref{Value: result.Value, Strides: stridesIn(axes, rowMajor(len(axes)))}
+	op := &Op{Kind: Product, In: in, Heavy: heavy, Dest: dest}
 	for _, size := range axes {
 		op.Axes = append(op.Axes, kernel.Axis{Size: size})
 	}
@@ -43,36 +45,41 @@ func (l *lowering) product(n *graph.Node, axes tensor.Shape, in []Ref, heavy fun
 }
 
 func (l *lowering) matMul(n *graph.Node) Ref {
+	// A small weight that a loop multiplies many times is worth one row-major copy, if the target prefers that.
 	const (
 		manyUses    = 4
-		smallWeight = 4 << 20
+		smallWeight = 4 << 20 // bytes
 	)
 	in := make([]Ref, 2)
 	for i, x := range n.In {
 		r := l.ref(x)
 		rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
-		inLoop := i == 1 && l.Target.RowMajorWeights && l.users[x.ID] >= manyUses && x.Bytes() <= smallWeight
+		inLoop := i == 1 && l.Target.RowMajorWeights && l.uses[x.ID] >= manyUses && x.Bytes() <= smallWeight
 		if r.Value == nil || min(rows, columns) != 1 || inLoop && columns != 1 {
 			r = l.dense(x)
 		}
-		in[i] = l.multiplied(r)
+		in[i] = l.asFactor(r)
 	}
 	a, b := n.In[0].Shape, n.In[1].Shape
 	rank := n.Rank()
 	batch := append(tensor.Shape(nil), a[:rank-2]...)
 	return l.product(n, n.Shape, in, func(k Binder) kernel.Heavy {
-		return &kernel.MatMul{Batch: batch, M: a[rank-2], N: b[rank-1], K: a[rank-1], A: k.Read(in[0], a), B: k.Read(in[1], b)}
+		return &kernel.MatMul{
+			Batch: batch, M: a[rank-2], N: b[rank-1], K: a[rank-1],
+			A: k.Read(in[0], a), B: k.Read(in[1], b),
+		}
 	})
 }
 
 func (l *lowering) conv(n *graph.Node, c graph.Conv) Ref {
-	in := []Ref{l.multiplied(l.dense(n.In[0])), l.multiplied(l.dense(n.In[1]))}
+	in := []Ref{l.asFactor(l.dense(n.In[0])), l.asFactor(l.dense(n.In[1]))}
 	axes := tensor.Shape{n.Shape[:3].Elements(), n.Shape[3]}
 	if c.Makes == graph.Filter {
 		axes = tensor.Shape{n.Shape[0], n.Shape[1:].Elements()}
 	}
 	return l.product(n, axes, in, func(k Binder) kernel.Heavy {
-		conv := &kernel.Conv{Conv: c, Direct: !l.Winograd, First: k.Read(in[0], n.In[0].Shape).Operand, Second: k.Read(in[1], n.In[1].Shape).Operand}
+		conv := &kernel.Conv{Conv: c, Direct: !l.Winograd}
+		conv.First, conv.Second = k.Read(in[0], n.In[0].Shape).Operand, k.Read(in[1], n.In[1].Shape).Operand
 		conv.Image, conv.Filter, conv.Features = graph.ConvParts(c.Makes, n.Shape, n.In[0].Shape, n.In[1].Shape)
 		return conv
 	})
@@ -90,6 +97,7 @@ func (l *lowering) opaque(types []tensor.Type, in []Ref, heavy func(k Binder, ou
 	return out[0]
 }
 
+// attention lowers a graph.Attention, or with gradient a graph.AttentionGrad.
 func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Ref {
 	const q, k, v, counters, mask = 0, 1, 2, 3, 4
 	last := len(n.In) - 1 // with a gradient, the result, its log sums and its gradient come last
@@ -97,32 +105,35 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 	for i, x := range n.In {
 		switch {
 		case i == counters || a.Masked && i == mask:
-			in[i] = l.wide(l.inMemory(x))
+			in[i] = l.widened(l.inMemory(x))
 		case gradient && i == last-1:
 			in[i] = l.dense(x)
 		default:
-			if in[i] = l.ref(x); in[i].Value == nil || in[i].Strides[3] != min(1, x.Shape[3]-1) {
+			in[i] = l.ref(x)
+			if in[i].Value == nil || in[i].Strides[3] != min(1, x.Shape[3]-1) { // the last axis must be contiguous
 				in[i] = l.dense(x)
 			}
-			in[i] = l.multiplied(in[i])
+			in[i] = l.asFactor(in[i])
 		}
 	}
 	types := slices.Clone(n.Outputs())
 	for i := range types {
-		if len(types[i].Shape) == 4 {
+		if len(types[i].Shape) == 4 { // all but the log sums, which stay f32
 			types[i].DType = in[q].Value.DType
 		}
 	}
 	return l.opaque(types, in, func(bind Binder, out []Ref) kernel.Heavy {
 		read := func(i int) kernel.View { return bind.Read(in[i], n.In[i].Shape) }
 		write := func(i int) kernel.View { return bind.Write(out[i], types[i].Shape) }
-		byHead := func(view kernel.View) kernel.View {
+		byHead := func(view kernel.View) kernel.View { // from [B, T, H, E] to [B, H, T, E]
 			return kernel.View{Operand: view.Operand, Strides: pick(view.Strides, []int{0, 2, 1, 3})}
 		}
 		queries, values := n.In[q].Shape, n.In[v].Shape
 		h := &kernel.Attention{
-			Batch: queries[0], Heads: queries[1], KeyHeads: values[1], Queries: queries[2], Keys: values[2], Depth: queries[3], Width: values[3],
-			Scale: a.Scale, Dropout: a.Dropout, Causal: a.Causal, Gradient: gradient, Q: read(q), K: read(k), V: read(v),
+			Batch: queries[0], Heads: queries[1], Queries: queries[2], Depth: queries[3],
+			KeyHeads: values[1], Keys: values[2], Width: values[3],
+			Scale: a.Scale, Dropout: a.Dropout, Causal: a.Causal, Gradient: gradient,
+			Q: read(q), K: read(k), V: read(v),
 		}
 		if a.Masked {
 			h.Mask = new(read(mask))
@@ -141,6 +152,7 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 	})
 }
 
+// standalone lowers any graph.Standalone, with its operands laid out as its Needs say.
 func (l *lowering) standalone(n *graph.Node, primitive graph.Standalone) Ref {
 	needs, types := primitive.Needs(), n.Outputs()
 	op := &Op{Kind: Opaque, In: make([]Ref, len(n.In))}
@@ -148,9 +160,9 @@ func (l *lowering) standalone(n *graph.Node, primitive graph.Standalone) Ref {
 		switch {
 		case i == 0 && needs.InPlace:
 		case needs.Dense:
-			op.In[i] = l.wide(l.dense(x))
+			op.In[i] = l.widened(l.dense(x))
 		default:
-			op.In[i] = l.wide(l.inMemory(x))
+			op.In[i] = l.widened(l.inMemory(x))
 		}
 	}
 	out := make([]Ref, len(types))

@@ -1,5 +1,7 @@
 package lower
 
+// This file has the arithmetic of strides. An order lists axes as they lie in memory, outermost first.
+
 import (
 	"cmp"
 	"slices"
@@ -29,7 +31,7 @@ func stridesIn(shape tensor.Shape, order []int) []int {
 	return strides
 }
 
-// order is that of the ref's axes in memory. Those that it does not move along stay where they are.
+// order sorts the ref's axes by falling stride. Axes of stride 0 keep their positions.
 func (r Ref) order() []int {
 	order := rowMajor(len(r.Strides))
 	moving := slices.DeleteFunc(slices.Clone(order), func(axis int) bool { return r.Strides[axis] == 0 })
@@ -44,7 +46,7 @@ func (r Ref) order() []int {
 
 func abs(x int) int { return max(x, -x) }
 
-// repeats reports whether the ref gives one element to several points.
+// repeats reports whether the ref broadcasts: several points read one element.
 func (r Ref) repeats(shape tensor.Shape) bool {
 	for axis, stride := range r.Strides {
 		if stride == 0 && shape[axis] > 1 {
@@ -56,19 +58,20 @@ func (r Ref) repeats(shape tensor.Shape) bool {
 
 // covers reports whether the ref is all of a value, each element once, with axes in any order.
 func (r Ref) covers(shape tensor.Shape) bool {
-	return r.Value != nil && r.Offset == 0 && r.Value.Elements() == shape.Elements() && slices.Equal(r.Strides, stridesIn(shape, r.order()))
+	return r.Value != nil && r.Offset == 0 && r.Value.Elements() == shape.Elements() &&
+		slices.Equal(r.Strides, stridesIn(shape, r.order()))
 }
 
 // followLayout chooses the order of a result's axes: that of most of its full-sized operands, or
 // at a tie of the newest. So what follows a convolution stays channels-last, with no copy.
 func followLayout(shape tensor.Shape, operands []Ref) []int {
 	var orders [][]int
-	var ages []int
+	var madeAt []int // the index of the operation that made each, or -1
 	for _, r := range operands {
 		if r.Value != nil && !r.repeats(shape) {
-			orders, ages = append(orders, r.order()), append(ages, -1)
+			orders, madeAt = append(orders, r.order()), append(madeAt, -1)
 			if r.Value.Def != nil {
-				ages[len(ages)-1] = r.Value.Def.Index
+				madeAt[len(madeAt)-1] = r.Value.Def.Index
 			}
 		}
 	}
@@ -80,7 +83,7 @@ func followLayout(shape tensor.Shape, operands []Ref) []int {
 				votes++
 			}
 		}
-		if votes > bestVotes || votes == bestVotes && ages[i] > ages[best] {
+		if votes > bestVotes || votes == bestVotes && madeAt[i] > madeAt[best] {
 			best, bestVotes = i, votes
 		}
 	}
@@ -104,22 +107,24 @@ func (r Ref) through(view *graph.Node) (Ref, bool) {
 	return r, true // an axis of size 1 has stride 0, so expanding it changes nothing
 }
 
-// orderFor is an order of r's axes in which a reshape needs no copy. Only the axes that it joins
-// must come together; the rest stay as they lie, so an upsampled image is still channels-last.
+// orderFor is an order of r's axes in which a reshape from one shape to another needs no copy. Only the axes
+// that it joins must become neighbours. The rest keep their order, so an upsampled image is still channels-last.
 func (r Ref) orderFor(from, to tensor.Shape) []int {
-	var runs [][]int
-	var innermost Ref // the least stride of each run
-	taken, given, next := 1, 1, 0
+	var runs [][]int                  // the axes of from, grouped so that no axis of to spans two groups
+	var innermost Ref                 // the least stride of each run
+	fromSize, toSize, next := 1, 1, 0 // the products of the axes of each shape so far, and the next axis of to
 	for axis, size := range from {
-		if taken == given {
+		if fromSize == toSize {
 			runs, innermost.Strides = append(runs, nil), append(innermost.Strides, 0)
 		}
-		for taken *= size; given < taken; next++ {
-			given *= to[next]
+		fromSize *= size
+		for ; toSize < fromSize; next++ {
+			toSize *= to[next]
 		}
 		last := len(runs) - 1
 		runs[last] = append(runs[last], axis)
-		if stride, least := abs(r.Strides[axis]), &innermost.Strides[last]; stride != 0 && (*least == 0 || stride < *least) {
+		stride, least := abs(r.Strides[axis]), &innermost.Strides[last]
+		if stride != 0 && (*least == 0 || stride < *least) {
 			*least = stride
 		}
 	}
@@ -133,21 +138,26 @@ func (r Ref) orderFor(from, to tensor.Shape) []int {
 func (r Ref) sliced(s graph.Slice, count int) Ref {
 	r.Offset += s.Start * r.Strides[s.Axis]
 	r.Strides = slices.Clone(r.Strides)
-	if r.Strides[s.Axis] *= s.Step; count == 1 {
+	r.Strides[s.Axis] *= s.Step
+	if count == 1 {
 		r.Strides[s.Axis] = 0
 	}
 	return r
 }
 
+// reshaped returns r with strides for another shape. It fails if no strides can express that.
 func (r Ref) reshaped(from, to tensor.Shape) (Ref, bool) {
 	strides := make([]int, len(to))
-	source, left, stride := len(from), 1, 0 // left positions, stride apart, are not yet given out
+	// From the innermost axis outwards. The axes of from, from source on, have left positions that are not yet
+	// part of an axis of to, and those are stride apart.
+	source, left, stride := len(from), 1, 0
 	for axis, size := range slices.Backward(to) {
 		if size == 1 {
 			continue
 		}
 		for left%size != 0 {
-			if source--; from[source] == 1 {
+			source--
+			if from[source] == 1 {
 				continue
 			}
 			if left == 1 {

@@ -25,18 +25,18 @@ type Options struct {
 type lowering struct {
 	Program
 	Options
-	narrow *narrowing // nil but under bf16
+	bf16 *bf16Storage // nil at any other precision
 
-	node  *graph.Node // the one being lowered
-	refs  []Ref       // by node ID
-	users []int       // likewise
+	node *graph.Node // the one being lowered
+	refs []Ref       // by node ID
+	uses []int       // by node ID: how many operands and results it is
 
 	copies    map[copyKey]Ref
 	snapshots map[*Op]*Op // by the operation that they must precede
 }
 
-// A copyKey names a node's row-major copy. Each phase makes its own of an input or a parameter,
-// which is there anyway, so as not to keep one.
+// A copyKey names a node's row-major copy. For an input or a parameter, each phase makes its own: the original
+// stays in memory anyway, so a new copy is better than keeping one.
 type copyKey struct {
 	node  *graph.Node
 	phase graph.Phase
@@ -51,19 +51,19 @@ func Graph(g *graph.Graph, options Options) *Program {
 		return &l.Program
 	}
 	count := nodes[len(nodes)-1].ID + 1
-	l.refs, l.users = make([]Ref, count), make([]int, count)
+	l.refs, l.uses = make([]Ref, count), make([]int, count)
 	for _, n := range nodes {
 		for _, in := range n.In {
-			l.users[in.ID]++
+			l.uses[in.ID]++
 		}
 	}
 	results := map[*graph.Node][]int{}
 	for i, r := range g.Results {
-		l.users[r.Node.ID]++
+		l.uses[r.Node.ID]++
 		results[r.Node] = append(results[r.Node], i)
 	}
 	if l.Precision == kernel.BF16 {
-		l.narrow = newNarrowing(nodes)
+		l.bf16 = newBF16Storage(nodes)
 	}
 	for _, n := range nodes {
 		l.node = n
@@ -78,6 +78,7 @@ func Graph(g *graph.Graph, options Options) *Program {
 	return &l.Program
 }
 
+// lower emits the operations of a node, and returns where its value is.
 func (l *lowering) lower(n *graph.Node) Ref {
 	switch op := n.Op.(type) {
 	case graph.Const:
@@ -98,7 +99,7 @@ func (l *lowering) lower(n *graph.Node) Ref {
 		r, ok := l.refs[n.In[0].ID].through(n)
 		if x := n.In[0]; !ok {
 			from := l.ref(x)
-			r, _ = l.copyOf(from, l.stored(x, []Ref{from}), from.orderFor(x.Shape, n.Shape)).through(n)
+			r, _ = l.copyOf(from, l.storedType(x, []Ref{from}), from.orderFor(x.Shape, n.Shape)).through(n)
 		}
 		return r
 	case graph.Fn:
@@ -115,7 +116,7 @@ func (l *lowering) lower(n *graph.Node) Ref {
 	return l.heavy(n)
 }
 
-// ref is how the operation being made reads a node.
+// ref is how the operation being made reads a node. If its value has been overwritten, that is a snapshot.
 func (l *lowering) ref(n *graph.Node) Ref {
 	r := l.refs[n.ID]
 	if r.Value != nil && r.Value.Next != nil {
@@ -138,6 +139,7 @@ func (l *lowering) newValue(t tensor.Type, order []int) Ref {
 	return Ref{Value: v, Strides: stridesIn(t.Shape, order)}
 }
 
+// home returns a ref to a new value for the current node, at a fixed place.
 func (l *lowering) home(home kernel.Home) Ref {
 	r := l.newValue(l.node.Type, rowMajor(l.node.Rank()))
 	r.Value.Home = home
@@ -155,6 +157,7 @@ func (l *lowering) emit(op *Op) {
 	l.Ops = append(l.Ops, op)
 }
 
+// link records op in the values that it reads, makes and overwrites.
 func (op *Op) link() {
 	for _, r := range op.In {
 		if r.Value != nil {
@@ -169,10 +172,11 @@ func (op *Op) link() {
 	}
 }
 
+// elementwise emits a loop for the current node, with a result that is laid out as its operands are.
 func (l *lowering) elementwise(op *Op) Ref {
 	n := l.node
 	order := followLayout(n.Shape, op.In)
-	result := l.newValue(l.stored(n, op.In), order)
+	result := l.newValue(l.storedType(n, op.In), order)
 	op.Dest = result
 	op.arrange(n.Shape, 0, order)
 	l.emit(op)

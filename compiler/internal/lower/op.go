@@ -1,5 +1,6 @@
-// Package lower gives each value of a graph a layout in memory, and each use of it an index map.
-// Views disappear into those maps, and a copy is made only where a map cannot say what is wanted.
+// Package lower turns a graph into operations on memory. It gives each value a layout, and each use of a value
+// a Ref: an offset and strides. Views such as slices and transposes become Refs and cost nothing. A copy is
+// made only where strides cannot express what is wanted.
 package lower
 
 import (
@@ -10,7 +11,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Value is a dense run of elements. It gets memory unless fusion keeps it inside one kernel.
+// A Value is a contiguous array of elements. It gets memory unless fusion keeps it inside one kernel.
 type Value struct {
 	kernel.Buffer
 	Def     *Op // nil if it is there from the start
@@ -18,11 +19,11 @@ type Value struct {
 	Next    *Op // the operation that overwrites it
 	Number  int // of its buffer, from 1, once it has one
 
-	elements int // remembered, because fusion asks often
+	elements int // cached, because fusion asks often
 }
 
-// A Ref maps the points of some axes to the elements of a value, or of a generator: a constant, a
-// count or random numbers, which kernels compute where they need them.
+// A Ref maps the points of some axes to the elements of a value, or of a generator. A generator is a Const, an
+// Iota or a Random, which needs no memory: kernels compute it where they read it.
 type Ref struct {
 	Value     *Value
 	Generator *graph.Node
@@ -37,8 +38,8 @@ type Kind uint8
 const (
 	Copy   Kind = iota
 	Apply       // Fn of the operands
-	Gather      // In[0], Step further for each of In[1], which is below Size
-	Reduce      // In[0] with Fn
+	Gather      // In[0] at an extra offset of Step * In[1], where In[1] is below Size
+	Reduce      // folds In[0] with Fn
 	// Product is a heavy operation whose results a loop over Axes can take one by one.
 	Product
 	// Opaque is a heavy operation that has its kernel to itself.
@@ -53,7 +54,7 @@ type Op struct {
 	DType      tensor.DType // of the result, before it is stored
 	graph.Site
 
-	// Axes are outermost first. The operands of all but heavy operations map their points.
+	// Axes are outermost first. Except in a heavy operation, each Ref of In has a stride for each of them.
 	Axes []kernel.Axis
 	In   []Ref
 
@@ -130,7 +131,8 @@ func (op *Op) arrange(shape tensor.Shape, reduced graph.Axes, order []int) {
 		op.Kind != Reduce && op.Points() != op.Dest.Value.Elements()
 }
 
-// DenseStrides lays points out in order: all of them, or only the rows, which reduced axes leave.
+// DenseStrides are the row-major strides of the axes. With rows, reduced axes are skipped and get the stride 0,
+// which is the layout of a reduction's result.
 func DenseStrides(axes []kernel.Axis, rows bool) []int {
 	strides, n := make([]int, len(axes)), 1
 	for i, axis := range slices.Backward(axes) {

@@ -21,13 +21,18 @@ func (l *lowering) reduce(n *graph.Node, r graph.Reduce) Ref {
 	return result
 }
 
-// splitOf chooses how to cut up a long reduction that has too few rows to share among threads. It
-// depends on the shape alone, so the order of the sum never depends on the machine.
+// splitOf chooses into how many parts to cut the first reduced axis of a long reduction that has too few rows
+// to share among threads. It depends on the shape alone, so the order of the sum never depends on the machine.
 func splitOf(op *Op) (axis, parts int) {
 	const (
-		enoughRows = 32
-		partPoints = 8 << 10 // the least work that is worth a task
-		partLength = 16      // the least that each partial result sums, so that they are few
+		enoughRows    = 32                // to keep the threads busy without a split
+		minPartPoints = 8 << 10           // the least work that is worth a task
+		minPoints     = 4 * minPartPoints // a smaller reduction is not split
+		minPartLength = 16                // the least that each partial result sums, so that they are few
+
+		// There are more than enoughRows parts only if each then has largePartPoints, and never more than maxParts.
+		largePartPoints = 64 << 10
+		maxParts        = 1024
 	)
 	axis = slices.IndexFunc(op.Axes, func(a kernel.Axis) bool { return a.Reduced })
 	points, results := op.Points(), op.Dest.Value.Elements()
@@ -35,10 +40,11 @@ func splitOf(op *Op) (axis, parts int) {
 	if last := op.Axes[len(op.Axes)-1]; !last.Reduced {
 		rows /= last.Size // neighbouring columns go in one vector, not to different threads
 	}
-	if rows >= enoughRows || points < 4*partPoints {
+	if rows >= enoughRows || points < minPoints {
 		return axis, 1
 	}
-	parts = min(points/partPoints, points/results/partLength, max(enoughRows, min(points>>16, 1024)))
+	wanted := max(enoughRows, min(points/largePartPoints, maxParts))
+	parts = min(wanted, points/minPartPoints, points/results/minPartLength)
 	for parts > 1 && op.Axes[axis].Size%parts != 0 {
 		parts--
 	}
@@ -67,7 +73,8 @@ func (l *lowering) split(op *Op, axis, parts int) *Op {
 	result.Strides = slices.Insert(slices.Clone(result.Strides), axis, 0)
 
 	first := &Op{Kind: Reduce, Fn: op.Fn, In: []Ref{in}, Dest: middle}
-	if first.arrange(shape, reduced, order); first.Points() == partials.Shape.Elements() {
+	first.arrange(shape, reduced, order)
+	if first.Points() == partials.Shape.Elements() { // each part is one element, so nothing would be reduced
 		return op
 	}
 	l.emit(first)

@@ -8,8 +8,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// bucketBytes is long enough to hide a network's latency, and short enough that most of a model's
-// gradients are on their way while the rest are computed.
+// bucketBytes is the size at which a bucket is sent. It is large enough to hide a network's latency, and small
+// enough that most of a model's gradients are being sent while the rest are computed.
 const bucketBytes = 4 << 20
 
 // BucketCollectives joins collectives of one kind into buckets, and splits each bucket into a start
@@ -32,41 +32,45 @@ func BucketCollectives(g *graph.Graph) *graph.Graph {
 			b.need(sum)
 		}
 	}
-	b.settle()
+	b.flush()
 	return b.Graph(g)
 }
 
-// gradientSums lists the collectives of gradients, by the ID of the last costly node that each needs.
+// gradientSums lists the collectives of gradients, by the ID of the last costly node that each depends on.
+// Backward elementwise operations, views and concatenations are not costly: they can move up with the collective.
 func gradientSums(nodes []*graph.Node) map[int][]*graph.Node {
-	sums, after := map[int][]*graph.Node{}, make([]int, idLimit(nodes))
+	sums, lastCostly := map[int][]*graph.Node{}, make([]int, idLimit(nodes))
 	for _, n := range nodes {
 		if graph.Is[graph.Collective](n) && n.Stage == graph.Backward {
-			sums[after[n.In[0].ID]] = append(sums[after[n.In[0].ID]], n)
+			sums[lastCostly[n.In[0].ID]] = append(sums[lastCostly[n.In[0].ID]], n)
 		}
-		follows := graph.Is[graph.Fn](n) || graph.IsView(n) || graph.Is[graph.Concat](n)
-		if len(n.In) > 0 && (!follows || n.Stage != graph.Backward) {
-			after[n.ID] = n.ID
+		cheap := graph.Is[graph.Fn](n) || graph.IsView(n) || graph.Is[graph.Concat](n)
+		if len(n.In) > 0 && (!cheap || n.Stage != graph.Backward) {
+			lastCostly[n.ID] = n.ID
 		}
 		for _, in := range n.In {
-			after[n.ID] = max(after[n.ID], after[in.ID])
+			lastCostly[n.ID] = max(lastCostly[n.ID], lastCostly[in.ID])
 		}
 	}
 	return sums
 }
 
+// A bucket is several collectives that are sent as one.
 type bucket struct {
-	members []*graph.Node // old collectives
+	members []*graph.Node // collectives of the old graph
 	bytes   int
-	start   *graph.Node
+	start   *graph.Node // in the new graph, once it has started
 }
 
 type bucketing struct {
 	*graph.Rewriter
-	joined        map[*graph.Node]bool
-	open, started []*bucket
-	postponed     []*graph.Node // parts of updates that wait for a bucket
+	joined    map[*graph.Node]bool // the collectives that are in a bucket
+	open      []*bucket            // still being filled: one for each operation and element type
+	started   []*bucket            // not yet waited for, oldest first
+	postponed []*graph.Node        // parts of updates that wait for a bucket
 }
 
+// isBlocked reports whether an operand of n is not in the new graph yet.
 func (b *bucketing) isBlocked(n *graph.Node) bool {
 	return slices.ContainsFunc(n.In, func(in *graph.Node) bool { return b.Get(in) == nil })
 }
@@ -78,7 +82,7 @@ func (b *bucketing) need(n *graph.Node) {
 	}
 	for _, in := range n.In {
 		if b.Get(in) == nil && (in.Stage == graph.Update || b.joined[in]) {
-			b.settle()
+			b.flush()
 		}
 		b.need(in)
 	}
@@ -90,8 +94,8 @@ func (b *bucketing) need(n *graph.Node) {
 	b.Set(n, b.Copy(n))
 }
 
-// settle ends every collective so far, and all that was postponed.
-func (b *bucketing) settle() {
+// flush starts and waits for every collective so far, and makes all that was postponed.
+func (b *bucketing) flush() {
 	b.startOpen()
 	for {
 		postponed := b.postponed
@@ -104,7 +108,7 @@ func (b *bucketing) settle() {
 			}
 		}
 		switch {
-		case len(b.postponed) < len(postponed):
+		case len(b.postponed) < len(postponed): // progress, which may have unblocked more
 		case len(b.open) > 0:
 			b.startOpen()
 		case len(b.started) > 0:
@@ -115,6 +119,7 @@ func (b *bucketing) settle() {
 	}
 }
 
+// join puts a collective in a bucket, and starts the bucket if it is full.
 func (b *bucketing) join(n *graph.Node) {
 	b.joined[n] = true
 	bytes := max(n.Bytes(), n.In[0].Bytes())
@@ -122,13 +127,18 @@ func (b *bucketing) join(n *graph.Node) {
 		b.start(&bucket{members: []*graph.Node{n}})
 		return
 	}
-	i := slices.IndexFunc(b.open, func(k *bucket) bool { return k.members[0].Op == n.Op && k.members[0].DType == n.DType })
+	i := slices.IndexFunc(b.open, func(k *bucket) bool {
+		return k.members[0].Op == n.Op && k.members[0].DType == n.DType
+	})
 	if i < 0 {
 		i, b.open = len(b.open), append(b.open, &bucket{})
 	}
 	k := b.open[i]
-	if k.members, k.bytes = append(k.members, n), k.bytes+bytes; k.bytes >= bucketBytes {
-		b.startOpen() // the others too: a sum of weights must not hold up every update
+	k.members = append(k.members, n)
+	k.bytes += bytes
+	if k.bytes >= bucketBytes {
+		// The other buckets start too. One may hold the sum of the batches' weights, which every update needs.
+		b.startOpen()
 	}
 }
 
@@ -139,6 +149,7 @@ func (b *bucketing) startOpen() {
 	b.open = nil
 }
 
+// start concatenates a bucket's operands, and starts its collective.
 func (b *bucketing) start(k *bucket) {
 	last := k.members[len(k.members)-1]
 	b.Site = last.Site
@@ -152,7 +163,8 @@ func (b *bucketing) start(k *bucket) {
 	}
 	ranks := max(asRows(last, last.Shape)[0], asRows(last, last.In[0].Shape)[0])
 	k.start = b.Start(last.Op.(graph.Collective), operand, ranks)
-	if b.started = append(b.started, k); len(b.started) == kernel.MaxInFlight {
+	b.started = append(b.started, k)
+	if len(b.started) == kernel.MaxInFlight {
 		b.wait()
 	}
 }
@@ -165,7 +177,7 @@ func asRows(n *graph.Node, shape tensor.Shape) tensor.Shape {
 	return shape
 }
 
-// wait ends the oldest bucket.
+// wait ends the oldest started bucket, and slices each member's result out of it.
 func (b *bucketing) wait() {
 	k := b.started[0]
 	b.started, b.Site = b.started[1:], k.start.Site

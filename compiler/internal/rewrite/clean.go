@@ -9,6 +9,8 @@ func Clean(g *graph.Graph) *graph.Graph {
 	return graph.Rewrite(g, func(*graph.Rewriter, *graph.Node) *graph.Node { return nil })
 }
 
+func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
+
 // idLimit is the length of a table by node ID.
 func idLimit(nodes []*graph.Node) int {
 	if len(nodes) == 0 {

@@ -6,15 +6,26 @@ import (
 	"tc/internal/ir/graph"
 )
 
-// cloneCost is the most that a clone may cost, in additions for each element.
-const cloneCost = 80
+// Limits on what counts as cheap to clone.
+const (
+	// maxCloneCost is the most arithmetic for each element, in additions. By graph.Fn.Cost an exp is 12 and an
+	// erf is 20, so this allows an activation function, or a few.
+	maxCloneCost = 80
+	// maxCloneSources is the most kept tensors that one clone may read. Two allow the product in a gated layer.
+	maxCloneSources = 2
+	// maxSourceDistance is the most heavy operations between those tensors. A gate's two are made one after the
+	// other. The two ends of a residual block are further apart, and under a budget the planner would have to
+	// bring both back at once.
+	maxSourceDistance = 1
+)
 
-// CloneCheap makes the backward pass compute cheap forward values again, rather than keep them: a
-// norm's output, an activation and its parts, a dropout mask.
+// CloneCheap makes the backward pass recompute cheap forward values, rather than keep them: a norm's output, an
+// activation and its parts, a dropout mask. The recomputed value is a clone.
 //
-// Values that follow element by element from one tensor are a family. Of those in a family that the
-// backward pass needs, only their nearest common dominator is kept. Then any needed value that is
-// cheap to make from what is kept anyway is cloned.
+// The values that follow element by element from one tensor are a family, and that tensor is its root. The
+// backward pass may read several of them: for x * sigmoid(x), it reads x and sigmoid(x). Their nearest common
+// dominator, here x, is the latest value that all of them follow from, so it counts as needed too. Then each
+// needed value, in order, is cloned if it is cheap to compute from those that are kept, and is otherwise kept.
 func CloneCheap(g *graph.Graph) *graph.Graph {
 	nodes := g.Nodes()
 	c := newCloning(nodes)
@@ -29,15 +40,17 @@ func CloneCheap(g *graph.Graph) *graph.Graph {
 		if reader.Stage != graph.Backward {
 			return nil
 		}
+		// clone returns what the backward pass reads in place of n: its clone, or n's own copy if it is kept.
 		var clone func(n *graph.Node) *graph.Node
 		clone = func(n *graph.Node) *graph.Node {
-			if base := viewed(n); base.Stage != graph.Forward || !graph.Is[graph.Fn](base) || c.kept[base.ID] {
+			if base := viewBase(n); base.Stage != graph.Forward || !graph.Is[graph.Fn](base) || c.kept[base.ID] {
 				return r.Get(n)
 			}
 			if clones[n] == nil {
 				operands := map[*graph.Node]*graph.Node{}
 				for _, in := range n.In {
-					if operands[in] = r.Get(in); !isFree(in) || graph.IsView(n) {
+					operands[in] = r.Get(in)
+					if !isFree(in) || graph.IsView(n) {
 						operands[in] = clone(in)
 					}
 				}
@@ -51,23 +64,24 @@ func CloneCheap(g *graph.Graph) *graph.Graph {
 	})
 }
 
-// viewed returns the value whose memory n is a view of.
-func viewed(n *graph.Node) *graph.Node {
+// viewBase returns the value whose memory n is a view of.
+func viewBase(n *graph.Node) *graph.Node {
 	for graph.IsView(n) {
 		n = n.In[0]
 	}
 	return n
 }
 
-// rearranged returns the value that n has all the elements of, each once.
-func rearranged(n *graph.Node) *graph.Node {
+// beforeRearranging looks through reshapes and permutations, the views that have each element exactly once.
+func beforeRearranging(n *graph.Node) *graph.Node {
 	for graph.Is[graph.Reshape](n) || graph.Is[graph.Permute](n) {
 		n = n.In[0]
 	}
 	return n
 }
 
-// isFree reports whether reading n keeps no full-sized temporary alive.
+// isFree reports whether reading n keeps no full-sized temporary in memory: it is a broadcast, is generated, or
+// is there for the whole step anyway.
 func isFree(n *graph.Node) bool {
 	for ; graph.IsView(n); n = n.In[0] {
 		if graph.Is[graph.Expand](n) {
@@ -82,13 +96,16 @@ func isFree(n *graph.Node) bool {
 }
 
 type cloning struct {
-	needed  []*graph.Node // in order
-	kept    []bool        // by ID, as are the rest
-	parent  []*graph.Node // the nearest dominator in the family
-	root    []*graph.Node // nil for what follows from free values alone
-	heavies []int         // how many heavy operations come up to and with it
+	needed []*graph.Node // what the backward pass reads of the forward pass, and the dominators, in order
+
+	// By node ID:
+	kept    []bool
+	parent  []*graph.Node // the immediate dominator in the family
+	root    []*graph.Node // of the family; nil for what follows from free values alone
+	heavies []int         // how many heavy operations there are up to and including it
 }
 
+// newCloning finds the families, and the values that are needed.
 func newCloning(nodes []*graph.Node) *cloning {
 	limit := idLimit(nodes)
 	c := &cloning{kept: make([]bool, limit), parent: make([]*graph.Node, limit), root: make([]*graph.Node, limit)}
@@ -100,18 +117,18 @@ func newCloning(nodes []*graph.Node) *cloning {
 		}
 		c.heavies[n.ID] = heavies
 		for _, in := range n.In {
-			if base := viewed(in); base.Stage == graph.Forward && n.Stage == graph.Backward {
+			if base := viewBase(in); base.Stage == graph.Forward && n.Stage == graph.Backward {
 				needed[base.ID] = true
 			}
 		}
 		if !graph.IsView(n) && !isFree(n) {
-			c.adopt(n)
+			c.assignFamily(n)
 		}
 	}
 	dominators := map[*graph.Node]*graph.Node{} // by root
 	for _, n := range nodes {
 		if root := c.root[n.ID]; needed[n.ID] && root != nil {
-			dominators[root] = c.common(dominators[root], n)
+			dominators[root] = c.commonDominator(dominators[root], n)
 		}
 	}
 	for _, n := range dominators {
@@ -121,8 +138,9 @@ func newCloning(nodes []*graph.Node) *cloning {
 	return c
 }
 
-// adopt puts a value in its operands' family, if they have just one.
-func (c *cloning) adopt(n *graph.Node) {
+// assignFamily puts an elementwise value in its operands' family, if they have just one. Any other value is the
+// root of a new family.
+func (c *cloning) assignFamily(n *graph.Node) {
 	c.root[n.ID] = n
 	if !graph.Is[graph.Fn](n) {
 		return
@@ -132,19 +150,26 @@ func (c *cloning) adopt(n *graph.Node) {
 		if isFree(in) {
 			continue
 		}
-		if in = rearranged(in); graph.IsView(in) || parent != nil && c.root[in.ID] != nil && c.root[in.ID] != c.root[parent.ID] {
+		in = beforeRearranging(in)
+		if graph.IsView(in) { // a slice
 			return
 		}
-		if c.root[in.ID] != nil {
-			parent = c.common(parent, in)
+		if c.root[in.ID] == nil {
+			continue
 		}
+		if parent != nil && c.root[in.ID] != c.root[parent.ID] {
+			return
+		}
+		parent = c.commonDominator(parent, in)
 	}
-	if c.parent[n.ID], c.root[n.ID] = parent, nil; parent != nil {
+	c.parent[n.ID], c.root[n.ID] = parent, nil
+	if parent != nil {
 		c.root[n.ID] = c.root[parent.ID]
 	}
 }
 
-func (c *cloning) common(a, b *graph.Node) *graph.Node {
+// commonDominator returns the nearest common dominator of two values of one family, or b if a is nil.
+func (c *cloning) commonDominator(a, b *graph.Node) *graph.Node {
 	for a != nil && a != b {
 		if a.ID < b.ID {
 			a, b = b, a
@@ -154,33 +179,36 @@ func (c *cloning) common(a, b *graph.Node) *graph.Node {
 	return b
 }
 
-// isCheap reports whether n can be made again, within the limits, from what is kept.
+// isCheap reports whether n can be recomputed, within the limits, from what is kept.
 func (c *cloning) isCheap(n *graph.Node) bool {
 	var seen []*graph.Node
-	var sources []int // how many heavy operations lead up to each
+	var sources []int // the kept tensors that it reads, each as its entry of c.heavies
 	cost := 0
 	var visit func(x *graph.Node) bool
 	visit = func(x *graph.Node) bool {
 		if !graph.Is[graph.Fn](x) || x.Stage != graph.Forward {
 			return false
 		}
-		if cost += x.Op.(graph.Fn).Cost(); cost > cloneCost {
+		cost += x.Op.(graph.Fn).Cost()
+		if cost > maxCloneCost {
 			return false
 		}
 		for _, in := range x.In {
-			base := viewed(in)
+			base := viewBase(in)
 			if isFree(in) || slices.Contains(seen, base) {
 				continue
 			}
-			if seen = append(seen, base); c.kept[base.ID] {
+			seen = append(seen, base)
+			if c.kept[base.ID] {
 				sources = append(sources, c.heavies[base.ID])
-			} else if rearranged(in) != base || !visit(base) {
+			} else if beforeRearranging(in) != base || !visit(base) {
 				return false
 			}
 		}
 		return true
 	}
-	// Two sources must be made together, as a gate's are. Across a residual block, a budget would
-	// have to bring both ends back at once.
-	return visit(n) && (len(sources) < 2 || len(sources) == 2 && slices.Max(sources)-slices.Min(sources) <= 1)
+	if !visit(n) || len(sources) > maxCloneSources {
+		return false
+	}
+	return len(sources) == 0 || slices.Max(sources)-slices.Min(sources) <= maxSourceDistance
 }

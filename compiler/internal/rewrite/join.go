@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	// stackHeight is the most iterations that share one product for their weight gradient.
+	// A stack is the operands of several iterations, concatenated by rows, so that one product gives their part
+	// of a weight's gradient. stackHeight is the most iterations in one.
 	stackHeight = 16
-	// stackedElements bounds the operands of those products, for all weights together. They are
-	// kept until their product runs, whatever the budget.
+	// stackedElements bounds the stacks of all weights together. They are kept until their product runs,
+	// whatever the budget.
 	stackedElements = 4 << 20
 	// joinMultiple keeps each part of a joined matrix aligned to 16 bytes, in bf16 too.
 	joinMultiple = 8
@@ -57,8 +58,8 @@ func JoinProducts(g *graph.Graph, launchFLOPs float64) *graph.Graph {
 type joining struct {
 	uses
 	launchFLOPs  float64
-	stackable    [][]term // of each sum that has a like term for each iteration
-	replacements map[*graph.Node]func() *graph.Node
+	stackable    [][]term                           // per sum over a loop, its terms that have the same shapes
+	replacements map[*graph.Node]func() *graph.Node // by old node: makes its replacement, during the rewrite
 
 	*graph.Rewriter
 }
@@ -68,7 +69,7 @@ func (j *joining) multipliesLoopWeight(n *graph.Node) bool {
 	if !graph.Is[graph.MatMul](n) || n.Rank() != 2 || productFLOPs(n) >= j.launchFLOPs {
 		return false
 	}
-	return j.isInLoop(n) && graph.Is[graph.Read](viewed(n.In[1]))
+	return j.isInLoop(n) && graph.Is[graph.Read](viewBase(n.In[1]))
 }
 
 // isAligned reports whether a product suits tensor cores. One that does is not joined to one that does not.
@@ -95,7 +96,7 @@ func (j *joining) layerOf(product *graph.Node) layer {
 // isBias reports whether n repeats one row of a variable.
 func isBias(n *graph.Node) bool {
 	return graph.Is[graph.Expand](n) && slices.Equal(n.In[0].Shape, tensor.Shape{1, n.Shape[1]}) &&
-		graph.Is[graph.Read](viewed(n))
+		graph.Is[graph.Read](viewBase(n))
 }
 
 // joinReaders joins the forward products that have x on their left.
@@ -124,6 +125,7 @@ func (j *joining) joinReaders(x *graph.Node) {
 	}
 }
 
+// joinLayers replaces each layer's result by a slice of the joined result, which is made when the first is needed.
 func (j *joining) joinLayers(layers []layer) {
 	var joined *graph.Node
 	next := 0
@@ -186,6 +188,8 @@ func (j *joining) termsOf(sum *graph.Node) (terms []*graph.Node) {
 // A term is an operand of a sum: the result of a product or of a reduction, perhaps reshaped.
 type term struct{ added, source *graph.Node }
 
+// joinTerms sorts the terms of one sum. Products with a loop's weights are joined at once, and terms that can
+// be stacked are left for stackTerms.
 func (j *joining) joinTerms(operands []*graph.Node) {
 	byWeights := map[bool][]term{} // by alignment
 	var alike [][]term
@@ -219,8 +223,8 @@ func (j *joining) joinTerms(operands []*graph.Node) {
 	}
 }
 
-// stackTerms chooses the height, and the sums, that save the most terms within stackedElements. All
-// stacks have one height, so that those of the same values are the same stack.
+// stackTerms chooses the height of the stacks, and the sums to stack, that save the most terms within
+// stackedElements. All stacks have one height, so that two sums over the same values share one stack.
 func (j *joining) stackTerms() {
 	size := func(terms []term) (elements int) {
 		for _, in := range terms[0].source.In {
@@ -253,9 +257,11 @@ func isStackable(n *graph.Node) bool {
 	reduce, reduces := n.Op.(graph.Reduce)
 	overRows := reduces && reduce.Fn == graph.Add && reduce.Axes.Has(0) ||
 		graph.Is[graph.MatMul](n) && n.Rank() == 2 && graph.Is[graph.Permute](n.In[0])
-	return overRows && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return in.Shape.Elements() > stackedElements/loopUses })
+	tooLarge := func(in *graph.Node) bool { return in.Shape.Elements() > stackedElements/loopUses }
+	return overRows && !slices.ContainsFunc(n.In, tooLarge)
 }
 
+// sameWork reports whether two nodes apply one operation to operands of the same types.
 func sameWork(a, b *graph.Node) bool {
 	return a.Op == b.Op && slices.EqualFunc(a.In, b.In, func(x, y *graph.Node) bool { return x.Equal(y.Type) })
 }

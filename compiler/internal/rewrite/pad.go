@@ -8,22 +8,22 @@ import (
 )
 
 const (
-	// slowestRatio is how much slower than the fast kernels an unaligned product can be. One that is
-	// this much smaller than a launch's worth of work has nothing to gain.
+	// slowestRatio is the most by which an unaligned product is taken to be slower than an aligned one. A
+	// product of under launchFLOPs / slowestRatio is faster than a launch even then, so padding gains nothing.
 	slowestRatio = 256
-	// generatedDepth is how many operations deep a mask is made again at a larger size.
+	// generatedDepth is how many elementwise operations deep a mask is recomputed at the padded size.
 	generatedDepth = 4
 )
 
-// PadProducts rounds the sides of matrix products up to a multiple, as tensor cores need them. A
-// vocabulary of 50,257 becomes one of 50,264.
+// PadProducts rounds the sides of matrix products up to a multiple, as tensor cores need them. A vocabulary of
+// 50,257 becomes one of 50,264.
 //
-// A padded value is larger than the original on some axes, and has the original as its leading
-// slice. The rest may hold anything, so a product or a reduction masks it first. The
-// padding carries on through elementwise operations and views, and so the logits' gradient arrives
-// at its products already padded. Both forms of each such value are made, and the unused one is dropped.
+// A padded value is larger than the original on some axes, and has the original as its leading slice. The rest
+// may hold anything, so a product or a reduction masks it first. Padding propagates through elementwise
+// operations and views, so the logits' gradient arrives at its products already padded. Both forms of each such
+// value are made, and the unused one is dropped as dead code.
 //
-// Padding an operand may cost a launch, so in a loop it is left out of products below launchFLOPs.
+// Padding an operand may cost a launch, so in a loop, products below launchFLOPs are not padded.
 func PadProducts(g *graph.Graph, multiple int, launchFLOPs float64) *graph.Graph {
 	if multiple <= 1 {
 		return g
@@ -41,7 +41,8 @@ func PadProducts(g *graph.Graph, multiple int, launchFLOPs float64) *graph.Graph
 		if !slices.Equal(larger.Shape, n.Shape) {
 			p.padded[n] = larger
 		}
-		// The two operations that a product's own launch can apply must not read a slice of it.
+		// These become slices of their padded form. For Add and Relu, that lets them be the product's epilogue,
+		// which they could not be if they read a slice of it.
 		if graph.Is[graph.MatMul](n) || graph.Is[graph.Reduce](n) || n.Op == graph.Add || n.Op == graph.Relu {
 			return p.resized(larger, n.Shape)
 		}
@@ -58,15 +59,15 @@ type padding struct {
 	padded map[*graph.Node]*graph.Node // by old node
 }
 
-// sides returns the sizes that a product should have. Only those that lie along memory in some
-// operand, or in the result, matter.
+// sides returns the sizes that a product should have. A side is rounded only if it is the contiguous axis of an
+// operand or of the result.
 func (p *padding) sides(product *graph.Node) (rows, depth, columns int) {
 	left, right, last := product.In[0], product.In[1], product.Rank()-1
 	rounded := func(size int, matters bool) int {
 		if !matters {
 			return size
 		}
-		return (size + p.multiple - 1) / p.multiple * p.multiple
+		return roundUp(size, p.multiple)
 	}
 	return rounded(left.Shape[last-1], isTransposed(left)),
 		rounded(left.Shape[last], !isTransposed(left) || isTransposed(right)),
@@ -93,7 +94,7 @@ func (p *padding) needsPadding(n *graph.Node) bool {
 	return rows != n.Shape[last-1] || columns != n.Shape[last] || depth != n.In[0].Shape[last]
 }
 
-// pad computes n from padded operands, or returns nil if that is not called for.
+// pad computes n from padded operands, or returns nil if it needs no padded form.
 func (p *padding) pad(n *graph.Node) *graph.Node {
 	if p.needsPadding(n) {
 		return p.product(n)
@@ -129,7 +130,7 @@ func (p *padding) product(n *graph.Node) *graph.Node {
 }
 
 // factor returns an operand of a product at a larger shape, padded with zeros.
-// It pads beneath views, so that the elements lie in memory as they did.
+// It pads the value under a view, so that the layout stays the same.
 func (p *padding) factor(n *graph.Node, shape tensor.Shape) *graph.Node {
 	if slices.Equal(n.Shape, shape) {
 		return p.Get(n)
@@ -148,14 +149,14 @@ func (p *padding) factor(n *graph.Node, shape tensor.Shape) *graph.Node {
 			kept = kept && (size == n.Shape[axis] || shape[axis] == n.Shape[axis])
 		}
 		if kept {
-			return p.Expand(p.factor(core, coreShape(core, shape)), shape)
+			return p.Expand(p.factor(core, unexpandedShape(core, shape)), shape)
 		}
 	}
-	return p.masked(p.resized(p.largest(n), shape), n.Shape, 0)
+	return p.masked(p.resized(p.paddedOrCopy(n), shape), n.Shape, 0)
 }
 
-// coreShape is the shape that the operand of an expansion needs, for that to have the given one.
-func coreShape(core *graph.Node, expanded tensor.Shape) tensor.Shape {
+// unexpandedShape is the shape that the operand of an expansion needs, for that to have the given one.
+func unexpandedShape(core *graph.Node, expanded tensor.Shape) tensor.Shape {
 	shape := slices.Clone(expanded)
 	for axis, size := range core.Shape {
 		if size == 1 {
@@ -165,7 +166,8 @@ func coreShape(core *graph.Node, expanded tensor.Shape) tensor.Shape {
 	return shape
 }
 
-func (p *padding) largest(n *graph.Node) *graph.Node {
+// paddedOrCopy returns the padded form of an old node if it has one, and otherwise its plain copy.
+func (p *padding) paddedOrCopy(n *graph.Node) *graph.Node {
 	if larger := p.padded[n]; larger != nil {
 		return larger
 	}
@@ -180,7 +182,7 @@ func (p *padding) elementwise(n *graph.Node, shape tensor.Shape, depth int) *gra
 		case graph.Const:
 			in[i] = p.Full(tensor.Type{DType: x.DType, Shape: shape}, op.Value())
 		case graph.Expand:
-			in[i] = p.Expand(p.resized(p.largest(x.In[0]), coreShape(x.In[0], shape)), shape)
+			in[i] = p.Expand(p.resized(p.paddedOrCopy(x.In[0]), unexpandedShape(x.In[0], shape)), shape)
 		default:
 			in[i] = p.padded[x]
 		}
@@ -212,7 +214,7 @@ func (p *padding) resized(x *graph.Node, shape tensor.Shape) *graph.Node {
 		switch {
 		case size <= x.Shape[axis]:
 			x = p.Slice(x, axis, 0, size, 1)
-		case graph.Is[graph.Iota](rearranged(x)) && x.Shape[axis] == x.Shape.Elements():
+		case graph.Is[graph.Iota](beforeRearranging(x)) && x.Shape[axis] == x.Shape.Elements():
 			x = p.Positions(shape, axis)
 		default:
 			x = p.Gather(x, p.Positions(shape, axis), axis) // which clamps, and so repeats the last element

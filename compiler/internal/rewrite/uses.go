@@ -6,7 +6,7 @@ import "tc/internal/ir/graph"
 type uses struct {
 	readers  [][]*graph.Node // in order, and once for each operand
 	isResult []bool
-	products []int // that have it as their right operand
+	products []int // how many have it as their right operand
 }
 
 func usesOf(g *graph.Graph) uses {

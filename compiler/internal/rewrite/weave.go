@@ -4,16 +4,18 @@ import (
 	"tc/internal/ir/graph"
 )
 
-// WeaveGradients makes one backward pass of two that share their work. After `grad(loss, x)`, a
-// `minimize(loss)` adds only the parameters' gradients. In the program's order they would come when
-// the first pass is over, and keep all its values alive; here each follows the last thing it reads.
+// WeaveGradients interleaves two backward passes that share their work. After `grad(loss, x)`, a
+// `minimize(loss)` adds only the parameters' gradients, since the rest is already there. In the program's order
+// those would run after the first pass, and keep all its values in memory until then. Here each moves to just
+// after the last value that it reads.
 func WeaveGradients(g *graph.Graph) *graph.Graph {
 	nodes := g.Nodes()
+	// By node ID:
 	after := make([]int, idLimit(nodes)) // the latest node from outside its own differentiation that it needs
-	moves := make([]bool, len(after))
-	followers := map[int][]*graph.Node{}
+	moves := make([]bool, len(after))    // it depends on another differentiation
+	followers := map[int][]*graph.Node{} // the nodes that move to just after it
 	for _, n := range nodes {
-		if n.Stage != graph.Backward || n.Sweep < 2 {
+		if n.Stage != graph.Backward || n.Sweep < 2 { // the first differentiation stays where it is
 			continue
 		}
 		for _, in := range n.In {

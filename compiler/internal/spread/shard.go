@@ -14,23 +14,23 @@ import (
 type form uint8
 
 const (
-	// whole: each has all of it.
-	whole form = iota
-	// parted: its elements, padded, are the rows of a [ranks, n], and each has its own row.
-	parted
-	// partial: each has a term of the sum that it is.
-	partial
+	// replicated: each rank has all of it.
+	replicated form = iota
+	// sharded: its elements, with padding, form a matrix [ranks, n], and each rank has its own row.
+	sharded
+	// partialSum: it is the sum of one term from each rank.
+	partialSum
 )
 
-// Shard gives each rank a part of every summed gradient, and of all that follows from those
-// element by element, the optimizers' state included. Any other operation gets its operands made
-// whole again. So every optimizer keeps its meaning, and the usual ones gather only new parameters.
+// Shard gives each rank a part of every summed gradient, and of all that follows from those element by element,
+// the optimizers' state included. Any other operation has its operands gathered first. So every optimizer
+// computes what it did before, and the usual ones gather only the new parameters.
 func Shard(p *program.Program) {
 	if p.Rank == nil {
 		return
 	}
 	main := p.Train.Main()
-	elsewhere := map[*graph.Var]bool{}
+	elsewhere := map[*graph.Var]bool{} // used by another routine, which needs all of it
 	for _, g := range p.Graphs() {
 		if g != main.Graph && g != p.InitOptimizers {
 			for _, n := range g.Nodes() {
@@ -38,11 +38,12 @@ func Shard(p *program.Program) {
 			}
 		}
 	}
-	for more := true; more; { // one state may follow from another
+	for more := true; more; { // until nothing changes, since one state may be computed from another
 		forms := formsOf(main.Nodes(), p.Ranks)
 		more = false
 		for _, n := range main.Assigns {
-			if v := graph.VarOf(n); v.Kind == graph.OptimizerState && v.Whole == nil && forms[n.In[1]] == parted && !elsewhere[v] {
+			v := graph.VarOf(n)
+			if v.Kind == graph.OptimizerState && v.Whole == nil && forms[n.In[1]] == sharded && !elsewhere[v] {
 				v.Whole, v.Shape, more = v.Shape, partShape(v.Shape, p.Ranks), true
 			}
 		}
@@ -54,28 +55,30 @@ func partShape(whole tensor.Shape, ranks int) tensor.Shape {
 	return tensor.Shape{1, (whole.Elements() + ranks - 1) / ranks}
 }
 
+// formsOf decides each node's form. One that is missing from the map is replicated.
 func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
 	forms := map[*graph.Node]form{}
 	for _, n := range nodes {
 		elements := n.Shape.Elements()
 		switch op := n.Op.(type) {
 		case graph.Collective:
+			// Positions in the padded value must fit an i32.
 			if n.Stage == graph.Backward && elements >= ranks && elements <= math.MaxInt32-ranks {
-				forms[n] = parted
+				forms[n] = sharded
 			}
 		case graph.Read, graph.Assign:
 			if graph.VarOf(n).Whole != nil {
-				forms[n] = parted
+				forms[n] = sharded
 			}
 		case graph.Fn:
-			if slices.ContainsFunc(n.In, func(in *graph.Node) bool { return forms[in] == parted }) {
-				forms[n] = parted
-			} else if op == graph.Add && forms[n.In[0]] == partial && forms[n.In[1]] == partial {
-				forms[n] = partial
+			if slices.ContainsFunc(n.In, func(in *graph.Node) bool { return forms[in] == sharded }) {
+				forms[n] = sharded
+			} else if op == graph.Add && forms[n.In[0]] == partialSum && forms[n.In[1]] == partialSum {
+				forms[n] = partialSum
 			}
 		case graph.Reduce:
-			if op.Fn == graph.Add && elements == 1 && n.DType == tensor.F32 && forms[n.In[0]] == parted {
-				forms[n] = partial
+			if op.Fn == graph.Add && elements == 1 && n.DType == tensor.F32 && forms[n.In[0]] == sharded {
+				forms[n] = partialSum
 			}
 		case graph.Reshape:
 			forms[n] = forms[n.In[0]]
@@ -85,10 +88,10 @@ func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
 }
 
 type sharding struct {
-	*graph.Rewriter // has each node in its own form
+	*graph.Rewriter // Get returns each node in the form that forms gives it
 	program         *program.Program
 	forms           map[*graph.Node]form
-	parts           map[*graph.Node]*graph.Node // of whole nodes
+	parts           map[*graph.Node]*graph.Node // this rank's row of each node that is not sharded
 }
 
 func shard(p *program.Program, g *graph.Graph) *graph.Graph {
@@ -98,32 +101,33 @@ func shard(p *program.Program, g *graph.Graph) *graph.Graph {
 		s.Site = n.Site
 		s.Set(n, s.remake(n))
 	}
-	sharded := s.Graph(g)
+	out := s.Graph(g)
 	for i, result := range g.Results {
 		s.Site = result.Node.Site
-		sharded.Results[i].Node = s.whole(result.Node)
+		out.Results[i].Node = s.whole(result.Node)
 	}
-	return sharded
+	return out
 }
 
+// remake copies an old node, in its form.
 func (s *sharding) remake(n *graph.Node) *graph.Node {
 	switch op := n.Op.(type) {
 	case graph.Read:
 		return s.Read(op.Var)
 	case graph.Assign:
-		if s.forms[n] == parted {
+		if s.forms[n] == sharded {
 			s.Assign(op.Var, s.part(n.In[1]))
 			return s.Read(op.Var)
 		}
 	}
 	switch form := s.forms[n]; {
-	case form == whole:
+	case form == replicated:
 		return s.Remake(n, s.whole)
 	case graph.Is[graph.Collective](n):
 		return s.Collective(graph.ReduceScatter, s.rows(s.whole(n.In[0])), s.program.Ranks)
 	case graph.Is[graph.Reduce](n):
 		return s.Reshape(s.Reduce(graph.Add, s.withoutPadding(n.In[0]), graph.AxesOf(1)), n.Shape)
-	case form == partial:
+	case form == partialSum:
 		return s.Copy(n)
 	case graph.Is[graph.Reshape](n):
 		return s.Get(n.In[0])
@@ -146,9 +150,9 @@ func (s *sharding) applyToParts(n *graph.Node) *graph.Node {
 func (s *sharding) whole(n *graph.Node) *graph.Node {
 	x := s.Get(n)
 	switch s.forms[n] {
-	case partial:
+	case partialSum:
 		return s.Collective(graph.AllReduce, x, s.program.Ranks)
-	case parted:
+	case sharded:
 		all := s.Collective(graph.AllGather, s.Cast(x, tensor.Promote(x.DType, tensor.I32)), s.program.Ranks)
 		all = s.Slice(s.Reshape(all, tensor.Shape{all.Shape.Elements()}), 0, 0, n.Shape.Elements(), 1)
 		return s.Cast(s.Reshape(all, n.Shape), n.DType)
@@ -159,7 +163,7 @@ func (s *sharding) whole(n *graph.Node) *graph.Node {
 // part returns this rank's row of an old node. What an update computes element by element from
 // whole values, a parameter's decay say, is computed for that row alone.
 func (s *sharding) part(n *graph.Node) *graph.Node {
-	if s.forms[n] == parted {
+	if s.forms[n] == sharded {
 		return s.Get(n)
 	}
 	if s.parts[n] == nil {
@@ -183,7 +187,8 @@ func (s *sharding) ownRow(x *graph.Node) *graph.Node {
 	case elements%ranks == 0:
 		return s.Gather(s.rows(x), s.Reshape(s.Read(s.program.Rank), tensor.Shape{1, 1}), 0)
 	}
-	return s.Gather(s.Reshape(x, tensor.Shape{1, elements}), s.positions(shape), 1) // the padding repeats the last
+	// Gather clamps its index, so the padding repeats the last element.
+	return s.Gather(s.Reshape(x, tensor.Shape{1, elements}), s.positions(shape), 1)
 }
 
 // rows lays a new node out with a row for each rank.
@@ -203,6 +208,7 @@ func (s *sharding) positions(part tensor.Shape) *graph.Node {
 	return s.Apply(graph.Add, s.Positions(part, 1), first)
 }
 
+// withoutPadding returns this rank's row of a sharded old node, with zeros in the padding.
 func (s *sharding) withoutPadding(n *graph.Node) *graph.Node {
 	x, elements := s.Get(n), n.Shape.Elements()
 	if elements%s.program.Ranks == 0 {

@@ -1,6 +1,6 @@
-// Package spread makes a program whose gradients are averaged over several ranks fit to run on
-// them: every rank makes the same update, or with sharding its own part of it. All ranks get one
-// graph, and differ only in the variable that holds their number.
+// Package spread prepares a program, whose gradients are already averaged over the ranks, to run on several of
+// them. Every rank then makes the same update, or with sharding its own part of it. All ranks run one graph,
+// and differ only in the variable that holds their number.
 package spread
 
 import (
@@ -15,37 +15,41 @@ func Updates(p *program.Program) {
 	if p.Ranks <= 1 || p.Train == nil {
 		return
 	}
-	p.Rank = &graph.Var{Name: "(rank)", Kind: graph.Accumulator, Type: tensor.Type{DType: tensor.I32}, Origin: &graph.Origin{Span: p.Train.Span}}
+	p.Rank = &graph.Var{
+		Name: "(rank)", Kind: graph.Accumulator, Type: tensor.Type{DType: tensor.I32},
+		Origin: &graph.Origin{Span: p.Train.Span},
+	}
 	p.Vars = append(p.Vars, p.Rank)
 	main := p.Train.Main()
-	main.Graph = updateAlike(p, rewrite.Clean(main.Graph))
+	main.Graph = equalizeUpdates(p, rewrite.Clean(main.Graph))
 }
 
-// updateAlike keeps the ranks' parameters equal. An update may read more than averaged gradients:
-// a random draw, a state, this batch's loss. Of those it gets the last rank's, as under
-// `accumulate` it gets the last batch's.
-func updateAlike(p *program.Program, g *graph.Graph) *graph.Graph {
-	ownVars, own := p.OwnVars(), map[*graph.Node]bool{}
+// equalizeUpdates keeps the ranks' parameters equal. Besides the averaged gradients, an update may read values
+// that differ between ranks: a random draw, a state, this batch's loss. It gets the last rank's value of each,
+// just as under `accumulate` it gets the last batch's.
+func equalizeUpdates(p *program.Program, g *graph.Graph) *graph.Graph {
+	ownVars, differs := p.OwnVars(), map[*graph.Node]bool{}
 	return graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		switch op := n.Op.(type) {
 		case graph.Collective:
 			return nil
 		case graph.Input, graph.Random:
-			own[n] = true
+			differs[n] = true
 		case graph.Read:
-			own[n] = ownVars[op.Var]
+			differs[n] = ownVars[op.Var]
 		}
 		return r.Remake(n, func(in *graph.Node) *graph.Node {
-			replaced := graph.Is[graph.Assign](n) && in == n.In[0]
-			if own[in] && !replaced && n.Stage == graph.Update && !graph.IsView(n) {
+			isOldVersion := graph.Is[graph.Assign](n) && in == n.In[0]
+			if differs[in] && !isOldVersion && n.Stage == graph.Update && !graph.IsView(n) {
 				return ofLastRank(r.Builder, p, r.Get(in))
 			}
-			own[n] = own[n] || own[in] && !replaced
+			differs[n] = differs[n] || differs[in] && !isOldVersion
 			return r.Get(in)
 		})
 	})
 }
 
+// ofLastRank gives every rank the last rank's value of x.
 func ofLastRank(b *graph.Builder, p *program.Program, x *graph.Node) *graph.Node {
 	if graph.Is[graph.Expand](x) {
 		return b.Expand(ofLastRank(b, p, x.In[0]), x.Shape)

@@ -18,11 +18,11 @@ type Builder struct {
 
 	// With several batches:
 	accumulating *graph.Graph // what each but the last runs
-	firstUpdated int          // the ID at which that graph ends
+	firstUpdated int          // the first node ID that is not in that graph
 	sums         []*graph.Var
 }
 
-// New starts a block on b. Each of its updates takes so many batches, on each of so many ranks.
+// New starts a block on b. Each of its updates averages the given number of batches on each of the ranks.
 func New(b *graph.Builder, batches, ranks int) *Builder {
 	return &Builder{Builder: b, batches: batches, ranks: ranks}
 }
@@ -36,7 +36,7 @@ type Objective struct {
 }
 
 // Minimize differentiates the loss, and calls update for each parameter that it reaches, with the
-// parameter's position and its final gradient. Update is to assign the parameter its new value.
+// parameter's position and its final gradient. update must assign the parameter its new value.
 // With several batches to an update, a block may call Minimize only once.
 func (b *Builder) Minimize(o Objective, update func(param int, gradient *graph.Node)) {
 	weight := o.Weight
@@ -71,7 +71,7 @@ func (b *Builder) Minimize(o Objective, update func(param int, gradient *graph.N
 
 // clip scales the gradients so that their joint norm is at most the limit, as PyTorch's clip_grad_norm_ does.
 func (b *Builder) clip(gradients []*graph.Node, limit *graph.Node) {
-	const guard = 1e-6 // PyTorch's, against a norm of 0
+	const guard = 1e-6 // PyTorch's value; it avoids dividing by a norm of 0
 	var squares *graph.Node
 	// Backwards, which is the order in which the gradients are made.
 	for _, g := range slices.Backward(gradients) {
@@ -100,8 +100,8 @@ func (b *Builder) scale(gradients []*graph.Node, factor *graph.Node) {
 	}
 }
 
-// Sums are the variables that hold gradients between the batches of an update. The program must
-// adopt them. They start as zeros.
+// Sums are the variables that hold gradients between the batches of an update. The caller must
+// add them to the program. They start as zeros.
 func (b *Builder) Sums() []*graph.Var { return b.sums }
 
 // Graphs returns the block's graph, and with several batches to an update also the one for each batch
@@ -123,6 +123,8 @@ func (b *Builder) Graphs() (full, accumulating *graph.Graph) {
 		late[n.ID] = isLate(n) || slices.ContainsFunc(n.In, isLate)
 	}
 	b.accumulating.Inputs = full.Inputs
-	b.accumulating.Results = slices.DeleteFunc(slices.Clone(full.Results), func(r graph.Result) bool { return late[r.Node.ID] })
+	b.accumulating.Results = slices.DeleteFunc(slices.Clone(full.Results), func(r graph.Result) bool {
+		return late[r.Node.ID]
+	})
 	return full, b.accumulating
 }
