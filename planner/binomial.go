@@ -1,45 +1,59 @@
 package planner
 
-// A reversal is a way through a chain in a given room. It is Griewank's binomial schedule, extended
-// to stages whose tape is larger than their snapshot.
+// This file schedules a chain (see chain.go) by binomial checkpointing, as in Griewank and Walther's Revolve.
+// To reverse a range of segments, it runs forward to a split point and keeps a snapshot there. It reverses the
+// part after the split, frees the snapshot, and then reverses the part before. Unlike Revolve, it allows for
+// segments whose tape is larger than their snapshot.
+
+const (
+	// maxSegmentReplays is the most replays of one segment. A plan may cost only maxGrowth times the plain one,
+	// but that bounds the mean, and counts the backward pass, so this limit is looser.
+	maxSegmentReplays = 6 * maxGrowth
+	// Each amount of room that reverseChains tries is at least 1/roomStepDivisor more than the last.
+	roomStepDivisor = 64
+)
+
+// A reversal is a schedule for a chain, within a given amount of memory.
 type reversal struct {
 	*chain
-	room int // bytes beyond the first snapshot and one stage's tape
-	// reach[r][d] is how many stages can be reversed with at most r replays each, under d snapshots.
+	room int // bytes beyond the first snapshot and one segment's tape
+	// reach[r][d] is how many segments can be reversed with at most r replays each, while d snapshots are held.
 	reach [][]int
 }
 
-// newReversal returns nil if some stage would need more than maxReplays.
+// newReversal fills reach until it covers the whole chain. It returns nil if some segment would need more than
+// maxReplays.
 func newReversal(c *chain, room, maxReplays int) *reversal {
 	v := &reversal{chain: c, room: room}
-	stages := len(c.forward)
-	depths := min(room/c.snapshot, stages) + 1
+	segments := len(c.forward)
+	depths := min(room/c.snapshot, segments) + 1
 	for r := 0; r <= maxReplays; r++ {
 		row := make([]int, depths)
 		v.reach = append(v.reach, row)
 		for d := depths - 1; d >= 0; d-- {
 			if r == 0 {
-				row[d] = 1 + (room-d*c.snapshot+c.handed)/c.tape
+				row[d] = 1 + (room-d*c.snapshot+c.handedOn)/c.tape
 			} else {
-				row[d] = min(v.reach[r-1][d]+v.beyond(r, d), stages)
+				row[d] = min(v.reach[r-1][d]+v.reachAfterSnapshot(r, d), segments)
 			}
 		}
-		if row[0] >= stages {
+		if row[0] >= segments {
 			return v
 		}
 	}
 	return nil
 }
 
-// beyond is the reach after an advance: under one more snapshot or, with no room for it, on tape alone.
-func (v *reversal) beyond(r, depth int) int {
+// reachAfterSnapshot is how many segments can be reversed after a split point, which takes one more snapshot.
+// Without room for that, it is how many segments' tapes fit.
+func (v *reversal) reachAfterSnapshot(r, depth int) int {
 	if depth+1 < len(v.reach[r]) {
 		return v.reach[r][depth+1]
 	}
 	return 1 + (v.room-depth*v.snapshot)/v.tape
 }
 
-// runs estimates the forward runs of all stages together.
+// runs estimates the forward runs of all segments together.
 func (v *reversal) runs() int {
 	runs := len(v.forward)
 	for _, row := range v.reach {
@@ -48,22 +62,22 @@ func (v *reversal) runs() int {
 	return runs
 }
 
-// emit writes the schedule. It replays whole stages and leaves it to prune to remove what nothing
-// reads; an operation that may not be replayed is left out, so its results stay from its last run.
+// emit appends the schedule to h. It replays whole segments, and leaves it to prune to remove what nothing reads.
+// An operation that is skipped, or may not be replayed, is left out, so its results stay from its last run.
 func (v *reversal) emit(h *history, skipped []bool) {
 	advance := func(from, to int) {
-		for _, stage := range v.forward[from:to] {
-			for _, u := range stage {
+		for _, segment := range v.forward[from:to] {
+			for _, u := range segment {
 				if !h.ran[u] || !skipped[u] {
 					h.try(u)
 				}
 			}
 		}
 	}
-	taped := func(from, to int) {
+	keepTapes := func(from, to int) { // reverses a range whose tapes all fit at once
 		advance(from, to)
-		for stage := to - 1; stage >= from; stage-- {
-			for _, u := range v.backward[stage] {
+		for segment := to - 1; segment >= from; segment-- {
+			for _, u := range v.backward[segment] {
 				h.try(u)
 			}
 		}
@@ -75,38 +89,38 @@ func (v *reversal) emit(h *history, skipped []bool) {
 			for v.reach[r][depth] < to-from {
 				r++
 			}
-			split := max(from+1, min(to-v.beyond(r-1, depth), from+v.reach[r-1][depth]))
+			split := max(from+1, min(to-v.reachAfterSnapshot(r-1, depth), from+v.reach[r-1][depth]))
 			advance(from, split)
 			if depth+1 < len(v.reach[0]) {
 				reverse(split, to, depth+1)
 			} else {
-				taped(split, to)
+				keepTapes(split, to)
 			}
 			to = split
 		}
-		taped(from, to)
+		keepTapes(from, to)
 	}
 	reverse(0, len(v.forward), 0)
 }
 
-// reverseChains offers binomial schedules for rooms from none to plenty, each at least a share
-// of gain cheaper than the one before.
-func (s *search) reverseChains(order schedule, gain float64) {
+// reverseChains offers binomial schedules to the frontier, for amounts of room from none up to enough for every
+// tape. It skips a schedule unless it has fewer runs than the last by the share minGain.
+func (s *search) reverseChains(order schedule, minGain float64) {
 	chains, skipped := s.chains(order)
-	unit, plenty := never, 0
+	unit, allTapes := never, 0
 	for _, c := range chains {
-		unit, plenty = min(unit, c.snapshot, c.tape), max(plenty, c.tape*len(c.forward))
+		unit, allTapes = min(unit, c.snapshot, c.tape), max(allTapes, c.tape*len(c.forward))
 	}
 	previous := float64(never)
-	for room := 0; room < plenty; room += max(unit/2, room/64, 1) {
+	for room := 0; room < allTapes; room += max(unit/2, room/roomStepDivisor, 1) {
 		var reversals []*reversal
 		runs := 0
 		for i := range chains {
-			if v := newReversal(&chains[i], room, 6*maxGrowth); v != nil {
+			if v := newReversal(&chains[i], room, maxSegmentReplays); v != nil {
 				reversals, runs = append(reversals, v), runs+v.runs()
 			}
 		}
-		if len(reversals) < len(chains) || float64(runs) > previous*(1-gain) {
+		if len(reversals) < len(chains) || float64(runs) > previous*(1-minGain) {
 			continue
 		}
 		previous = float64(runs)

@@ -1,5 +1,9 @@
 package planner
 
+// This file fits a schedule to a budget greedily: it drops (evicts) values, and replays their writers later.
+// The recipe of a dropped value is the operations that restore it: its writer, and the recipes of those of the
+// writer's reads that will be gone by then.
+
 import (
 	"math"
 	"slices"
@@ -7,49 +11,50 @@ import (
 	"tc/planner/internal/minheap"
 )
 
-// A policy ranks values for eviction by cost to restore / (bytes x distance to next use ^ exponent).
+// A policy ranks values for eviction, lowest first, by cost to restore / (bytes * distance to next use ^ exponent).
 type policy struct {
 	exponent float64
 	noise    float64 // ranks are scaled by up to 1 + noise
 	seed     uint64
 }
 
-// maxRecipe bounds the operations replayed for one value. Longer runs are the business of chains.
-const maxRecipe = 96
+// maxRecipeOps bounds the operations replayed to restore one value. Longer replays are left to binomial.go.
+const maxRecipeOps = 96
 
-// An evictor walks through a schedule. When the next step would pass the budget it drops the values
-// that are cheapest to restore, and replays their writers just before they are read.
+// An evictor walks through a schedule. When the next step would exceed the budget it drops the values that are
+// cheapest to restore, and replays their writers just before they are read.
 //
-// Dropping a value books a use, at that later step, of everything its recipe reads. So each absent
-// value can be restored on time: its inputs are kept, or are dropped under the same rule.
+// When it drops a value, it books a use of everything that the recipe reads, at the step that will need the
+// value. So each dropped value can be restored on time: its inputs are kept, or are dropped under the same rule.
 type evictor struct {
 	*history
 	policy
 	budget, live int
 	now          int32 // index in the schedule being followed
 
-	position []int32 // per operation, its first run
-	deadline []int32 // per operation, the last step before which it can be replayed
-	later    []int32 // for each operand of each step, last first: the next read of that value
+	position  []int32 // per operation, its first run
+	deadline  []int32 // per operation, the last step before which it can be replayed
+	nextReads []int32 // a stack: for each operand of each step, the next read of that value
 
-	present  []bool
-	nextRead []int32
+	present  []bool    // per buffer
+	nextRead []int32   // per buffer, the next step of the schedule that reads it
 	booked   [][]int32 // per buffer, the steps at which a recipe uses it, latest first
 	due      [][]id    // per step, the buffers booked for it
-	locks    []int32   // reads by the current step and its replays
+	locks    []int32   // per buffer, the reads still to come from the current step and its replays
 
-	victims minheap.Heap[float64, victim]
-	version []int32 // per buffer; a victim of an older version is void
-	visited []int   // per operation, the last walk that reached it
-	walks   int
-	recipe  []id
-	replays []id
+	victims minheap.Heap[float64, victim] // the values that could be dropped, by rank
+	version []int32                       // per buffer; a victim of an older version is ignored
+	visited []int                         // per operation, the last walk over the graph that reached it
+	walks   int                           // counts those walks
+	recipe  []id                          // the result of findRecipe
+	replays []id                          // those that the current step needs
 }
 
 func (g *graph) newEvictor() *evictor {
 	ops, values := len(g.ops), len(g.values)
 	return &evictor{
-		history: g.newHistory(), position: make([]int32, ops), deadline: make([]int32, ops), visited: make([]int, ops),
+		history:  g.newHistory(),
+		position: make([]int32, ops), deadline: make([]int32, ops), visited: make([]int, ops),
 		present: make([]bool, values), nextRead: make([]int32, values), booked: make([][]int32, values),
 		locks: make([]int32, values), version: make([]int32, values),
 	}
@@ -69,8 +74,9 @@ func (e *evictor) fit(base schedule, budget, maxSteps int, p policy) schedule {
 	return e.prune(slices.Clone(e.steps))
 }
 
+// reset prepares to follow base. One evictor serves a whole search, so that its tables are allocated once.
 func (e *evictor) reset(base schedule) {
-	e.steps, e.later, e.victims, e.live = e.steps[:0], e.later[:0], e.victims[:0], 0
+	e.steps, e.nextReads, e.victims, e.live = e.steps[:0], e.nextReads[:0], e.victims[:0], 0
 	clear(e.ran)
 	clear(e.intact)
 	clear(e.present)
@@ -82,10 +88,10 @@ func (e *evictor) reset(base schedule) {
 	for i, u := range slices.Backward(base) {
 		e.position[u], e.due[i] = int32(i), e.due[i][:0]
 		for _, b := range e.ops[u].writes {
-			e.later, e.nextRead[b] = append(e.later, e.nextRead[b]), never
+			e.nextReads, e.nextRead[b] = append(e.nextReads, e.nextRead[b]), never
 		}
 		for _, b := range e.ops[u].reads {
-			e.later, e.nextRead[b] = append(e.later, e.nextRead[b]), int32(i)
+			e.nextReads, e.nextRead[b] = append(e.nextReads, e.nextRead[b]), int32(i)
 		}
 	}
 	for u := range e.ops {
@@ -121,10 +127,11 @@ func (e *evictor) step(u id) bool {
 	return true
 }
 
+// advance moves nextRead past the current step, for its reads or its writes.
 func (e *evictor) advance(buffers []id) {
 	for _, b := range slices.Backward(buffers) {
-		last := len(e.later) - 1
-		e.nextRead[b], e.later = e.later[last], e.later[:last]
+		last := len(e.nextReads) - 1
+		e.nextRead[b], e.nextReads = e.nextReads[last], e.nextReads[:last]
 	}
 }
 
@@ -140,6 +147,7 @@ func (e *evictor) lockReads(u id) {
 	}
 }
 
+// run evicts until there is room for u, and then appends it. It reports whether that was legal.
 func (e *evictor) run(u id) bool {
 	n := &e.ops[u]
 	for _, b := range n.writes {
@@ -151,7 +159,7 @@ func (e *evictor) run(u id) bool {
 		func(a inPlace) { need -= e.values[a.write].size })
 	for e.live+need > e.budget {
 		if !e.evictOne() {
-			e.budget = e.live + need // the peak is set; staying under it elsewhere gains nothing
+			e.budget = e.live + need // the peak will be this high anyway, so a lower limit elsewhere gains nothing
 		}
 	}
 	if !e.try(u) {
@@ -162,7 +170,8 @@ func (e *evictor) run(u id) bool {
 		e.live += e.values[b].size
 	}
 	for _, b := range n.reads {
-		if e.locks[b]--; !e.intact[b] {
+		e.locks[b]--
+		if !e.intact[b] { // u overwrote it
 			e.drop(b)
 		}
 	}
@@ -177,7 +186,8 @@ func (e *evictor) drop(b id) {
 	}
 }
 
-// settle decides what becomes of buffers whose use has just passed.
+// settle handles buffers whose use has just passed. It frees one with no further use, books the recipe of one
+// that is absent, and makes any other a candidate for eviction if it could be restored in time.
 func (e *evictor) settle(buffers []id) {
 	for _, b := range buffers {
 		if e.locks[b] > 0 {
@@ -210,15 +220,18 @@ func (e *evictor) nextUse(b id) int32 {
 
 func (e *evictor) rank(b id, cost float64, use int32) float64 {
 	rank := cost / (float64(e.values[b].size) * math.Pow(float64(use-e.now), e.exponent))
-	hash := (e.seed + uint64(b)) * 0x9e3779b97f4a7c15
-	hash = (hash ^ hash>>32) * 0x9e3779b97f4a7c15
+	const goldenRatio64 = 0x9e3779b97f4a7c15 // the usual multiplier for mixing bits
+	hash := (e.seed + uint64(b)) * goldenRatio64
+	hash = (hash ^ hash>>32) * goldenRatio64
+	// The hash's top 24 bits make a number in [0, 1). The outer conversion rules out a fused multiply-add, which
+	// would round differently on some processors.
 	return rank + float64(rank*e.noise*float64(hash>>40)/(1<<24))
 }
 
-// evictOne drops the best victim. Ranks rise as uses come nearer and neighbours are dropped, so the
-// heap holds lower bounds, which are brought up to date only when they reach the top.
+// evictOne drops the value of lowest rank, and reports whether there was one. Ranks rise as uses come nearer and
+// neighbours are dropped, so the heap holds lower bounds, which are brought up to date only when they reach the top.
 func (e *evictor) evictOne() bool {
-	const tolerance = 1.05
+	const tolerance = 1.05 // a rank within this factor of the next lowest is good enough
 	for len(e.victims) > 0 {
 		_, v := e.victims.Pop()
 		if v.version != e.version[v.buffer] || !e.present[v.buffer] || e.locks[v.buffer] > 0 {
@@ -241,13 +254,14 @@ func (e *evictor) evictOne() bool {
 	return false
 }
 
-// findRecipe sets e.recipe to the operations that would restore b at a later step, and returns their cost.
+// findRecipe sets e.recipe to the operations that would restore b at a later step, and returns their cost. It
+// fails if one of them cannot run that late, or if there are too many.
 func (e *evictor) findRecipe(b id, step int32) (cost float64, ok bool) {
 	e.walks++
 	e.recipe = append(e.recipe[:0], e.values[b].writer)
 	for i := 0; i < len(e.recipe); i++ {
 		u := e.recipe[i]
-		if e.deadline[u] < step || i == maxRecipe {
+		if e.deadline[u] < step || i == maxRecipeOps {
 			return 0, false
 		}
 		cost += e.ops[u].cost
@@ -266,7 +280,8 @@ func (e *evictor) findRecipe(b id, step int32) (cost float64, ok bool) {
 func (e *evictor) book(step int32) {
 	for _, u := range e.recipe {
 		for _, b := range e.ops[u].reads {
-			if at, found := slices.BinarySearchFunc(e.booked[b], step, func(a, b int32) int { return int(b - a) }); !found {
+			at, found := slices.BinarySearchFunc(e.booked[b], step, func(a, b int32) int { return int(b - a) })
+			if !found {
 				e.booked[b] = slices.Insert(e.booked[b], at, step)
 				e.due[step] = append(e.due[step], b)
 			}
@@ -274,6 +289,7 @@ func (e *evictor) book(step int32) {
 	}
 }
 
+// A victim is a candidate for eviction.
 type victim struct {
 	buffer  id
 	version int32

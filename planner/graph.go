@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// An id numbers an operation or a buffer. It is narrow because a search holds many schedules.
+// An id numbers an operation or a buffer. It has 32 bits because a search holds many schedules.
 type id = int32
 
 const (
@@ -25,20 +25,22 @@ type graph struct {
 // A node is an operation as the search sees it: only buffers in the planned region are listed.
 type node struct {
 	reads, writes []id
-	inPlace       []inPlace // demands first, then offers
+	inPlace       []inPlace // the Overwrites first, then the Reuses
 	workspace     int
 	cost          float64
-	preds, succs  []id // order among first runs
-	guards        []id // operations that overwrite a read, and so end all replays of this one
-	once          bool
+	preds, succs  []id // operations whose first run must come before, or after, this one's
+	guards        []id // operations that overwrite one of its reads: once one has run, it cannot be replayed
+	once          bool // never replayed
 	awaited       bool // named in an After
 }
 
+// An inPlace is an Alias of two buffers in the planned region.
 type inPlace struct {
 	read, write id
-	demanded    bool
+	demanded    bool // from Overwrites, not Reuses
 }
 
+// A value is a buffer as the search sees it.
 type value struct {
 	size       int // aligned; 0 if external
 	writer     id
@@ -47,7 +49,8 @@ type value struct {
 }
 
 func newGraph(p *Problem) (*graph, error) {
-	g := &graph{problem: p, align: max(p.Align, 1), ops: make([]node, len(p.Ops)), values: make([]value, len(p.Buffers))}
+	g := &graph{problem: p, align: max(p.Align, 1)}
+	g.ops, g.values = make([]node, len(p.Ops)), make([]value, len(p.Buffers))
 	for b, buf := range p.Buffers {
 		if buf.Bytes < 0 {
 			return nil, fmt.Errorf("planner: buffer %d has %d bytes", b, buf.Bytes)
@@ -69,6 +72,7 @@ func newGraph(p *Problem) (*graph, error) {
 
 func (g *graph) aligned(bytes int) int { return (bytes + g.align - 1) / g.align * g.align }
 
+// addOperands checks and records an operation's reads and writes.
 func (g *graph) addOperands(u id) error {
 	op, n := &g.problem.Ops[u], &g.ops[u]
 	if op.Workspace < 0 || !(op.Cost >= 0) || math.IsInf(op.Cost, 0) {
@@ -105,6 +109,7 @@ func (g *graph) addOperands(u id) error {
 	return nil
 }
 
+// addAliases checks and records its Overwrites and Reuses.
 func (g *graph) addAliases(u id) error {
 	op, n := &g.problem.Ops[u], &g.ops[u]
 	for i, a := range slices.Concat(op.Overwrites, op.Reuses) {
@@ -137,6 +142,8 @@ func (g *graph) addAliases(u id) error {
 	return nil
 }
 
+// addEdges records what it must wait for: the writers of its reads, the other readers of what it overwrites,
+// and its After.
 func (g *graph) addEdges(u id) error {
 	op, n := &g.problem.Ops[u], &g.ops[u]
 	for _, b := range op.Reads {
@@ -182,7 +189,8 @@ func (g *graph) bytes(buffers []id) int {
 	return sum
 }
 
-// eachInPlace calls take for the pairs of n that share a place, given which reads end at this step.
+// eachInPlace calls take for each write of n that takes the place of a read, with each buffer in at most one
+// pair. ends reports whether this step is a buffer's last read.
 func (n *node) eachInPlace(ends func(read id) bool, take func(inPlace)) {
 	var few [4]inPlace
 	taken := few[:0]

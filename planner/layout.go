@@ -1,8 +1,11 @@
 package planner
 
+// This file turns a schedule into a Plan, with a span and an offset for each value.
+
 import "tc/planner/internal/pack"
 
-// How many blocks a layout may place in all its trials. A budget may need many layouts.
+// How many blocks a layout may place, over all its trials. A search under a budget lays out many schedules, so
+// each gets less.
 const (
 	plainEffort  = 1_500_000
 	budgetEffort = 60_000
@@ -20,7 +23,7 @@ func (g *graph) layout(s schedule, effort int) *Plan {
 // trace makes the steps and their spans.
 func (g *graph) trace(s schedule) *Plan {
 	plan := &Plan{Steps: make([]Step, len(s)), Spans: make([]Span, 0, len(s))}
-	current := filled(len(g.values), NoSpan)
+	current := filled(len(g.values), NoSpan) // per buffer, its latest span
 	ran := make([]bool, len(g.ops))
 	open := func(buffer, bytes, step int) int {
 		plan.Spans = append(plan.Spans, Span{Buffer: buffer, Bytes: bytes, First: step, Last: step, Reused: NoSpan})
@@ -28,9 +31,11 @@ func (g *graph) trace(s schedule) *Plan {
 	}
 	for i, u := range s {
 		op := &g.problem.Ops[u]
-		step := Step{Op: int(u), Replay: ran[u], Reads: make([]int, len(op.Reads)), Writes: make([]int, len(op.Writes)), Workspace: NoSpan}
+		step := Step{Op: int(u), Replay: ran[u], Workspace: NoSpan}
+		step.Reads, step.Writes = make([]int, len(op.Reads)), make([]int, len(op.Writes))
 		for k, b := range op.Reads {
-			if step.Reads[k] = current[b]; current[b] != NoSpan {
+			step.Reads[k] = current[b]
+			if current[b] != NoSpan {
 				plan.Spans[current[b]].Last = i
 			}
 		}
@@ -71,6 +76,7 @@ func (s *Span) ownFirst() int {
 	return s.First
 }
 
+// findPeak sets Live and Peak.
 func (p *Plan) findPeak() {
 	change := make([]int, len(p.Steps)+1)
 	for _, s := range p.Spans {
@@ -79,7 +85,8 @@ func (p *Plan) findPeak() {
 	}
 	live := 0
 	for i := range p.Steps {
-		if live += change[i]; live > p.Live {
+		live += change[i]
+		if live > p.Live {
 			p.Live, p.Peak = live, i
 		}
 	}

@@ -1,5 +1,7 @@
 package planner
 
+// This file chooses the order in which operations first run, to lower the peak without any replay.
+
 import (
 	"fmt"
 	"slices"
@@ -8,7 +10,7 @@ import (
 // scalarBytes bounds the buffers that are too small to matter to the order.
 const scalarBytes = 256
 
-// givenOrder is the problem's own order, with any operation that comes too late moved up.
+// givenOrder is the problem's own order, except that an operation listed after one that must wait for it moves up.
 func (g *graph) givenOrder() (schedule, error) {
 	order := make(schedule, 0, len(g.ops))
 	entered, done := make([]bool, len(g.ops)), make([]bool, len(g.ops))
@@ -42,26 +44,27 @@ func (g *graph) givenOrder() (schedule, error) {
 type orderStyle struct {
 	sink bool // delay operations that only allocate until something needs them
 	// share credits an operation with its share of each buffer that it reads. Without it, only
-	// the last reader gets credit, so two that could free a buffer together both stay put.
+	// the last reader gets credit, so neither of two that could free a buffer together moves.
 	share bool
 }
 
 var orderStyles = []orderStyle{{sink: true, share: true}, {sink: true}, {share: true}}
 
-// An orderer follows the given order, but runs an operation as soon as it can if it frees as much
-// as it allocates.
+// An orderer follows the given order, with two changes. It runs an operation early (hoists it) if that frees as
+// much as it allocates, as an update does. And it defers one that only allocates until a successor runs.
 type orderer struct {
 	*graph
 	orderStyle
 	order    schedule
 	done     []bool
 	deferred []bool  // runs only when a successor does
-	pullable []bool  // may run early for a successor's sake
+	pullable []bool  // may run early, so that a successor can
 	blockers []int32 // predecessors that have not run and cannot be pulled yet
 	unread   []int32 // per buffer, the readers still to run
 	woken    []id    // operations that may have become worth hoisting
 }
 
+// reorder returns the order that an orderer of the given style makes.
 func (g *graph) reorder(given schedule, style orderStyle) schedule {
 	n := len(g.ops)
 	o := &orderer{
@@ -73,7 +76,7 @@ func (g *graph) reorder(given schedule, style orderStyle) schedule {
 	}
 	for _, u := range given {
 		o.deferred[u] = style.sink && o.onlyAllocates(u)
-		o.pullable[u] = o.deferred[u] || o.scalar(u) || o.feedsUpdate(u)
+		o.pullable[u] = o.deferred[u] || o.isScalar(u) || o.feedsUpdate(u)
 		for _, p := range g.ops[u].preds {
 			if !o.pullable[p] || o.blockers[p] > 0 {
 				o.blockers[u]++
@@ -89,13 +92,14 @@ func (g *graph) reorder(given schedule, style orderStyle) schedule {
 	return o.order
 }
 
-// onlyAllocates holds for a source, and for a backward operation on forward values that stay live anyway.
+// onlyAllocates reports whether deferring u keeps nothing else in memory, or only a few scalars. That holds for
+// an operation that reads no temporary, and for a backward operation on forward values that stay live anyway.
 func (o *orderer) onlyAllocates(u id) bool {
 	n, op := &o.ops[u], &o.problem.Ops[u]
 	if len(n.succs) == 0 || len(n.writes) == 0 || len(n.writes) < len(op.Writes) {
 		return false
 	}
-	held := 0 // by waiting
+	held := 0 // the bytes that deferring u would keep in memory
 	for _, b := range n.reads {
 		v := &o.values[b]
 		private := o.deferred[v.writer] && len(v.readers) == 1
@@ -107,13 +111,14 @@ func (o *orderer) onlyAllocates(u id) bool {
 	return held == 0 || held <= scalarBytes && held < o.bytes(n.writes)
 }
 
-func (o *orderer) scalar(u id) bool {
+func (o *orderer) isScalar(u id) bool {
 	op := &o.problem.Ops[u]
 	large := func(b int) bool { return o.problem.Buffers[b].Bytes > scalarBytes }
 	return !slices.ContainsFunc(op.Reads, large) && !slices.ContainsFunc(op.Writes, large)
 }
 
-// feedsUpdate holds if all that u makes goes to one operation that leaves nothing in the region.
+// feedsUpdate reports whether all that u makes goes to one operation that writes only external buffers, as an
+// update does.
 func (o *orderer) feedsUpdate(u id) bool {
 	n := &o.ops[u]
 	return o.problem.Ops[u].Backward && len(n.succs) == 1 && len(n.writes) > 0 && len(o.ops[n.succs[0]].writes) == 0
@@ -134,7 +139,8 @@ func (o *orderer) run(u id) {
 		o.unblock(u)
 	}
 	for _, b := range n.reads {
-		if o.unread[b]--; o.unread[b] == 1 {
+		o.unread[b]--
+		if o.unread[b] == 1 {
 			o.woken = append(o.woken, o.values[b].readers...)
 		}
 	}
@@ -143,9 +149,11 @@ func (o *orderer) run(u id) {
 	}
 }
 
+// unblock records that u no longer holds up its successors.
 func (o *orderer) unblock(u id) {
 	for _, s := range o.ops[u].succs {
-		if o.blockers[s]--; o.blockers[s] == 0 {
+		o.blockers[s]--
+		if o.blockers[s] == 0 {
 			o.woken = append(o.woken, s)
 			if o.pullable[s] {
 				o.unblock(s)
@@ -154,6 +162,7 @@ func (o *orderer) unblock(u id) {
 	}
 }
 
+// hoist runs each woken operation that is ready and frees memory, and any that those wake in turn.
 func (o *orderer) hoist() {
 	for i := 0; i < len(o.woken); i++ {
 		if u := o.woken[i]; !o.done[u] && o.blockers[u] == 0 && o.frees(u) {
@@ -165,14 +174,20 @@ func (o *orderer) hoist() {
 
 // frees reports whether running u now is expected to leave no more live than there is.
 func (o *orderer) frees(u id) bool {
+	const (
+		creditDepth = 2 // how many levels of predecessors that have not run are counted
+		// An operation that turns values that a budget could drop into ones that it cannot must free this many
+		// times what it allocates.
+		unreplayablePenalty = 4
+	)
 	n := &o.ops[u]
 	allocated := o.bytes(n.writes)
 	if o.deferred[u] { // it may have become the last reader after all
-		return o.credit(u, false, 2) > allocated
+		return o.credit(u, false, creditDepth) > allocated
 	}
-	credit := o.credit(u, o.share || allocated == 0, 2)
+	credit := o.credit(u, o.share || allocated == 0, creditDepth)
 	if n.once && !slices.ContainsFunc(n.reads, func(b id) bool { return !o.replayable(b) }) {
-		allocated *= 4 // it trades values that a budget could drop for ones that it cannot
+		allocated *= unreplayablePenalty
 	}
 	return credit > 0 && credit >= allocated
 }

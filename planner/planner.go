@@ -22,8 +22,9 @@ func (e *BudgetError) Error() string {
 	return fmt.Sprintf("the smallest plan found takes %d bytes", e.Least.Bytes)
 }
 
-// slack is the share of the plain cost by which a plan fitted to its very budget may undercut the
-// frontier, and so the most by which a larger budget can cost more.
+// slack keeps a larger budget from giving a much slower plan than a smaller one. The frontier alone never does,
+// but Fit goes on to improve its plan for the exact budget. It may gain at most this share of the plain cost,
+// which is just under the 1% that the docs promise.
 const slack = 0.0099
 
 // Fit returns the cheapest plan found that takes at most budget bytes, or a *BudgetError.
@@ -40,9 +41,11 @@ func Fit(p *Problem, budget int) (*Plan, error) {
 	if best == nil {
 		return nil, &BudgetError{Least: s.least()}
 	}
-	floor := max(s.floor(), best.cost-slack*s.origin.cost)
-	for live, tries := budget, 3; tries > 0 && live >= best.live; tries-- {
-		c := s.improve(*best, live, floor)
+	minCost := max(s.minCost(), best.cost-slack*s.baseline.cost)
+	// Padding may push an improved schedule over the budget. If so, aim lower by the excess, and try again.
+	const maxTries = 3
+	for live, tries := budget, maxTries; tries > 0 && live >= best.live; tries-- {
+		c := s.improve(*best, live, minCost)
 		if c.cost >= best.cost {
 			break
 		}
@@ -55,8 +58,8 @@ func Fit(p *Problem, budget int) (*Plan, error) {
 	return best.plan, nil
 }
 
-// Least returns the smallest plan found within four times the cost and the steps of the plain one.
-// It passes over plans that pay far more for next to nothing.
+// Least returns the smallest plan found within four times the cost and the steps of the plain one. It rejects a
+// plan that adds 50% to the plain cost to save under 1% of the memory.
 func Least(p *Problem) (*Plan, error) {
 	s, err := start(p)
 	if err != nil {
@@ -66,7 +69,7 @@ func Least(p *Problem) (*Plan, error) {
 	return s.least(), nil
 }
 
-// Tradeoff returns plans from the least to the plain one, each larger and no dearer than the one
+// Tradeoff returns plans from the least to the plain one, each larger and no more costly than the one
 // before. There are 8 to 12, unless the problem has fewer that differ.
 func Tradeoff(p *Problem) ([]*Plan, error) {
 	const fewest, most = 8, 12
@@ -81,7 +84,9 @@ func Tradeoff(p *Problem) ([]*Plan, error) {
 	}
 	ratio := float64(s.plain.Bytes) / float64(max(least.Bytes, 1))
 	var rows []*Plan
-	for budgets := most - 1; len(rows) < fewest && budgets < 500; budgets *= 2 {
+	// Try budgets at equal ratios between the two ends, twice as many each time, until enough plans differ.
+	const maxBudgets = 500
+	for budgets := most - 1; len(rows) < fewest && budgets < maxBudgets; budgets *= 2 {
 		rows = []*Plan{least}
 		for i := 1; i < budgets; i++ {
 			budget := int(float64(least.Bytes) * math.Pow(ratio, float64(i)/float64(budgets)))
@@ -110,16 +115,19 @@ func (s *search) cheapest(budget int) *candidate {
 	return nil
 }
 
+// least returns the plan that is smallest once it is placed. At a tie it prefers the cheaper.
 func (s *search) least() *Plan {
 	least := s.plain
 	for i := 0; i < len(s.frontier) && s.frontier[i].live <= least.Bytes; i++ {
-		if plan := s.placed(&s.frontier[i]); plan.Bytes < least.Bytes || plan.Bytes == least.Bytes && least != s.plain {
+		plan := s.placed(&s.frontier[i])
+		if plan.Bytes < least.Bytes || plan.Bytes == least.Bytes && least != s.plain {
 			least = plan
 		}
 	}
 	return least
 }
 
+// placed returns a candidate's plan, and lays it out the first time.
 func (s *search) placed(c *candidate) *Plan {
 	if c.plan == nil {
 		c.plan = s.layout(c.steps, budgetEffort)
@@ -130,15 +138,15 @@ func (s *search) placed(c *candidate) *Plan {
 // A search holds what is known about one problem.
 type search struct {
 	*graph
-	plain  *Plan
-	origin candidate  // the plain plan's schedule
-	orders []schedule // without replays; the plain plan's comes first
+	plain    *Plan
+	baseline candidate  // the plain plan's schedule
+	orders   []schedule // without replays; the plain plan's comes first
 
 	frontier frontier
 	evictor  *evictor
 }
 
-// start makes the plain plan, from the order that keeps least live.
+// start makes the plain plan, from the order with the lowest peak.
 func start(p *Problem) (*search, error) {
 	g, err := newGraph(p)
 	if err != nil {
@@ -155,18 +163,19 @@ func start(p *Problem) (*search, error) {
 	s.orders = append(s.orders, given)
 	var c candidate
 	for i, order := range s.orders {
-		if c = g.measure(g.replayRegions(order)); i == 0 || c.live < s.origin.live {
-			s.origin = c
+		c = g.measure(g.replayRegions(order))
+		if i == 0 || c.live < s.baseline.live {
+			s.baseline = c
 			s.orders[0], s.orders[i] = order, s.orders[0]
 		}
 	}
-	s.plain = g.layout(s.origin.steps, plainEffort)
+	s.plain = g.layout(s.baseline.steps, plainEffort)
 	// Padding can undo a small gain over the given order, which was measured last.
-	if s.origin.live < c.live && c.live < s.plain.Bytes {
+	if s.baseline.live < c.live && c.live < s.plain.Bytes {
 		if plan := g.layout(c.steps, budgetEffort); plan.Bytes < s.plain.Bytes {
-			s.plain, s.origin = plan, c
+			s.plain, s.baseline = plan, c
 		}
 	}
-	s.origin.plan = s.plain
+	s.baseline.plan = s.plain
 	return s, nil
 }

@@ -96,10 +96,14 @@ func TestPlainRunsEverythingOnceWithLittlePadding(t *testing.T) {
 	}
 }
 
-func TestUpdatesRiseAndSourcesSink(t *testing.T) {
+func TestUpdatesRunEarlyAndAllocationsLate(t *testing.T) {
 	const weight, next, activation, zeros, rate, dy, dx, dz = 0, 1, 2, 3, 4, 5, 6, 7
 	p := &planner.Problem{
-		Buffers: []planner.Buffer{{Bytes: 1000, External: true}, {Bytes: 1000, External: true}, {Bytes: 1000}, {Bytes: 1000}, {Bytes: 4}, {Bytes: 1000}, {Bytes: 2000}, {Bytes: 4000}},
+		Buffers: []planner.Buffer{
+			weight: {Bytes: 1000, External: true}, next: {Bytes: 1000, External: true},
+			activation: {Bytes: 1000}, zeros: {Bytes: 1000}, rate: {Bytes: 4},
+			dy: {Bytes: 1000}, dx: {Bytes: 2000}, dz: {Bytes: 4000},
+		},
 		Ops: []planner.Op{
 			0: {Writes: []int{zeros}},
 			1: {Reads: []int{weight}, Writes: []int{activation}},
@@ -107,7 +111,10 @@ func TestUpdatesRiseAndSourcesSink(t *testing.T) {
 			3: {Reads: []int{dy, weight}, Writes: []int{dx}, Backward: true, Once: true},
 			4: {Reads: []int{dx, zeros}, Writes: []int{dz}, Backward: true, Once: true},
 			5: {Writes: []int{rate}, Backward: true, Once: true},
-			6: {Reads: []int{dy, activation, rate, weight}, Writes: []int{next}, Overwrites: []planner.Alias{{Read: weight, Write: next}}, Backward: true},
+			6: {
+				Reads: []int{dy, activation, rate, weight}, Writes: []int{next},
+				Overwrites: []planner.Alias{{Read: weight, Write: next}}, Backward: true,
+			},
 		},
 	}
 	if got, want := order(plain(t, p)), []int{1, 2, 3, 5, 6, 0, 4}; !slices.Equal(got, want) {
@@ -142,7 +149,8 @@ func TestCheckpointRegionsAreReplayedOnce(t *testing.T) {
 	}
 	runs := make([]int, len(p.Ops))
 	for _, step := range with.Steps {
-		if runs[step.Op]++; runs[step.Op] > 2 || step.Replay && p.Ops[step.Op].Checkpoint == 0 {
+		runs[step.Op]++
+		if runs[step.Op] > 2 || step.Replay && p.Ops[step.Op].Checkpoint == 0 {
 			t.Fatalf("operation %d, of region %d, runs %d times", step.Op, p.Ops[step.Op].Checkpoint, runs[step.Op])
 		}
 	}
@@ -233,7 +241,8 @@ func TestRandomProblemsKeepEveryPromise(t *testing.T) {
 func TestFaultyProblemsAreNamed(t *testing.T) {
 	type ops = []planner.Op
 	overwrite := func(read, write int) planner.Op {
-		return planner.Op{Reads: []int{read}, Writes: []int{write}, Overwrites: []planner.Alias{{Read: read, Write: write}}}
+		alias := planner.Alias{Read: read, Write: write}
+		return planner.Op{Reads: []int{read}, Writes: []int{write}, Overwrites: []planner.Alias{alias}}
 	}
 	first := planner.Op{Writes: []int{0}}
 	for want, ops := range map[string]ops{
@@ -248,7 +257,8 @@ func TestFaultyProblemsAreNamed(t *testing.T) {
 		"overwrites buffer 0, as operation 1 does":          {first, overwrite(0, 1), overwrite(0, 2)},
 	} {
 		buffers := []planner.Buffer{{Bytes: 8}, {Bytes: 8}, {Bytes: 8}, {Bytes: 16}, {Bytes: 8, External: true}}
-		if _, err := planner.Plain(&planner.Problem{Buffers: buffers, Ops: ops}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := planner.Plain(&planner.Problem{Buffers: buffers, Ops: ops})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

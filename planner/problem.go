@@ -1,5 +1,8 @@
-// Package planner decides when each operation of a step runs, what runs again, and where each
-// result lives. It sees costs and sizes only: nothing of tensors, devices or the language.
+// Package planner decides when each operation of a step runs, what runs again, and where each result lives. It
+// sees costs and sizes only: nothing of tensors, devices or the language.
+//
+// Below, a step is one run of an operation, and a replay is any run after its first. A value is live from the step
+// that writes it to the last that reads it. docs/planner.md follows an example, and says which file does what.
 package planner
 
 // A Problem is one step's work. Ops come in a valid order, the program's own.
@@ -24,10 +27,10 @@ type Op struct {
 	Workspace     int
 	Cost          float64
 
-	// Reuses are offers: the write may take the read's place if nothing needs the read afterwards.
+	// In Reuses, the write may take the read's place, if nothing needs the read afterwards.
 	Reuses []Alias
-	// Overwrites are demands: the write takes the read's place, so the operation waits for every
-	// other reader, replays included.
+	// In Overwrites, the write must take the read's place. So the operation waits for every other reader,
+	// replays included.
 	Overwrites []Alias
 
 	Once  bool  // never replayed; so is any operation that writes an external buffer
@@ -37,7 +40,7 @@ type Op struct {
 	// writes are dropped after their last forward reader, if only that region and backward
 	// operations read them.
 	Checkpoint int
-	Backward   bool
+	Backward   bool // not of the forward pass: an update counts too
 }
 
 // An Alias pairs two buffers of one operation; the write is no larger than the read.
@@ -65,7 +68,8 @@ type Step struct {
 // NoSpan marks what has no place in the planned region.
 const NoSpan = -1
 
-// A Span is one stay of a buffer in memory, from the step that writes it to the last that reads it.
+// A Span is one lifetime of a buffer in memory, from the step that writes it to the last that reads it. A
+// buffer that is recomputed has several.
 type Span struct {
 	Buffer        int // -1 for the workspace of step First
 	Offset, Bytes int

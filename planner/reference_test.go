@@ -45,10 +45,11 @@ func TestReferencePacking(t *testing.T) {
 		plan := plain(t, p)
 		best, target := plan.Live, 1.02
 		if strings.HasPrefix(stem(file), "minimalloc") {
-			best, target = 1<<20, 1.15
+			best, target = 1<<20, 1.15 // its exact search fits each of these traces in 1 MiB
 		}
 		ratio := float64(plan.Bytes) / float64(best)
-		t.Logf("%-14s %6d buffers  +%5.2f%%  %.2f s", stem(file), len(p.Buffers), 100*(ratio-1), time.Since(begin).Seconds())
+		t.Logf("%-14s %6d buffers  +%5.2f%%  %.2f s",
+			stem(file), len(p.Buffers), 100*(ratio-1), time.Since(begin).Seconds())
 		if ratio > target {
 			t.Errorf("%s is packed in %.4f times the best known, want at most %.2f", stem(file), ratio, target)
 		}
@@ -95,6 +96,7 @@ func readTrace(t *testing.T, file string) *planner.Problem {
 }
 
 func TestReferenceCheckmate(t *testing.T) {
+	// An earlier prototype's extra cost on ResNet-50, in percent, by budget. The target is 1.2 times these.
 	prototype := map[int]float64{90: 0.12, 80: 0.33, 70: 0.66, 50: 1.67}
 	for _, file := range referenceFiles(t, "recompute/*.json") {
 		p := readCheckmate(t, file)
@@ -103,7 +105,8 @@ func TestReferenceCheckmate(t *testing.T) {
 			begin := time.Now()
 			plan, err := fit(t, p, peak*share/100)
 			if tooSmall := (*planner.BudgetError)(nil); errors.As(err, &tooSmall) && stem(file) != "resnet50" {
-				t.Logf("%-10s %d%%  does not fit; the least is %.1f%%", stem(file), share, 100*float64(tooSmall.Least.Bytes)/float64(peak))
+				t.Logf("%-10s %d%%  does not fit; the least is %.1f%%",
+					stem(file), share, 100*float64(tooSmall.Least.Bytes)/float64(peak))
 				continue
 			} else if err != nil {
 				t.Fatal(err)
@@ -135,7 +138,8 @@ func readCheckmate(t *testing.T, file string) *planner.Problem {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &planner.Problem{Align: 1, Buffers: make([]planner.Buffer, len(graph.Nodes)), Ops: make([]planner.Op, len(graph.Nodes))}
+	p := &planner.Problem{Align: 1}
+	p.Buffers, p.Ops = make([]planner.Buffer, len(graph.Nodes)), make([]planner.Op, len(graph.Nodes))
 	for _, n := range graph.Nodes {
 		p.Buffers[n.ID].Bytes = n.Bytes
 		p.Ops[n.ID] = planner.Op{Writes: []int{n.ID}, Cost: n.Cost, Backward: n.Backward}
@@ -172,15 +176,18 @@ func TestRevolveIsTheOptimumOfShortChains(t *testing.T) {
 	for length := 2; length <= 10; length++ {
 		for slots := 1; slots <= 4; slots++ {
 			if got, want := reverseExhaustively(length, slots), revolve(length, slots); got != want {
-				t.Errorf("%d steps in %d slots take %d forward steps, but the formula says %d", length, slots, got, want)
+				t.Errorf("%d steps in %d slots take %d forward steps, but the formula says %d",
+					length, slots, got, want)
 			}
 		}
 	}
 }
 
+// reverseExhaustively finds the same number as revolve, by a search over all schedules.
 func reverseExhaustively(length, slots int) int {
-	// A state is the set of live values, and above them the number of backward steps done.
-	return int(shortestPath(1, func(state int) bool { return state>>length == length }, func(state int, to func(int, float64)) {
+	// A state has a bit for each live value, and above those bits the number of backward steps done.
+	done := func(state int) bool { return state>>length == length }
+	return int(shortestPath(1, done, func(state int, to func(int, float64)) {
 		used := 0
 		for i := 1; i < length; i++ {
 			used += state >> i & 1
@@ -190,16 +197,16 @@ func reverseExhaustively(length, slots int) int {
 				continue
 			}
 			if i == length-1-state>>length {
-				to(state+1<<length, 0)
+				to(state+1<<length, 0) // a backward step
 			}
 			if i > 0 {
-				to(state&^(1<<i), 0)
+				to(state&^(1<<i), 0) // drop a value
 			}
 			if i+1 < length && i > 0 {
-				to(state&^(1<<i)|1<<(i+1), 1)
+				to(state&^(1<<i)|1<<(i+1), 1) // a forward step in place
 			}
 			if i+1 < length && used < slots {
-				to(state|1<<(i+1), 1)
+				to(state|1<<(i+1), 1) // a forward step into a free slot
 			}
 		}
 	}))
@@ -208,7 +215,11 @@ func reverseExhaustively(length, slots int) int {
 func TestReferenceChains(t *testing.T) {
 	cases := [][2]int{{30, 3}, {100, 6}}
 	if long() {
-		cases = append(cases, [][2]int{{100, 4}, {100, 20}, {300, 5}, {1000, 7}, {1000, 12}, {1000, 30}, {1000, 100}, {1000, 500}, {5000, 10}, {5000, 25}, {5000, 200}}...)
+		cases = append(cases, [][2]int{
+			{100, 4}, {100, 20}, {300, 5},
+			{1000, 7}, {1000, 12}, {1000, 30}, {1000, 100}, {1000, 500},
+			{5000, 10}, {5000, 25}, {5000, 200},
+		}...)
 	}
 	for _, c := range cases {
 		length, slots := c[0], c[1]
@@ -224,8 +235,9 @@ func TestReferenceChains(t *testing.T) {
 	}
 }
 
-// knownMisses are the budgets, by graph and bytes, on which the planner is not within 3% of the optimum,
-// with how far over it may be. The search ignores padding, so perhaps no layout meets those that are refused.
+// knownMisses are the cases, as {seed of the graph, budget}, in which the planner is not within 3% of the
+// optimum. Each has the share by which it may be over. The exhaustive search ignores padding, so it may be that
+// no layout meets the budgets that are refused.
 var knownMisses = map[[2]int]float64{
 	{17, 50}: 0.077,
 	{89, 65}: 0.034,
@@ -268,7 +280,8 @@ func TestReferenceExhaustive(t *testing.T) {
 			if excess < 0 {
 				t.Fatalf("graph %d in %d bytes costs %g, under the optimum of %g", seed, budget, plan.Cost, best)
 			}
-			if sum, worst = sum+excess, max(worst, excess); excess == 0 {
+			sum, worst = sum+excess, max(worst, excess)
+			if excess == 0 {
 				optimal++
 			}
 			if excess > allowed {
@@ -308,7 +321,8 @@ func cheapestExhaustively(p *planner.Problem, budget int) float64 {
 	})
 }
 
-func shortestPath(from int, goal func(state int) bool, moves func(state int, to func(state int, cost float64))) float64 {
+// shortestPath is Dijkstra's algorithm. It returns the least cost to reach a goal, or +Inf.
+func shortestPath(from int, goal func(state int) bool, moves func(state int, to func(next int, cost float64))) float64 {
 	known := map[int]float64{from: 0}
 	for queue := (minheap.Heap[float64, int]{{Value: from}}); len(queue) > 0; {
 		paid, at := queue.Pop()

@@ -13,10 +13,11 @@ func (g *graph) replayRegions(order schedule) schedule {
 		return order
 	}
 	h := g.newHistory()
+	// restore replays b's writer if b is not in memory, after restoring that writer's reads.
 	var restore func(b id)
 	restore = func(b id) {
 		u := g.values[b].writer
-		if !dropped[b] && h.intact[b] || h.stale(u) {
+		if !dropped[b] && h.intact[b] || h.cannotReplay(u) {
 			return
 		}
 		for _, w := range g.ops[u].writes {

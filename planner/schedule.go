@@ -33,7 +33,7 @@ func (g *graph) profile(s schedule) []int {
 	live := 0
 	for i, u := range slices.Backward(s) {
 		n := &g.ops[u]
-		own := n.workspace
+		own := n.workspace // with the writes: what the step needs beyond the values that are live before it
 		for _, b := range n.writes {
 			own += g.values[b].size
 			if needed[b] {
@@ -92,11 +92,14 @@ type history struct {
 }
 
 func (g *graph) newHistory() *history {
-	return &history{graph: g, steps: make(schedule, 0, len(g.ops)), ran: make([]bool, len(g.ops)), intact: make([]bool, len(g.values))}
+	return &history{
+		graph: g, steps: make(schedule, 0, len(g.ops)),
+		ran: make([]bool, len(g.ops)), intact: make([]bool, len(g.values)),
+	}
 }
 
-// stale reports whether u has run, and may not run again.
-func (h *history) stale(u id) bool {
+// cannotReplay reports whether u has run, and may not run again.
+func (h *history) cannotReplay(u id) bool {
 	n := &h.ops[u]
 	return h.ran[u] && (n.once || slices.ContainsFunc(n.guards, func(o id) bool { return h.ran[o] }))
 }
@@ -104,7 +107,7 @@ func (h *history) stale(u id) bool {
 // try runs u if that is legal.
 func (h *history) try(u id) bool {
 	n := &h.ops[u]
-	if h.stale(u) ||
+	if h.cannotReplay(u) ||
 		slices.ContainsFunc(n.reads, func(b id) bool { return !h.intact[b] }) ||
 		!h.ran[u] && slices.ContainsFunc(n.preds, func(p id) bool { return !h.ran[p] }) {
 		return false

@@ -33,7 +33,8 @@ func checkSpans(p *planner.Problem, plan *planner.Plan) error {
 		case s.First < 0 || s.First > s.Last || s.Last >= len(plan.Steps):
 			return fmt.Errorf("span %d lasts from step %d to %d, of %d", i, s.First, s.Last, len(plan.Steps))
 		case s.Offset < 0 || s.Bytes < 0 || s.Offset+s.Bytes > plan.Bytes:
-			return fmt.Errorf("span %d, of %d bytes at %d, is outside the region of %d", i, s.Bytes, s.Offset, plan.Bytes)
+			return fmt.Errorf("span %d, of %d bytes at %d, is outside the region of %d",
+				i, s.Bytes, s.Offset, plan.Bytes)
 		case s.Offset%max(p.Align, 1) != 0:
 			return fmt.Errorf("span %d at %d is not aligned to %d", i, s.Offset, p.Align)
 		case s.Reused < planner.NoSpan || s.Reused >= len(plan.Spans):
@@ -53,6 +54,7 @@ type machine struct {
 	written []bool // per span
 }
 
+// checkSteps runs the steps on a machine, and checks that nothing is left out and that the cost is as stated.
 func checkSteps(p *planner.Problem, plan *planner.Plan) error {
 	m := &machine{
 		Problem: p, spans: plan.Spans, ran: make([]bool, len(p.Ops)),
@@ -82,12 +84,14 @@ func checkSteps(p *planner.Problem, plan *planner.Plan) error {
 	if span := slices.Index(m.written, false); span >= 0 {
 		return fmt.Errorf("span %d is never written", span)
 	}
-	if !(math.Abs(cost-plan.Cost) <= 1e-9*cost) {
+	const rounding = 1e-9 // the relative error allowed in a sum of floats
+	if !(math.Abs(cost-plan.Cost) <= rounding*cost) {
 		return fmt.Errorf("its steps cost %g, not %g", cost, plan.Cost)
 	}
 	return nil
 }
 
+// start checks that the operation may run now.
 func (m *machine) start(op *planner.Op, step planner.Step) error {
 	again := m.ran[step.Op]
 	switch {
@@ -112,6 +116,7 @@ func (m *machine) holds(span, buffer, bytes int) bool {
 	return span >= 0 && span < len(m.spans) && m.spans[span].Buffer == buffer && m.spans[span].Bytes == bytes
 }
 
+// read checks that each operand is in memory, where the step looks for it.
 func (m *machine) read(op *planner.Op, step planner.Step) error {
 	for k, b := range op.Reads {
 		span := step.Reads[k]
@@ -126,6 +131,7 @@ func (m *machine) read(op *planner.Op, step planner.Step) error {
 	return nil
 }
 
+// write checks that each result, and the workspace, has a span that starts at this step.
 func (m *machine) write(op *planner.Op, step planner.Step) error {
 	open := func(span, buffer, bytes int) bool {
 		if !m.holds(span, buffer, bytes) || m.spans[span].First != m.now {
@@ -155,7 +161,10 @@ func (m *machine) alias(op *planner.Op, step planner.Step) error {
 	for _, a := range op.Overwrites {
 		if m.Buffers[a.Read].External {
 			m.valid[a.Read] = false
-		} else if m.spans[step.Writes[slices.Index(op.Writes, a.Write)]].Reused != step.Reads[slices.Index(op.Reads, a.Read)] {
+			continue
+		}
+		read, write := step.Reads[slices.Index(op.Reads, a.Read)], step.Writes[slices.Index(op.Writes, a.Write)]
+		if m.spans[write].Reused != read {
 			return fmt.Errorf("does not overwrite buffer %d", a.Read)
 		}
 	}
@@ -166,8 +175,9 @@ func (m *machine) alias(op *planner.Op, step planner.Step) error {
 		to := m.spans[span]
 		from := m.spans[to.Reused]
 		pair := planner.Alias{Read: from.Buffer, Write: to.Buffer}
+		allowed := slices.Contains(op.Reuses, pair) || slices.Contains(op.Overwrites, pair)
 		switch {
-		case !slices.Contains(step.Reads, to.Reused) || !slices.Contains(op.Reuses, pair) && !slices.Contains(op.Overwrites, pair):
+		case !allowed || !slices.Contains(step.Reads, to.Reused):
 			return fmt.Errorf("may not write buffer %d over buffer %d", to.Buffer, from.Buffer)
 		case from.Last != m.now:
 			return fmt.Errorf("writes over buffer %d, which is still needed", from.Buffer)

@@ -19,7 +19,10 @@ func example() (*planner.Problem, *planner.Plan) {
 		Ops: []planner.Op{
 			{Reads: []int{w}, Writes: []int{x}, Cost: 1},
 			{Reads: []int{x}, Writes: []int{y}, Reuses: []planner.Alias{{Read: x, Write: y}}, Cost: 1},
-			{Reads: []int{w, x, y}, Writes: []int{next}, Overwrites: []planner.Alias{{Read: w, Write: next}}, Workspace: 8, Cost: 1},
+			{
+				Reads: []int{w, x, y}, Writes: []int{next}, Overwrites: []planner.Alias{{Read: w, Write: next}},
+				Workspace: 8, Cost: 1,
+			},
 		},
 	}
 	return p, &planner.Plan{
@@ -96,9 +99,11 @@ func TestOverlapsAgreeWithComparingAllPairs(t *testing.T) {
 		s.Offset = rng.IntN(plan.Bytes-s.Bytes) / p.Align * p.Align
 		wrong := false
 		for i, o := range plan.Spans {
+			sameTime := o.First <= s.Last && s.First <= o.Last
+			sameBytes := o.Offset < s.Offset+s.Bytes && s.Offset < o.Offset+o.Bytes
 			if s.Reused == i || o.Reused == at {
 				wrong = wrong || o.Offset != s.Offset
-			} else if i != at && o.First <= s.Last && s.First <= o.Last && o.Offset < s.Offset+s.Bytes && s.Offset < o.Offset+o.Bytes {
+			} else if i != at && sameTime && sameBytes {
 				wrong = true
 			}
 		}

@@ -8,8 +8,9 @@ import (
 	"tc/planner"
 )
 
-// checkMemory sweeps over the steps with the live spans ordered by offset. They are disjoint, so a
-// new one can only collide with the last that starts below its end.
+// checkMemory checks that live spans never overlap, and that the stated peak is the real one. It goes through
+// the steps with the live spans ordered by offset. They are disjoint, so a new one can only collide with the
+// last that starts below its end.
 func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 	starting, ending := make([][]int, len(plan.Steps)), make([][]int, len(plan.Steps))
 	var offsets []int
@@ -27,25 +28,26 @@ func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 		return r
 	}
 	occupied := newRankSet(len(offsets))
-	tenant := make([]int, len(offsets))
-	heir := slices.Repeat([]int{planner.NoSpan}, len(plan.Spans))
+	occupant := make([]int, len(offsets)) // the live span at each occupied offset
+	reusedBy := slices.Repeat([]int{planner.NoSpan}, len(plan.Spans))
 	live, peak, atPeak := 0, 0, 0
 	for now := range plan.Steps {
 		for _, i := range starting[now] {
 			s := plan.Spans[i]
 			if s.Reused != planner.NoSpan {
-				if heir[s.Reused] != planner.NoSpan {
-					return fmt.Errorf("spans %d and %d overlap at step %d", heir[s.Reused], i, now)
+				if reusedBy[s.Reused] != planner.NoSpan {
+					return fmt.Errorf("spans %d and %d overlap at step %d", reusedBy[s.Reused], i, now)
 				}
-				heir[s.Reused] = i
+				reusedBy[s.Reused] = i
 				continue
 			}
-			if r := occupied.below(rank(s.Offset + s.Bytes)); r >= 0 && offsets[r]+plan.Spans[tenant[r]].Bytes > s.Offset {
-				return fmt.Errorf("spans %d and %d overlap at step %d", tenant[r], i, now)
+			below := occupied.below(rank(s.Offset + s.Bytes))
+			if below >= 0 && offsets[below]+plan.Spans[occupant[below]].Bytes > s.Offset {
+				return fmt.Errorf("spans %d and %d overlap at step %d", occupant[below], i, now)
 			}
 			r := rank(s.Offset)
 			occupied.add(r)
-			tenant[r] = i
+			occupant[r] = i
 			live += s.Bytes
 		}
 		peak = max(peak, live)
@@ -58,8 +60,8 @@ func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 				continue // it never had the place to itself
 			}
 			live -= s.Bytes
-			if h := heir[i]; h != planner.NoSpan && plan.Spans[h].Last > now {
-				tenant[rank(s.Offset)] = h
+			if h := reusedBy[i]; h != planner.NoSpan && plan.Spans[h].Last > now {
+				occupant[rank(s.Offset)] = h
 				live += plan.Spans[h].Bytes
 			} else {
 				occupied.remove(rank(s.Offset))
@@ -67,12 +69,14 @@ func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 		}
 	}
 	if peak != plan.Live || atPeak != peak {
-		return fmt.Errorf("it claims a peak of %d bytes at step %d, where %d are live; the peak is %d", plan.Live, plan.Peak, atPeak, peak)
+		return fmt.Errorf("it claims a peak of %d bytes at step %d, where %d are live; the peak is %d",
+			plan.Live, plan.Peak, atPeak, peak)
 	}
 	return nil
 }
 
-// A rankSet is a tree of bitmaps: a bit on one level says that a word on the level before has any.
+// A rankSet is a set of small integers that finds a member's predecessor quickly. Level 0 is a bitmap of the
+// members. A bit on each later level says that a word of the level before is not 0.
 type rankSet [][]uint64
 
 func newRankSet(n int) rankSet {
@@ -92,7 +96,8 @@ func (s rankSet) add(r int) {
 
 func (s rankSet) remove(r int) {
 	for _, level := range s {
-		if level[r/64] &^= 1 << (r % 64); level[r/64] != 0 {
+		level[r/64] &^= 1 << (r % 64)
+		if level[r/64] != 0 {
 			return
 		}
 		r /= 64
@@ -107,7 +112,8 @@ func (s rankSet) below(r int) int {
 	word := r / 64
 	members := s[0][word] & (1<<(r%64) - 1)
 	if members == 0 {
-		if word = s[1:].below(word); word < 0 {
+		word = s[1:].below(word)
+		if word < 0 {
 			return -1
 		}
 		members = s[0][word]

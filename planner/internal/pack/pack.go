@@ -1,5 +1,6 @@
-// Package pack gives offsets to blocks of memory with known lifetimes, so that blocks which are
-// live together never overlap and the highest one ends low.
+// Package pack gives offsets to blocks of memory with known lifetimes, so that blocks which are live together
+// never overlap, and the total size (the height) is small. A skyline places the blocks in a given order of
+// priority, and Place searches for a good order.
 package pack
 
 import (
@@ -19,37 +20,47 @@ func (b Block) size() int  { return b[0].Size }
 func (b Block) start() int { return b[0].Start }
 func (b Block) end() int   { return b[len(b)-1].End }
 
-// priorities give the first orders to try, highest first.
+// priorities give the first orders to try, highest first: by area, by lifetime and by size. The fractions break
+// ties by the other measure.
 var priorities = []func(size, length float64) float64{
 	func(size, length float64) float64 { return size * length },
 	func(size, length float64) float64 { return length - 1/(size+2) },
 	func(size, length float64) float64 { return size - 1/(length+2) },
 }
 
-// Place returns each block's offset, which is a sum of sizes, and the height of the whole. It
-// searches for longer the more is wasted, and places about effort blocks in all its trials at most.
+// The limits of the search. Waste is the height beyond the most bytes live at once, as a share of those.
+const (
+	negligibleWaste = 0.001 // a first order that wastes less needs no search
+	wasteScale      = 20    // the effort is in proportion to the waste, and is all spent from 1/wasteScale on
+	trialsPerBlock  = 40    // the most, so that a small problem ends early
+	trialsPerTurn   = 128   // of one kind of change, before the other kind has its turn
+	maxExcessRatio  = 1.01  // a shift is kept unless it makes the excess worse by more than this factor
+)
+
+// Place returns each block's offset, and the height of the whole. An offset is a sum of sizes, so it is aligned if
+// they are. It searches for longer the more is wasted, and places at most about effort blocks over all its trials.
 func Place(blocks []Block, effort int) (offsets []int, height int) {
 	p := newPacker(blocks)
 	for _, priority := range priorities {
 		order := sortedBy(identity(len(blocks)), func(i int) float64 {
 			return -priority(float64(blocks[i].size()), float64(blocks[i].end()-blocks[i].start()))
 		})
-		if p.try(order); p.waste() < 0.001 {
+		p.try(order)
+		if p.waste() < negligibleWaste {
 			return p.best.offsets, p.best.height
 		}
 	}
-	// The two searches get out of different dead ends, so they take turns from the best so far.
-	effort = min(effort, 40*len(blocks)*len(blocks))
+	// promote and shift escape different local minima, so they take turns, starting from the best so far.
+	effort = min(effort, trialsPerBlock*len(blocks)*len(blocks))
 	rng := rand.New(rand.NewPCG(1, 2))
 	var current trial
-	for n := 0; float64((n+1)*len(blocks)) < float64(effort)*min(1, 20*p.waste()); n++ {
-		const turn = 128
-		if n%(2*turn) == 0 {
+	for n := 0; float64((n+1)*len(blocks)) < float64(effort)*min(1, wasteScale*p.waste()); n++ {
+		if n%(2*trialsPerTurn) == 0 {
 			current = p.best
 		}
-		if n/turn%2 == 0 {
+		if n/trialsPerTurn%2 == 0 {
 			current = p.try(p.promote(rng, current))
-		} else if next := p.try(p.shift(rng, current)); next.excess <= 1.01*current.excess {
+		} else if next := p.try(p.shift(rng, current)); next.excess <= maxExcessRatio*current.excess {
 			current = next
 		}
 	}
@@ -62,10 +73,11 @@ type packer struct {
 	best  trial
 }
 
+// A trial is an order of the blocks, with the layout that follows from it.
 type trial struct {
 	order, offsets []int
 	height         int
-	excess         float64 // the squares of what each block has above the bound
+	excess         float64 // the sum of the squares of how far each block ends above the bound
 }
 
 func newPacker(blocks []Block) *packer {
@@ -91,6 +103,7 @@ func newPacker(blocks []Block) *packer {
 
 func (p *packer) waste() float64 { return float64(p.best.height-p.bound) / float64(max(p.bound, 1)) }
 
+// try lays the blocks out in an order, and remembers the result if it is the best so far.
 func (p *packer) try(order []int) trial {
 	t := trial{order: order, offsets: p.place(order)}
 	for i, b := range p.blocks {
@@ -104,12 +117,14 @@ func (p *packer) try(order []int) trial {
 	return t
 }
 
-// promote moves the blocks that ended highest towards the front, and now and then another one.
+// promote moves some blocks towards the front of the order: those that ended in the top quarter of the waste,
+// and on average two others.
 func (p *packer) promote(rng *rand.Rand, t trial) []int {
 	high := p.bound + (p.best.height-p.bound)*3/4
 	rank := make([]float64, len(t.order))
 	for r, i := range t.order {
-		if rank[i] = float64(r); t.offsets[i]+p.blocks[i].size() > high || rng.IntN(len(rank)) < 2 {
+		rank[i] = float64(r)
+		if t.offsets[i]+p.blocks[i].size() > high || rng.IntN(len(rank)) < 2 {
 			rank[i] *= rng.Float64()
 		}
 	}

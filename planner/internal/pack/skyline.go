@@ -8,42 +8,47 @@ import (
 	"tc/planner/internal/minheap"
 )
 
-// A skyline fills memory from the bottom. On the lowest ledge it puts the first block, in some
-// order, whose time fits; a ledge on which none fits is raised to its lower neighbour.
+// A skyline fills memory from the bottom, with time running across and offsets up. The top edge of what has
+// been placed is a row of flat ledges. On the lowest ledge it puts the first block, in a given order, whose
+// lifetime lies within the ledge. If there is none, it raises the ledge to the lower of its two neighbours.
 type skyline struct {
 	blocks []Block
 	times  int
 
-	// The blocks that have no place yet are the leaves of a tree. They lie along a Z-order curve
-	// over (start, end), so the blocks under a node have like times and most nodes are ruled out whole.
+	// The blocks that have no place yet are the leaves of a binary tree. They lie along a Z-order curve over
+	// (start, end), so the blocks under a node have similar lifetimes, and a search can skip most nodes.
 	blockAt []int
 	leaves  int
 	waiting []waiting
 
-	// Ledges are known by their start time. Neighbours differ in height.
+	// A ledge is indexed by its start time. Where none starts, end is 0. Neighbours differ in height.
 	height, end []int
 	startOf     []int                  // the ledge that ends at a time
-	lowest      minheap.Heap[int, int] // starts by height, outdated ones among them
+	lowest      minheap.Heap[int, int] // the ledges' starts by height; some entries are outdated
 }
 
 // waiting holds the best rank, the latest start and the earliest end under a node.
 type waiting struct{ rank, start, end int32 }
 
-var nobody = waiting{math.MaxInt32, -1, math.MaxInt32}
+var noneWaiting = waiting{math.MaxInt32, -1, math.MaxInt32}
 
 func newSkyline(blocks []Block, times int) *skyline {
 	leaves := 1 << bits.Len(uint(len(blocks)))
+	zOrder := func(i int) uint64 { return interleaveZeros(blocks[i].start())<<1 | interleaveZeros(blocks[i].end()) }
 	return &skyline{
-		blocks: blocks, times: times, leaves: leaves, waiting: slices.Repeat([]waiting{nobody}, 2*leaves),
-		blockAt: sortedBy(identity(len(blocks)), func(i int) uint64 { return spread(blocks[i].start())<<1 | spread(blocks[i].end()) }),
+		blocks: blocks, times: times, leaves: leaves, waiting: slices.Repeat([]waiting{noneWaiting}, 2*leaves),
+		blockAt: sortedBy(identity(len(blocks)), zOrder),
 		height:  make([]int, times+1), end: make([]int, times+1), startOf: make([]int, times+1),
 	}
 }
 
-// spread puts a zero bit before each bit of x.
-func spread(x int) uint64 {
+// interleaveZeros puts a zero bit before each bit of x.
+func interleaveZeros(x int) uint64 {
 	z := uint64(x)
-	for i, mask := range [...]uint64{0x0000ffff0000ffff, 0x00ff00ff00ff00ff, 0x0f0f0f0f0f0f0f0f, 0x3333333333333333, 0x5555555555555555} {
+	masks := [...]uint64{
+		0x0000ffff0000ffff, 0x00ff00ff00ff00ff, 0x0f0f0f0f0f0f0f0f, 0x3333333333333333, 0x5555555555555555,
+	}
+	for i, mask := range masks {
 		z = (z | z<<(16>>i)) & mask
 	}
 	return z
@@ -64,10 +69,10 @@ func (s *skyline) place(order []int) []int {
 	s.lowest = s.lowest[:0]
 	clear(s.end)
 	s.raise(0, s.times, 0)
-	for s.waiting[1] != nobody {
+	for s.waiting[1] != noneWaiting {
 		height, start := s.lowest.Pop()
 		end := s.end[start]
-		if end == 0 || s.height[start] != height {
+		if end == 0 || s.height[start] != height { // an outdated entry
 			continue
 		}
 		leaf := s.first(1, int32(start), int32(end), 0)
@@ -76,7 +81,7 @@ func (s *skyline) place(order []int) []int {
 			continue
 		}
 		i := s.blockAt[leaf-s.leaves]
-		offsets[i], s.waiting[leaf] = height, nobody
+		offsets[i], s.waiting[leaf] = height, noneWaiting
 		for node := leaf / 2; node > 0; node /= 2 {
 			s.summarise(node)
 		}
@@ -95,8 +100,8 @@ func (s *skyline) summarise(node int) {
 	s.waiting[node] = waiting{min(l.rank, r.rank), max(l.start, r.start), min(l.end, r.end)}
 }
 
-// first returns the leaf of the first waiting block within a time, looking under one node for a
-// better one than best. Leaf 0 stands for none.
+// first returns the leaf of the best-ranked waiting block that lives within [start, end). It looks under one
+// node for a better leaf than best. Leaf 0 stands for none.
 func (s *skyline) first(node int, start, end int32, best int) int {
 	if w := s.waiting[node]; w.start < start || w.end > end || w.rank >= s.waiting[best].rank {
 		return best

@@ -41,8 +41,8 @@ func Transformer(layers, updates int, regions bool) *planner.Problem {
 	return &n.Problem
 }
 
-// ResNet trains residual blocks whose activations halve, and whose weights grow, from stage to stage.
-func ResNet(blocksPerStage int) *planner.Problem {
+// ResNet trains four groups of residual blocks. From each group to the next, activations halve and weights grow.
+func ResNet(blocksPerGroup int) *planner.Problem {
 	const flops = 2.4e9
 	n := newNet()
 	bytes, weight := 16<<20, 144<<10
@@ -54,7 +54,7 @@ func ResNet(blocksPerStage int) *planner.Problem {
 	x := n.buffer(bytes/20, true)
 	for range 4 {
 		x = conv(x)
-		for range blocksPerStage {
+		for range blocksPerGroup {
 			x = n.apply(keepOutput, bytes, 0, conv(conv(x)), x)
 		}
 		bytes, weight = bytes/2, weight*4
@@ -89,21 +89,25 @@ func Recurrence(length, updates int) *planner.Problem {
 	return &n.Problem
 }
 
-// Decoder carries four tensors, attends to a memory that never changes, and stacks its outputs.
+// Decoder is a recurrent decoder with attention. It carries four tensors from step to step, attends to an
+// encoder's output that never changes, and stacks its outputs.
 func Decoder(length int) *planner.Problem {
 	const rows, source, f32 = 32, 107, 4
 	n := newNet()
-	cell, query, location, score, head := n.param(f32*848*1024), n.param(f32*256*128), n.param(f32*62*128), n.param(f32*128), n.param(f32*768*80)
+	cell, query, location := n.param(f32*848*1024), n.param(f32*256*128), n.param(f32*62*128)
+	score, head := n.param(f32*128), n.param(f32*768*80)
 	memory := n.linear(n.param(f32*5*512*512), rows*source, 512, n.buffer(f32*rows*source*512, true))
 	keys := n.linear(n.param(f32*512*128), rows*source, 128, memory)
-	h, c, context, seen := n.buffer(f32*rows*256, true), n.buffer(f32*rows*256, true), n.buffer(f32*rows*512, true), n.buffer(f32*rows*source, true)
+	h, c := n.buffer(f32*rows*256, true), n.buffer(f32*rows*256, true)
+	context, seen := n.buffer(f32*rows*512, true), n.buffer(f32*rows*source, true)
 	joined := n.apply(0, f32*rows*768, 0, h, context)
 	var outputs []int
 	for range length {
 		gates := n.linear(cell, rows, 1024, joined)
 		c = n.apply(keepInputs, f32*rows*256, 0, gates, c)
 		h = n.apply(keepInputs, f32*rows*256, 0, gates, c)
-		energy := n.apply(keepOutput, f32*rows*source*128, 0, n.linear(location, rows*source, 128, seen), n.linear(query, rows, 128, h), keys)
+		byLocation, byQuery := n.linear(location, rows*source, 128, seen), n.linear(query, rows, 128, h)
+		energy := n.apply(keepOutput, f32*rows*source*128, 0, byLocation, byQuery, keys)
 		weights := n.apply(keepOutput, f32*rows*source, 0, n.linear(score, rows*source, 1, energy))
 		seen = n.apply(0, f32*rows*source, 0, seen, weights)
 		context = n.apply(keepInputs, f32*rows*512, 2*rows*source*512, weights, memory)
@@ -114,13 +118,16 @@ func Decoder(length int) *planner.Problem {
 	return &n.Problem
 }
 
-// Chain reverses equal steps, as Revolve does. State 0 is external. Each forward step costs 1 and may
-// work in place; each backward step is free, reads one state, and takes no room.
+// Chain is the problem that Revolve solves: equal steps, run forward and then reversed. State 0 is external. Each
+// forward step costs 1 and may work in place. Each backward step runs once, reads one state, and takes no room.
 func Chain(length int) *planner.Problem {
 	n := &net{Problem: planner.Problem{Align: 1}}
 	n.buffer(1, true)
 	for i := 1; i < length; i++ {
-		n.Ops = append(n.Ops, planner.Op{Reads: []int{i - 1}, Writes: []int{n.buffer(1, false)}, Reuses: []planner.Alias{{Read: i - 1, Write: i}}, Cost: 1})
+		n.Ops = append(n.Ops, planner.Op{
+			Reads: []int{i - 1}, Writes: []int{n.buffer(1, false)},
+			Reuses: []planner.Alias{{Read: i - 1, Write: i}}, Cost: 1,
+		})
 	}
 	for i := length - 1; i >= 0; i-- {
 		op := planner.Op{Reads: []int{i}, Cost: 2, Once: true, Backward: true}
@@ -136,7 +143,8 @@ func Chain(length int) *planner.Problem {
 func Graph(rng *rand.Rand, ops int) *planner.Problem {
 	n := &net{Problem: planner.Problem{Align: 1}}
 	for i := range ops {
-		n.Ops = append(n.Ops, planner.Op{Writes: []int{n.buffer(1+rng.IntN(16), false)}, Cost: float64(1 + rng.IntN(16))})
+		output := n.buffer(1+rng.IntN(16), false)
+		n.Ops = append(n.Ops, planner.Op{Writes: []int{output}, Cost: float64(1 + rng.IntN(16))})
 		if i > 0 {
 			n.Ops[i].Reads = []int{max(0, i-1-rng.IntN(2))}
 		}
@@ -149,13 +157,18 @@ func Graph(rng *rand.Rand, ops int) *planner.Problem {
 	return &n.Problem
 }
 
-// Tangle is a random problem that uses every feature of the contract.
+// Tangle is a random problem that uses every field of planner.Op.
 func Tangle(rng *rand.Rand, ops int) *planner.Problem {
 	n := newNet()
 	size := func() int { return rng.IntN(40) * rng.IntN(40) }
 	readable := []int{n.buffer(size(), true), n.buffer(size(), true), n.buffer(size(), true)}
 	for i := range ops {
-		op := planner.Op{Cost: float64(rng.IntN(10)), Once: rng.IntN(8) == 0, Backward: i > ops/2 != (rng.IntN(10) == 0), Checkpoint: i / 4 % 3}
+		op := planner.Op{
+			Cost:       float64(rng.IntN(10)),
+			Once:       rng.IntN(8) == 0,
+			Backward:   i > ops/2 != (rng.IntN(10) == 0), // the second half, with a few exceptions either way
+			Checkpoint: i / 4 % 3,
+		}
 		for range rng.IntN(4) {
 			at := rng.IntN(len(readable))
 			if rng.IntN(2) == 0 {
@@ -169,11 +182,13 @@ func Tangle(rng *rand.Rand, ops int) *planner.Problem {
 			switch rng.IntN(8) {
 			case 0:
 				next := n.buffer(n.bytes(b), n.Buffers[b].External)
-				op.Writes, op.Overwrites = append(op.Writes, next), append(op.Overwrites, planner.Alias{Read: b, Write: next})
+				op.Writes = append(op.Writes, next)
+				op.Overwrites = append(op.Overwrites, planner.Alias{Read: b, Write: next})
 				readable = slices.DeleteFunc(readable, func(r int) bool { return r == b })
 			case 1:
 				next := n.buffer(n.bytes(b)>>rng.IntN(2), false)
-				op.Writes, op.Reuses = append(op.Writes, next), append(op.Reuses, planner.Alias{Read: b, Write: next})
+				op.Writes = append(op.Writes, next)
+				op.Reuses = append(op.Reuses, planner.Alias{Read: b, Write: next})
 			}
 		}
 		if len(op.Writes) == 0 || rng.IntN(4) == 0 {

@@ -17,9 +17,14 @@ type net struct {
 	updates []planner.Op
 }
 
-// A param's buffer is its current version.
-type param struct{ buffer, uses, sum int }
+// A param is a weight.
+type param struct {
+	buffer int // its current version
+	uses   int // in this forward pass
+	sum    int // the buffer of its gradient so far, or absent
+}
 
+// A layer is a forward operation, as the backward pass needs it.
 type layer struct {
 	inputs, saved []int
 	output        int
@@ -28,6 +33,9 @@ type layer struct {
 }
 
 const absent = -1
+
+// costPerByte is the cost of writing a byte, where one arithmetic operation costs 1.
+const costPerByte = 4
 
 func newNet() *net { return &net{Problem: planner.Problem{Align: 64}} }
 
@@ -49,7 +57,7 @@ func (n *net) emit(op planner.Op, bytes int) int {
 	out := n.buffer(bytes, false)
 	op.Reads = slices.Compact(slices.Sorted(slices.Values(op.Reads)))
 	op.Writes = append(op.Writes, out)
-	op.Cost += 4 * float64(bytes)
+	op.Cost += costPerByte * float64(bytes)
 	op.Checkpoint = n.region
 	for _, aliases := range [][]planner.Alias{op.Reuses, op.Overwrites} {
 		for i := range aliases {
@@ -75,6 +83,8 @@ const (
 	keepOutput
 )
 
+// apply adds an operation without weights. keep says what its gradient reads. With no flops it is elementwise,
+// and may work in place.
 func (n *net) apply(keep, bytes int, flops float64, inputs ...int) int {
 	op := planner.Op{Reads: inputs, Cost: flops}
 	if flops == 0 && n.bytes(inputs[0]) >= bytes {
@@ -97,7 +107,7 @@ func (n *net) concat(parts []int) int {
 	whole := n.emit(planner.Op{Reads: parts[:1]}, bytes)
 	for _, part := range parts[1:] {
 		whole = n.emit(planner.Op{Reads: []int{whole, part}, Overwrites: []planner.Alias{{Read: whole}}}, bytes)
-		n.Ops[len(n.Ops)-1].Cost = 4 * float64(n.bytes(part))
+		n.Ops[len(n.Ops)-1].Cost = costPerByte * float64(n.bytes(part))
 	}
 	n.tape = append(n.tape, layer{inputs: parts, output: whole})
 	return whole
@@ -153,8 +163,9 @@ func (n *net) minimize(y int) {
 func (n *net) update(w *param, flops float64, reads ...int) {
 	next := n.buffer(n.bytes(w.buffer), true)
 	n.updates = append(n.updates, planner.Op{
-		Reads: append(reads, w.buffer, n.rate), Writes: []int{next}, Overwrites: []planner.Alias{{Read: w.buffer, Write: next}},
-		Cost: flops + 12*float64(n.bytes(next)), Once: true, Backward: true,
+		Reads: append(reads, w.buffer, n.rate), Writes: []int{next},
+		Overwrites: []planner.Alias{{Read: w.buffer, Write: next}},
+		Cost:       flops + 3*costPerByte*float64(n.bytes(next)), Once: true, Backward: true,
 	})
 	w.buffer = next
 }
