@@ -10,15 +10,15 @@ import (
 	"tc/planner"
 )
 
-// A Writer writes the routines of a program whose variables and constants have their places.
+// A Writer turns plans into the routines of a program whose variables and constants already have their offsets.
 type Writer struct {
-	// The positions, in the launch list, of what a sequence refers to.
+	// Each variable's index in the program's Vars, and each source position's in its Places.
 	Vars   map[*graph.Var]int
 	Places map[*graph.Origin]int
 
 	program   *launch.Program
-	kernels   map[*kernel.Kernel]int
-	constants map[string]int
+	kernels   map[*kernel.Kernel]int // index in the program's Kernels
+	constants map[string]int         // offset in the arena, by contents
 }
 
 // NewWriter returns a writer that adds to p's kernels.
@@ -30,15 +30,16 @@ func NewWriter(p *launch.Program) *Writer {
 	return w
 }
 
-// Routine returns r with a launch for each step of a plan, whose region starts at base.
+// Routine returns r with a launch for each step of a plan. The plan's offsets count from base in the arena.
 func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Plan, base int) *launch.Routine {
-	for _, call := range s.Calls { // not in the plan's order, so that every budget shares the built kernels
-		w.number(call.Kernel)
+	// Number the kernels in the sequence's order, not the plan's, so that every budget shares one build of them.
+	for _, call := range s.Calls {
+		w.kernelIndex(call.Kernel)
 	}
 	r.Launches = make([]launch.Launch, len(plan.Steps))
 	for i, step := range plan.Steps {
 		call := &s.Calls[step.Op]
-		l := launch.Launch{Kernel: w.number(call.Kernel), Scalars: call.Scalars, Replay: step.Replay}
+		l := launch.Launch{Kernel: w.kernelIndex(call.Kernel), Scalars: call.Scalars, Replay: step.Replay}
 		l.Stage, l.Place = call.Stage, w.Places[call.Origin]
 		reads, writes := call.Buffers()
 		l.Operands = make([]int, len(call.Args))
@@ -50,7 +51,7 @@ func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Pla
 			if span := spans[slices.Index(buffers, arg.Buffer)]; span != planner.NoSpan {
 				l.Operands[k] = base + plan.Spans[span].Offset + arg.Offset
 			} else {
-				l.Operands[k] = w.home(&r, s.Buffers[arg.Buffer].Home) + arg.Offset
+				l.Operands[k] = w.homeOffset(&r, s.Buffers[arg.Buffer].Home) + arg.Offset
 			}
 		}
 		if step.Workspace != planner.NoSpan {
@@ -62,16 +63,18 @@ func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Pla
 	return &r
 }
 
-func (w *Writer) number(k *kernel.Kernel) int {
-	number, ok := w.kernels[k]
+// kernelIndex is a kernel's position in the program. It adds the kernel if it is new.
+func (w *Writer) kernelIndex(k *kernel.Kernel) int {
+	index, ok := w.kernels[k]
 	if !ok {
-		number = len(w.program.Kernels)
-		w.kernels[k], w.program.Kernels = number, append(w.program.Kernels, k)
+		index = len(w.program.Kernels)
+		w.kernels[k], w.program.Kernels = index, append(w.program.Kernels, k)
 	}
-	return number
+	return index
 }
 
-func (w *Writer) home(r *launch.Routine, home kernel.Home) int {
+// homeOffset is the arena offset of a buffer that the planner does not place.
+func (w *Writer) homeOffset(r *launch.Routine, home kernel.Home) int {
 	switch home.Kind {
 	case kernel.InVar:
 		return w.program.Vars[w.Vars[home.Var]].Offset

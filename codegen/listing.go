@@ -16,9 +16,10 @@ func Listing(p *launch.Program) string {
 		fmt.Fprintf(&s, "  @%-12d %v %s\n", v.Offset, v.Type, v.Name)
 	}
 	for _, r := range p.Routines {
-		fmt.Fprintf(&s, "\n%s: %d launches, inputs @%d, results @%d\n", r.Name, len(r.Launches), r.In.Offset, r.Out.Offset)
+		fmt.Fprintf(&s, "\n%s: %d launches, inputs @%d, results @%d\n",
+			r.Name, len(r.Launches), r.In.Offset, r.Out.Offset)
 		for i, l := range r.Launches {
-			fmt.Fprintf(&s, "  %5d %s\n", i, line(p, l))
+			fmt.Fprintf(&s, "  %5d %s\n", i, launchLine(p, l))
 		}
 	}
 	for i, k := range p.Kernels {
@@ -27,7 +28,7 @@ func Listing(p *launch.Program) string {
 	return s.String()
 }
 
-func line(p *launch.Program, l launch.Launch) string {
+func launchLine(p *launch.Program, l launch.Launch) string {
 	k := p.Kernels[l.Kernel]
 	var reads, writes []string
 	for i, offset := range l.Operands {
@@ -41,7 +42,8 @@ func line(p *launch.Program, l launch.Launch) string {
 	if l.Replay {
 		stage = "replay"
 	}
-	text := fmt.Sprintf("%-8s kernel %d %s(%s) -> %s", stage, l.Kernel, k.Name(), strings.Join(reads, " "), strings.Join(writes, " "))
+	text := fmt.Sprintf("%-8s kernel %d %s(%s) -> %s",
+		stage, l.Kernel, k.Name(), strings.Join(reads, " "), strings.Join(writes, " "))
 	if l.Workspace.Bytes > 0 {
 		text += fmt.Sprintf(", workspace @%d", l.Workspace.Offset)
 	}

@@ -10,16 +10,18 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A body prints a loop's instructions, on vectors whose lanes run along one axis. Instruction 3
-// becomes v3; it reads its arguments from the struct c, and its position on axis 2 from i2.
+// A body prints a loop's instructions, on vectors whose lanes run along one axis. In the C, instruction 3 is v3,
+// the launch's arguments are in the struct c, and the position on axis 2 is i2.
+//
+// Where a method takes n, that is a C expression for the number of lanes in use: "VL", or fewer in a tail.
 type body struct {
 	*text
 	*kernel.Kernel
-	lane int // the axis; -1 if the loop has none
+	lane int // the axis along the lanes; -1 if the loop has none
 }
 
-// context prints k_context, a copy of a launch's arguments that no store can change, and
-// k_prepare, which fills it.
+// context prints k_context, a struct of the launch's arguments, and k_prepare, which fills it. It is a local copy,
+// so the C compiler knows that no store changes it.
 func (b body) context() {
 	var fields, values []string
 	for i, operand := range b.Operands {
@@ -33,7 +35,8 @@ func (b body) context() {
 	for i, instr := range b.Loop.Body {
 		if instr.Op == kernel.Random {
 			fields = append(fields, fmt.Sprintf("uint64_t key%d;", i))
-			values = append(values, fmt.Sprintf("random_key(args->operands[%d], args->scalars[%d])", instr.Operand, instr.Scalar))
+			key := fmt.Sprintf("random_key(args->operands[%d], args->scalars[%d])", instr.Operand, instr.Scalar)
+			values = append(values, key)
 		}
 	}
 	b.Line("typedef struct { %s } k_context;", strings.Join(fields, " "))
@@ -46,7 +49,7 @@ func (b body) context() {
 //
 //	void k_finish(k_context c, i64 i0, ..., vf product, int n)
 //
-// which finishes n neighbours on the loop's last axis, from the given position on each axis.
+// which runs the loop's body on n consecutive results along its last axis, from the given position on each axis.
 func (t *text) epilogue(k *kernel.Kernel) {
 	b := body{t, k, len(k.Loop.Axes) - 1}
 	b.context()
@@ -81,28 +84,26 @@ func (b body) instr(i int, n string) {
 func (b body) store(v kernel.View, address, value, n string) {
 	switch stride := b.laneStride(v.Strides); stride {
 	case 0:
-		b.Line("store_%v(%s, %s, 1);", b.stored(v), address, value)
+		b.Line("store_%v(%s, %s, 1);", b.storedType(v), address, value)
 	case 1:
-		b.Line("store_%v(%s, %s, %s);", b.stored(v), address, value, n)
+		b.Line("store_%v(%s, %s, %s);", b.storedType(v), address, value, n)
 	default:
-		b.Line("scatter_%v(%s, %d, %s, %s);", b.stored(v), address, stride, value, n)
+		b.Line("scatter_%v(%s, %d, %s, %s);", b.storedType(v), address, stride, value, n)
 	}
 }
 
+// value is the C expression of an instruction other than a Store or a Reduce.
 func (b body) value(i int, n string) string {
 	instr := b.Loop.Body[i]
-	stride := b.laneStride(instr.Strides)
 	switch instr.Op {
 	case kernel.Load:
 		return b.load(instr.View, b.address(instr.View), n)
 	case kernel.Gather:
-		if !b.varies(instr.Args[0], b.lane) {
-			return b.load(instr.View, fmt.Sprintf("%s + clamp(v%d[0], %d) * %d", b.address(instr.View), instr.Args[0], instr.Size, instr.Step), n)
-		}
-		return fmt.Sprintf("gather_%v(%s, %d, vclamp(v%d, %d), %d, %s)", b.stored(instr.View), b.address(instr.View), stride, instr.Args[0], instr.Size, instr.Step, n)
+		return b.gather(instr, n)
 	case kernel.Scalar:
 		return fmt.Sprintf("word_%v(c.s%d)", instr.DType, instr.Scalar)
 	case kernel.Index:
+		stride := b.laneStride(instr.Strides)
 		return fmt.Sprintf("vindex(c.s%d%s, %d)", instr.Scalar, clike.Offset(instr.Strides), stride)
 	case kernel.Random:
 		return fmt.Sprintf("vuniform(c.key%d, v%d)", i, instr.Args[0])
@@ -112,14 +113,24 @@ func (b body) value(i int, n string) string {
 	return "product"
 }
 
+// gather is a plain load if all lanes have the same index, and otherwise reads lane by lane.
+func (b body) gather(instr kernel.Instr, n string) string {
+	address, index := b.address(instr.View), instr.Args[0]
+	if !b.varies(index, b.lane) {
+		return b.load(instr.View, fmt.Sprintf("%s + clamp(v%d[0], %d) * %d", address, index, instr.Size, instr.Step), n)
+	}
+	return fmt.Sprintf("gather_%v(%s, %d, vclamp(v%d, %d), %d, %s)",
+		b.storedType(instr.View), address, b.laneStride(instr.Strides), index, instr.Size, instr.Step, n)
+}
+
 func (b body) load(v kernel.View, address, n string) string {
 	switch stride := b.laneStride(v.Strides); stride {
 	case 0:
-		return fmt.Sprintf("splat_%v(%s)", b.stored(v), address)
+		return fmt.Sprintf("splat_%v(%s)", b.storedType(v), address)
 	case 1:
-		return fmt.Sprintf("load_%v(%s, %s)", b.stored(v), address, n)
+		return fmt.Sprintf("load_%v(%s, %s)", b.storedType(v), address, n)
 	default:
-		return fmt.Sprintf("strided_%v(%s, %d, %s)", b.stored(v), address, stride, n)
+		return fmt.Sprintf("strided_%v(%s, %d, %s)", b.storedType(v), address, stride, n)
 	}
 }
 
@@ -131,7 +142,7 @@ func (b body) apply(instr kernel.Instr) string {
 	}
 	from := b.Loop.Body[instr.Args[len(args)-1]].DType
 	if instr.Fn != graph.Cast {
-		return fmt.Sprintf("%s(%s)", function(instr.Fn, from), strings.Join(args, ", "))
+		return fmt.Sprintf("%s(%s)", functionName(instr.Fn, from), strings.Join(args, ", "))
 	}
 	if from == instr.DType {
 		return args[0]
@@ -139,18 +150,19 @@ func (b body) apply(instr kernel.Instr) string {
 	return fmt.Sprintf("%v_of_%v(%s)", instr.DType, from, args[0])
 }
 
-// function names a primitive on a type. All types but f32 are 32-bit lanes, and share their functions.
-func function(f graph.Fn, d tensor.DType) string {
+// functionName is the name in elementwise.h of a primitive on a type. All types but f32 are held as 32-bit integers,
+// and share their functions.
+func functionName(f graph.Fn, d tensor.DType) string {
 	switch {
 	case vectorType(d) == "vf":
 		return f.Name() + "_f32"
-	case d == tensor.Bool && (f == graph.Less || f == graph.LessEqual): // true is -1
+	case d == tensor.Bool && (f == graph.Less || f == graph.LessEqual): // true is -1, so it would compare as less
 		return f.Name() + "_bool"
 	}
 	return f.Name() + "_i32"
 }
 
-func (b body) stored(v kernel.View) tensor.DType { return b.Operands[v.Operand].DType }
+func (b body) storedType(v kernel.View) tensor.DType { return b.Operands[v.Operand].DType }
 
 func (b body) address(v kernel.View) string {
 	return fmt.Sprintf("c.p%d%s", v.Operand, clike.Offset(v.Strides))

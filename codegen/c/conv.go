@@ -1,5 +1,12 @@
 package c
 
+// This file chooses how to do a convolution, and prints each method but Winograd's. One kernel makes the features
+// (the forward pass), the image's gradient or the filter's gradient. A tap is one position of the filter's window.
+//
+//	Image     [images, height, width, channels]
+//	Features  [images, height, width, features]
+//	Filter    [features, channels of one group, height, width]
+
 import (
 	"fmt"
 	"math/bits"
@@ -34,20 +41,20 @@ func convMethodOf(k *kernel.Kernel) convMethod {
 	case c.Groups > 1 && c.groupChannels() == 1 && c.groupFeatures() == 1:
 		return depthwiseConv{c}
 	case c.Makes == graph.Filter:
-		return filterConv{c.merge()}
+		return filterConv{c.mergeGroups()}
 	}
-	return pixelConv{c.merge()}
+	return pixelConv{c.mergeGroups()}
 }
 
 // A conv is a convolution with its kernel.
 type conv struct {
 	*kernel.Conv
 	kernel *kernel.Kernel
-	merged int // of the kernel's groups in each of this one's
+	merged int // how many of the kernel's groups each group of Conv holds
 }
 
-// merge joins groups that are narrower than a vector, as if the filter had zeros between them.
-func (c conv) merge() conv {
+// mergeGroups joins groups that are narrower than a vector into wider ones, as if the filter had zeros between them.
+func (c conv) mergeGroups() conv {
 	c.merged = max(1, lineFloats/max(c.groupChannels(), c.groupFeatures()))
 	for c.Groups%c.merged != 0 {
 		c.merged--
@@ -66,41 +73,50 @@ func (c conv) pixels() int         { return c.Features[:3].Elements() }
 func (c conv) filterBytes() int    { return c.Filter.Elements() * tensor.F32.Size() }
 func (c conv) dtype() tensor.DType { return c.kernel.Operands[c.First].DType }
 
-// ends are the shapes that the window slides over, and that it fills.
-func (c conv) ends() (source, result tensor.Shape) {
+// sourceAndResult returns the shape that the window slides over, and the shape that it fills.
+func (c conv) sourceAndResult() (source, result tensor.Shape) {
 	if c.Makes == graph.Image {
 		return c.Features, c.Image
 	}
 	return c.Image, c.Features
 }
 
-// asMatMul restates a convolution that looks at each pixel alone.
+// asMatMul restates a 1 x 1 convolution, with no stride, padding or groups, as a matrix product.
 func (c conv) asMatMul() *kernel.Kernel {
 	pixels, channels, features := c.pixels(), c.Filter[1], c.Filter[0]
 	image, filter, made := graph.ConvParts(c.Makes, -1, c.First, c.Second)
 	view := func(operand int, strides ...int) kernel.View { return kernel.View{Operand: operand, Strides: strides} }
+	var op kernel.MatMul
+	switch c.Makes {
+	case graph.Features:
+		op = kernel.MatMul{M: pixels, N: features, K: channels}
+		op.A, op.B = view(image, channels, 1), view(filter, 1, channels)
+	case graph.Image:
+		op = kernel.MatMul{M: pixels, N: channels, K: features}
+		op.A, op.B = view(made, features, 1), view(filter, channels, 1)
+	case graph.Filter:
+		op = kernel.MatMul{M: features, N: channels, K: pixels}
+		op.A, op.B = view(made, 1, features), view(image, channels, 1)
+	}
 	k := *c.kernel
-	k.Heavy = [...]*kernel.MatMul{
-		graph.Features: {M: pixels, N: features, K: channels, A: view(image, channels, 1), B: view(filter, 1, channels)},
-		graph.Image:    {M: pixels, N: channels, K: features, A: view(made, features, 1), B: view(filter, channels, 1)},
-		graph.Filter:   {M: features, N: channels, K: pixels, A: view(made, 1, features), B: view(image, channels, 1)},
-	}[c.Makes]
+	k.Heavy = &op
 	return &k
 }
 
-// start prints the epilogue, and the macros that every method reads.
-func (c conv) start() *text {
+// prologue prints what every method's source starts with: the kernel's fused loop, and the shapes as macros.
+func (c conv) prologue() *text {
 	var t text
 	t.epilogueWithPrefetch(c.kernel)
 	image, filter, features := graph.ConvParts(c.Makes, -1, c.First, c.Second)
 	if c.Makes == graph.Image {
 		image = features
 	}
-	t.define("MAKES_IMAGE", c.Makes == graph.Image, "MAKES_FILTER", c.Makes == graph.Filter, "ELEMENT", elementType(c.dtype()),
-		"SOURCE_OPERAND", image, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features,
-		"IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1,
-		"GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
-	source, result := c.ends()
+	t.define("MAKES_IMAGE", c.Makes == graph.Image, "MAKES_FILTER", c.Makes == graph.Filter)
+	t.define("ELEMENT", elementType(c.dtype()))
+	t.define("SOURCE_OPERAND", image, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features)
+	t.define("IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1)
+	t.define("GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
+	source, result := c.sourceAndResult()
 	t.defineAxes("IMAGE", c.Image[1:])
 	t.defineAxes("FEATURES", c.Features[1:])
 	t.defineAxes("SOURCE", source[1:])
@@ -112,6 +128,7 @@ func (c conv) start() *text {
 	return &t
 }
 
+// defineAxes defines NAME_H and NAME_W as the first two values.
 func (t *text) defineAxes(name string, values []int) {
 	t.define(name+"_H", values[0], name+"_W", values[1])
 }
@@ -120,22 +137,30 @@ func convSource(t *text, phases ...phase) source {
 	return source{[]string{"conv.h"}, t.String(), phases}
 }
 
-// patches is what conv_patch.h gathers: for each pixel of a grid, some channels at each tap.
+// patches describes what conv_patch.h gathers (im2col): for each pixel of a grid, some channels at each tap.
+//
+// The gradient of an image under a stride is split into phases, as conv.h explains. A phase here is a set of the
+// image's pixels, and has nothing to do with a kernel's phases.
 type patches struct {
 	grid, stride, dilation [2]int
 	channels, phases       int
-	period                 [2]int // from one tap of a phase to the next
+	period                 [2]int // the distance in the filter from one tap of a phase to the next
 	taps                   int    // the most that a phase has
 }
 
 func (c conv) patches() patches {
+	one := [2]int{1, 1}
 	if c.Makes != graph.Image {
-		return patches{[2]int(c.Features[1:]), c.Stride, c.Dilation, c.groupChannels(), 1, [2]int{1, 1}, c.taps()}
+		return patches{
+			grid: [2]int(c.Features[1:]), stride: c.Stride, dilation: c.Dilation,
+			channels: c.groupChannels(), phases: 1, period: one, taps: c.taps(),
+		}
 	}
-	p := patches{stride: [2]int{1, 1}, channels: c.groupFeatures(), phases: c.Stride[0] * c.Stride[1], taps: 1}
+	p := patches{stride: one, channels: c.groupFeatures(), phases: c.Stride[0] * c.Stride[1], taps: 1}
 	for axis, stride := range c.Stride {
 		common := gcd(stride, c.Dilation[axis])
-		p.grid[axis], p.dilation[axis], p.period[axis] = clike.CeilDiv(c.Image[1+axis], stride), c.Dilation[axis]/common, stride/common
+		p.grid[axis] = clike.CeilDiv(c.Image[1+axis], stride)
+		p.dilation[axis], p.period[axis] = c.Dilation[axis]/common, stride/common
 		p.taps *= clike.CeilDiv(c.Filter[2+axis], p.period[axis])
 	}
 	return p
@@ -149,22 +174,26 @@ func (p patches) define(t *text) {
 	t.defineAxes("PERIOD", p.period[:])
 }
 
-// A pixelConv makes features or an image: see conv_pixels.h.
+// A pixelConv makes features or an image's gradient, as a product of patches and the filter: see conv_pixels.h.
 type pixelConv struct{ conv }
 
-// arranges reports whether the filter must be laid out anew, in the workspace.
-func (c pixelConv) arranges() bool { return c.taps() > 1 || c.merged > 1 }
+// repacksFilter reports whether a first phase must copy the filter to the workspace, in the layout of a product's B.
+func (c pixelConv) repacksFilter() bool { return c.taps() > 1 || c.merged > 1 }
 
 func (c pixelConv) product() product {
 	patches := c.patches()
-	_, result := c.ends()
+	_, result := c.sourceAndResult()
 	p := product{
 		jobs: c.Groups * patches.phases,
-		m:    c.Image[0] * patches.grid[0] * patches.grid[1], n: result[3] / c.Groups, k: patches.taps * patches.channels,
-		a: factor{dtype: c.dtype(), gathered: true}, bytes: c.kernel.Bytes(), epilogue: len(c.kernel.Loop.Body),
+		m:    c.Image[0] * patches.grid[0] * patches.grid[1],
+		n:    result[3] / c.Groups,
+		k:    patches.taps * patches.channels,
+		a:    factor{dtype: c.dtype(), gathered: true},
+
+		bytes: c.kernel.Bytes(), epilogue: len(c.kernel.Loop.Body),
 	}
 	p.b = factor{dtype: tensor.F32, step: p.n, outer: 1}
-	if !c.arranges() {
+	if !c.repacksFilter() {
 		p.b.dtype = c.dtype()
 		if c.Makes == graph.Features {
 			p.b.step, p.b.outer = 1, p.k
@@ -174,33 +203,41 @@ func (c pixelConv) product() product {
 }
 
 func (c pixelConv) source() source {
-	t := c.start()
+	t := c.prologue()
 	c.patches().define(t)
 	multiply := c.product().print(t, "conv_pixels.h", "conv_patch.h")
-	if !c.arranges() {
+	if !c.repacksFilter() {
 		return convSource(t, multiply)
 	}
 	return convSource(t, phase{"k_arrange", "ARRANGE_TASKS"}, multiply)
 }
 
-func (c pixelConv) workspace() int { return oneIf(c.arranges()) * c.filterBytes() }
+func (c pixelConv) workspace() int { return oneIf(c.repacksFilter()) * c.filterBytes() }
 
 func (c pixelConv) seconds() float64 { return c.product().seconds(c.kernel, c.FLOPs()) }
 
-// A filterConv makes a filter: see conv_filter.h.
+// A filterConv makes a filter's gradient, as a product of the features and patches: see conv_filter.h.
 type filterConv struct{ conv }
 
-// splits is the number of parts into which the pixels are cut, each with partial sums of its own.
-func (c conv) splits(most int) int {
-	const partialBytes, leastPixels = 5 << 20, 512
-	splits := max(1, min(most, 32, partialBytes/c.filterBytes(), c.pixels()/leastPixels))
+// splits is the number of parts into which a filter's gradient cuts the pixels, so that threads can share them.
+// Each part has partial sums of its own in the workspace. It is a power of two, and at most limit.
+func (c conv) splits(limit int) int {
+	const (
+		maxSplits       = 32
+		maxPartialBytes = 5 << 20 // of all the parts' sums
+		minPixels       = 512     // in a part
+	)
+	splits := max(1, min(limit, maxSplits, maxPartialBytes/c.filterBytes(), c.pixels()/minPixels))
 	return 1 << (bits.Len(uint(splits)) - 1)
 }
 
 func (c filterConv) product() product {
 	depth := clike.CeilDiv(c.pixels(), c.splits(c.pixels()))
 	return product{
-		jobs: c.Groups * clike.CeilDiv(c.pixels(), depth), m: c.groupFeatures(), n: c.taps() * c.groupChannels(), k: depth,
+		jobs:  c.Groups * clike.CeilDiv(c.pixels(), depth),
+		m:     c.groupFeatures(),
+		n:     c.taps() * c.groupChannels(),
+		k:     depth,
 		a:     factor{dtype: c.dtype(), outer: 1, step: c.Filter[0]},
 		b:     factor{dtype: c.dtype(), gathered: true},
 		bytes: c.kernel.Bytes(),
@@ -208,14 +245,14 @@ func (c filterConv) product() product {
 }
 
 func (c filterConv) source() source {
-	t, p := c.start(), c.product()
+	t, p := c.prologue(), c.product()
 	c.patches().define(t)
-	total := c.total(t, p.jobs/c.Groups, 0)
-	return convSource(t, p.print(t, "conv_filter.h", "conv_patch.h"), total)
+	sum := c.sumSplits(t, p.jobs/c.Groups, 0)
+	return convSource(t, p.print(t, "conv_filter.h", "conv_patch.h"), sum)
 }
 
-// total prints the phase that adds up partial sums, which lie so many floats into the workspace.
-func (c conv) total(t *text, splits, offset int) phase {
+// sumSplits prints the phase that adds up the partial sums, which start offset floats into the workspace.
+func (c conv) sumSplits(t *text, splits, offset int) phase {
 	t.define("SPLITS", splits, "STORED_FLOATS", offset)
 	t.paste("conv_total.h")
 	return phase{"k_total", fmt.Sprint(c.Filter[0])}
@@ -228,6 +265,7 @@ func (c filterConv) seconds() float64 { return c.product().seconds(c.kernel, c.F
 // A depthwiseConv has one channel in each group: see conv_depthwise.h.
 type depthwiseConv struct{ conv }
 
+// parts is how many arrays of the filter's size the workspace holds: partial sums, or else the one repacked filter.
 func (c depthwiseConv) parts() int {
 	if c.Makes != graph.Filter {
 		return 1
@@ -236,10 +274,10 @@ func (c depthwiseConv) parts() int {
 }
 
 func (c depthwiseConv) source() source {
-	t := c.start()
+	t := c.prologue()
 	phases := []phase{{"k_arrange", "1"}, {"k_depthwise", "IMAGES * RESULT_H"}}
 	if c.Makes == graph.Filter {
-		phases = []phase{{"k_depthwise", "SPLITS * TAPS"}, c.total(t, c.parts(), 0)}
+		phases = []phase{{"k_depthwise", "SPLITS * TAPS"}, c.sumSplits(t, c.parts(), 0)}
 	}
 	t.paste("conv_depthwise.h")
 	return convSource(t, phases...)
@@ -248,6 +286,6 @@ func (c depthwiseConv) source() source {
 func (c depthwiseConv) workspace() int { return c.parts() * c.filterBytes() }
 
 func (c depthwiseConv) seconds() float64 {
-	const loadsForEachFLOP = 5 // slower than a tile, which loads little
-	return heavySeconds(c.kernel, loadsForEachFLOP*c.FLOPs())
+	const slowdown = 5 // for a FLOP, compared with a register tile, which needs far fewer loads
+	return heavySeconds(c.kernel, slowdown*c.FLOPs())
 }

@@ -8,7 +8,7 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-// convolve compares a convolution in all three roles. Two of them get an epilogue.
+// convolve adds a convolution and both of its gradients to a case. The gradients get an epilogue.
 func convolve(test *devicetest.Case, w graph.Window, image, filter []int) {
 	x, f := test.Floats(image...), test.Floats(filter...)
 	y := test.Conv(w, x, f)
@@ -17,7 +17,8 @@ func convolve(test *devicetest.Case, w graph.Window, image, filter []int) {
 }
 
 func square(stride, padding, dilation, groups int) graph.Window {
-	return graph.Window{Stride: [2]int{stride, stride}, Padding: [2]int{padding, padding}, Dilation: [2]int{dilation, dilation}, Groups: groups}
+	both := func(n int) [2]int { return [2]int{n, n} }
+	return graph.Window{Stride: both(stride), Padding: both(padding), Dilation: both(dilation), Groups: groups}
 }
 
 func TestConvMethods(t *testing.T) {
@@ -30,7 +31,7 @@ func TestConvMethods(t *testing.T) {
 	})
 }
 
-// randomConv draws each axis's window on its own.
+// randomConv chooses the window's height and width, with their strides, padding and dilation, independently.
 func randomConv(test *devicetest.Case) {
 	w := graph.Window{Groups: size(test, 1, 1, 6)}
 	ins, outs := size(test, 1, 3, 40), size(test, 1, 3, 40)
@@ -39,7 +40,9 @@ func randomConv(test *devicetest.Case) {
 	}
 	image, filter := []int{size(test, 1, 4), 0, 0, w.Groups * ins}, []int{w.Groups * outs, ins, 0, 0}
 	for axis := range 2 {
-		w.Stride[axis], w.Padding[axis], w.Dilation[axis] = size(test, 1, 1, 4), size(test, 0, 4), size(test, 1, 1, 3)
+		w.Stride[axis] = size(test, 1, 1, 4)
+		w.Padding[axis] = size(test, 0, 4)
+		w.Dilation[axis] = size(test, 1, 1, 3)
 		filter[2+axis] = size(test, 1, 1, 3, 6)
 		image[1+axis] = size(test, max(1, w.Dilation[axis]*(filter[2+axis]-1)+1-2*w.Padding[axis]), 4, 16)
 	}
@@ -61,11 +64,13 @@ func TestRandomWinogradConvs(t *testing.T) {
 		t.Skip("set TC_LONG_TESTS=1")
 	}
 	for seed := range seeds() {
-		compareProducts(t, []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3], seed, func(test *devicetest.Case) {
+		precision := []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3]
+		compareProducts(t, precision, seed, func(test *devicetest.Case) {
 			w := square(1, 0, 1, 1)
 			w.Padding = [2]int{size(test, 0, 4), size(test, 0, 4)}
 			ins, outs := 16*size(test, 2, 2, 10), 16*size(test, 2, 2, 10)
-			convolve(test, w, []int{size(test, 3, 8), size(test, 6, 4, 14), size(test, 6, 4, 14), ins}, []int{outs, ins, 3, 3})
+			image := []int{size(test, 3, 8), size(test, 6, 4, 14), size(test, 6, 4, 14), ins}
+			convolve(test, w, image, []int{outs, ins, 3, 3})
 		})
 	}
 }

@@ -1,5 +1,7 @@
 package c
 
+// This file gathers the kernels' sources into the files that the C compiler is given.
+
 import (
 	"embed"
 	"fmt"
@@ -26,14 +28,14 @@ func included(name string) string {
 // A File is a header, or a .c file that compiles on its own.
 type File struct{ Name, Text string }
 
-// kernelsPerFile weighs the C compiler's start-up against the cores that can share the work.
+// kernelsPerFile is a compromise: each file pays for the C compiler's start-up, but files compile in parallel.
 const kernelsPerFile = 6
 
 // Files prints kernels, with the headers that they need. Linked together, the files export
 // tc_kernels: a tc_kernel of abi.h for each kernel, in order.
 func Files(kernels []*kernel.Kernel) []File {
 	var files []File
-	// Neighbours are often alike in cost, so they are dealt out in turn.
+	// Consecutive kernels often take about as long to compile, so they go to the files round-robin.
 	count := clike.CeilDiv(len(kernels), kernelsPerFile)
 	for first := range count {
 		headers := []string{"elementwise.h"}
@@ -45,7 +47,7 @@ func Files(kernels []*kernel.Kernel) []File {
 					headers = append(headers, header)
 				}
 			}
-			body.WriteString(s.named(i, kernels[i]))
+			body.WriteString(s.numbered(i, kernels[i]))
 		}
 		for _, header := range headers {
 			head.Line("#include %q", header)
@@ -54,6 +56,7 @@ func Files(kernels []*kernel.Kernel) []File {
 	}
 	files = append(files, File{"table.c", table(len(kernels))})
 
+	// Add the headers that the files include, and then those that the headers include.
 	headers := map[string]bool{}
 	for i := 0; i < len(files); i++ {
 		for _, quoted := range directives(files[i].Text, `#include "`) {
@@ -78,7 +81,7 @@ func directives(text, directive string) (words []string) {
 	return words
 }
 
-// prefixed gives each name that starts with k_ another prefix.
+// prefixed replaces the k_ at the start of each identifier with a prefix.
 func prefixed(text, prefix string) string {
 	var out strings.Builder
 	for {
@@ -87,7 +90,8 @@ func prefixed(text, prefix string) string {
 		if !found {
 			return out.String()
 		}
-		if last, _ := utf8.DecodeLastRuneInString(out.String()); last == '_' || unicode.IsLetter(last) || unicode.IsDigit(last) {
+		last, _ := utf8.DecodeLastRuneInString(out.String())
+		if last == '_' || unicode.IsLetter(last) || unicode.IsDigit(last) {
 			out.WriteString("k_")
 		} else {
 			out.WriteString(prefix)
@@ -96,8 +100,9 @@ func prefixed(text, prefix string) string {
 	}
 }
 
-// named prints a source as kernel number i.
-func (s source) named(i int, k *kernel.Kernel) string {
+// numbered prints a source as kernel number i, fit to share a file with others: its names get their own prefix, and
+// its macros are undefined at its end.
+func (s source) numbered(i int, k *kernel.Kernel) string {
 	var t text
 	t.Line("")
 	t.Line("// Kernel %d: %s", i, strings.ReplaceAll(strings.TrimSpace(k.String()), "\n", "\n// "))
@@ -114,6 +119,7 @@ func (s source) named(i int, k *kernel.Kernel) string {
 	return prefixed(t.String(), fmt.Sprintf("k%d_", i))
 }
 
+// table prints tc_kernels, through which the runtime finds each kernel by its number.
 func table(kernels int) string {
 	var t text
 	t.Line(`#include "abi.h"`)

@@ -1,5 +1,8 @@
 package c
 
+// This file prints a kernel that is a loop alone. tiling.go chooses its vectorLoop and tasks, and reduction.go prints
+// the loops that have reduced axes.
+
 import (
 	"fmt"
 	"slices"
@@ -11,46 +14,53 @@ import (
 )
 
 var loopPrinter = printer{source: loopSource, seconds: func(k *kernel.Kernel) float64 {
-	if noRows(k.Loop) {
+	if isEmpty(k.Loop) {
 		return launchSeconds
 	}
 	t := tileLoop(k)
-	return sharedSeconds(t.work(k), t.tasks())
+	return parallelSeconds(t.work(k), t.tasks())
 }}
 
-func noRows(l *kernel.Loop) bool { return slices.Contains(l.Axes, kernel.Axis{}) }
+// isEmpty reports whether an axis that is not reduced has size 0, so that the loop has nothing to write.
+func isEmpty(l *kernel.Loop) bool { return slices.Contains(l.Axes, kernel.Axis{}) }
 
-// A nest prints a plain loop as one function: a task's block of the axes that are not reduced,
-// from begin0 up to end0 and so on, with the stages inside.
-type nest struct {
+// A loopNest prints a loop as one C function, which runs one task. A task has a block of the axes that are not
+// reduced: from begin0 up to end0 on axis 0, and so on. The loop's sections are inside.
+type loopNest struct {
 	body
-	tiles   tiling
-	stages  []kernel.Section
-	axes    []graph.Axes // along which each instruction varies
-	printed []bool       // is in scope, outside the innermost loop
+	tiles    tiling
+	sections []kernel.Section
+	axes     []graph.Axes // by instruction: the axes along which it varies
+	hoisted  []bool       // by instruction: it is already printed, outside the innermost loop
 }
 
 func loopSource(k *kernel.Kernel) source {
-	if noRows(k.Loop) {
+	if isEmpty(k.Loop) {
 		return source{}
 	}
-	return printNest(k, tileLoop(k), func(n nest) {
+	return printNest(k, tileLoop(k), func(n loopNest) {
 		switch {
 		case n.tiles.across >= 0:
-			n.transposing()
-		case n.tiles.columns():
-			n.columns()
-		case slices.Contains(n.tiles.order, n.lane):
-			n.vectors(func(lanes string) { n.each(n.stages[0].Row, lanes) })
+			n.transposingLoop()
+		case n.tiles.reducesColumns():
+			n.reduceColumns()
+		case slices.Contains(n.tiles.order, n.lane): // nothing is reduced
+			n.vectorLoop(func(lanes string) { n.instrs(n.sections[0].Row, lanes) })
 		default:
-			n.row()
+			n.reduceRow()
 		}
 	})
 }
 
-// printNest prints a task's loops over the outer axes, around what inside prints.
-func printNest(k *kernel.Kernel, tiles tiling, inside func(nest)) source {
-	n := nest{body{&text{}, k, tiles.lane}, tiles, k.Loop.Sections(), clike.Variation(k.Loop), make([]bool, len(k.Loop.Body))}
+// printNest prints a task's function with its loops over the outer axes, and calls inside to print the rest.
+func printNest(k *kernel.Kernel, tiles tiling, inside func(loopNest)) source {
+	n := loopNest{
+		body:     body{&text{}, k, tiles.lane},
+		tiles:    tiles,
+		sections: k.Loop.Sections(),
+		axes:     clike.Variation(k.Loop),
+		hoisted:  make([]bool, len(k.Loop.Body)),
+	}
 	n.context()
 	n.Line("static void k_run(const tc_args *args, i64 task, tc_thread *thread) {")
 	n.Line("k_context c = k_prepare(args);")
@@ -69,12 +79,15 @@ func printNest(k *kernel.Kernel, tiles tiling, inside func(nest)) source {
 	return source{text: n.text.String(), phases: []phase{{"k_run", strconv.Itoa(tiles.tasks())}}}
 }
 
-func (n nest) bounds() {
-	after := n.tiles.tasks()
+// bounds prints the task's block, as a begin and an end on each axis. Task numbers count through the blocks in
+// row-major order.
+func (n loopNest) bounds() {
+	tasksPerBlock := n.tiles.tasks()
 	for _, axis := range n.tiles.order {
 		size, block, blocks := n.Loop.Axes[axis].Size, n.tiles.block[axis], n.tiles.blocks(axis)
-		after /= blocks
-		begin, end := fmt.Sprintf("task / %d %% %d * %d", after, blocks, block), fmt.Sprintf("begin%d + %d", axis, block)
+		tasksPerBlock /= blocks
+		begin := fmt.Sprintf("task / %d %% %d * %d", tasksPerBlock, blocks, block)
+		end := fmt.Sprintf("begin%d + %d", axis, block)
 		if blocks == 1 {
 			begin = "0"
 		} else if size%block != 0 {
@@ -84,29 +97,30 @@ func (n nest) bounds() {
 	}
 }
 
-// hoist prints what varies along the known axes alone, ahead of the loops over the others.
-func (n nest) hoist(known graph.Axes) {
-	for _, i := range n.stages[0].Row {
-		if !n.printed[i] && n.axes[i]&^known == 0 && n.Loop.Body[i].Op != kernel.Store {
+// hoist prints the instructions that vary only along the known axes, so that they stay out of the inner loops.
+func (n loopNest) hoist(known graph.Axes) {
+	for _, i := range n.sections[0].Row {
+		if !n.hoisted[i] && n.axes[i]&^known == 0 && n.Loop.Body[i].Op != kernel.Store {
 			n.instr(i, "VL")
-			n.printed[i] = true
+			n.hoisted[i] = true
 		}
 	}
 }
 
-// vectors prints a loop along the lanes' axis, and its tail.
-func (n nest) vectors(inside func(lanes string)) {
+// vectorLoop prints a loop over whole vectors along the lanes' axis, and then its tail. For each, it calls inside
+// with the C expression for the number of lanes.
+func (n loopNest) vectorLoop(inside func(lanes string)) {
 	axis := n.Loop.Axes[n.lane]
 	begin, end := fmt.Sprintf("begin%d", n.lane), fmt.Sprintf("end%d", n.lane)
 	if axis.Reduced {
 		begin, end = "0", strconv.Itoa(axis.Size)
 	}
-	if axis.Size >= 4 { // the narrowest vector
+	if axis.Size >= minLanes {
 		n.Line("for (i64 i%[1]d = %[2]s; i%[1]d + VL <= %[3]s; i%[1]d += VL) {", n.lane, begin, end)
 		inside("VL")
 		n.Line("}")
 	}
-	if axis.Size%widest != 0 {
+	if axis.Size%maxLanes != 0 {
 		n.Line("if (%[1]d %% VL && %[2]s == %[1]d) {", axis.Size, end)
 		n.Line("const i64 i%d = %d / VL * VL;", n.lane, axis.Size)
 		inside(fmt.Sprintf("%d %% VL", axis.Size))
@@ -114,24 +128,34 @@ func (n nest) vectors(inside func(lanes string)) {
 	}
 }
 
-// each prints the instructions that are not yet in scope.
-func (n nest) each(instrs []int, lanes string) {
+// vectorLoopIfAny is vectorLoop for a nest that may have no axis along the lanes.
+func (n loopNest) vectorLoopIfAny(inside func(lanes string)) {
+	if n.lane < 0 {
+		inside("1")
+	} else {
+		n.vectorLoop(inside)
+	}
+}
+
+// instrs prints those of some instructions that were not hoisted.
+func (n loopNest) instrs(instrs []int, lanes string) {
 	for _, i := range instrs {
 		instr := n.Loop.Body[i]
 		switch {
-		case n.printed[i]:
+		case n.hoisted[i]:
 		case instr.Op == kernel.Reduce:
 			n.accumulate(i, lanes)
 		case instr.Op == kernel.Store:
-			n.once(i, func() { n.instr(i, lanes) })
+			n.guardStore(i, func() { n.instr(i, lanes) })
 		default:
 			n.instr(i, lanes)
 		}
 	}
 }
 
-// once keeps tasks from writing the same memory, where a store does not move along some axis.
-func (n nest) once(i int, store func()) {
+// guardStore prints a store so that it runs only at position 0 of each axis along which its address does not change.
+// Otherwise several tasks would write the same memory.
+func (n loopNest) guardStore(i int, store func()) {
 	depth := n.Depth
 	for _, axis := range n.tiles.order {
 		if n.Loop.Body[i].Strides[axis] == 0 && n.Loop.Axes[axis].Size > 1 {
@@ -142,15 +166,18 @@ func (n nest) once(i int, store func()) {
 	n.CloseTo(depth)
 }
 
-// transposing prints square tiles. Those of the views that are dense the other way are turned in registers.
-func (n nest) transposing() {
+// transposingLoop prints a loop over tiles of VL x VL. The views that are dense along tiles.across, and not along the
+// lanes, are loaded or stored a tile at a time and transposed in registers.
+func (n loopNest) transposingLoop() {
 	across, size := n.tiles.across, n.Loop.Axes[n.tiles.across].Size
 	n.Line("for (i64 top = begin%[1]d; top < end%[1]d; top += VL) {", across)
 	n.Line("const int rows = %d %% VL ? MIN(VL, %[1]d - top) : VL;", size)
-	n.vectors(func(lanes string) {
+	n.vectorLoop(func(lanes string) {
+		// tile is the end of a call of load_tile_TYPE or store_tile_TYPE.
 		tile := func(i int) string {
-			instr := n.Loop.Body[i]
-			return fmt.Sprintf("%v(tile%d, %s, %d, %s, rows);", n.stored(instr.View), i, n.address(instr.View), instr.Strides[n.lane], lanes)
+			v := n.Loop.Body[i].View
+			return fmt.Sprintf("%v(tile%d, %s, %d, %s, rows);",
+				n.storedType(v), i, n.address(v), v.Strides[n.lane], lanes)
 		}
 		n.Line("i64 i%d = top;", across)
 		for i, instr := range n.Loop.Body {
@@ -163,10 +190,10 @@ func (n nest) transposing() {
 		}
 		n.Line("for (int row = 0; row < rows; row++) {")
 		n.Line("const i64 i%d = top + row;", across)
-		for _, i := range n.stages[0].Row {
+		for _, i := range n.sections[0].Row {
 			switch instr := n.Loop.Body[i]; {
 			case !n.tiles.transposed(instr):
-				n.each([]int{i}, lanes)
+				n.instrs([]int{i}, lanes)
 			case instr.Op == kernel.Load:
 				n.Line("%[1]s v%[2]d = (%[1]s)tile%[2]d[row];", vectorType(instr.DType), i)
 			default:
@@ -176,7 +203,7 @@ func (n nest) transposing() {
 		n.Line("}")
 		for i, instr := range n.Loop.Body {
 			if n.tiles.transposed(instr) && instr.Op == kernel.Store {
-				n.once(i, func() { n.Line("store_tile_%s", tile(i)) })
+				n.guardStore(i, func() { n.Line("store_tile_%s", tile(i)) })
 			}
 		}
 	})

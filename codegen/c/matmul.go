@@ -1,5 +1,7 @@
 package c
 
+// This file prints a matrix product. matmul_plan.go chooses its blocks, and the code is in include/matmul_blocks.h.
+
 import (
 	"fmt"
 	"slices"
@@ -15,7 +17,7 @@ var matMulPrinter = printer{
 	seconds:   func(k *kernel.Kernel) float64 { return matMulOf(k).seconds() },
 }
 
-// A matMul is a matrix product whose depth is cut into splits, each of which is a job of the product.
+// A matMul is a batch of matrix products. The depth K of each may be cut into splits, which are separate jobs.
 type matMul struct {
 	product
 	kernel *kernel.Kernel
@@ -27,24 +29,42 @@ func matMulOf(k *kernel.Kernel) matMul {
 	op := k.Heavy.(*kernel.MatMul)
 	batches, rank := op.Batch.Elements(), len(op.Batch)
 
-	// A small result over a long depth has too few blocks to share out, unless its depth is cut too.
-	const fewBlocks, leastDepth = 16, 512
-	blocks := batches * clike.CeilDiv(op.M, 32) * clike.CeilDiv(op.N, 64)
-	splits := min(fewBlocks/blocks, op.K/leastDepth)
-	// Nor can a modest one have large blocks. Its partial sums are then little beside its operands.
-	const manyBlocks, operandShare = 1024, 16
-	if resultBytes := batches * op.M * op.N * tensor.F32.Size(); op.K > 16*leastDepth {
-		splits = max(splits, min(manyBlocks/blocks, k.Bytes()/(operandShare*resultBytes), op.K/(4*leastDepth))&^1)
-	}
-	depth := clike.CeilDiv(op.K, max(1, splits))
-	splits = clike.CeilDiv(op.K, depth)
+	depth := clike.CeilDiv(op.K, max(1, wantedSplits(k, op)))
+	splits := clike.CeilDiv(op.K, depth)
 
+	a, b := op.A.Strides[rank:], op.B.Strides[rank:]
 	return matMul{product{
 		jobs: batches * splits, m: op.M, n: op.N, k: depth,
-		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: op.A.Strides[rank], step: op.A.Strides[rank+1]},
-		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: op.B.Strides[rank], outer: op.B.Strides[rank+1]},
+		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: a[0], step: a[1]},
+		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: b[0], outer: b[1]},
 		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1),
 	}, k, op, splits}
+}
+
+// wantedSplits is about how many parts to cut a product's depth into, so that there are enough tasks. It may be 0.
+func wantedSplits(k *kernel.Kernel, op *kernel.MatMul) int {
+	const (
+		blockRows, blockColumns = 32, 64 // of a small block of the result
+		fewBlocks               = 16     // the fewest of those to aim for
+		minDepth                = 512    // of a split
+	)
+	batches := op.Batch.Elements()
+	blocks := batches * clike.CeilDiv(op.M, blockRows) * clike.CeilDiv(op.N, blockColumns)
+	splits := min(fewBlocks/blocks, op.K/minDepth)
+
+	// A very deep product with a result of middle size is split too, so that its tasks can have large blocks.
+	const (
+		veryDeep     = 16 * minDepth
+		minDeepSplit = 4 * minDepth
+		manyBlocks   = 1024 // splitting beyond so many small blocks is not worth it
+		operandShare = 16   // the partial sums may take 1/16 of the bytes that the kernel touches
+	)
+	if op.K > veryDeep {
+		resultBytes := tensor.F32.Bytes(batches * op.M * op.N)
+		deep := min(manyBlocks/blocks, k.Bytes()/(operandShare*resultBytes), op.K/minDeepSplit)
+		splits = max(splits, deep&^1) // an even number
+	}
+	return splits
 }
 
 func (m matMul) workspace() int {
@@ -57,7 +77,7 @@ func (m matMul) workspace() int {
 func (m matMul) seconds() float64 { return m.product.seconds(m.kernel, m.op.FLOPs()) }
 
 func (m matMul) source() source {
-	// A position on each batch axis, as an expression of the variable batch.
+	// The position on each batch axis, and the operands' offsets, as C expressions of the variable batch.
 	positions, aOffset, bOffset := "", "0", "0"
 	for axis, size := range m.op.Batch {
 		position := fmt.Sprintf("batch / %d %% %d", m.op.Batch[axis+1:].Elements(), size)
@@ -65,7 +85,8 @@ func (m matMul) source() source {
 		aOffset += fmt.Sprintf(" + %s * %d", position, m.op.A.Strides[axis])
 		bOffset += fmt.Sprintf(" + %s * %d", position, m.op.B.Strides[axis])
 	}
-	totalRows := clike.CeilDiv(4096, m.n*m.splits)
+	const totalFloats = 4096 // the partial sums that one task of k_total adds up
+	totalRows := clike.CeilDiv(totalFloats, m.n*m.splits)
 
 	var t text
 	t.epilogueWithPrefetch(m.kernel)
@@ -78,13 +99,14 @@ func (m matMul) source() source {
 	return source{[]string{"matmul.h"}, t.String(), phases}
 }
 
-// print prints the blocked product, around the files that say what its jobs are.
-func (p product) print(t *text, jobs ...string) phase {
-	const mostUnrolled = 7 // instructions of an epilogue
+// print prints the blocked product and returns its phase. jobHeaders are the files of include/ that define k_job and
+// the functions that matmul_blocks.h asks for.
+func (p product) print(t *text, jobHeaders ...string) phase {
+	const maxUnrolled = 7 // an epilogue of more instructions is not unrolled across a tile's row
 	t.define("JOBS", p.jobs, "M", p.m, "N", p.n, "K", p.k,
 		"A_TYPE", elementType(p.a.dtype), "A_ROW", p.a.outer, "A_STEP", p.a.step, "GATHERS_A", p.a.gathered,
 		"B_TYPE", elementType(p.b.dtype), "B_COLUMN", p.b.outer, "B_STEP", p.b.step, "GATHERS_B", p.b.gathered,
-		"LOOKS_AHEAD", p.looksAhead(), "LIGHT_EPILOGUE", p.epilogue <= mostUnrolled, "DOTS", p.dots())
+		"LOOKS_AHEAD", p.prefetches(), "LIGHT_EPILOGUE", p.epilogue <= maxUnrolled, "DOTS", p.dots())
 	t.defineByMachine([]string{"MR", "NV", "MC", "NC", "KC", "AC", "PACKS_A", "PACKS_B"}, func(m machine) []int {
 		b := p.plan(m)
 		return []int{b.rows, b.vectors, b.mc, b.nc, b.kc, b.ac, oneIf(b.packsA), oneIf(b.packsB)}
@@ -93,7 +115,7 @@ func (p product) print(t *text, jobs ...string) phase {
 	if p.dots() {
 		tile = "matmul_dots.h"
 	}
-	for _, name := range append(jobs, "matmul_layout.h", tile, "matmul_blocks.h") {
+	for _, name := range append(jobHeaders, "matmul_layout.h", tile, "matmul_blocks.h") {
 		t.paste(name)
 	}
 	return phase{"k_multiply", "JOBS * STRIPS * ROW_BLOCKS"}
@@ -110,8 +132,8 @@ func (t *text) defineByMachine(names []string, values func(machine) []int) {
 	}
 }
 
-// epilogueWithPrefetch prints the epilogue, and k_prefetch, which takes k_finish's positions and
-// asks for the cache lines that it will touch there.
+// epilogueWithPrefetch prints the epilogue, and k_prefetch. That takes the same positions as k_finish, and prefetches
+// the cache lines that k_finish will touch there.
 func (t *text) epilogueWithPrefetch(k *kernel.Kernel) {
 	t.epilogue(k)
 	last := len(k.Loop.Axes) - 1

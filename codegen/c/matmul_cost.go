@@ -1,5 +1,8 @@
 package c
 
+// This file has two cost models of a product. cost compares the blockings of one product, in cycles, for
+// matmul_plan.go. seconds is a rougher estimate of the whole kernel, for the planner.
+
 import (
 	"math"
 
@@ -7,118 +10,142 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-// cost adds up a product's cycles on a few numbers of cores. The few weigh most, as they take longest.
+// cost is the sum of a product's cycles on 2, 4, 8 and 32 threads, since the blocking must not depend on the number
+// of threads. The small numbers weigh most, as they take longest.
 func (p product) cost(m machine, b blocking) (cycles float64) {
 	const (
-		taskCycles = 600  // to claim one and to start it
-		leastShare = 8000 // that is worth one of many threads
-		passCycles = 1.5  // for a vector of sums to be stored and loaded again
+		taskCycles = 600 // to claim a task and start it
+		passCycles = 1.5 // to store a vector of sums after a pass and load it again
+		// More than manyThreads count only if each would have minThreadCycles of work.
+		manyThreads, minThreadCycles = 8, 8000
+		// The last thread to finish is this fraction of a task behind the others.
+		imbalance = 0.35
 	)
 	width := b.vectors * m.lanes
 	strips, rowBlocks := clike.CeilDiv(p.n, b.nc), clike.CeilDiv(p.m, b.mc)
-	rows, columns := float64(clike.RoundUp(p.m, b.rows))/float64(rowBlocks), float64(clike.RoundUp(p.n, width))/float64(strips)
+	rows := float64(clike.RoundUp(p.m, b.rows)) / float64(rowBlocks) // of an average task, and likewise columns
+	columns := float64(clike.RoundUp(p.n, width)) / float64(strips)
 	depth, passes := float64(p.k), float64(clike.CeilDiv(p.k, b.kc))
 
-	step := b.cycles() * (1 + p.delayOfA(m, b) + p.delayOfB(m, b))
-	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*(depth*step+passes*passCycles*float64(b.rows*b.vectors))
+	// Cycles for one step of a tile, one tile, one task, and fetching one strip of B.
+	step := b.stepCycles() * (1 + p.stallOnA(m, b) + p.stallOnB(m, b))
+	tile := depth*step + passes*passCycles*float64(b.rows*b.vectors)
+	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*tile
 	task += rows * columns / float64(m.lanes) * float64(p.epilogue)
 	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.m*p.k)
-	block := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
+	strip := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
 
-	// Other kernels share out rows. A product that does not must fetch them from other cores' caches.
+	// Other kernels divide their rows among the threads. A product that does not must fetch rows from other cores.
 	tasks := p.jobs * strips * rowBlocks
 	if (strips > 1 || tasks == 1) && !p.transposesA() {
-		remoteCycles := 12.0 // for a line
-		if p.looksAhead() {
-			remoteCycles = 4
-		}
-		cycles = remoteCycles * float64(p.jobs*p.m) * (depth + float64(p.n)/2) / lineFloats
+		cycles = p.remoteLineCycles() * float64(p.jobs*p.m) * (depth + float64(p.n)/2) / lineFloats
 	}
 	for _, threads := range [...]int{2, 4, 8, 32} {
-		if threads > 8 && float64(tasks)*task < float64(threads)*leastShare {
+		if threads > manyThreads && float64(tasks)*task < float64(threads)*minThreadCycles {
 			break
 		}
-		// The last to finish is a part of a task behind the others.
-		own := float64(clike.CeilDiv(tasks, threads))
-		blocks := own
-		if passes == 1 {
-			blocks = math.Ceil(own / float64(rowBlocks))
+		ownTasks := float64(clike.CeilDiv(tasks, threads))
+		stripsFetched := ownTasks
+		if passes == 1 { // consecutive tasks of one strip share its block of B
+			stripsFetched = math.Ceil(ownTasks / float64(rowBlocks))
 		}
-		cycles += (own+0.35)*task + blocks*block
+		cycles += (ownTasks+imbalance)*task + stripsFetched*strip
 	}
 	return cycles
 }
 
-// lineCycles is what it takes to bring a cache line's worth of a factor to the tile. The larger the
-// factor, the further off it lies.
+// remoteLineCycles is the time to fetch a cache line from another core.
+func (p product) remoteLineCycles() float64 {
+	const prefetched, onDemand = 4, 12
+	if p.prefetches() {
+		return prefetched
+	}
+	return onDemand
+}
+
+// lineCycles is the time to bring one cache line of a factor to the tile. The more floats the factor has, the further
+// from the core it is likely to lie.
 func (f factor) lineCycles(packed bool, floats int) (cycles float64) {
+	const (
+		nearFloats, middleFloats            = 1 << 17, 1 << 20 // the most that each distance holds
+		nearCycles, middleCycles, farCycles = 1, 2, 3
+		copyCycles, reorderCycles           = 3, 4 // to pack a line as it is, or by gathering or transposing
+	)
 	switch {
-	case floats > 1<<20:
-		cycles = 3
-	case floats > 1<<17:
-		cycles = 2
+	case floats > middleFloats:
+		cycles = farCycles
+	case floats > nearFloats:
+		cycles = middleCycles
 	default:
-		cycles = 1
+		cycles = nearCycles
 	}
 	switch {
 	case !packed:
 		return cycles
 	case f.gathered || f.outer != 1:
-		return cycles + 4
+		return cycles + reorderCycles
 	}
-	return cycles + 3
+	return cycles + copyCycles
 }
 
-// delayOfA is the share of time that the tile waits for an A that lies across its steps.
-func (p product) delayOfA(m machine, b blocking) float64 {
+// stallOnA is the fraction that is added to a step's time if A is read in place and is not dense along the depth.
+// It grows with the span of memory that one pass covers, compared with the cache.
+func (p product) stallOnA(m machine, b blocking) float64 {
+	const farOverCache, overCache, inCache = 0.2, 0.05, 0.01
 	switch {
 	case b.packsA || p.a.step == 1:
 		return 0
-	case b.kc*setSpan(p.a.step) > m.block, b.kc*p.a.step > 4*m.block:
-		return 0.2
-	case b.kc*p.a.step > m.block:
-		return 0.05
+	case b.kc*setSpan(p.a.step) > m.cacheFloats, b.kc*p.a.step > 4*m.cacheFloats:
+		return farOverCache
+	case b.kc*p.a.step > m.cacheFloats:
+		return overCache
 	}
-	return 0.01
+	return inCache
 }
 
-// delayOfB is the same for a B that is not copied.
-func (p product) delayOfB(m machine, b blocking) (share float64) {
+// stallOnB is the same for a B that is read in place.
+func (p product) stallOnB(m machine, b blocking) (stall float64) {
+	const (
+		unaligned         = 0.08       // its rows do not start on whole vectors
+		narrow            = 0.02       // a tile takes under two lines of a row, so each line is a separate fetch
+		farRows, nearRows = 0.08, 0.01 // its rows are more than farStride floats apart, or are not
+		farStride         = 512
+	)
 	if b.packsB {
 		return 0
 	}
 	if p.b.step%m.lanes != 0 {
-		share += 0.08
+		stall += unaligned
 	}
-	if b.vectors*m.lanes < 2*lineFloats { // every line is a fetch of its own
-		share += 0.02
+	if b.vectors*m.lanes < 2*lineFloats {
+		stall += narrow
 	}
-	if p.b.step > 512 {
-		return share + 0.08
+	if p.b.step > farStride {
+		return stall + farRows
 	}
-	return share + 0.01
+	return stall + nearRows
 }
 
-// seconds estimates the time of a kernel that does so many useful FLOPs as this product.
+// seconds estimates the time of a kernel that runs this product. flops counts only the useful operations, and is
+// scaled up here for idle lanes and for copies.
 func (p product) seconds(k *kernel.Kernel, flops float64) float64 {
 	columns := clike.RoundUp(p.n, lineFloats)
 	if p.dots() {
 		columns = p.n
 	}
-	// To copy an operand takes as long as to multiply it by a few rows or columns more.
-	const copying = 8
-	rows := p.m + copying*oneIf(p.looksAhead())
+	const copying = 8 // to copy an operand takes as long as to multiply it by this many more rows or columns
+	rows := p.m + copying*oneIf(p.prefetches())
 	columns += copying * oneIf(p.a.gathered)
 	return heavySeconds(k, flops*float64(rows)/float64(p.m)*float64(columns)/float64(p.n))
 }
 
-// heavySeconds estimates the time of a kernel whose tiles do so many FLOPs.
+// heavySeconds estimates the time of a kernel whose register tiles do the given FLOPs.
 func heavySeconds(k *kernel.Kernel, flops float64) float64 {
 	const (
-		flopsACycle = 0.9 * 4 * lineFloats
-		unhidden    = 0.25 // of the time for memory; the rest passes behind the arithmetic
+		flopsPerCycle = 0.9 * 4 * lineFloats // 90% of two vector multiply-adds
+		exposedMemory = 0.25                 // the share of the time for memory that the arithmetic does not hide
 	)
-	cycles := flops/flopsACycle + float64(len(k.Loop.Body)*k.Loop.Points())/lineFloats
-	seconds := cycles/cyclesPerSecond + unhidden*memorySeconds(k.Bytes())
-	return sharedSeconds(seconds, taskCount(seconds))
+	cycles := flops/flopsPerCycle + float64(len(k.Loop.Body)*k.Loop.Points())/lineFloats
+	seconds := cycles/cyclesPerSecond + exposedMemory*memorySeconds(k.Bytes())
+	return parallelSeconds(seconds, taskCount(seconds))
 }

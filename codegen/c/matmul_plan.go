@@ -1,5 +1,8 @@
 package c
 
+// This file chooses a product's register tile and cache blocks for each kind of host. It lists the candidates, and
+// takes the cheapest by matmul_cost.go. A "step" is one position along the depth k.
+
 import (
 	"cmp"
 	"math"
@@ -9,26 +12,26 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A machine is a kind of host, as far as a product's tiles and blocks care.
+// A machine is what a product's tiles and blocks depend on in a kind of host.
 type machine struct {
 	lanes, registers int
-	block            int // floats of B that stay in the second-level cache while A streams past
+	cacheFloats      int // floats of B that stay in the second-level cache while A streams past
 }
 
 // machines is in the order of BY_MACHINE's arguments: AVX-512, AVX2, NEON, SSE.
 var machines = [...]machine{{16, 32, 128 << 10}, {8, 16, 64 << 10}, {4, 32, 64 << 10}, {4, 16, 32 << 10}}
 
 const (
-	lineFloats    = 16
-	scratchFloats = 1 << 18
+	lineFloats    = 16 // in a cache line
+	scratchFloats = ScratchBytes / 4
 )
 
-// A product is the jobs of matmul_blocks.h: each multiplies A [m, k] by B [k, n].
+// A product is what matmul_blocks.h computes: some independent jobs, each of which multiplies A [m, k] by B [k, n].
 type product struct {
 	jobs, m, n, k int
 	a, b          factor
 	bytes         int // that the kernel touches
-	epilogue      int // instructions that finish a vector
+	epilogue      int // instructions that run on each vector of finished sums
 }
 
 // A factor is A or B.
@@ -38,74 +41,100 @@ type factor struct {
 	gathered    bool // it has no strides: its rows are a convolution's patches
 }
 
-// A registerTile is the sums that stay in registers.
+// A registerTile is the block of sums that stays in registers: some rows, each of some vectors.
 type registerTile struct{ rows, vectors int }
 
 // A blocking is how one machine does a product. The names are those of matmul_blocks.h.
 type blocking struct {
 	registerTile
-	mc, nc, kc     int
-	ac             int // rows of A that are copied, or fetched, at once
-	packsA, packsB bool
+	mc, nc, kc     int  // a task's rows and columns, and the depth of a pass
+	ac             int  // rows of A that are packed, or prefetched, at once
+	packsA, packsB bool // that operand is copied to scratch, in the order that the tile reads it
 }
 
-// cycles is what a step takes, on a core that in each cycle does two multiply-adds, and loads two
-// vectors from its first-level cache or half a one from its second. It needs four cycles from one
-// multiply-add to the next on the same sum. Each row is also a stream from memory, which is not free.
-func (t registerTile) cycles() float64 {
+// stepCycles is the time of one step of a tile: that of its tightest limit, plus overheads. It assumes a core that in
+// each cycle does two multiply-adds, and loads two vectors from its first-level cache or half a vector from its second.
+// The limits on loads and on latency have a margin above those rates.
+func (t registerTile) stepCycles() float64 {
+	const (
+		multipliesPerCycle = 2
+		loadCycles         = 0.55 // for an element of A or a vector of B
+		secondLevelCycles  = 2.2  // for a vector of B
+		latencyCycles      = 4.6  // a multiply-add waits four cycles for the last one on the same sum
+		rowCycles          = 0.06 // each row of A is a separate stream from memory
+		loopCycles         = 0.3
+	)
 	rows, vectors := float64(t.rows), float64(t.vectors)
-	return max(rows*vectors/2, 0.55*(rows+vectors), 2.2*vectors, 4.6) + 0.06*rows + 0.3
+	limit := max(rows*vectors/multipliesPerCycle, loadCycles*(rows+vectors), secondLevelCycles*vectors, latencyCycles)
+	return limit + rowCycles*rows + loopCycles
 }
 
-// mostRows of a tile is the ways of a first-level cache, because rows that lie a page apart share one set.
-const mostRows = 8
+// maxTileRows is the associativity of a first-level cache, because rows that lie a page apart share one of its sets.
+const maxTileRows = 8
 
-// registerTiles lists, of the tiles that are allowed, the few that cover rows by columns soonest, best first.
+// rowsInRegisters is the most rows of a tile that the registers hold, beside one row of B and one element of A.
+func (m machine) rowsInRegisters(vectors int) int { return (m.registers-1)/vectors - 1 }
+
+// registerTiles lists the few allowed tiles that cover a result of rows x columns fastest, best first.
 func (m machine) registerTiles(rows, columns int, allowed func(registerTile) bool) (tiles []registerTile) {
-	for vectors := 1; vectors <= 4+oneIf(columns <= 10*m.lanes); vectors++ {
-		for height := 1; height <= min(rows, mostRows, (m.registers-1)/vectors-1); height++ {
+	const (
+		maxVectors = 4 // or one more, if two such tiles then cover all the columns
+		candidates = 3
+	)
+	oneMore := oneIf(columns <= 2*(maxVectors+1)*m.lanes)
+	for vectors := 1; vectors <= maxVectors+oneMore; vectors++ {
+		for height := 1; height <= min(rows, maxTileRows, m.rowsInRegisters(vectors)); height++ {
 			if t := (registerTile{height, vectors}); allowed(t) {
 				tiles = append(tiles, t)
 			}
 		}
 	}
 	cycles := func(t registerTile) float64 {
-		return float64(clike.CeilDiv(rows, t.rows)*clike.CeilDiv(columns, t.vectors*m.lanes)) * t.cycles()
+		return float64(clike.CeilDiv(rows, t.rows)*clike.CeilDiv(columns, t.vectors*m.lanes)) * t.stepCycles()
 	}
 	slices.SortStableFunc(tiles, func(a, b registerTile) int { return cmp.Compare(cycles(a), cycles(b)) })
-	return tiles[:min(len(tiles), 3)]
+	return tiles[:min(len(tiles), candidates)]
 }
 
-// dots reports whether the product is so thin that its vectors had better run along the depth.
+// dots reports whether the result has so few columns that it is better made of dot products, whose vectors run along
+// the depth. See matmul_dots.h.
 func (p product) dots() bool {
-	return p.n <= 4 && p.k >= 64 && (p.a.gathered || p.a.step == 1) && !p.b.gathered
+	const maxColumns, minDepth = 4, 64
+	return p.n <= maxColumns && p.k >= minDepth && (p.a.gathered || p.a.step == 1) && !p.b.gathered
 }
 
+// registerTiles lists the tiles that are worth trying for this product.
 func (p product) registerTiles(m machine) []registerTile {
+	const (
+		maxDotRows = 4
+		// A transposed A is packed in whole cache lines of rows. Unless it is small, a tile may need only a few lines.
+		smallRows, maxPackedRows = 4 * lineFloats, 3 * lineFloats
+		// With more rows there are enough tasks to share evenly whatever the tile, so only the fastest is tried.
+		manyRows = 64 * maxTileRows
+	)
 	if p.dots() {
-		return []registerTile{{min(p.m, 4, (m.registers-1)/p.n-1), 1}}
+		return []registerTile{{min(p.m, maxDotRows, m.rowsInRegisters(p.n)), 1}}
 	}
 	tiles := m.registerTiles(p.m, p.n, func(t registerTile) bool {
-		// The rows of a transposed A are taken in whole cache lines, and few of them.
-		return !p.transposesA() || p.m < 4*lineFloats || wholeLines(t.rows) <= 3*lineFloats
+		return !p.transposesA() || p.m < smallRows || rowsInWholeLines(t.rows) <= maxPackedRows
 	})
-	if p.m > 64*mostRows { // there are tasks enough for any tile to share out evenly
+	if p.m > manyRows {
 		return tiles[:1]
 	}
 	return tiles
 }
 
-// wholeLines is the fewest floats that fill both tiles of so many rows and cache lines.
-func wholeLines(rows int) int { return rows * lineFloats / gcd(rows, lineFloats) }
+// rowsInWholeLines is the least common multiple of a tile's rows and the floats of a cache line.
+func rowsInWholeLines(rows int) int { return rows * lineFloats / gcd(rows, lineFloats) }
 
 // plan picks the blocking that a model of the machine finds fastest.
 func (p product) plan(m machine) (best blocking) {
 	least := math.Inf(1)
 	for _, t := range p.registerTiles(m) {
 		widths := evenSizes(p.n, t.vectors*m.lanes)
-		for _, b := range p.copies(t, t.vectors*m.lanes) {
+		for _, b := range p.packings(t, t.vectors*m.lanes) {
 			heights := evenSizes(p.m, b.ac)
-			for _, b.kc = range p.depths() {
+			for _, b.kc = range p.passDepths() {
 				for _, b.nc = range widths {
 					for _, b.mc = range heights {
 						if !p.fits(m, b) {
@@ -122,27 +151,28 @@ func (p product) plan(m machine) (best blocking) {
 	return best
 }
 
-// depths lists the depths of a pass that are worth a look.
-func (p product) depths() []int {
+// passDepths lists the candidates for kc: the whole depth, and nearly equal parts of it under each of a few limits.
+func (p product) passDepths() []int {
+	const shallowest, deepest = 128, 1024
 	depths := []int{p.k}
-	for most := 1024; most >= 128; most /= 2 {
-		if most < p.k {
-			depths = append(depths, clike.RoundUp(clike.CeilDiv(p.k, clike.CeilDiv(p.k, most)), lineFloats))
+	for limit := deepest; limit >= shallowest; limit /= 2 {
+		if limit < p.k {
+			depths = append(depths, clike.RoundUp(clike.CeilDiv(p.k, clike.CeilDiv(p.k, limit)), lineFloats))
 		}
 	}
 	return depths
 }
 
-// copies lists the ways to copy the operands, or to leave them where they lie.
-func (p product) copies(t registerTile, width int) (ways []blocking) {
+// packings lists each choice of which operands to pack and which to read in place. width is the tile's columns.
+func (p product) packings(t registerTile, width int) (ways []blocking) {
 	copied := blocking{registerTile: t, ac: t.rows, packsA: true}
 	if p.transposesA() {
-		copied.ac = wholeLines(t.rows)
+		copied.ac = rowsInWholeLines(t.rows)
 	}
 	ofA := []blocking{copied}
 	if p.a.dtype == tensor.F32 && !p.a.gathered {
 		inPlace := blocking{registerTile: t, ac: t.rows}
-		if p.looksAhead() {
+		if p.prefetches() {
 			inPlace.ac = copied.ac
 		}
 		ofA = append(ofA, inPlace)
@@ -157,19 +187,20 @@ func (p product) copies(t registerTile, width int) (ways []blocking) {
 	return ways
 }
 
+// transposesA reports whether A is stored by columns.
 func (p product) transposesA() bool { return !p.a.gathered && p.a.outer == 1 && p.a.step != 1 }
 
-// looksAhead reports whether the product is too large to expect its operands in the cores' own caches.
-func (p product) looksAhead() bool { return p.bytes > 1<<20 }
+// prefetches reports whether the product is too large to expect its operands in the cores' own caches.
+func (p product) prefetches() bool { return p.bytes > cores*ownCacheBytes }
 
-// evenSizes lists the multiples of unit that cut a length into a few nearly equal parts, or into many.
+// evenSizes lists the multiples of unit that cut a length into 1, 2, 3, 4, 6, 8, 12... nearly equal parts.
 func evenSizes(length, unit int) (sizes []int) {
 	units := clike.CeilDiv(length, unit)
 	for parts := 1; len(sizes) == 0 || sizes[len(sizes)-1] > unit; {
 		if size := clike.CeilDiv(units, parts) * unit; len(sizes) == 0 || size < sizes[len(sizes)-1] {
 			sizes = append(sizes, size)
 		}
-		if parts&(parts-1) == 0 { // 1, 2, 3, 4, 6, 8, 12, ...
+		if parts&(parts-1) == 0 { // a power of two
 			parts += max(1, parts/2)
 		} else {
 			parts += parts / 3
@@ -189,12 +220,13 @@ func (p product) fits(m machine, b blocking) bool {
 		blockOfB = b.kc * max(b.nc, setSpan(p.b.step))
 	}
 	blockOfA := b.kc * b.ac
-	return blockOfB+blockOfA+sums <= m.block*5/4 && blockOfB <= m.block &&
-		(b.kc+padding)*(b.nc+b.ac+3*padding)+sums <= scratchFloats
+	fitsCache := blockOfB <= m.cacheFloats && blockOfB+blockOfA+sums <= m.cacheFloats*5/4 // a quarter more for the rest
+	fitsScratch := (b.kc+padding)*(b.nc+b.ac+3*padding)+sums <= scratchFloats
+	return fitsCache && fitsScratch
 }
 
-// setSpan is how much of a cache each row of a matrix uses up, however little of it is read: rows
-// whose stride is a multiple of a large power of two crowd into a few sets.
+// setSpan is the floats of a cache that each row of a matrix in effect takes up, however little of it is read. Rows
+// whose stride is a multiple of a large power of two all map to the same few sets.
 func setSpan(stride int) int { return stride & -stride }
 
 func gcd(a, b int) int {

@@ -51,7 +51,7 @@ func seeds() uint64 {
 	return 1
 }
 
-// size is random, and as often below each limit as below the next.
+// size is least plus a random number below one of the limits. Each limit is equally likely.
 func size(test *devicetest.Case, least int, limits ...int) int {
 	return least + test.Rand.IntN(limits[test.Rand.IntN(len(limits))])
 }
@@ -71,16 +71,17 @@ func TestMatMulPaths(t *testing.T) {
 	})
 }
 
-// The sums must stay out of a result that takes the place of what the epilogue loads.
+// The result may be the same memory as an operand of the epilogue, so partial sums must not be kept there.
 func TestMatMulUpdatesInPlace(t *testing.T) {
 	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
 		w := test.Var(131, 141)
 		gradient := test.MatMul(transposed(test, 131, 1100), test.Floats(1100, 141))
-		test.Assign(w, test.Apply(graph.Sub, test.Read(w), test.Apply(graph.Mul, gradient, test.Scalar(tensor.F32, 0.01))))
+		step := test.Apply(graph.Mul, gradient, test.Scalar(tensor.F32, 0.01))
+		test.Assign(w, test.Apply(graph.Sub, test.Read(w), step))
 	})
 }
 
-// randomMatrices is a view of random strides, some of them 0 or negative.
+// randomMatrices is a view [batch..., rows, columns] with random strides, some of them 0 or negative.
 func randomMatrices(test *devicetest.Case, batch tensor.Shape, rows, columns int) *graph.Node {
 	shape, rank := append(slices.Clone(batch), rows, columns), len(batch)
 	if rank > 0 && test.Rand.IntN(3) == 0 {

@@ -1,5 +1,8 @@
 package c
 
+// This file prints the inside of a loop that has reduced axes. As in kernel.Section, a row is one point of the axes
+// that are not reduced, and a sweep is one pass over the reduced axes.
+
 import (
 	"fmt"
 	"slices"
@@ -9,65 +12,73 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// row prints the stages of one row, whose sweeps lie along the lanes. A value of the row is in every lane.
-func (n nest) row() {
-	for _, stage := range n.stages {
-		n.each(stage.Row, "1")
-		for _, i := range n.reductions(stage) {
+// reduceRow prints the sections of one row, with a reduced axis along the lanes. After a sweep each reduction is folded
+// across its lanes, so a value that belongs to the whole row is the same in every lane.
+func (n loopNest) reduceRow() {
+	for _, section := range n.sections {
+		n.instrs(section.Row, "1")
+		for _, i := range n.reductions(section) {
 			n.Line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, identity(n.Loop.Body[i]))
 		}
-		n.sweep(stage, n.each)
-		for _, i := range n.reductions(stage) {
-			n.Line("FOLD(v%d, %s);", i, function(n.Loop.Body[i].Fn, n.Loop.Body[i].DType))
+		n.sweep(section, n.instrs)
+		for _, i := range n.reductions(section) {
+			n.Line("FOLD(v%d, %s);", i, functionName(n.Loop.Body[i].Fn, n.Loop.Body[i].DType))
 		}
 	}
 }
 
-// columns prints the stages of a strip of rows, one in each lane. Their values are kept in arrays,
-// so that a sweep reads the strip's whole width at a time.
-func (n nest) columns() {
-	var kept []int
+// reduceColumns prints the sections of a strip of rows, one in each lane, as in the sums of a matrix's columns.
+// The strip is many vectors wide, so that a sweep reads memory in long runs. A value that must last from one loop
+// along the strip to the next is kept in an array: strip3 for instruction 3.
+func (n loopNest) reduceColumns() {
+	var inArrays []int
 	element := func(i int) string { return fmt.Sprintf("strip%d[(uint64_t)(i%d - begin%[2]d) / VL]", i, n.lane) }
 	declare := func(i int) {
 		n.Line("%s strip%d[CEIL_DIV(%d, VL)];", vectorType(n.Loop.Body[i].DType), i, n.tiles.block[n.lane])
 	}
-	// along prints instructions between fetching and keeping what they share with other loops.
-	along := func(instrs, keep []int, lanes string) {
-		for _, i := range kept {
+	// withArrays loads from the arrays what the instructions need, prints them, and saves the values of keep.
+	withArrays := func(instrs, keep []int, lanes string) {
+		for _, i := range inArrays {
 			reads := func(user int) bool { return user == i || slices.Contains(n.Loop.Body[user].Args, i) }
 			if slices.ContainsFunc(instrs, reads) {
 				n.Line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, element(i))
 			}
 		}
-		n.each(instrs, lanes)
+		n.instrs(instrs, lanes)
 		for _, i := range keep {
 			n.Line("%s = v%d;", element(i), i)
 		}
 	}
-	for _, stage := range n.stages {
-		sums := n.reductions(stage)
-		values := slices.DeleteFunc(slices.Clone(stage.Row), func(i int) bool { return n.printed[i] || len(stage.Sweep) == 0 })
+	for _, section := range n.sections {
+		sums := n.reductions(section)
+		var values []int // of the Row, for the sweeps to read
+		if len(section.Sweep) > 0 {
+			values = slices.DeleteFunc(slices.Clone(section.Row), func(i int) bool { return n.hoisted[i] })
+		}
 		for _, i := range slices.Concat(values, sums) {
 			declare(i)
 		}
-		n.vectors(func(lanes string) {
-			along(stage.Row, values, lanes)
+		n.vectorLoop(func(lanes string) {
+			withArrays(section.Row, values, lanes)
 			for _, i := range sums {
 				n.Line("%s = %s;", element(i), identity(n.Loop.Body[i]))
 			}
 		})
-		kept = slices.Concat(kept, values, sums)
-		n.sweep(stage, func(instrs []int, lanes string) { along(instrs, sums, lanes) })
+		inArrays = slices.Concat(inArrays, values, sums)
+		n.sweep(section, func(instrs []int, lanes string) { withArrays(instrs, sums, lanes) })
 	}
 }
 
-func (n nest) reductions(stage kernel.Section) []int {
-	return slices.DeleteFunc(slices.Clone(stage.Sweep), func(i int) bool { return n.Loop.Body[i].Op != kernel.Reduce })
+// reductions lists the Reduce instructions of a section's sweep.
+func (n loopNest) reductions(section kernel.Section) []int {
+	other := func(i int) bool { return n.Loop.Body[i].Op != kernel.Reduce }
+	return slices.DeleteFunc(slices.Clone(section.Sweep), other)
 }
 
-// sweep prints the loops over the reduced axes, with that of the lanes innermost.
-func (n nest) sweep(stage kernel.Section, inside func(instrs []int, lanes string)) {
-	if len(stage.Sweep) == 0 {
+// sweep prints the loops over the reduced axes, with the loop along the lanes innermost. It calls inside to print
+// that loop's instructions.
+func (n loopNest) sweep(section kernel.Section, inside func(instrs []int, lanes string)) {
+	if len(section.Sweep) == 0 {
 		return
 	}
 	depth := n.Depth
@@ -76,35 +87,48 @@ func (n nest) sweep(stage kernel.Section, inside func(instrs []int, lanes string
 			n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", axis, a.Size)
 		}
 	}
-	// What all lanes share is made once, unless it comes from a strip's arrays.
+	// A value that is the same in all lanes is computed before the innermost loop, if its arguments are in scope there.
+	// Those in a strip's arrays are not.
+	hasOuterLoop := n.Depth > depth
 	shared := make([]bool, len(n.Loop.Body))
+	outOfScope := func(arg int) bool { return !shared[arg] && !n.hoisted[arg] }
 	var rest []int
-	for _, i := range stage.Sweep {
+	for _, i := range section.Sweep {
 		instr := n.Loop.Body[i]
-		shared[i] = n.Depth > depth && !n.axes[i].Has(n.lane) && instr.Op != kernel.Reduce && instr.Op != kernel.Store &&
-			!slices.ContainsFunc(instr.Args, func(arg int) bool { return !shared[arg] && !n.printed[arg] })
+		sameInAllLanes := !n.axes[i].Has(n.lane) && instr.Op != kernel.Reduce && instr.Op != kernel.Store
+		shared[i] = hasOuterLoop && sameInAllLanes && !slices.ContainsFunc(instr.Args, outOfScope)
 		if shared[i] {
 			n.instr(i, "VL")
 		} else {
 			rest = append(rest, i)
 		}
 	}
-	n.lanes(func(lanes string) { inside(rest, lanes) })
+	n.vectorLoopIfAny(func(lanes string) { inside(rest, lanes) })
 	n.CloseTo(depth)
 }
 
-func (n nest) accumulate(i int, lanes string) {
+// accumulate prints one step of a Reduce. If the lanes will be folded together, a tail's unused lanes get the identity.
+func (n loopNest) accumulate(i int, lanes string) {
 	instr := n.Loop.Body[i]
 	term := fmt.Sprintf("v%d", instr.Args[0])
-	if lanes != "VL" && !n.tiles.columns() {
-		term = fmt.Sprintf("%s(VLANES < %s, %s, %s)", function(graph.Where, instr.DType), lanes, term, identity(instr))
+	if lanes != "VL" && !n.tiles.reducesColumns() {
+		where := functionName(graph.Where, instr.DType)
+		term = fmt.Sprintf("%s(VLANES < %s, %s, %s)", where, lanes, term, identity(instr))
 	}
-	n.Line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, function(instr.Fn, instr.DType), term)
+	n.Line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, functionName(instr.Fn, instr.DType), term)
 }
+
+// The vector that each reduction starts from.
+var (
+	floatIdentities = map[graph.Fn]string{graph.Add: "vsplat(0)", graph.Max: "vsplat(-INF)", graph.Min: "vsplat(INF)"}
+	intIdentities   = map[graph.Fn]string{
+		graph.Add: "vsplati(0)", graph.Max: "vsplati(INT32_MIN)", graph.Min: "vsplati(INT32_MAX)",
+	}
+)
 
 func identity(reduce kernel.Instr) string {
 	if reduce.DType == tensor.F32 {
-		return map[graph.Fn]string{graph.Add: "vsplat(0)", graph.Max: "vsplat(-INF)", graph.Min: "vsplat(INF)"}[reduce.Fn]
+		return floatIdentities[reduce.Fn]
 	}
-	return map[graph.Fn]string{graph.Add: "vsplati(0)", graph.Max: "vsplati(INT32_MIN)", graph.Min: "vsplati(INT32_MAX)"}[reduce.Fn]
+	return intIdentities[reduce.Fn]
 }

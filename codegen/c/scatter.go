@@ -17,7 +17,7 @@ func scatterWork(k *kernel.Kernel) float64 {
 	return accesses * k.Heavy.FLOPs() / cyclesPerSecond
 }
 
-// scatterLane is the last axis along which the index stays the same, or -1.
+// scatterLane is the axis to put along the lanes: the last along which the index stays the same, or -1.
 func scatterLane(s *clike.Scatter) int {
 	lane := -1
 	for axis, size := range s.Shape {
@@ -28,16 +28,19 @@ func scatterLane(s *clike.Scatter) int {
 	return lane
 }
 
+// scatterSource prints out[index[i]] += values[i], for each i along the scatter's axis in order.
 func scatterSource(k *kernel.Kernel) source {
 	s := clike.ScatterOf(k)
 	row := kernel.View{Operand: s.Out.Operand, Strides: append([]int(nil), s.Out.Strides...)}
 	row.Strides[s.Axis] = 0
-	return walking(k, s.Shape, s.Axis, scatterLane(s), scatterWork(k), func(n nest) {
+	return sequentialNest(k, s.Shape, s.Axis, scatterLane(s), scatterWork(k), func(n loopNest) {
 		n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", s.Axis, s.Shape[s.Axis])
-		n.Line("const i64 at = clamp(c.p%d[0%s], %d) * %d;", s.Index.Operand, clike.Offset(s.Index.Strides), s.Size, s.Out.Strides[s.Axis])
-		n.lanes(func(lanes string) {
+		index := fmt.Sprintf("c.p%d[0%s]", s.Index.Operand, clike.Offset(s.Index.Strides))
+		n.Line("const i64 at = clamp(%s, %d) * %d;", index, s.Size, s.Out.Strides[s.Axis])
+		n.vectorLoopIfAny(func(lanes string) {
 			target := n.address(row) + " + at"
-			n.store(row, target, fmt.Sprintf("%s + %s", n.load(row, target, lanes), n.load(s.Values, n.address(s.Values), lanes)), lanes)
+			sum := n.load(row, target, lanes) + " + " + n.load(s.Values, n.address(s.Values), lanes)
+			n.store(row, target, sum, lanes)
 		})
 	})
 }

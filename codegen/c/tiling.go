@@ -1,5 +1,7 @@
 package c
 
+// This file chooses which axis of a loop lies along the vectors' lanes, and how the loop is cut into tasks.
+
 import (
 	"slices"
 
@@ -7,33 +9,40 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-// Choices are made for the widest vector, so that they are the same on every host.
 const (
-	widest = 16
-	// maxStrip is the most lanes whose sums are kept at once, when the lanes' axis is not reduced.
-	maxStrip, minStrip = 512, 64
-	maxTasks           = 256
+	// The lanes of the narrowest and the widest vector. Choices are made for the widest, so that they are the same on
+	// every host.
+	minLanes, maxLanes = 4, 16
+	// A strip is a task's part of the lanes' axis, when that is not reduced. Its length is a multiple of minStrip.
+	// If each lane keeps a sum of its own, it is at most maxStrip.
+	minStrip, maxStrip = 64, 512
+	// fewStrips is the most strips that such a reduction is cut into for the sake of threads alone, because narrow
+	// strips defeat the processor's prefetching.
+	fewStrips = 8
 )
 
 // A tiling is how a loop is cut into tasks and vectors.
 type tiling struct {
 	*kernel.Loop
-	lane   int   // the axis that lies along vectors, or -1
-	across int   // an axis along which some views are dense instead, which are transposed in tiles; or -1
-	order  []int // the axes that are not reduced, outermost first
-	block  []int // for each of those axes, how much of it a task covers
-	cycles float64
+	lane   int     // the axis that lies along vectors, or -1
+	across int     // another axis, along which some views are dense, so that they are transposed in tiles; or -1
+	order  []int   // the axes that are not reduced, outermost first
+	block  []int   // by axis, for those in order: how much of it a task covers
+	cycles float64 // from estimate
 }
 
+// tileLoop takes the cheapest choice of lane and across, and cuts it into tasks. A reduction is never transposed.
 func tileLoop(k *kernel.Kernel) tiling {
+	// The last axis goes through memory in order, and is tried first. A later choice must take under 80% of the cycles.
+	const clearlyBetter = 0.8
 	best := tiling{Loop: k.Loop, lane: -1, across: -1}
 	best.cycles = best.estimate()
 	reduces := slices.ContainsFunc(k.Loop.Axes, func(a kernel.Axis) bool { return a.Reduced })
 	for lane := range slices.Backward(k.Loop.Axes) {
 		for across := -1; across < len(k.Loop.Axes) && (across < 0 || !reduces); across++ {
 			t := tiling{Loop: k.Loop, lane: lane, across: across}
-			// Another axis must be clearly better than the last, which walks memory in order.
-			if t.cycles = t.estimate(); across != lane && (best.lane < 0 || t.cycles < 0.8*best.cycles) {
+			t.cycles = t.estimate()
+			if across != lane && (best.lane < 0 || t.cycles < clearlyBetter*best.cycles) {
 				best = t
 			}
 		}
@@ -42,24 +51,36 @@ func tileLoop(k *kernel.Kernel) tiling {
 	return best
 }
 
-// transposed reports whether an instruction goes through a tile.
+// transposed reports whether an instruction is a load or a store that goes through a transposed tile.
 func (t tiling) transposed(instr kernel.Instr) bool {
 	return t.across >= 0 && (instr.Op == kernel.Load || instr.Op == kernel.Store) &&
-		instr.Strides[t.across] == 1 && instr.Strides[t.lane] != 0 && instr.Strides[t.lane] != 1
+		instr.Strides[t.across] == 1 && t.strided(instr)
 }
 
-// columns reports whether each lane has a reduction of its own.
-func (t tiling) columns() bool {
+// strided reports whether an instruction's lanes are neither all at one address nor consecutive.
+func (t tiling) strided(instr kernel.Instr) bool {
+	return instr.Strides[t.lane] != 0 && instr.Strides[t.lane] != 1
+}
+
+// reducesColumns reports whether the loop reduces, but not along the lanes, so that each lane has a sum of its own.
+func (t tiling) reducesColumns() bool {
 	return t.lane >= 0 && !t.Axes[t.lane].Reduced && len(t.order) < len(t.Axes)
 }
 
 // estimate is the cycles of one core whose data is in its cache.
 func (t tiling) estimate() (cycles float64) {
-	rows, sweep, lanes := 1.0, 1.0, 1.0
+	// Cycles for one vector. Other accesses, and other instructions but Apply, take one.
+	const (
+		randomCycles    = 6
+		transposeCycles = 4  // in a full tile
+		byLaneCycles    = 2  // for an access that goes lane by lane, plus one for each lane
+		foldCycles      = 12 // to combine a reduction's lanes
+	)
+	rows, sweep, lanes := 1.0, 1.0, 1.0 // iterations of the outer loops and of a sweep, and lanes in use
 	for axis, a := range t.Axes {
 		size := a.Size
 		if axis == t.lane {
-			size, lanes = clike.CeilDiv(size, widest), float64(min(size, widest))
+			size, lanes = clike.CeilDiv(size, maxLanes), float64(min(size, maxLanes))
 		}
 		if a.Reduced {
 			sweep *= float64(size)
@@ -76,26 +97,26 @@ func (t tiling) estimate() (cycles float64) {
 		case instr.Op == kernel.Apply:
 			return float64(instr.Fn.Cost()) / 2
 		case instr.Op == kernel.Random:
-			return 6
+			return randomCycles
 		case t.transposed(instr):
-			return 4 * widest / float64(min(t.Axes[t.across].Size, widest))
+			return transposeCycles * maxLanes / float64(min(t.Axes[t.across].Size, maxLanes))
 		case t.lane < 0 || instr.Op == kernel.Reduce || instr.Op == kernel.Index:
 			return 1
-		case instr.Strides[t.lane] != 0 && instr.Strides[t.lane] != 1, instr.Op == kernel.Gather && varies[instr.Args[0]].Has(t.lane):
-			return 2 + lanes
+		case t.strided(instr), instr.Op == kernel.Gather && varies[instr.Args[0]].Has(t.lane):
+			return byLaneCycles + lanes
 		}
 		return 1
 	}
-	for _, stage := range t.Sections() {
-		for _, i := range stage.Row {
+	for _, section := range t.Sections() {
+		for _, i := range section.Row {
 			if varies[i] != 0 {
 				cycles += rows * cost(i)
 			}
 		}
-		for _, i := range stage.Sweep {
+		for _, i := range section.Sweep {
 			cycles += rows * sweep * cost(i)
 			if t.Body[i].Op == kernel.Reduce && t.lane >= 0 && t.Axes[t.lane].Reduced {
-				cycles += rows * 12
+				cycles += rows * foldCycles
 			}
 		}
 	}
@@ -104,11 +125,12 @@ func (t tiling) estimate() (cycles float64) {
 
 // work is the seconds that one core takes. Its arithmetic and its waits for memory mostly overlap.
 func (t tiling) work(k *kernel.Kernel) float64 {
+	const exposed = 0.25 // the share of the shorter of the two that the longer does not hide
 	arithmetic, memory := t.cycles/cyclesPerSecond, memorySeconds(k.Bytes())
-	return max(arithmetic, memory) + min(arithmetic, memory)/4
+	return max(arithmetic, memory) + exposed*min(arithmetic, memory)
 }
 
-// cut orders the axes and chooses blocks for about so many tasks, dividing the outer axes first.
+// cut sets order and block, for about the given number of tasks. It divides the outer axes first.
 func (t *tiling) cut(tasks int) {
 	for axis, a := range t.Axes {
 		if !a.Reduced && axis != t.lane && axis != t.across {
@@ -125,14 +147,13 @@ func (t *tiling) cut(tasks int) {
 		size := t.Axes[axis].Size
 		block := clike.CeilDiv(size, min(tasks, size))
 		switch {
-		case axis == t.lane && t.columns():
-			// Narrow strips waste cache lines' prefetching, so they are cut only as far as a few threads need.
-			block = clike.CeilDiv(size, max(min(tasks, 8), clike.CeilDiv(size, maxStrip)))
-			block = clike.CeilDiv(block, minStrip) * minStrip
+		case axis == t.lane && t.reducesColumns():
+			strips := max(min(tasks, fewStrips), clike.CeilDiv(size, maxStrip))
+			block = clike.RoundUp(clike.CeilDiv(size, strips), minStrip)
 		case axis == t.lane:
-			block = clike.CeilDiv(block, minStrip) * minStrip
+			block = clike.RoundUp(block, minStrip)
 		case axis == t.across:
-			block = clike.CeilDiv(block, widest) * widest
+			block = clike.RoundUp(block, maxLanes)
 		}
 		t.block[axis] = min(block, size)
 		tasks = clike.CeilDiv(tasks, t.blocks(axis))

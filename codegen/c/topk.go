@@ -8,7 +8,7 @@ import (
 )
 
 func topKWork(k *kernel.Kernel) float64 {
-	const lookCycles, keepCycles = 2, 100 // for each element, and for each that is kept
+	const lookCycles, keepCycles = 2, 100 // to compare an element, and to put one of the results in the heap
 	s := k.Heavy.(*kernel.Standalone)
 	return float64(lookCycles*s.In[0].Shape.Elements()+keepCycles*s.Out[0].Shape.Elements()) / cyclesPerSecond
 }

@@ -19,8 +19,8 @@ func batchCost(k *kernel.Kernel, c Card, _ kernel.Precision) cost {
 	return cost{launches: 1, seconds: float64(b.Sets) * c.loopSeconds(b.Of.Loop), bytes: k.Bytes()}
 }
 
-// chooseSet gives each row of a batch's grid its own operands, out of the arguments a0, a1...
-// A switch reads them where they lie; indexing would first copy them all to local memory.
+// chooseSet prints the code that picks this block's set of operands, by blockIdx.y, from the arguments a0, a1...
+// It uses a switch, because indexing the arguments would first copy them all to local memory.
 func (w *writer) chooseSet() {
 	operands := len(w.k.Operands)
 	for i := range operands {

@@ -1,5 +1,8 @@
 package cu
 
+// This file decides whether cuBLASLt can do a matrix product with its epilogue, and describes the call.
+// cuBLAS's matrices are column-major.
+
 import (
 	"math"
 	"slices"
@@ -24,15 +27,15 @@ const (
 
 // BlasWorkspace is the size of workspace that cuBLAS's manual recommends, in bytes.
 func (a Arch) BlasWorkspace() int {
-	if a >= 90 {
+	if a >= hopper {
 		return 32 << 20
 	}
 	return 4 << 20
 }
 
-// callBlas describes a matrix product to cuBLAS. It returns false for other kernels, and for
+// blasCall describes a matrix product to cuBLAS. It returns false for other kernels, and for
 // strides, types and epilogues that cuBLAS does not take, such as bf16 before sm_80.
-func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, bool) {
+func blasCall(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, bool) {
 	product, ok := k.Heavy.(*kernel.MatMul)
 	if !ok || k.Operands[product.A.Operand].DType == tensor.BF16 && !arch.TensorCores() {
 		return nil, false
@@ -63,21 +66,21 @@ func callBlas(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, b
 	return g, true
 }
 
-// An epilogue is a loop of the form kernel.AddRelu.
+// An epilogue is a loop of the form kernel.AddRelu: out = relu(product + addend), where both steps are optional.
 type epilogue struct {
 	addend *kernel.View // may be nil
 	relu   bool
 	out    kernel.View
 }
 
-// epilogueOf reads a loop from its store back to the product.
+// epilogueOf matches a loop to that form, from its store back to the product. It fails if any instruction is left over.
 func epilogueOf(loop *kernel.Loop) (e epilogue, ok bool) {
 	store := loop.Body[len(loop.Body)-1]
 	if store.Op != kernel.Store {
 		return e, false
 	}
 	e.out = store.View
-	value, seen := loop.Body[store.Args[0]], 2
+	value, seen := loop.Body[store.Args[0]], 2 // the store and the product
 	if value.Op == kernel.Apply && value.Fn == graph.Relu {
 		e.relu, value, seen = true, loop.Body[value.Args[0]], seen+1
 	}
@@ -94,8 +97,8 @@ func epilogueOf(loop *kernel.Loop) (e epilogue, ok bool) {
 	return e, value.Op == kernel.Product && seen == len(loop.Body)
 }
 
-// bareProduct lays out a product without its epilogue. A row-major result is the column-major product of the
-// transposes in the other order.
+// bareProduct describes a product without its epilogue. For a row-major result it asks for the transpose, B' A',
+// which in column-major order is the same memory.
 func bareProduct(k *kernel.Kernel, p *kernel.MatMul, out kernel.View) (*Gemm, bool) {
 	g := &Gemm{M: p.M, N: p.N, K: p.K, Batch: p.Batch.Elements(), C: None, Bias: None}
 	left, right := p.A, p.B
@@ -122,16 +125,17 @@ func transposed(v kernel.View) kernel.View {
 	return v
 }
 
-// matrix describes a view [batch..., rows, columns]. One of its last two axes must be dense, the
-// other must not overlap it, and one stride must walk the whole batch.
+// matrix describes a view [batch..., rows, columns] to cuBLAS. It returns false unless one of the last two axes is
+// dense, the other does not overlap it, and a single stride steps through the whole batch.
 func matrix(k *kernel.Kernel, v kernel.View, batch tensor.Shape, rows, columns int) (Matrix, bool) {
 	operand := k.Operands[v.Operand]
 	m := Matrix{Argument: v.Operand, DType: operand.DType, Align: alignment(operand)}
 	down, across := v.Strides[len(batch)], v.Strides[len(batch)+1]
 	var ok bool
-	if m.Lead, ok = lead(rows, down, columns, across); !ok {
+	m.Lead, ok = leadingDimension(rows, down, columns, across)
+	if !ok {
 		m.Transposed = true
-		m.Lead, ok = lead(columns, across, rows, down)
+		m.Lead, ok = leadingDimension(columns, across, rows, down)
 	}
 	inner := 1
 	for axis, size := range slices.Backward(batch) {
@@ -144,19 +148,20 @@ func matrix(k *kernel.Kernel, v kernel.View, batch tensor.Shape, rows, columns i
 	return m, ok && m.Stride >= 0
 }
 
-// lead is the leading dimension of a matrix whose first axis is dense.
-func lead(rows, down, columns, across int) (int, bool) {
+// leadingDimension is the distance between the columns of a matrix with the strides down and across. It returns false
+// if the matrix is not column-major.
+func leadingDimension(rows, down, columns, across int) (int, bool) {
 	if columns == 1 {
 		across = rows
 	}
 	return across, (down == 1 || rows == 1) && across >= rows && across <= math.MaxInt32
 }
 
-// alignment is a rule of the kernel and not of an address, so that no budget changes which
-// algorithm cuBLAS chooses.
+// alignment is the bytes that an operand's address is sure to be a multiple of. It depends on the kernel alone, and
+// not on the actual address, so that no budget changes which algorithm cuBLAS chooses.
 func alignment(operand kernel.Operand) int {
 	if operand.Aligned {
-		return 16
+		return kernel.AlignedBytes
 	}
 	return operand.DType.Size()
 }

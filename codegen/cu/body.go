@@ -11,13 +11,15 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A body prints a loop's instructions for one thread, which takes a run of neighbours on the lane
-// axis. Instruction 3 becomes v3, an array if it varies along the run. The position on axis 2 is i2.
+// A body prints a loop's instructions for one thread. The thread takes a run: a few consecutive elements on the lane
+// axis, which it loads and stores together where it can. In the source, instruction 3 is v3, which is an array if it
+// varies along the run, and the position on axis 2 is i2.
 type body struct {
 	*writer
 	*kernel.Loop
-	lane, run int // lane is -1 if the loop has no axis
-	varies    []graph.Axes
+	lane   int          // the axis that runs lie along, or -1 if the loop has no axis
+	run    int          // elements
+	varies []graph.Axes // by instruction
 }
 
 func (w *writer) body(lane, run int) body {
@@ -32,8 +34,8 @@ func (b body) includeFunctions() {
 	}
 }
 
-// keys prints the key of each Random, which is worth making only once.
-func (b body) keys() {
+// randomKeys prints the key of each Random, so that it is computed once, outside any loop.
+func (b body) randomKeys() {
 	for i, instr := range b.Body {
 		if instr.Op == kernel.Random {
 			b.Line("const u64 key%d = random_key(p%d, s%d);", i, instr.Operand, instr.Scalar)
@@ -41,10 +43,10 @@ func (b body) keys() {
 	}
 }
 
-// epilogue prints the loop of a kernel that has a Heavy, as a lambda of that name. It takes a position
-// in each group of axes, and the product's run from there on.
+// epilogue prints the loop of a kernel that has a Heavy, as a lambda of that name. Its arguments are a flat position
+// in each group of axes, and one run of the product from there on.
 func (b body) epilogue(groups ...[]int) {
-	b.keys()
+	b.randomKeys()
 	parameters := ""
 	for i := range groups {
 		parameters += fmt.Sprintf("Count at%d, ", i)
@@ -59,21 +61,22 @@ func (b body) epilogue(groups ...[]int) {
 	b.Line("};")
 }
 
-// counts lists the sizes of axes, that of the lane axis in units of so many elements.
+// counts lists the sizes of some axes. That of the lane axis is divided by unit.
 func (b body) counts(axes []int, unit int) tensor.Shape {
 	sizes := make(tensor.Shape, len(axes))
 	for i, axis := range axes {
-		if sizes[i] = b.Axes[axis].Size; axis == b.lane {
+		sizes[i] = b.Axes[axis].Size
+		if axis == b.lane {
 			sizes[i] /= unit
 		}
 	}
 	return sizes
 }
 
-// positions declares the position on each of some axes, from a number that runs through their counts.
+// positions declares the position on each of some axes, given a flat index over their counts.
 func (b body) positions(number string, axes []int, unit int) {
 	var list []string
-	for i, position := range digits(number, b.counts(axes, unit)) {
+	for i, position := range unflatten(number, b.counts(axes, unit)) {
 		if axes[i] == b.lane && unit > 1 {
 			position += fmt.Sprintf(" * %d", unit)
 		}
@@ -84,32 +87,33 @@ func (b body) positions(number string, axes []int, unit int) {
 	}
 }
 
-// only picks the instructions with an opcode.
-func (b body) only(op kernel.Opcode, instrs []int) []int {
+// withOp picks the instructions that have an opcode.
+func (b body) withOp(op kernel.Opcode, instrs []int) []int {
 	return slices.DeleteFunc(slices.Clone(instrs), func(i int) bool { return b.Body[i].Op != op })
 }
 
-func (b body) wide(i int) bool { return b.run > 1 && b.varies[i].Has(b.lane) }
+// isArray reports whether an instruction has a different value for each element of the run.
+func (b body) isArray(i int) bool { return b.run > 1 && b.varies[i].Has(b.lane) }
 
-// element names an instruction's value at place e of the run.
+// element names an instruction's value at element e of the run.
 func (b body) element(i int) string {
-	if b.wide(i) {
+	if b.isArray(i) {
 		return fmt.Sprintf("v%d[e]", i)
 	}
 	return fmt.Sprintf("v%d", i)
 }
 
-// eachIf starts a statement that is repeated along the run, if it is wide.
-func (b body) eachIf(wide bool) string {
-	if wide {
+// eachIf is the prefix that repeats a statement for each element of the run, or nothing if repeat is false.
+func (b body) eachIf(repeat bool) string {
+	if repeat {
 		return fmt.Sprintf("EACH(e, %d) ", b.run)
 	}
 	return ""
 }
 
-// declaration gives a name the type of an instruction's value.
+// declaration declares a variable that can hold an instruction's value.
 func (b body) declaration(i int, name string) string {
-	if b.wide(i) {
+	if b.isArray(i) {
 		name += fmt.Sprintf("[%d]", b.run)
 	}
 	return cType(b.Body[i].DType.Computed()) + " " + name
@@ -122,9 +126,9 @@ func (b body) instr(i int) {
 	case instr.Op == kernel.Store:
 		b.store(i)
 	case instr.Op == kernel.Reduce:
-		b.Line("%s%s = fn_%s(%[2]s, %[4]s);", b.eachIf(b.wide(i) || b.run > 1 && b.Axes[b.lane].Reduced),
+		b.Line("%s%s = fn_%s(%[2]s, %[4]s);", b.eachIf(b.isArray(i) || b.run > 1 && b.Axes[b.lane].Reduced),
 			b.element(i), instr.Fn.Name(), b.element(instr.Args[0]))
-	case b.wide(i):
+	case b.isArray(i):
 		b.Line("%s; %s", b.declaration(i, name), b.assignment(i, name))
 	default:
 		b.Line("const %s = %s;", b.declaration(i, name), b.value(i))
@@ -134,7 +138,7 @@ func (b body) instr(i int) {
 // assignment is a statement that puts an instruction's value in a variable.
 func (b body) assignment(i int, name string) string {
 	switch {
-	case !b.wide(i):
+	case !b.isArray(i):
 		return fmt.Sprintf("%s = %s;", name, b.value(i))
 	case b.packed(i):
 		return fmt.Sprintf("load(%s, %s);", name, b.address(i, false))
@@ -142,16 +146,16 @@ func (b body) assignment(i int, name string) string {
 	return fmt.Sprintf("%s%s[e] = %s;", b.eachIf(true), name, b.value(i))
 }
 
-// packed reports whether an instruction moves its run at once.
+// packed reports whether an instruction loads or stores its whole run as one vector.
 func (b body) packed(i int) bool {
 	instr := b.Body[i]
-	if instr.Op == kernel.Gather && (b.wide(instr.Args[0]) || instr.Step%b.run != 0) {
+	if instr.Op == kernel.Gather && (b.isArray(instr.Args[0]) || instr.Step%b.run != 0) {
 		return false
 	}
-	return accesses(instr) && b.packs(instr.View, b.lane, b.run)
+	return isAccess(instr) && b.packs(instr.View, b.lane, b.run)
 }
 
-func accesses(instr kernel.Instr) bool {
+func isAccess(instr kernel.Instr) bool {
 	return instr.Op == kernel.Load || instr.Op == kernel.Gather || instr.Op == kernel.Store
 }
 
@@ -171,11 +175,12 @@ func (b body) address(i int, ofElement bool) string {
 	return fmt.Sprintf("p%d + (%s)", instr.Operand, strings.TrimPrefix(terms, " + "))
 }
 
+// value is the expression of an instruction other than a Store or a Reduce, at element e of the run.
 func (b body) value(i int) string {
 	instr := b.Body[i]
 	switch instr.Op {
 	case kernel.Load, kernel.Gather:
-		return fmt.Sprintf("read(%s)", b.address(i, b.wide(i)))
+		return fmt.Sprintf("read(%s)", b.address(i, b.isArray(i)))
 	case kernel.Scalar:
 		if instr.DType == tensor.F32 {
 			return fmt.Sprintf("__uint_as_float(u32(s%d))", instr.Scalar)
@@ -184,7 +189,7 @@ func (b body) value(i int) string {
 	case kernel.Index:
 		sum := fmt.Sprintf("u32(s%d)", instr.Scalar)
 		for axis, stride := range instr.Strides {
-			if stride != 0 && axis == b.lane && b.wide(i) {
+			if stride != 0 && axis == b.lane && b.isArray(i) {
 				sum += fmt.Sprintf(" + u32(i%d + e) * %du", axis, uint32(stride))
 			} else if stride != 0 {
 				sum += fmt.Sprintf(" + u32(i%d) * %du", axis, uint32(stride))
@@ -196,7 +201,7 @@ func (b body) value(i int) string {
 	case kernel.Apply:
 		return b.apply(instr)
 	}
-	if b.wide(i) {
+	if b.isArray(i) {
 		return "product[e]"
 	}
 	return "product[0]"
@@ -217,21 +222,23 @@ func (b body) apply(instr kernel.Instr) string {
 }
 
 func (b body) store(i int) {
-	instr := b.Body[i]
+	instr, guard := b.Body[i], b.storeGuard(i)
 	value := instr.Args[0]
-	wide := b.run > 1 && instr.Strides[b.lane] != 0
+	alongRun := b.run > 1 && instr.Strides[b.lane] != 0
 	switch {
-	case !wide || !b.packed(i):
-		b.Line("%s%swrite(%s, %s);", b.once(i), b.eachIf(wide), b.address(i, wide), b.element(value))
-	case b.wide(value):
-		b.Line("%sstore(%s, v%d);", b.once(i), b.address(i, false), value)
+	case !alongRun || !b.packed(i):
+		b.Line("%s%swrite(%s, %s);", guard, b.eachIf(alongRun), b.address(i, alongRun), b.element(value))
+	case b.isArray(value):
+		b.Line("%sstore(%s, v%d);", guard, b.address(i, false), value)
 	default:
-		b.Line("%sstore(%s, {%s});", b.once(i), b.address(i, false), strings.Join(slices.Repeat([]string{b.element(value)}, b.run), ", "))
+		copies := slices.Repeat([]string{b.element(value)}, b.run)
+		b.Line("%sstore(%s, {%s});", guard, b.address(i, false), strings.Join(copies, ", "))
 	}
 }
 
-// once keeps threads from writing the same memory, where a store does not move along some axis.
-func (b body) once(i int) (guard string) {
+// storeGuard is the prefix that runs a store only at position 0 of each axis along which its address does not change.
+// Otherwise several threads would write the same memory.
+func (b body) storeGuard(i int) (guard string) {
 	inSweep := false
 	for axis, a := range b.Axes {
 		inSweep = inSweep || a.Reduced && b.varies[i].Has(axis)
@@ -244,19 +251,19 @@ func (b body) once(i int) (guard string) {
 	return guard
 }
 
-// denseAxis is the axis along which the most bytes lie side by side, or -1 if there is no axis. Unless
-// `but` is -1, it is another than that, and only the accesses that jump along `but` count.
-func (w *writer) denseAxis(but int) int {
+// denseAxis is the axis along which the loop accesses the most bytes with a stride of 1 or -1. It is -1 if there is no
+// axis. If except is not -1, it picks another axis than that, and counts only the accesses that jump along except.
+func (w *writer) denseAxis(except int) int {
 	lane, bytes := -1, 0
 	for axis, a := range w.k.Loop.Axes {
 		dense := 0
 		for _, instr := range w.k.Loop.Body {
-			if accesses(instr) && isUnit(instr.Strides[axis]) && (but < 0 || jumps(instr.Strides[but])) {
+			if isAccess(instr) && isUnit(instr.Strides[axis]) && (except < 0 || jumps(instr.Strides[except])) {
 				operand := w.k.Operands[instr.Operand]
 				dense += min(operand.High-operand.Low, w.k.Loop.Points()) * operand.DType.Size()
 			}
 		}
-		if axis != but && (lane < 0 || dense >= bytes && a.Size > 1) {
+		if axis != except && (lane < 0 || dense >= bytes && a.Size > 1) {
 			lane, bytes = axis, dense
 		}
 	}
@@ -268,7 +275,7 @@ func jumps(stride int) bool { return stride != 0 && !isUnit(stride) }
 
 func isUnit(stride int) bool { return stride == 1 || stride == -1 }
 
-// fullRun is how many of the kernel's narrowest floats one instruction moves.
+// fullRun is how many of the kernel's narrowest floats fill the widest load or store.
 func (w *writer) fullRun() int {
 	if slices.ContainsFunc(w.k.Operands, func(o kernel.Operand) bool { return o.DType == tensor.BF16 }) {
 		return packBytes / tensor.BF16.Size()
@@ -276,16 +283,16 @@ func (w *writer) fullRun() int {
 	return packBytes / tensor.F32.Size()
 }
 
-// widest returns a body with the longest run, up to a limit, that most accesses can move at once.
-// A run divides the given length.
-func (w *writer) widest(lane, length, limit int) body {
+// vectorBody returns a body with the longest run, up to limit, that most accesses can load or store as one vector.
+// The run divides length.
+func (w *writer) vectorBody(lane, length, limit int) body {
 	b := w.body(lane, min(limit, w.fullRun()))
 	for ; b.run > 1; b.run /= 2 {
 		votes := 0
 		for i, instr := range b.Body {
-			if accesses(instr) && lane >= 0 && b.packed(i) {
+			if isAccess(instr) && lane >= 0 && b.packed(i) {
 				votes++
-			} else if accesses(instr) && lane >= 0 && b.wide(i) {
+			} else if isAccess(instr) && lane >= 0 && b.isArray(i) {
 				votes--
 			}
 		}

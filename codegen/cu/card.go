@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// A Card is a model of GPU, with the rates that NVIDIA publishes for it. They are for dense
-// matrices, with sums in f32.
+// A Card is a model of GPU, with the rates that NVIDIA publishes for it. The FLOP rates are for dense matrices, with
+// sums in f32.
 type Card struct {
 	Name   string
 	Arch   Arch
-	Memory int // bytes, that CUDA offers, which is less than nvidia-smi shows
+	Memory int // the bytes that CUDA offers, which are fewer than nvidia-smi shows
 
 	bytesPerSecond  float64
 	f32, tf32, bf16 float64 // FLOP/s; the last two are 0 where tc uses no tensor cores
@@ -18,7 +18,7 @@ type Card struct {
 
 var a100 = Card{"a100", 80, 81050 << 20, 2039e9, 19.5e12, 156e12, 312e12}
 
-// The data centre's cards are the SXM ones where there is a choice.
+// Where a card comes in both PCIe and SXM forms, these are the rates of the SXM one.
 var cards = []Card{
 	{"t4", 75, 14900 << 20, 320e9, 8.1e12, 0, 0},
 	{"v100", 70, 32490 << 20, 900e9, 15.7e12, 0, 0},

@@ -1,5 +1,8 @@
 package cu
 
+// This file prints a convolution, or one of its gradients, as a batch of matrix products whose operands are gathered
+// as they are read (an implicit GEMM). The code is in kernels/conv.cuh.
+
 import (
 	"fmt"
 
@@ -13,7 +16,7 @@ import (
 type convolution struct {
 	*kernel.Conv
 	inputs, outputs int // channels of one group
-	taps, pixels    int // of the filter, and of the features
+	taps, pixels    int // positions in the filter's window, and in all the features' images
 }
 
 func newConvolution(k *kernel.Kernel) convolution {
@@ -22,24 +25,33 @@ func newConvolution(k *kernel.Kernel) convolution {
 }
 
 // thin reports whether a group has too few channels to be worth tiles.
-func (c convolution) thin() bool { return c.Groups > 1 && c.inputs*c.outputs <= 16 }
+func (c convolution) thin() bool {
+	const maxChannelPairs = 16
+	return c.Groups > 1 && c.inputs*c.outputs <= maxChannelPairs
+}
 
-// repacks reports whether the filter is read, and is not already channels-last.
+// repacks reports whether a first launch must copy the filter to the workspace, channels-last.
 func (c convolution) repacks() bool { return c.Makes != graph.Filter && c.taps > 1 && c.inputs > 1 }
 
-// part is how many pixels one batch of a filter's gradient sums. A filter alone has too few tiles to fill a GPU.
-func (c convolution) part() int {
-	const tile, step = 128, 64
-	parts, least := 2*processors/(c.Groups*clike.CeilDiv(c.outputs, tile)*clike.CeilDiv(c.taps*c.inputs, tile)), 4*step
+// partPixels is how many pixels each part of a filter's gradient sums. The filter alone has too few tiles to fill a
+// GPU, so the pixels are cut into enough parts to fill it twice, and a second launch adds up the parts.
+func (c convolution) partPixels() int {
+	const (
+		step         = 64 // a part is whole steps of the product, in any element type
+		minTiledPart = 4 * step
+		maxThinParts = 1024
+	)
+	tiles := c.Groups * clike.CeilDiv(c.outputs, maxTile) * clike.CeilDiv(c.taps*c.inputs, maxTile)
+	parts, least := 2*processors/tiles, minTiledPart
 	if c.thin() {
-		parts, least = min(2*busyThreads/c.Filter.Elements(), 1024), step
+		parts, least = min(2*busyThreads/c.Filter.Elements(), maxThinParts), step
 	}
 	return max(clike.RoundUp(clike.CeilDiv(c.pixels, max(parts, 1)), step), least)
 }
 
-func (c convolution) parts() int { return clike.CeilDiv(c.pixels, c.part()) }
+func (c convolution) parts() int { return clike.CeilDiv(c.pixels, c.partPixels()) }
 
-// convWorkspace holds a channels-last filter, or each part's sums.
+// convWorkspace is the bytes of each part's sums, or of the channels-last filter.
 func convWorkspace(k *kernel.Kernel, _ Arch) int {
 	switch c := newConvolution(k); {
 	case c.Makes == graph.Filter:
@@ -50,12 +62,13 @@ func convWorkspace(k *kernel.Kernel, _ Arch) int {
 	return 0
 }
 
-// convProduct is a convolution as the product that conv.cuh makes of it, but for its run.
+// convProduct describes a convolution as the product that conv.cuh makes of it. The caller sets its run.
 func (w *writer) convProduct(c convolution) product {
 	image, filter, features := graph.ConvParts(c.Makes, None, c.First, c.Second)
 	p := product{batches: c.Groups, element: w.k.Operands[c.First].DType, direct: c.thin()}
 	whole := func(operand, channels int) bool {
-		return channels*p.element.Size()%packBytes == 0 && (w.k.Operands[operand].Aligned || operand == filter && c.repacks())
+		aligned := w.k.Operands[operand].Aligned || operand == filter && c.repacks()
+		return channels*p.element.Size()%packBytes == 0 && aligned
 	}
 	switch c.Makes {
 	case graph.Features:
@@ -68,7 +81,7 @@ func (w *writer) convProduct(c convolution) product {
 		p.left, p.right = factor{true, whole(features, c.outputs)}, factor{false, whole(filter, c.inputs)}
 	case graph.Filter:
 		p.batches *= c.parts()
-		p.rows, p.columns, p.depth = c.outputs, c.taps*c.inputs, min(c.part(), c.pixels)
+		p.rows, p.columns, p.depth = c.outputs, c.taps*c.inputs, min(c.partPixels(), c.pixels)
 		p.left, p.right = factor{false, whole(features, c.outputs)}, factor{false, whole(image, c.inputs)}
 	}
 	return p
@@ -90,15 +103,17 @@ func (w *writer) conv() {
 	case p.direct:
 		p.run = 1
 	case c.Makes == graph.Filter:
-		p.run = min(p.columns&-p.columns, longestEpilogue)
+		p.run = min(p.columns&-p.columns, maxEpilogueRun) // a power of two that divides the columns
 	default:
-		b = w.widest(1, p.columns, longestEpilogue)
+		b = w.vectorBody(1, p.columns, maxEpilogueRun)
 		p.run = b.run
 	}
 	blocks, shared := w.beginProduct(p)
-	w.constants("Count", "Samples", c.Image[0], "Groups", c.Groups, "Inputs", c.inputs, "Outputs", c.outputs, "Part", c.part())
+	w.constants("Count", "Samples", c.Image[0], "Groups", c.Groups, "Inputs", c.inputs, "Outputs", c.outputs,
+		"Part", c.partPixels())
 	for axis, side := range []string{"H", "W"} {
-		w.constants("int", "Image"+side, c.Image[1+axis], "Feature"+side, c.Features[1+axis], "Filter"+side, c.Filter[2+axis],
+		w.constants("int",
+			"Image"+side, c.Image[1+axis], "Feature"+side, c.Features[1+axis], "Filter"+side, c.Filter[2+axis],
 			"Stride"+side, c.Stride[axis], "Padding"+side, c.Padding[axis], "Dilation"+side, c.Dilation[axis])
 	}
 	w.include("conv")
@@ -110,19 +125,21 @@ func (w *writer) conv() {
 		w.call("_pack", w.blocksFor(c.Filter.Elements()), 0, "pack_filter(%s, %s);", filter, packed)
 		filter = packed
 	}
-	finish := func(part string, blocks, shared int, statement string) {
-		w.entry(part, blocks, shared, func() {
+	// finish prints the last entry, whose statement calls the epilogue.
+	finish := func(blocks, shared int, statement string) {
+		w.entry("", blocks, shared, func() {
 			b.epilogue([]int{0}, []int{1})
 			w.Line("%s", statement)
 		})
 	}
 	switch c.Makes {
 	case graph.Features:
-		finish("", blocks, shared, fmt.Sprintf("product<MakeFeatures>(%s, %s, epilogue);", image, filter))
+		finish(blocks, shared, fmt.Sprintf("product<MakeFeatures>(%s, %s, epilogue);", image, filter))
 	case graph.Image:
-		finish("", blocks, shared, fmt.Sprintf("product<MakeImage>(%s, %s, epilogue);", features, filter))
+		finish(blocks, shared, fmt.Sprintf("product<MakeImage>(%s, %s, epilogue);", features, filter))
 	case graph.Filter:
-		w.call("_parts", blocks, shared, "product<MakeFilter>(%s, %s, static_cast<float*>(workspace));", features, image)
-		finish("", w.blocksFor(c.Filter.Elements()), 0, "add_parts(static_cast<float*>(workspace), epilogue);")
+		w.call("_parts", blocks, shared,
+			"product<MakeFilter>(%s, %s, static_cast<float*>(workspace));", features, image)
+		finish(w.blocksFor(c.Filter.Elements()), 0, "add_parts(static_cast<float*>(workspace), epilogue);")
 	}
 }

@@ -39,7 +39,15 @@ var intrinsics string
 // An Arch is a GPU's compute capability: 90 for sm_90.
 type Arch int
 
-// DefaultArch is planned for where there is neither a GPU nor a choice.
+// The generations at which something changes for tc.
+const (
+	turing           Arch = 75
+	ampere           Arch = 80
+	hopper           Arch = 90
+	geForceBlackwell Arch = 120
+)
+
+// DefaultArch is the architecture to plan for if the machine has no GPU and the user names none.
 const DefaultArch Arch = 80
 
 // ParseArch reads a name such as sm_90.
@@ -47,7 +55,8 @@ func ParseArch(name string) (Arch, error) {
 	digits, ok := strings.CutPrefix(name, "sm_")
 	n, err := strconv.Atoi(digits)
 	if !ok || err != nil || n < 70 || n > 999 {
-		return 0, fmt.Errorf("%q is not a GPU architecture from sm_70 on, such as sm_80 (A100), sm_89 (RTX 4090) or sm_90 (H100)", name)
+		return 0, fmt.Errorf("%q is not a GPU architecture from sm_70 on, "+
+			"such as sm_80 (A100), sm_89 (RTX 4090) or sm_90 (H100)", name)
 	}
 	return Arch(n), nil
 }
@@ -55,7 +64,7 @@ func ParseArch(name string) (Arch, error) {
 func (a Arch) String() string { return fmt.Sprintf("sm_%d", int(a)) }
 
 // TensorCores reports whether the mma functions of intrinsics.cuh exist.
-func (a Arch) TensorCores() bool { return a >= 80 }
+func (a Arch) TensorCores() bool { return a >= ampere }
 
 // SharedLimit is the most shared memory that one block may have, in bytes.
 func (a Arch) SharedLimit() int {
@@ -73,13 +82,12 @@ func (a Arch) SharedLimit() int {
 }
 
 // portableShared is the shared memory that code for an architecture may count on. It also runs on
-// later GPUs, and some of those have less: an RTX 3090 than an A100, and an RTX 5090 than an H100.
+// later GPUs, and some of those have less: an RTX 3090 has less than an A100, and an RTX 5090 less than an H100.
 func (a Arch) portableShared() int {
-	const turing, geForce = Arch(75), Arch(120)
 	if a <= turing {
 		return turing.SharedLimit()
 	}
-	return geForce.SharedLimit()
+	return geForceBlackwell.SharedLimit()
 }
 
 // Code is how one kernel runs: as a Gemm, or else as its entries in order.
@@ -92,16 +100,16 @@ type Code struct {
 
 // An Entry is a __global__ function and the shape of its launch. Every entry of a kernel takes the
 // same arguments: a pointer for each operand, an unsigned long long for each scalar, and a pointer
-// to the workspace, which is a multiple of 256 and holds garbage.
+// to the workspace, which is aligned to 256 bytes and is not initialised.
 type Entry struct {
 	Name        string
 	Grid, Block [3]int // each at least 1
 	Shared      int    // dynamic shared memory, in bytes
 }
 
-// Generate writes the code of a kernel. It is a function of its arguments alone.
+// Generate writes the code of a kernel. The result depends on nothing but its arguments.
 func Generate(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
-	if g, ok := callBlas(k, precision, arch); ok {
+	if g, ok := blasCall(k, precision, arch); ok {
 		return Code{Gemm: g}, nil
 	}
 	return GenerateSource(k, precision, arch)
@@ -120,7 +128,8 @@ func GenerateSource(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Co
 	return code, nil
 }
 
-// extents says which bytes a kernel may touch through each pointer. The stand-in holds it to that.
+// extents is a comment that says which bytes a kernel may touch through each pointer. The stand-in parses it, and
+// checks each access against it.
 func extents(k *kernel.Kernel, workspace int) string {
 	var s strings.Builder
 	line := func(argument int, written bool, low, high int) {

@@ -75,11 +75,11 @@ func compare(t *testing.T, c *devicetest.Case, precision kernel.Precision) (entr
 	return entries
 }
 
-// A form is a case that is meant to reach one way of writing a kernel.
+// A form is a test case that is meant to reach one particular way of printing a kernel.
 type form struct {
 	name    string
-	reaches string           // text in an entry
-	quick   kernel.Precision // the one in which it runs without TC_LONG_TESTS, if any
+	reaches string           // text that some entry must contain
+	quick   kernel.Precision // the precision in which it runs without TC_LONG_TESTS, if any
 	build   func(c *devicetest.Case)
 }
 
@@ -105,6 +105,7 @@ func check(t *testing.T, precisions []kernel.Precision, forms []form) {
 	}
 }
 
+// given is an input that repeats some values.
 func given(c *devicetest.Case, d tensor.DType, shape tensor.Shape, values ...float64) *graph.Node {
 	x := tensor.New(tensor.Type{DType: d, Shape: shape})
 	for i := range shape.Elements() {
@@ -119,7 +120,8 @@ func TestPrimitives(t *testing.T) {
 	all := func(d tensor.DType, values []float64, unary, binary []graph.Fn) func(*devicetest.Case) {
 		return func(c *devicetest.Case) {
 			n := len(values)
-			x, y := c.Expand(given(c, d, tensor.Shape{n, 1}, values...), tensor.Shape{n, n}), given(c, d, tensor.Shape{1, n}, values...)
+			x := c.Expand(given(c, d, tensor.Shape{n, 1}, values...), tensor.Shape{n, n})
+			y := given(c, d, tensor.Shape{1, n}, values...)
 			for _, f := range unary {
 				c.Output(c.Apply(f, x))
 			}
@@ -133,11 +135,15 @@ func TestPrimitives(t *testing.T) {
 		}
 	}
 	logic := []graph.Fn{graph.And, graph.Or, graph.Xor}
+	floatUnary := []graph.Fn{
+		graph.Neg, graph.Abs, graph.Exp, graph.Log, graph.Log1p, graph.Sqrt, graph.Sin, graph.Cos,
+		graph.Tanh, graph.Sigmoid, graph.Erf, graph.Floor, graph.Relu,
+	}
 	check(t, exact, []form{
-		{"f32", "fn_pow", kernel.F32, all(tensor.F32, special,
-			[]graph.Fn{graph.Neg, graph.Abs, graph.Exp, graph.Log, graph.Log1p, graph.Sqrt, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid, graph.Erf, graph.Floor, graph.Relu},
+		{"f32", "fn_pow", kernel.F32, all(tensor.F32, special, floatUnary,
 			[]graph.Fn{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Pow, graph.Max, graph.Min})},
-		{"i32", "fn_mod", kernel.F32, all(tensor.I32, []float64{0, 1, -1, 7, -7, 300, math.MaxInt32, math.MinInt32}, []graph.Fn{graph.Neg, graph.Abs},
+		{"i32", "fn_mod", kernel.F32, all(tensor.I32, []float64{0, 1, -1, 7, -7, 300, math.MaxInt32, math.MinInt32},
+			[]graph.Fn{graph.Neg, graph.Abs},
 			append(logic, graph.Add, graph.Sub, graph.Mul, graph.FloorDiv, graph.Mod, graph.Max, graph.Min))},
 		{"u8", "fn_xor", "", all(tensor.U8, []float64{0, 1, 128, 255}, nil, logic)},
 		{"bool", "fn_xor", "", all(tensor.Bool, []float64{0, 1}, nil, logic)},
@@ -151,7 +157,9 @@ func TestPrimitives(t *testing.T) {
 // activation is a value that is stored as bf16 under that precision.
 func activation(c *devicetest.Case, shape ...int) *graph.Node {
 	last := len(shape) - 1
-	return c.Reshape(c.MatMul(c.Floats(tensor.Shape(shape[:last]).Elements(), 2), c.Apply(graph.Mul, c.Floats(2, shape[last]), c.Scalar(tensor.F32, 0.5))), shape)
+	x := c.Floats(tensor.Shape(shape[:last]).Elements(), 2)
+	w := c.Apply(graph.Mul, c.Floats(2, shape[last]), c.Scalar(tensor.F32, 0.5))
+	return c.Reshape(c.MatMul(x, w), shape)
 }
 
 func TestLoops(t *testing.T) {
@@ -167,10 +175,13 @@ func TestLoops(t *testing.T) {
 		return func(c *devicetest.Case) { c.Output(c.LogSoftmax(activation(c, rows, length), 1)) }
 	}
 	check(t, []kernel.Precision{kernel.F32, kernel.BF16}, []form{
-		{"several runs for a thread", "held", "", func(c *devicetest.Case) { c.Output(c.Apply(graph.Add, c.Floats(521, 513), c.Floats(513))) }},
+		{"several runs for a thread", "held", "", func(c *devicetest.Case) {
+			c.Output(c.Apply(graph.Add, c.Floats(521, 513), c.Floats(513)))
+		}},
 		{"unaligned slices", "Offset(e)", "", func(c *devicetest.Case) {
 			x := activation(c, 6, 32)
-			c.Output(c.Apply(graph.Add, c.Slice(x, 1, 1, 16, 1), c.Apply(graph.Mul, c.Slice(x, 1, 16, 16, 1), c.Floats(6, 16))))
+			unaligned, aligned := c.Slice(x, 1, 1, 16, 1), c.Slice(x, 1, 16, 16, 1)
+			c.Output(c.Apply(graph.Add, unaligned, c.Apply(graph.Mul, aligned, c.Floats(6, 16))))
 		}},
 		{"rows within a warp", "fold<4, 1>", "", softmax(37, 3)},
 		{"rows in registers", "load(held", kernel.BF16, softmax(7, 200)},
@@ -199,22 +210,26 @@ func TestLoops(t *testing.T) {
 		}},
 		{"gathers", "clamp_index", "", func(c *devicetest.Case) {
 			table := activation(c, 9, 24)
-			c.Output(c.Gather(table, given(c, tensor.I32, tensor.Shape{5, 1}, 3, -1, 8, 9, 0), 0), c.Gather(table, c.Ints(tensor.I32, 24, 9, 8), 1))
+			c.Output(
+				c.Gather(table, given(c, tensor.I32, tensor.Shape{5, 1}, 3, -1, 8, 9, 0), 0),
+				c.Gather(table, c.Ints(tensor.I32, 24, 9, 8), 1),
+			)
 		}},
 	})
 }
 
 func TestProducts(t *testing.T) {
-	// One stride cannot walk the batch of an operand that is broadcast along its first axis, so cuBLAS refuses these.
-	broadcast := func(batch, m, k, n int, turnA, turnB bool) func(*devicetest.Case) {
+	// cuBLAS needs one stride for the whole batch. An operand that is broadcast along only its first axis has none.
+	broadcast := func(batch, m, k, n int, transposeA, transposeB bool) func(*devicetest.Case) {
 		return func(c *devicetest.Case) {
-			matrices := func(batch, rows, columns int, turned bool) *graph.Node {
-				if turned {
+			matrices := func(batch, rows, columns int, transposed bool) *graph.Node {
+				if transposed {
 					return c.Transpose(c.Floats(batch, 2, columns, rows), 2, 3)
 				}
 				return c.Floats(batch, 2, rows, columns)
 			}
-			c.Output(c.Apply(graph.Add, c.MatMul(matrices(batch, m, k, turnA), matrices(1, k, n, turnB)), c.Floats(n)))
+			a, b := matrices(batch, m, k, transposeA), matrices(1, k, n, transposeB)
+			c.Output(c.Apply(graph.Add, c.MatMul(a, b), c.Floats(n)))
 		}
 	}
 	check(t, precisions, []form{
@@ -226,11 +241,13 @@ func TestProducts(t *testing.T) {
 }
 
 func TestPaddedProducts(t *testing.T) {
-	check(t, []kernel.Precision{kernel.TF32, kernel.BF16}, []form{{"an odd vocabulary", "clamp_index", "", func(c *devicetest.Case) {
+	build := func(c *devicetest.Case) {
 		x, w, bias := c.Floats(45, 20), c.Floats(1003, 20), c.Floats(1003)
-		logits := c.Apply(graph.Add, c.MatMul(c.Apply(graph.Mul, x, c.Scalar(tensor.F32, 0.2)), c.Transpose(w, 0, 1)), bias)
+		scaled := c.Apply(graph.Mul, x, c.Scalar(tensor.F32, 0.2))
+		logits := c.Apply(graph.Add, c.MatMul(scaled, c.Transpose(w, 0, 1)), bias)
 		c.OutputWithGradients(c.CrossEntropy(logits, c.Ints(tensor.I32, 1003, 45), 0), x, w, bias)
-	}}})
+	}
+	check(t, []kernel.Precision{kernel.TF32, kernel.BF16}, []form{{"an odd vocabulary", "clamp_index", "", build}})
 }
 
 func TestConvolutions(t *testing.T) {
@@ -248,17 +265,23 @@ func TestConvolutions(t *testing.T) {
 		{"in parts", all, "", conv(tensor.Shape{3, 14, 15, 16}, tensor.Shape{72, 16, 3, 3}, one, one, one)},
 		{"a first layer", all, "", conv(tensor.Shape{2, 17, 15, 3}, tensor.Shape{10, 3, 7, 7}, two, [2]int{3, 3}, one)},
 		{"pointwise", all, "", conv(tensor.Shape{2, 5, 6, 40}, tensor.Shape{16, 40, 1, 1}, two, none, one)},
-		{"dilated groups", all, "", conv(tensor.Shape{2, 11, 13, 10}, tensor.Shape{14, 5, 3, 4}, [2]int{2, 3}, [2]int{1, 4}, two)},
-		{"whole groups", all, "", conv(tensor.Shape{1, 7, 9, 24}, tensor.Shape{48, 8, 2, 5}, [2]int{3, 4}, [2]int{0, 2}, [2]int{1, 2})},
+		{"dilated groups", all, "",
+			conv(tensor.Shape{2, 11, 13, 10}, tensor.Shape{14, 5, 3, 4}, [2]int{2, 3}, [2]int{1, 4}, two)},
+		{"whole groups", all, "",
+			conv(tensor.Shape{1, 7, 9, 24}, tensor.Shape{48, 8, 2, 5}, [2]int{3, 4}, [2]int{0, 2}, [2]int{1, 2})},
 		{"depthwise", all, "", conv(tensor.Shape{2, 13, 12, 6}, tensor.Shape{12, 1, 3, 3}, two, one, one)},
 		{"thin groups", all, "", conv(tensor.Shape{2, 7, 6, 6}, tensor.Shape{4, 3, 3, 2}, one, one, one)},
 	})
 }
 
-func attention(op graph.Attention, heads, keyHeads, queries, keys, depth, width int, mask func(*devicetest.Case) *graph.Node) func(*devicetest.Case) {
+// attention builds attention and its gradients, for a batch of 2. mask may be nil.
+func attention(
+	op graph.Attention, heads, keyHeads, queries, keys, depth, width int, mask func(*devicetest.Case) *graph.Node,
+) func(*devicetest.Case) {
 	return func(c *devicetest.Case) {
 		op.Scale, op.Call = float32(1/math.Sqrt(float64(depth))), 7
-		q, k, v := c.Floats(2, queries, heads, depth), c.Floats(2, keyHeads, keys, depth), c.Floats(2, keyHeads, keys, width)
+		q := c.Floats(2, queries, heads, depth)
+		k, v := c.Floats(2, keyHeads, keys, depth), c.Floats(2, keyHeads, keys, width)
 		var m *graph.Node
 		if mask != nil {
 			m = mask(c)
@@ -267,13 +290,17 @@ func attention(op graph.Attention, heads, keyHeads, queries, keys, depth, width 
 	}
 }
 
+// emptyRows is a mask that hides every key from some queries.
 func emptyRows(c *devicetest.Case) *graph.Node {
 	return c.Apply(graph.And, c.Ints(tensor.Bool, 2, 2, 1, 1, 70), c.Ints(tensor.Bool, 2, 21, 1))
 }
 
-func added(c *devicetest.Case) *graph.Node { return c.Floats(3, 37, 37) }
+func additiveMask(c *devicetest.Case) *graph.Node { return c.Floats(3, 37, 37) }
 
-var plain, causal = graph.Attention{}, graph.Attention{Causal: true}
+var (
+	plain, causal = graph.Attention{}, graph.Attention{Causal: true}
+	causalDropout = graph.Attention{Causal: true, Dropout: 0.3}
+)
 
 func TestAttention(t *testing.T) {
 	const all = "by_keys"
@@ -281,13 +308,14 @@ func TestAttention(t *testing.T) {
 		{"causal, grouped", all, kernel.BF16, attention(causal, 2, 1, 70, 70, 16, 8, nil)},
 		{"whole tiles", all, "", attention(causal, 1, 1, 192, 192, 64, 64, nil)},
 		{"rows with no keys", all, "", attention(plain, 4, 2, 21, 70, 5, 19, emptyRows)},
-		{"mask and dropout", all, "", attention(graph.Attention{Causal: true, Dropout: 0.3}, 3, 3, 37, 37, 12, 12, added)},
+		{"mask and dropout", all, "", attention(causalDropout, 3, 3, 37, 37, 12, 12, additiveMask)},
 		{"one key", all, "", attention(plain, 2, 2, 67, 1, 1, 1, nil)},
 		{"128 wide", all, "", attention(causal, 1, 1, 70, 70, 128, 128, nil)},
 		{"slices", all, "", attention(plain, 1, 1, 18, 35, 136, 200, nil)},
 		{"too wide for shared memory", all, "", attention(causal, 1, 1, 18, 18, 660, 660, nil)},
 		{"tall warps", "attend", "", func(c *devicetest.Case) {
-			c.Output(c.Attention(graph.Attention{Scale: 0.5}, c.Floats(1, 8, 4100, 8), c.Floats(1, 1, 20, 8), c.Floats(1, 1, 20, 8), nil))
+			q, k, v := c.Floats(1, 8, 4100, 8), c.Floats(1, 1, 20, 8), c.Floats(1, 1, 20, 8)
+			c.Output(c.Attention(graph.Attention{Scale: 0.5}, q, k, v, nil))
 		}},
 	})
 }
@@ -300,7 +328,7 @@ func TestAttentionByWholeHeads(t *testing.T) {
 		{"whole tiles", all, "", attention(causal, 1, 1, 384, 384, 64, 64, nil)},
 		{"more keys than queries", all, "", attention(plain, 2, 2, 45, 300, 24, 40, nil)},
 		{"rows with no keys", all, "", attention(plain, 4, 2, 21, 70, 5, 19, emptyRows)},
-		{"mask and dropout", all, "", attention(graph.Attention{Causal: true, Dropout: 0.3}, 3, 3, 37, 37, 12, 12, added)},
+		{"mask and dropout", all, "", attention(causalDropout, 3, 3, 37, 37, 12, 12, additiveMask)},
 		{"one key", all, "", attention(plain, 2, 2, 67, 1, 1, 1, nil)},
 		{"80 wide", all, "", attention(causal, 1, 1, 140, 140, 80, 80, nil)},
 		{"128 wide", all, "", attention(causal, 1, 1, 140, 140, 128, 128, nil)},
@@ -345,7 +373,8 @@ func TestOrdered(t *testing.T) {
 	}
 	topK := func(rows, size, k int) func(*devicetest.Case) {
 		return func(c *devicetest.Case) {
-			c.Output(c.TopK(given(c, tensor.F32, tensor.Shape{rows, size}, special...), k), c.TopK(c.Floats(rows, size), k))
+			c.Output(c.TopK(given(c, tensor.F32, tensor.Shape{rows, size}, special...), k))
+			c.Output(c.TopK(c.Floats(rows, size), k))
 			c.Output(c.TopK(c.Apply(graph.Sub, c.Ints(tensor.I32, 50, rows, size), c.Scalar(tensor.I32, 45)), k))
 		}
 	}
@@ -369,7 +398,8 @@ func TestWidePositions(t *testing.T) {
 	cu.UseWidePositions(t)
 	check(t, exact, []form{{"every form", "product<MakeImage>", "", func(c *devicetest.Case) {
 		x, w := c.Floats(2, 5, 6, 4), c.Floats(4, 4, 3, 3)
-		y := c.Conv(graph.Window{Stride: [2]int{2, 1}, Padding: [2]int{1, 1}, Dilation: [2]int{1, 1}, Groups: 1}, x, w)
+		window := graph.Window{Stride: [2]int{2, 1}, Padding: [2]int{1, 1}, Dilation: [2]int{1, 1}, Groups: 1}
+		y := c.Conv(window, x, w)
 		y = c.Attention(graph.Attention{Scale: 0.1, Causal: true, Dropout: 0.1}, y, y, y, nil)
 		y = c.Gather(c.Slice(y, 2, 5, 6, -1), c.Ints(tensor.I32, 6, 1, 1, 20, 1), 2)
 		y = c.MatMul(c.Softmax(y, 3), c.Floats(1, 3, 4, 40))

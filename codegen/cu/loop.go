@@ -1,5 +1,8 @@
 package cu
 
+// This file prints a kernel that is a loop alone: elementwise, or with reductions. As in kernel.Section, a row is one
+// point of the axes that are not reduced, and a sweep is one pass over the reduced axes.
+
 import (
 	"fmt"
 	"slices"
@@ -12,26 +15,25 @@ import (
 )
 
 const (
-	// heldValues is the most loaded values that a thread keeps in registers.
-	heldValues = 64
-	// busyThreads is about how many threads hide the latency of memory.
-	busyThreads = 512 * processors
-	// largestTeam leaves each thread 128 registers.
-	largestTeam = 512
-	// mostTurn is the most runs whose code is unrolled.
-	mostTurn = 16
+	// maxHeldValues is the most loaded values that a thread keeps in registers.
+	maxHeldValues = 64
+	// maxUnroll is the most runs that a thread takes in one iteration.
+	maxUnroll = 16
 )
 
-// A nest prints a loop. A team of threads shares the runs of a sweep. Each takes several at a turn,
-// and asks for all their loads before it uses any.
-type nest struct {
+// A loopNest prints a loop. A team of threads shares the runs of a sweep. In each iteration a thread takes `unroll`
+// runs, and starts all their loads before it uses any, so that the loads overlap.
+type loopNest struct {
 	body
-	swept      []int // the axes of a sweep, outermost first
-	team, turn int
-	held       []bool // by instruction: is a Load whose whole sweep is in registers
+	swept  []int  // the axes of a sweep, outermost first
+	team   int    // threads
+	unroll int    // runs
+	held   []bool // by instruction: it is a Load whose values are already in registers
 }
 
+// loop chooses the lane axis and the length of a run, and prints the loop in the form that suits it.
 func (w *writer) loop() {
+	const maxColumnRun = 4 // if each element of a run has sums of its own
 	lane := w.denseAxis(-1)
 	length, loads := 1, 1
 	if lane >= 0 {
@@ -42,12 +44,13 @@ func (w *writer) loop() {
 			loads++
 		}
 	}
-	longest := powerOfTwo(heldValues/loads/2+1, 1, packBytes/tensor.BF16.Size())
+	// A run is short enough for all the loads to stay in registers.
+	longest := powerOfTwo(maxHeldValues/loads/2+1, 1, packBytes/tensor.BF16.Size())
 	reduces := slices.ContainsFunc(w.k.Loop.Axes, func(a kernel.Axis) bool { return a.Reduced })
 	if reduces && !w.k.Loop.Axes[lane].Reduced {
-		longest = min(longest, 4) // each element of a run has sums of its own
+		longest = min(longest, maxColumnRun)
 	}
-	n := nest{body: w.widest(lane, length, longest), held: make([]bool, len(w.k.Loop.Body))}
+	n := loopNest{body: w.vectorBody(lane, length, longest), held: make([]bool, len(w.k.Loop.Body))}
 	if reduces {
 		n.reduction()
 	} else if t, ok := w.transposition(lane); ok {
@@ -57,8 +60,8 @@ func (w *writer) loop() {
 	}
 }
 
-// axes lists those that are reduced, or those that are not, with the lane axis innermost.
-func (n *nest) axes(reduced bool) (axes []int) {
+// axes lists the axes that are reduced, or those that are not, with the lane axis innermost.
+func (n *loopNest) axes(reduced bool) (axes []int) {
 	for axis, a := range n.Axes {
 		if a.Reduced == reduced && axis != n.lane {
 			axes = append(axes, axis)
@@ -70,61 +73,50 @@ func (n *nest) axes(reduced bool) (axes []int) {
 	return axes
 }
 
-func (n *nest) runs(axes []int) int { return n.counts(axes, n.run).Elements() }
+// runs counts the runs in some axes.
+func (n *loopNest) runs(axes []int) int { return n.counts(axes, n.run).Elements() }
 
-// runsInFlight is how many runs make up for one that is too short to load 16 bytes.
-func (n *nest) runsInFlight() int { return max(n.fullRun()/n.run, 1) }
+// runsInFlight is how many runs a thread must load at once to have 16 bytes on their way.
+func (n *loopNest) runsInFlight() int { return max(n.fullRun()/n.run, 1) }
 
-// elementwise prints a loop with no reduced axis as one sweep, of which each block takes one turn.
-func (n *nest) elementwise() {
+// elementwise prints a loop with no reduced axis. It treats all the axes as one sweep, and each block as a team that
+// does one iteration of it.
+func (n *loopNest) elementwise() {
 	n.swept = n.axes(false)
 	runs := n.runs(n.swept)
 	n.team = powerOfTwo(runs/processors, 2*warp, usualThreads)
-	n.turn = min(max(runs/busyThreads, 1), n.runsInFlight())
+	n.unroll = min(max(runs/busyThreads, 1), n.runsInFlight())
 	n.begin(n.team, n.Points())
 	n.includeFunctions()
-	n.entry("", clike.CeilDiv(runs, n.team*n.turn), 0, func() {
-		n.keys()
-		n.Line("const Count first = Count(blockIdx.x) * %d + threadIdx.x;", n.team*n.turn)
-		n.takeTurn(n.Sections()[0].Row, "first", "")
+	n.entry("", clike.CeilDiv(runs, n.team*n.unroll), 0, func() {
+		n.randomKeys()
+		n.Line("const Count first = Count(blockIdx.x) * %d + threadIdx.x;", n.team*n.unroll)
+		n.iteration(n.Sections()[0].Row, "first", "")
 	})
 }
 
-// reduction prints a team for each row. Where the lane axis is reduced, a team's threads are
-// neighbours. Otherwise neighbours take neighbouring rows, and a team's threads stand apart.
-func (n *nest) reduction() {
-	stages, kept := n.Sections(), n.axes(false)
+// reduction prints a loop with reduced axes, in which each row has a team of its own.
+func (n *loopNest) reduction() {
+	sections, kept := n.Sections(), n.axes(false)
 	n.swept = n.axes(true)
 	rows, runs := n.runs(kept), n.runs(n.swept)
-	loads := n.sweptLoads(stages)
-	turns := max(heldValues/max(len(loads)*n.run, 1), 1) // the most that the registers hold
+	loads := n.sweptLoads(sections)
+	runsHeld := max(maxHeldValues/max(len(loads)*n.run, 1), 1) // the most that fit in a thread's registers
+	threads, spacing := n.chooseTeam(rows, runs, runsHeld)
 
-	threads, spacing := usualThreads, 1
-	if n.Axes[n.lane].Reduced {
-		// A warp needs no barrier, so a team is larger only to hold its row or to fill the GPU.
-		n.team = powerOfTwo(clike.CeilDiv(runs, min(turns, 8)), powerOfTwo(runs, 1, warp), largestTeam)
-		for n.team < largestTeam && rows*n.team < busyThreads && runs >= 4*n.team {
-			n.team *= 2
-		}
-		threads = max(n.team, usualThreads/2)
-	} else {
-		// Eight runs side by side still use whole sectors of memory.
-		abreast := powerOfTwo(n.Axes[n.lane].Size/n.run, 1, 8)
-		n.team = powerOfTwo(min(clike.CeilDiv(2*busyThreads, rows), runs/4), 1, largestTeam/abreast)
-		threads = max(n.team*abreast, threads)
-		spacing = threads / n.team
-	}
-	n.turn = clike.CeilDiv(runs, n.team)
-	holds := n.turn <= min(turns, mostTurn)
-	if !holds {
-		n.turn = min(turns, 4*n.runsInFlight(), mostTurn)
+	// If a team can hold its whole row in registers, it loads the row once for all the sweeps.
+	n.unroll = clike.CeilDiv(runs, n.team)
+	holdsRow := n.unroll <= min(runsHeld, maxUnroll)
+	if !holdsRow {
+		const packsInFlight = 4 // of 16 bytes, for each thread and Load
+		n.unroll = min(runsHeld, packsInFlight*n.runsInFlight(), maxUnroll)
 	}
 
 	n.begin(threads, n.Points())
 	n.includeFunctions()
 	n.include("fold")
 	n.entry("", clike.CeilDiv(rows, threads/n.team), 0, func() {
-		n.keys()
+		n.randomKeys()
 		member, team := fmt.Sprintf("threadIdx.x %% %d", n.team), fmt.Sprintf("threadIdx.x / %d", n.team)
 		if spacing > 1 {
 			member, team = fmt.Sprintf("threadIdx.x / %d", spacing), fmt.Sprintf("threadIdx.x %% %d", spacing)
@@ -137,29 +129,57 @@ func (n *nest) reduction() {
 		}
 		n.Line("const Count row = live ? team : 0;")
 		n.positions("row", kept, n.run)
-		if holds {
-			n.hold(loads, "member", "live")
+		if holdsRow {
+			n.preload(loads, "member", "live")
 		}
-		for _, stage := range stages {
-			n.stage(stage, spacing)
+		for _, section := range sections {
+			n.sectionRow(section)
+			n.sectionSweep(section, spacing)
 		}
 	})
 }
 
-func (n *nest) sweptLoads(stages []kernel.Section) (loads []int) {
+// chooseTeam sets n.team, for rows of the given runs. It returns a block's threads, and the distance between the
+// threads of one team. Either way, consecutive threads read consecutive memory: if the lane axis is reduced they are
+// in one team, and otherwise they take consecutive rows.
+func (n *loopNest) chooseTeam(rows, runs, runsHeld int) (threads, spacing int) {
+	const (
+		minRuns, usualRuns = 4, 8 // for each thread; a team stops growing when its threads would have under minRuns
+		maxAdjacentRows    = 8    // enough runs side by side to use whole sectors of memory
+	)
+	if n.Axes[n.lane].Reduced {
+		// A team of one warp needs no barrier, so it is larger only to hold its row or to fill the GPU.
+		n.team = powerOfTwo(clike.CeilDiv(runs, min(runsHeld, usualRuns)), powerOfTwo(runs, 1, warp), maxTeam)
+		for n.team < maxTeam && rows*n.team < busyThreads && runs >= minRuns*n.team {
+			n.team *= 2
+		}
+		return max(n.team, usualThreads/2), 1
+	}
+	adjacentRows := powerOfTwo(n.Axes[n.lane].Size/n.run, 1, maxAdjacentRows)
+	n.team = powerOfTwo(min(clike.CeilDiv(2*busyThreads, rows), runs/minRuns), 1, maxTeam/adjacentRows)
+	threads = max(n.team*adjacentRows, usualThreads)
+	return threads, threads / n.team
+}
+
+// sweptLoads lists the Loads that some sweep uses.
+func (n *loopNest) sweptLoads(sections []kernel.Section) (loads []int) {
 	for i, instr := range n.Body {
-		if instr.Op == kernel.Load && slices.ContainsFunc(stages, func(s kernel.Section) bool { return slices.Contains(s.Sweep, i) }) {
+		sweeps := func(s kernel.Section) bool { return slices.Contains(s.Sweep, i) }
+		if instr.Op == kernel.Load && slices.ContainsFunc(sections, sweeps) {
 			loads = append(loads, i)
 		}
 	}
 	return loads
 }
 
-func (n *nest) stage(stage kernel.Section, spacing int) {
-	stores := n.only(kernel.Store, stage.Row)
-	for _, i := range stage.Row {
+// sectionRow prints the part of a section that runs once for each row. Every thread of the team computes it, and the
+// first does the stores.
+func (n *loopNest) sectionRow(section kernel.Section) {
+	stores := n.withOp(kernel.Store, section.Row)
+	for _, i := range section.Row {
 		switch instr := n.Body[i]; {
 		case instr.Op == kernel.Load && n.inPlace(instr.Operand):
+			// A team past the last row must not read row 0, which that row's own team may be overwriting.
 			n.Line("%s = {};", n.declaration(i, fmt.Sprintf("v%d", i)))
 			n.Line("if (live) { %s }", n.assignment(i, fmt.Sprintf("v%d", i)))
 		case instr.Op != kernel.Store:
@@ -176,34 +196,39 @@ func (n *nest) stage(stage kernel.Section, spacing int) {
 		}
 		n.Line("}")
 	}
-	if len(stage.Sweep) == 0 {
+}
+
+// sectionSweep prints a section's sweep, and then combines each reduction across the team.
+func (n *loopNest) sectionSweep(section kernel.Section, spacing int) {
+	if len(section.Sweep) == 0 {
 		return
 	}
-
-	sums := n.only(kernel.Reduce, stage.Sweep)
+	sums := n.withOp(kernel.Reduce, section.Sweep)
 	for _, i := range sums {
-		n.Line("%s; %s%s = %s;", n.declaration(i, fmt.Sprintf("v%d", i)), n.eachIf(n.wide(i)), n.element(i), identity(n.Body[i]))
+		declaration := n.declaration(i, fmt.Sprintf("v%d", i))
+		n.Line("%s; %s%s = %s;", declaration, n.eachIf(n.isArray(i)), n.element(i), identity(n.Body[i]))
 	}
-	if runs := n.runs(n.swept); runs <= n.team*n.turn {
-		n.takeTurn(stage.Sweep, "member", "live")
+	if runs := n.runs(n.swept); runs <= n.team*n.unroll {
+		n.iteration(section.Sweep, "member", "live")
 	} else {
 		n.Line("#pragma unroll 1")
-		n.Line("for (Count first = member; live && first < %d; first += %d) {", runs, n.team*n.turn)
-		n.takeTurn(stage.Sweep, "first", "")
+		n.Line("for (Count first = member; live && first < %d; first += %d) {", runs, n.team*n.unroll)
+		n.iteration(section.Sweep, "first", "")
 		n.Line("}")
 	}
 	for _, i := range sums {
 		n.Line("%s%s = fold<%d, %d>(%[2]s, [](%[5]s a, %[5]s b) { return fn_%s(a, b); });",
-			n.eachIf(n.wide(i)), n.element(i), n.team, spacing, cType(n.Body[i].DType), n.Body[i].Fn.Name())
+			n.eachIf(n.isArray(i)), n.element(i), n.team, spacing, cType(n.Body[i].DType), n.Body[i].Fn.Name())
 	}
 }
 
-// eachRun prints a loop over the runs of a turn, which start at first and lie a team apart.
-func (n *nest) eachRun(first, condition string, inside func()) {
+// eachRun prints a loop over a thread's runs in one iteration. They start at first, and are n.team apart. The
+// condition, if there is one, guards each run.
+func (n *loopNest) eachRun(first, condition string, inside func()) {
 	depth := n.Depth
-	n.Line("EACH(u, %d) {", n.turn)
+	n.Line("EACH(u, %d) {", n.unroll)
 	n.Line("const Count run = %s + u * %d;", first, n.team)
-	if runs := n.runs(n.swept); runs%(n.team*n.turn) != 0 {
+	if runs := n.runs(n.swept); runs%(n.team*n.unroll) != 0 {
 		condition = strings.TrimPrefix(fmt.Sprintf("%s && run < %d", condition, runs), " && ")
 	}
 	if condition != "" {
@@ -214,13 +239,13 @@ func (n *nest) eachRun(first, condition string, inside func()) {
 	n.CloseTo(depth)
 }
 
-// hold loads a turn's worth of each of these, into arrays such as held3.
-func (n *nest) hold(loads []int, first, condition string) {
+// preload prints the given Loads for all the runs of an iteration, into arrays: held3 for instruction 3.
+func (n *loopNest) preload(loads []int, first, condition string) {
 	if len(loads) == 0 {
 		return
 	}
 	for _, i := range loads {
-		n.Line("%s;", n.declaration(i, fmt.Sprintf("held%d[%d]", i, n.turn)))
+		n.Line("%s;", n.declaration(i, fmt.Sprintf("held%d[%d]", i, n.unroll)))
 		n.held[i] = true
 	}
 	n.eachRun(first, condition, func() {
@@ -230,12 +255,13 @@ func (n *nest) hold(loads []int, first, condition string) {
 	})
 }
 
-func (n *nest) takeTurn(instrs []int, first, condition string) {
+// iteration prints one iteration of a sweep: first its loads, and then the other instructions.
+func (n *loopNest) iteration(instrs []int, first, condition string) {
 	var loads []int
-	if n.turn > 1 {
-		loads = slices.DeleteFunc(n.only(kernel.Load, instrs), func(i int) bool { return n.held[i] })
+	if n.unroll > 1 {
+		loads = slices.DeleteFunc(n.withOp(kernel.Load, instrs), func(i int) bool { return n.held[i] })
 	}
-	n.hold(loads, first, condition)
+	n.preload(loads, first, condition)
 	n.eachRun(first, condition, func() {
 		for _, i := range instrs {
 			if n.held[i] {
@@ -250,6 +276,7 @@ func (n *nest) takeTurn(instrs []int, first, condition string) {
 	}
 }
 
+// identity is the value that a reduction starts from.
 func identity(reduce kernel.Instr) string {
 	if reduce.DType == tensor.I32 {
 		return fmt.Sprint(int(reduce.Fn.Identity(tensor.I32)))

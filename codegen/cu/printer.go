@@ -2,7 +2,7 @@ package cu
 
 import "tc/internal/ir/kernel"
 
-// A printer is all that the target knows of one kind of kernel.
+// A printer gives the source, the workspace and the cost of one kind of kernel.
 type printer struct {
 	print     func(*writer)
 	workspace func(*kernel.Kernel, Arch) int                    // bytes of the arena; nil for none
@@ -16,7 +16,7 @@ var printers = map[string]printer{
 	"matmul":      {print: (*writer).matMul, cost: matMulCost},
 	"conv":        {print: (*writer).conv, workspace: convWorkspace, cost: convCost},
 	"attention":   {print: (*writer).attention, workspace: attentionWorkspace, cost: attentionCost},
-	"collective":  {print: func(*writer) {}}, // NCCL's
+	"collective":  {print: func(*writer) {}}, // it has no source: NCCL does it
 	"scan":        {print: (*writer).scan},
 	"scatter_add": {print: (*writer).scatterAdd, cost: scatterCost},
 	"topk":        {print: (*writer).topK, cost: topKCost},

@@ -1,25 +1,36 @@
 package cu
 
+// This file prints the tiled matrix product of kernels/product.cuh. Convolutions use it, and so do the matrix
+// products that cuBLAS does not take.
+
 import (
 	"tc/codegen/internal/clike"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
 )
 
-// leastTile is the side of the smallest matrix that a warp multiplies.
-const leastTile = 16
+const (
+	// minTile is the side of the smallest matrix that a warp multiplies, and maxTile that of a block's largest tile.
+	minTile, maxTile = 16, 128
+	// maxEpilogueRun is the most elements that a thread gives the epilogue at once: 16 bytes of sums.
+	maxEpilogueRun = 4
+)
 
 // A product is what product.cuh needs to know of a Problem.
 type product struct {
 	batches, rows, columns, depth int // depth is the longest of any batch
 	element                       tensor.DType
 	left, right                   factor
-	run                           int  // of the epilogue
-	direct                        bool // too thin for tiles
+
+	run    int  // the elements that a thread gives the epilogue at once
+	direct bool // it is too thin for tiles, so a thread computes each element: see product_direct.cuh
 }
 
-// A factor says how an operand of a product lies: Deep and Whole are those of tile.cuh.
-type factor struct{ deep, whole bool }
+// A factor says how an operand of a product lies in memory.
+type factor struct {
+	deep  bool // its tiles' rows run along the depth
+	whole bool // it can be copied 16 bytes at a time
+}
 
 // A tiling is the size of a block's tile, of a warp's, and of a step along the inner axis.
 type tiling struct{ rows, columns, warpRows, warpColumns, step int }
@@ -28,23 +39,25 @@ func (t tiling) warps() int { return t.rows / t.warpRows * (t.columns / t.warpCo
 
 func (p product) tiling(arch Arch) tiling {
 	const (
-		largest   = 128
-		stepBytes = 128 // a line of the cache
+		stepBytes = 128 // a cache line
+		minSteps  = 4   // unless the steps would be shorter than minTile
+		// With at most four warps, two blocks share a multiprocessor even if each thread uses all its registers.
+		maxWarps      = 4
+		usualWarpTile = 32
 	)
 	t := tiling{
-		rows: powerOfTwo(p.rows, leastTile, largest), columns: powerOfTwo(p.columns, leastTile, largest),
-		step: powerOfTwo(p.depth/4, leastTile, stepBytes/p.element.Size()),
+		rows: powerOfTwo(p.rows, minTile, maxTile), columns: powerOfTwo(p.columns, minTile, maxTile),
+		step: powerOfTwo(p.depth/minSteps, minTile, stepBytes/p.element.Size()),
 	}
-	// Large tiles read the least, but there must be enough of them.
+	// Large tiles read the least memory, but there must be enough of them to fill the GPU.
 	for _, side := range []*int{&t.columns, &t.rows} {
-		if *side == largest && (p.blocks(t) < processors || p.shared(t) > arch.portableShared()) {
+		if *side == maxTile && (p.blocks(t) < processors || p.shared(t) > arch.portableShared()) {
 			*side /= 2
 		}
 	}
-	// At most four warps, so that even with all their registers two blocks share a multiprocessor.
-	t.warpRows, t.warpColumns = min(t.rows, 32), min(t.columns, 32)
+	t.warpRows, t.warpColumns = min(t.rows, usualWarpTile), min(t.columns, usualWarpTile)
 	for _, side := range []*int{&t.warpRows, &t.warpColumns} {
-		if t.warps() > 4 {
+		if t.warps() > maxWarps {
 			*side *= 2
 		}
 	}
@@ -55,9 +68,9 @@ func (p product) blocks(t tiling) int {
 	return p.batches * clike.CeilDiv(p.rows, t.rows) * clike.CeilDiv(p.columns, t.columns)
 }
 
-// shared is the bytes of two steps' tiles, or of the sums that take their place.
+// shared is the bytes of shared memory for two steps' tiles of both operands, or for the sums that replace them.
 func (p product) shared(t tiling) int {
-	const pad = 8
+	const pad = 8 // elements after each row, as in product.cuh, to avoid bank conflicts
 	size := p.element.Size()
 	tile := func(f factor, outer int) int {
 		if f.deep {
@@ -68,7 +81,7 @@ func (p product) shared(t tiling) int {
 	return max(2*(tile(p.left, t.rows)+tile(p.right, t.columns)), t.rows*(t.columns+pad)*tensor.F32.Size())
 }
 
-// beginProduct prints the function product, and returns the shape of its launch.
+// beginProduct starts a source with the function `product`, and returns the blocks and the shared memory of its launch.
 func (w *writer) beginProduct(p product, counts ...int) (blocks, shared int) {
 	t := p.tiling(w.arch)
 	threads := t.warps() * warp
@@ -83,8 +96,10 @@ func (w *writer) beginProduct(p product, counts ...int) (blocks, shared int) {
 		w.include("product_direct")
 		return w.blocksFor(p.batches * p.rows * p.columns), 0
 	}
-	w.constants("int", "TileRows", t.rows, "TileColumns", t.columns, "WarpRows", t.warpRows, "WarpColumns", t.warpColumns, "Step", t.step)
-	w.constants("bool", "LeftDeep", p.left.deep, "LeftWhole", p.left.whole, "RightDeep", p.right.deep, "RightWhole", p.right.whole)
+	w.constants("int", "TileRows", t.rows, "TileColumns", t.columns,
+		"WarpRows", t.warpRows, "WarpColumns", t.warpColumns, "Step", t.step)
+	w.constants("bool", "LeftDeep", p.left.deep, "LeftWhole", p.left.whole,
+		"RightDeep", p.right.deep, "RightWhole", p.right.whole)
 	w.include("product")
 	return p.blocks(t), p.shared(t)
 }
@@ -107,11 +122,8 @@ func usesTensorCores(arch Arch, element tensor.DType, precision kernel.Precision
 	return arch.TensorCores() && (element == tensor.BF16 || precision == kernel.TF32)
 }
 
-// longestEpilogue is the most elements that a thread finishes at once: 16 bytes of sums.
-const longestEpilogue = 4
-
 func matMulCost(k *kernel.Kernel, c Card, precision kernel.Precision) cost {
-	g, byBlas := callBlas(k, precision, c.Arch)
+	g, byBlas := blasCall(k, precision, c.Arch)
 	work := c.productCost(k, k.Heavy.(*kernel.MatMul).A.Operand, precision, byBlas)
 	if byBlas && usesTensorCores(c.Arch, g.A.DType, precision) && !isAligned(g) {
 		work.seconds *= unalignedSlowdown
@@ -122,16 +134,16 @@ func matMulCost(k *kernel.Kernel, c Card, precision kernel.Precision) cost {
 func (w *writer) matMul() {
 	m := w.k.Heavy.(*kernel.MatMul)
 	batch, down, across := firstAxes(len(m.Batch)), len(m.Batch), len(m.Batch)+1
-	lies := func(v kernel.View, outer, inner, size int) factor {
+	layout := func(v kernel.View, outer, inner, size int) factor {
 		if isUnit(v.Strides[inner]) || !isUnit(v.Strides[outer]) {
 			return factor{true, w.whole(v, inner, m.K)}
 		}
 		return factor{false, w.whole(v, outer, size)}
 	}
-	b := w.widest(across, m.N, longestEpilogue)
+	b := w.vectorBody(across, m.N, maxEpilogueRun)
 	blocks, shared := w.beginProduct(product{
 		batches: m.Batch.Elements(), rows: m.M, columns: m.N, depth: m.K, element: w.k.Operands[m.A.Operand].DType,
-		left: lies(m.A, down, across, m.M), right: lies(m.B, across, down, m.N), run: b.run,
+		left: layout(m.A, down, across, m.M), right: layout(m.B, across, down, m.N), run: b.run,
 	})
 	w.constants("Count", "Depth", m.K)
 	shape := func(rows, columns int) tensor.Shape { return append(m.Batch[:down:down], rows, columns) }

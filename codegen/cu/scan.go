@@ -5,6 +5,7 @@ import (
 	"tc/internal/ir/kernel"
 )
 
+// scan prints a linear scan along the last axis, by one of the two methods of scan.cuh.
 func (w *writer) scan() {
 	s := w.k.Heavy.(*kernel.Standalone)
 	factors, terms, out, shape := s.In[0], s.In[1], s.Out[0], s.Out[0].Shape
@@ -13,8 +14,9 @@ func (w *writer) scan() {
 	}
 	last := len(shape) - 1
 	rows, length := clike.Rows(shape)
-	function, threads, blocks := "scan_by_blocks", powerOfTwo(min(length, busyThreads/rows), warp, largestTeam), rows
-	if length < warp || rows >= busyThreads/8 && jumps(terms.Strides[last]) {
+	const manyRows = busyThreads / 8 // enough to give each row only one thread
+	function, threads, blocks := "scan_by_blocks", powerOfTwo(min(length, busyThreads/rows), warp, maxTeam), rows
+	if length < warp || rows >= manyRows && jumps(terms.Strides[last]) {
 		function, threads, blocks = "scan_by_threads", usualThreads, clike.CeilDiv(rows, usualThreads)
 	}
 	w.begin(threads, shape.Elements())

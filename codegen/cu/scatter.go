@@ -8,15 +8,15 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A scattering has the sizes that scatter.cuh names.
-type scattering struct {
-	listAxes, columnAxes   []int // along which the index varies, and along which it does not
+// A scatterPlan has the sizes that scatter.cuh names.
+type scatterPlan struct {
+	listAxes, columnAxes   []int // the other axes than the scatter's: those that the index varies along, and the rest
 	lists, length, columns int
-	buckets                int // 0 if a thread walks each column
+	buckets                int // for scatter_buckets; 0 for scatter_columns
 }
 
-func newScattering(s *clike.Scatter) scattering {
-	p := scattering{lists: 1, length: s.Shape[s.Axis], columns: 1}
+func planScatter(s *clike.Scatter) scatterPlan {
+	p := scatterPlan{lists: 1, length: s.Shape[s.Axis], columns: 1}
 	for axis, size := range s.Shape {
 		switch {
 		case axis == s.Axis:
@@ -27,29 +27,34 @@ func newScattering(s *clike.Scatter) scattering {
 		}
 	}
 	const (
+		// A thread goes through a whole list if that is short, or if the lists are many and narrow.
 		shortList = 16
 		manyLists = 8 * processors
-		// Each block reads a whole list's index, so there are no more than can run at once.
-		mostBlocks = 8 * processors
+		// Each block reads a whole list's index, so there are no more blocks than can run at once.
+		maxBlocks = 8 * processors
+		// The fewest indices that a bucket should get, on average.
+		minPerBucket = 4
 	)
 	if p.length > shortList && p.lists*p.columns > 0 && (p.columns >= warp || p.lists < manyLists) {
-		p.buckets = max(min(s.Size, p.length/4, mostBlocks/(p.lists*p.strips())), 1)
+		p.buckets = max(min(s.Size, p.length/minPerBucket, maxBlocks/(p.lists*p.strips())), 1)
 	}
 	return p
 }
 
-func (p scattering) strips() int { return clike.CeilDiv(p.columns, usualThreads) }
+// strips is the blocks that it takes to give each column a thread.
+func (p scatterPlan) strips() int { return clike.CeilDiv(p.columns, usualThreads) }
 
 func (w *writer) scatterAdd() {
 	s := clike.ScatterOf(w.k)
 	if s.Shape.Elements() == 0 {
 		return
 	}
-	p := newScattering(s)
+	p := planScatter(s)
 	table := slices.Clone(s.Shape)
 	table[s.Axis] = s.Size
 	w.begin(usualThreads, s.Shape.Elements())
-	w.constants("Count", "Lists", p.lists, "Length", p.length, "Columns", p.columns, "Size", s.Size, "Buckets", max(p.buckets, 1))
+	w.constants("Count", "Lists", p.lists, "Length", p.length, "Columns", p.columns,
+		"Size", s.Size, "Buckets", max(p.buckets, 1))
 	w.offsetFunction("index_offset", s.Shape, s.Index.Strides, p.listAxes, []int{s.Axis})
 	w.offsetFunction("value_offset", s.Shape, s.Values.Strides, p.listAxes, []int{s.Axis}, p.columnAxes)
 	w.offsetFunction("table_offset", table, s.Out.Strides, p.listAxes, []int{s.Axis}, p.columnAxes)
@@ -62,6 +67,6 @@ func (w *writer) scatterAdd() {
 }
 
 func scatterCost(k *kernel.Kernel, _ Card, _ kernel.Precision) cost {
-	const accesses = 3 // for each value; the rest of the table is not touched
+	const accesses = 3 // for each value: its own load, and the table's load and store
 	return cost{launches: 1, bytes: accesses * tensor.F32.Bytes(clike.ScatterOf(k).Shape.Elements())}
 }

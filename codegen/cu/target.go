@@ -3,17 +3,18 @@ package cu
 import "tc/internal/ir/kernel"
 
 const (
+	// align is the alignment of every buffer, in bytes.
 	align = 256
 	// tileBytes is large, since each tile of logits reads and writes the whole gradient of their weights.
 	tileBytes = 256 << 20
-	// launchFLOPs is launchSeconds of an A100's tensor cores, at the rate that a small product reaches.
+	// launchFLOPs is what an A100's tensor cores do in launchSeconds, at the rate that a small product reaches.
 	launchFLOPs = 256 << 20
-	// maxArguments of 8 bytes, and the workspace's pointer, fit the 4 KiB that every driver takes.
+	// maxArguments is a limit of the drivers: with the workspace's pointer, they fill the 4 KiB that every one takes.
 	maxArguments = 511
 )
 
 // Target describes a GPU to the compiler and the planner. The reserved bytes are cuBLAS's
-// workspace, and after it the place where the next step's inputs wait.
+// workspace, and after it the staging area for the next step's inputs.
 func Target(arch Arch) *kernel.Target {
 	// Plans need only the ratios of times, so one card's rates serve for all.
 	typical := a100

@@ -21,14 +21,22 @@ func topKCost(k *kernel.Kernel, _ Card, _ kernel.Precision) cost {
 	return cost{launches: 1, seconds: min(byRounds, byRanks), bytes: k.Bytes()}
 }
 
-// topKSeconds estimates the two ways of topk.cuh.
+// topKSeconds estimates the time of each of the two methods of topk.cuh.
 func topKSeconds(t topK) (byRounds, byRanks float64) {
-	const roundSeconds, comparisonsPerSecond = 1e-6, 1e12
+	const (
+		roundSeconds         = 1e-6 // for a block to find one of its row's K
+		comparisonsPerSecond = 1e12 // on the whole GPU
+	)
 	waves := clike.CeilDiv(t.Rows*topKThreads(t), 2*busyThreads)
-	return float64(waves*t.K) * roundSeconds, float64(max(t.Rows*t.Size, busyThreads)) * float64(t.Size) / comparisonsPerSecond
+	comparisons := float64(max(t.Rows*t.Size, busyThreads)) * float64(t.Size)
+	return float64(waves*t.K) * roundSeconds, comparisons / comparisonsPerSecond
 }
 
-func topKThreads(t topK) int { return powerOfTwo(t.Size/8, warp, largestTeam) }
+// topKThreads is the size of a block of topk_by_rounds.
+func topKThreads(t topK) int {
+	const perThread = 8 // elements of a row
+	return powerOfTwo(t.Size/perThread, warp, maxTeam)
+}
 
 func (w *writer) topK() {
 	t := topKOf(w.k)

@@ -8,58 +8,64 @@ import (
 	"tc/internal/ir/kernel"
 )
 
-// A transposition prints an elementwise loop in square tiles, a warp wide. The views that are dense
-// across the lane axis go through shared memory, so that all of them are read and written in order.
+// A transposition prints an elementwise loop in tiles of 32 x 32. The views that are dense along another axis than the
+// lane axis go through shared memory, so that every access to global memory is coalesced.
 type transposition struct {
 	body
-	across int
-	turned []int // instructions
+	across  int   // that other axis
+	inTiles []int // the loads and stores that go through shared memory
 }
 
+// transposition returns false if no access needs a tile, or if tiles are not worth it.
 func (w *writer) transposition(lane int) (transposition, bool) {
 	const (
-		mostTiles = 8  // of 4 KiB
-		leastSide = 12 // of a matrix that is worth a tile's idle threads; a narrower one stays in the cache
+		maxTiles = 8 // of 4 KiB each
+		// In a narrower matrix most of a tile's threads would be idle, and strided accesses hit the cache anyway.
+		minSide = 12
 	)
 	if lane < 0 {
 		return transposition{}, false
 	}
 	t := transposition{body: w.body(lane, 1)}
-	if t.across = w.denseAxis(lane); t.across < 0 || min(t.Axes[lane].Size, t.Axes[t.across].Size) < leastSide {
+	t.across = w.denseAxis(lane)
+	if t.across < 0 || min(t.Axes[lane].Size, t.Axes[t.across].Size) < minSide {
 		return t, false
 	}
 	for i, instr := range t.Body {
-		if (instr.Op == kernel.Load || instr.Op == kernel.Store) && isUnit(instr.Strides[t.across]) && jumps(instr.Strides[lane]) {
-			t.turned = append(t.turned, i)
+		moves := instr.Op == kernel.Load || instr.Op == kernel.Store
+		if moves && isUnit(instr.Strides[t.across]) && jumps(instr.Strides[lane]) {
+			t.inTiles = append(t.inTiles, i)
 		}
 	}
-	return t, len(t.turned) > 0 && len(t.turned) <= mostTiles
+	return t, len(t.inTiles) > 0 && len(t.inTiles) <= maxTiles
 }
 
 func (t transposition) print() {
 	axes := slices.DeleteFunc(firstAxes(len(t.Axes)), func(axis int) bool { return axis == t.lane || axis == t.across })
-	tiles := append(t.counts(axes, 1), clike.CeilDiv(t.Axes[t.across].Size, warp), clike.CeilDiv(t.Axes[t.lane].Size, warp))
+	tilesAlong := func(axis int) int { return clike.CeilDiv(t.Axes[axis].Size, warp) }
+	tiles := append(t.counts(axes, 1), tilesAlong(t.across), tilesAlong(t.lane))
 	t.begin(usualThreads, t.Points())
 	t.includeFunctions()
 	t.entry("", tiles.Elements(), 0, func() {
-		t.keys()
-		tile := digits("blockIdx.x", tiles)
+		t.randomKeys()
+		tile := unflatten("blockIdx.x", tiles)
 		for i, axis := range axes {
 			t.Line("const Offset i%d = %s;", axis, tile[i])
 		}
 		for i, axis := range []int{t.across, t.lane} {
 			t.Line("const Offset first%d = Offset(%s) * %d;", axis, tile[len(axes)+i], warp)
 		}
-		for _, i := range t.turned {
+		for _, i := range t.inTiles {
+			// The extra column avoids bank conflicts.
 			t.Line("__shared__ %s;", t.declaration(i, fmt.Sprintf("tile%d[%d][%d]", i, warp, warp+1)))
 		}
-		if t.turn(kernel.Load, func(i int) { t.Line("tile%d[y][x] = %s;", i, t.value(i)) }) {
+		if t.moveTiles(kernel.Load, func(i int) { t.Line("tile%d[y][x] = %s;", i, t.value(i)) }) {
 			t.Line("__syncthreads();")
 		}
 		t.eachPoint(t.lane, t.across, func() {
 			for _, i := range t.Sections()[0].Row {
 				switch instr := t.Body[i]; {
-				case !slices.Contains(t.turned, i):
+				case !slices.Contains(t.inTiles, i):
 					t.instr(i)
 				case instr.Op == kernel.Load:
 					t.Line("const auto v%[1]d = tile%[1]d[x][y];", i)
@@ -68,16 +74,18 @@ func (t transposition) print() {
 				}
 			}
 		})
-		if len(t.only(kernel.Store, t.turned)) > 0 {
+		if len(t.withOp(kernel.Store, t.inTiles)) > 0 {
 			t.Line("__syncthreads();")
 		}
-		t.turn(kernel.Store, func(i int) { t.Line("%swrite(%s, tile%d[y][x]);", t.once(i), t.address(i, false), i) })
+		t.moveTiles(kernel.Store, func(i int) {
+			t.Line("%swrite(%s, tile%d[y][x]);", t.storeGuard(i), t.address(i, false), i)
+		})
 	})
 }
 
-// turn moves the tiles of the loads, or of the stores, and reports whether there are any.
-func (t transposition) turn(op kernel.Opcode, move func(i int)) bool {
-	instrs := t.only(op, t.turned)
+// moveTiles prints the loop that fills the loads' tiles, or empties the stores'. It reports whether there are any.
+func (t transposition) moveTiles(op kernel.Opcode, move func(i int)) bool {
+	instrs := t.withOp(op, t.inTiles)
 	if len(instrs) > 0 {
 		t.eachPoint(t.across, t.lane, func() {
 			for _, i := range instrs {

@@ -1,5 +1,7 @@
 package cu
 
+// This file has what the printers of all kernels share: the start of a source, its constants and its entries.
+
 import (
 	"embed"
 	"fmt"
@@ -21,14 +23,19 @@ const (
 	warp = 32
 	// usualThreads is a block's size where nothing asks for another.
 	usualThreads = 256
+	// maxTeam is the most threads that work on one row. It leaves each of them 128 registers.
+	maxTeam = 512
 	// processors is how many multiprocessors a launch should keep busy: an A100 has 108, and an H100 132.
 	processors = 128
+	// busyThreads is about how many threads it takes to hide the latency of memory.
+	busyThreads = 512 * processors
 	// packBytes is the most that one instruction loads or stores.
 	packBytes = 16
 )
 
-// narrowLimit is where 32-bit positions end, with room for a block to count past an end before it checks.
-var narrowLimit = 1 << 30
+// limit32Bit is the size from which positions take 64 bits. It leaves room for a block to count past the end of a
+// tensor before it checks. It is a variable for tests.
+var limit32Bit = 1 << 30
 
 // A writer prints one kernel: its shapes as constants, the files of kernels/ that use them, and its entries.
 type writer struct {
@@ -38,11 +45,11 @@ type writer struct {
 	arch      Arch
 	sets      int  // of operands, in a batch; otherwise 1
 	threads   int  // in a block of any entry
-	tiled     bool // the entries need their registers more than they need many blocks at once
+	tiled     bool // the entries multiply tiles, and need many registers more than they need many blocks at once
 	entries   []Entry
 }
 
-// write gives the source, less the intrinsics, of a kernel that cuBLAS does not take.
+// write gives the code of a kernel that cuBLAS does not take. Its source does not yet have intrinsics.cuh.
 func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
 	if k.Loop != nil && slices.Contains(k.Loop.Axes, kernel.Axis{}) {
 		return Code{}, nil
@@ -66,7 +73,7 @@ func (w *writer) begin(threads int, counts ...int) {
 	for _, operand := range w.k.Operands {
 		counts = append(counts, operand.High-operand.Low)
 	}
-	if slices.Max(counts) < narrowLimit {
+	if slices.Max(counts) < limit32Bit {
 		w.Line("typedef u32 Count;\ntypedef int Offset;")
 	} else {
 		w.Line("typedef u64 Count;\ntypedef i64 Offset;")
@@ -76,6 +83,7 @@ func (w *writer) begin(threads int, counts ...int) {
 	w.constants("int", "Threads", threads)
 }
 
+// include copies files of kernels/ into the source.
 func (w *writer) include(names ...string) {
 	for _, name := range names {
 		text, err := kernels.ReadFile("kernels/" + name + ".cuh")
@@ -86,7 +94,7 @@ func (w *writer) include(names ...string) {
 	}
 }
 
-// constants declares each name and value in turn.
+// constants takes names and values in turn, and declares a constexpr for each pair.
 func (w *writer) constants(cType string, pairs ...any) {
 	var list []string
 	for pair := range slices.Chunk(pairs, 2) {
@@ -99,8 +107,9 @@ func (w *writer) constants(cType string, pairs ...any) {
 	w.Line("constexpr %s %s;", cType, strings.Join(list, ", "))
 }
 
-// entry prints a __global__ function, whose operands are p0, p1... and whose scalars are s0, s1...
-func (w *writer) entry(part string, blocks, shared int, body func()) {
+// entry prints a __global__ function, and records its launch. Its operands are p0, p1... and its scalars s0, s1...
+// The suffix tells a kernel's entries apart, and shared is the bytes of dynamic shared memory.
+func (w *writer) entry(suffix string, blocks, shared int, body func()) {
 	if blocks == 0 {
 		return
 	}
@@ -119,7 +128,7 @@ func (w *writer) entry(part string, blocks, shared int, body func()) {
 	if w.tiled {
 		bounds += ", 1" // or ptxas may spill a few registers to fit one more block
 	}
-	name := "tc_" + w.k.Name() + part
+	name := "tc_" + w.k.Name() + suffix
 	w.Line(`extern "C" __global__ void __launch_bounds__(%s) %s(%s, void* workspace) {`,
 		bounds, name, strings.Join(parameters, ", "))
 	if w.sets > 1 {
@@ -147,12 +156,12 @@ func (w *writer) pointer(operand int) string {
 }
 
 // call prints an entry that is one statement.
-func (w *writer) call(part string, blocks, shared int, format string, args ...any) {
-	w.entry(part, blocks, shared, func() { w.Line(format, args...) })
+func (w *writer) call(suffix string, blocks, shared int, format string, args ...any) {
+	w.entry(suffix, blocks, shared, func() { w.Line(format, args...) })
 }
 
-// blocksFor is how many blocks give each of so many things a thread.
-func (w *writer) blocksFor(things int) int { return clike.CeilDiv(things, w.threads) }
+// blocksFor is how many blocks it takes to have the given number of threads.
+func (w *writer) blocksFor(threads int) int { return clike.CeilDiv(threads, w.threads) }
 
 // inPlace reports whether an operand may be the same memory as another, with one of the two written.
 func (w *writer) inPlace(operand int) bool {
@@ -192,12 +201,12 @@ func (w *writer) whole(v kernel.View, axis, length int) bool {
 	return length%n == 0 && w.packs(v, axis, n)
 }
 
-// offsetFunction prints a function from positions to an offset. Each position counts through one group of axes.
+// offsetFunction prints a function that gives an element's offset. It takes a flat position in each group of axes.
 func (w *writer) offsetFunction(name string, shape tensor.Shape, strides []int, groups ...[]int) {
 	var parameters, terms []string
 	for i, axes := range groups {
 		parameters = append(parameters, fmt.Sprintf("Count i%d", i))
-		var sizes, steps []int // with neighbours that one stride walks made one
+		var sizes, steps []int // of the group's axes, after merging those that one stride can step through
 		for _, axis := range axes {
 			if last := len(sizes) - 1; last >= 0 && steps[last] == shape[axis]*strides[axis] {
 				sizes[last], steps[last] = sizes[last]*shape[axis], strides[axis]
@@ -205,7 +214,7 @@ func (w *writer) offsetFunction(name string, shape tensor.Shape, strides []int, 
 				sizes, steps = append(sizes, shape[axis]), append(steps, strides[axis])
 			}
 		}
-		for j, position := range digits(fmt.Sprintf("i%d", i), sizes) {
+		for j, position := range unflatten(fmt.Sprintf("i%d", i), sizes) {
 			if steps[j] != 0 {
 				terms = append(terms, fmt.Sprintf("Offset(%s) * %d", position, steps[j]))
 			}
@@ -217,12 +226,14 @@ func (w *writer) offsetFunction(name string, shape tensor.Shape, strides []int, 
 	w.Line("INLINE Offset %s(%s) { return %s; }", name, strings.Join(parameters, ", "), strings.Join(terms, " + "))
 }
 
-// digits takes apart a number that counts through axes of these sizes, outermost first.
-func digits(number string, sizes []int) []string {
+// unflatten takes an expression for a flat index over axes of these sizes, outermost first. It returns an expression
+// for the position on each axis.
+func unflatten(number string, sizes []int) []string {
 	positions := make([]string, len(sizes))
 	after := 1
 	for i, size := range slices.Backward(sizes) {
-		if positions[i] = number; after > 1 {
+		positions[i] = number
+		if after > 1 {
 			positions[i] += fmt.Sprintf(" / %d", after)
 		}
 		if i > 0 {
@@ -244,8 +255,10 @@ func firstAxes(n int) []int {
 
 // cType is the type of an element in memory.
 func cType(d tensor.DType) string {
-	return [...]string{tensor.Bool: "bool", tensor.U8: "u8", tensor.I32: "int", tensor.F32: "float", tensor.BF16: "bf16"}[d]
+	return [...]string{
+		tensor.Bool: "bool", tensor.U8: "u8", tensor.I32: "int", tensor.F32: "float", tensor.BF16: "bf16",
+	}[d]
 }
 
-// powerOfTwo is the least one that is at least n, kept between two others.
+// powerOfTwo rounds n up to a power of two, and clamps the result to the range from low to high.
 func powerOfTwo(n, low, high int) int { return min(max(1<<bits.Len(uint(max(n, 1)-1)), low), high) }

@@ -16,7 +16,7 @@ type Text struct {
 	Depth int // how many braces are open
 }
 
-// Line prints one line, and follows its braces.
+// Line prints one line. A "{" at its end indents the lines after it, and a "}" at its start ends that.
 func (t *Text) Line(format string, args ...any) {
 	s := fmt.Sprintf(format, args...)
 	if strings.HasPrefix(s, "}") {
@@ -28,14 +28,14 @@ func (t *Text) Line(format string, args ...any) {
 	}
 }
 
-// CloseTo closes braces until so many are open.
+// CloseTo prints closing braces until only depth are open.
 func (t *Text) CloseTo(depth int) {
 	for t.Depth > depth {
 		t.Line("}")
 	}
 }
 
-// Offset is the terms to add to a view's pointer, where the position on axis 2 is called i2.
+// Offset is the text to append to a view's pointer, such as " + i0 * 8 + i2". The position on axis 2 is called i2.
 func Offset(strides []int) (sum string) {
 	for axis, stride := range strides {
 		switch stride {
@@ -49,7 +49,7 @@ func Offset(strides []int) (sum string) {
 	return sum
 }
 
-// Variation lists, for each instruction, the axes along which it changes.
+// Variation lists, for each instruction, the axes along which its value changes.
 func Variation(l *kernel.Loop) []graph.Axes {
 	var reduced graph.Axes
 	for axis, a := range l.Axes {

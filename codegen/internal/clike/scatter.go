@@ -6,14 +6,15 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Scatter names the parts of a graph.ScatterAdd's kernel. Index and Values have Shape; Out has Size on Axis.
+// A Scatter names the parts of a graph.ScatterAdd's kernel, which adds Values to Out at the positions on Axis that
+// Index gives. Index and Values have Shape. So has Out, except that its length on Axis is Size.
 type Scatter struct {
 	Shape              tensor.Shape
 	Axis, Size         int
 	Index, Values, Out kernel.View
 }
 
-// ScatterOf reads a kernel of that kind.
+// ScatterOf returns the parts of a scatter_add kernel.
 func ScatterOf(k *kernel.Kernel) *Scatter {
 	s := k.Heavy.(*kernel.Standalone)
 	axis := s.Op.(graph.ScatterAdd).Axis
