@@ -1,5 +1,7 @@
 package cpu
 
+// This file finds a program's compiled kernels: in the objects that a .tcx carries, in the cache, or by compiling them.
+
 import (
 	"bytes"
 	_ "embed"
@@ -26,37 +28,40 @@ func Build(p *launch.Program) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.Concat(seal(files, library), library), nil
+	return slices.Concat(objectsHeader(files, library), library), nil
 }
 
+// build returns the shared library of some sources, from the cache if it is there.
 func build(files []c.File) ([]byte, error) {
 	command, err := Compiler()
 	if err != nil {
 		return nil, err
 	}
-	return cache.Open().Get(keyOf(files, identity(command)), func() ([]byte, error) { return compile(command, files) })
+	key := keyOf(files, compilerIdentity(command))
+	return cache.Open().Get(key, func() ([]byte, error) { return compile(command, files) })
 }
 
-// keyOf hashes sources, with how and for what they are built, and one thing more.
-func keyOf(files []c.File, more string) cache.Key {
-	parts := append(flags(), runtime.GOOS, runtime.GOARCH, processor(), more)
+// keyOf hashes the sources, the compiler's flags, the kind of host, and one extra string.
+func keyOf(files []c.File, extra string) cache.Key {
+	parts := append(flags(), runtime.GOOS, runtime.GOARCH, processor(), extra)
 	for _, file := range files {
 		parts = append(parts, file.Name, file.Text)
 	}
 	return cache.KeyOf(parts...)
 }
 
-// seal precedes the library in exported objects. It holds only for the same library, sources and
-// processor, whatever compiler is installed.
-func seal(files []c.File, library []byte) []byte {
+// objectsHeader comes before the library in what Build returns. It has a fixed size, and matches only the same library,
+// sources and processor. It does not depend on the compiler, since the host that loads it may have none.
+func objectsHeader(files []c.File, library []byte) []byte {
 	key := keyOf(files, string(library))
 	return append([]byte("tc cpu objects 1\n"), key[:]...)
 }
 
-// load opens the exported objects if they are sound and for this machine, and otherwise builds the program.
+// load opens the objects if they are undamaged and for this machine, and otherwise builds the program.
 func load(p *launch.Program, objects []byte) (*library, error) {
 	files := Sources(p)
-	if size := len(seal(nil, nil)); len(objects) > size && bytes.Equal(objects[:size], seal(files, objects[size:])) {
+	size := len(objectsHeader(nil, nil))
+	if len(objects) > size && bytes.Equal(objects[:size], objectsHeader(files, objects[size:])) {
 		if l, err := openLibrary(objects[size:]); err == nil {
 			return l, nil
 		}

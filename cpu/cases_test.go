@@ -25,8 +25,12 @@ func elementwise(c *devicetest.Case) {
 	}
 	c.Output(c.Concat(1, c.Floats(5, 19), c.Floats(5, 1)), c.Positions(tensor.Shape{3, 21}, 1))
 	bytes, flags := c.Ints(tensor.U8, 256, 37), c.Ints(tensor.Bool, 2, 37)
-	c.Output(c.Apply(graph.Xor, bytes, c.Ints(tensor.U8, 256, 37)), c.Apply(graph.Less, flags, c.Ints(tensor.Bool, 2, 37)),
-		c.Apply(graph.Where, flags, bytes, c.Scalar(tensor.U8, 200)), c.Cast(bytes, tensor.F32), c.Cast(flags, tensor.I32))
+	c.Output(
+		c.Apply(graph.Xor, bytes, c.Ints(tensor.U8, 256, 37)),
+		c.Apply(graph.Less, flags, c.Ints(tensor.Bool, 2, 37)),
+		c.Apply(graph.Where, flags, bytes, c.Scalar(tensor.U8, 200)),
+		c.Cast(bytes, tensor.F32), c.Cast(flags, tensor.I32),
+	)
 }
 
 func transposes(c *devicetest.Case) {
@@ -65,8 +69,8 @@ func indexes(c *devicetest.Case) {
 		c.OutputWithGradients(c.Scan(factors, terms), factors, terms)
 	}
 	ties := c.Ints(tensor.I32, 20, 40, 300)
-	holes := c.Apply(graph.Sqrt, c.Floats(3, 41)) // half are NaNs
-	c.Output(c.Scan(c.Scalar(tensor.I32, 3), ties), c.TopK(ties, 7), c.TopK(holes, 41), c.TopK(c.Floats(2, 999), 1))
+	withNaNs := c.Apply(graph.Sqrt, c.Floats(3, 41)) // half are NaNs
+	c.Output(c.Scan(c.Scalar(tensor.I32, 3), ties), c.TopK(ties, 7), c.TopK(withNaNs, 41), c.TopK(c.Floats(2, 999), 1))
 }
 
 type heads struct{ batch, heads, keyHeads, queries, keys, depth, width int }
@@ -118,12 +122,17 @@ func largeShapes(c *devicetest.Case) {
 		axes := graph.Axes(c.Rand.IntN(1 << len(shape)))
 		top := c.Reduce(graph.Max, x, axes)
 		y := c.Apply(graph.Exp, c.Apply(graph.Sub, x, top))
-		c.Output(c.Apply(graph.Add, operand(), c.Apply(graph.Div, y, c.Mean(y, axes))), top, c.Apply(graph.Sub, operand(), operand()))
+		sum := c.Apply(graph.Add, operand(), c.Apply(graph.Div, y, c.Mean(y, axes)))
+		c.Output(sum, top, c.Apply(graph.Sub, operand(), operand()))
 	}
-	h := heads{pick(1, 3), pick(2, 6), pick(1, 2), pick(3, 16, 33, 100, 140), pick(5, 64, 65, 150), pick(1, 12, 33), pick(4, 24, 40)}
+	h := heads{
+		batch: pick(1, 3), heads: pick(2, 6), keyHeads: pick(1, 2),
+		queries: pick(3, 16, 33, 100, 140), keys: pick(5, 64, 65, 150), depth: pick(1, 12, 33), width: pick(4, 24, 40),
+	}
 	op := graph.Attention{Causal: pick(0, 1) == 0, Dropout: float32(pick(0, 0, 1)) / 2}
 	if op.Causal {
 		h.keys = h.queries
 	}
-	h.attend(c, op, []*graph.Node{nil, c.Floats(h.queries, h.keys), c.Ints(tensor.Bool, 2, h.heads, 1, h.keys)}[pick(0, 1, 2)])
+	masks := []*graph.Node{nil, c.Floats(h.queries, h.keys), c.Ints(tensor.Bool, 2, h.heads, 1, h.keys)}
+	h.attend(c, op, masks[pick(0, 1, 2)])
 }

@@ -6,11 +6,12 @@ import (
 	"tc/internal/ir/launch"
 )
 
-// pollEvery is the launches between two calls of MPI, which moves data only while it is called.
+// pollEvery is how many launches run between two polls of MPI, which moves data only while it is being called.
 const pollEvery = 4
 
-// runAmongPeers is run for a program with collectives.
-func (m *machine) runAmongPeers(routine, begin, end int) time.Duration {
+// runWithCollectives runs the launches from begin up to end. It gives the runtime a stretch of kernels at a time, and
+// calls MPI in between.
+func (m *machine) runWithCollectives(routine, begin, end int) time.Duration {
 	started, launches := time.Now(), m.program.Routines[routine].Launches
 	for i := begin; i < end; i++ {
 		switch l := &launches[i]; {
@@ -29,6 +30,7 @@ func (m *machine) runAmongPeers(routine, begin, end int) time.Duration {
 	return time.Since(started)
 }
 
+// communicate starts a collective, or waits for the oldest one.
 func (m *machine) communicate(l *launch.Launch) {
 	k := m.program.Kernels[l.Kernel]
 	operand := func(i int) []byte {

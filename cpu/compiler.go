@@ -46,27 +46,28 @@ func Compiler() ([]string, error) {
 	return nil, &NoCompilerError{}
 }
 
-// identity changes when the compiler does. Asking it for its version would take longer than loading the kernels.
-func identity(command []string) string {
+// compilerIdentity is a string that changes when the compiler does. It uses the file's size and time, because asking
+// the compiler for its version would take longer than loading the kernels.
+func compilerIdentity(command []string) string {
 	if info, err := os.Stat(command[0]); err == nil {
 		return fmt.Sprint(command, info.Size(), info.ModTime().UnixNano())
 	}
 	return fmt.Sprint(command)
 }
 
-// flags are the compiler's. $TC_CFLAGS replaces the one that asks for the host's instructions.
+// flags are the C compiler's. $TC_CFLAGS replaces -march=native.
 func flags() []string {
 	machine := strings.Fields(os.Getenv("TC_CFLAGS"))
 	if len(machine) == 0 && runtime.GOARCH == "amd64" { // on AArch64, every host has NEON
 		machine = []string{"-march=native"}
 	}
 	return slices.Concat([]string{
-		"-std=gnu11", "-O2", "-pipe", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno",
-		"-fno-strict-aliasing", "-fno-tree-vectorize", "-fno-stack-protector",
+		"-std=gnu11", "-O2", "-pipe", "-fPIC", "-pthread", "-fvisibility=hidden",
+		"-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fno-tree-vectorize", "-fno-stack-protector",
 	}, machine)
 }
 
-// compile builds a shared library.
+// compile builds a shared library in a temporary folder. The .c files compile in parallel.
 func compile(command []string, files []c.File) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "tc-build-")
 	if err != nil {
@@ -82,8 +83,10 @@ func compile(command []string, files []c.File) ([]byte, error) {
 		cmd := exec.Command(command[0], slices.Concat(command[1:], flags(), args)...)
 		cmd.Dir = dir
 		if output, err := cmd.CombinedOutput(); err != nil {
+			const maxLines = 20
 			lines := strings.SplitAfter(string(output), "\n")
-			return fmt.Errorf("the C compiler failed (%w): %s\n%s", err, cmd, strings.TrimSpace(strings.Join(lines[:min(len(lines), 20)], "")))
+			start := strings.TrimSpace(strings.Join(lines[:min(len(lines), maxLines)], ""))
+			return fmt.Errorf("the C compiler failed (%w): %s\n%s", err, cmd, start)
 		}
 		return nil
 	}

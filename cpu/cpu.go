@@ -18,38 +18,40 @@ import (
 	"tc/internal/runtime/device"
 )
 
-// Options change no result.
+// Options say how a program runs. None of them changes a result.
 type Options struct {
 	Threads int // 0 for DefaultThreads
-	// Objects, from Build, spare the compiler. Those that are damaged, or for other kernels or
-	// another processor, are ignored.
+	// Objects come from Build, and are used instead of compiling. They are ignored if they are damaged, or are for
+	// other kernels or another processor.
 	Objects []byte
 	Peers   device.Peers // for a program with collectives
 }
 
-const hugePage = 2 << 20
+const hugePage = 2 << 20 // bytes
 
+// A machine is a program loaded on the CPU. It implements device.Stepper.
 type machine struct {
 	program  *launch.Program
 	library  *library
-	pool     uintptr
-	routines []uintptr // as the runtime has prepared them
-	mapping  []byte
+	pool     uintptr   // runtime.c's threads, from tc_open
+	routines []uintptr // from tc_prepare
+	mapping  []byte    // the memory that holds the arena
 	arena    []byte
 	peers    device.Peers
-	inFlight int // collectives
+	inFlight int // collectives that have started and not been waited for
 
-	// Runs end within Submit. The results of the last stay in the arena, and move to spare only if
+	// Submit returns only when its run has ended. The results stay in the arena, and are copied to spare only if
 	// another run starts before they are collected.
-	waiting []finished
+	waiting []finishedRun
 	spare   []byte
 	results [][]byte
 	call    [4]uintptr // tc_run's arguments, kept here so that a run allocates nothing
 }
 
-type finished struct {
+// A finishedRun has results that wait for Collect.
+type finishedRun struct {
 	routine *launch.Routine
-	out     []byte
+	out     []byte // the bytes of routine.Out
 }
 
 // Open builds and loads a program. If it needs a C compiler and there is none, the error is a *NoCompilerError.
@@ -69,10 +71,12 @@ func Open(p *launch.Program, options Options) (device.Stepper, error) {
 	return m, nil
 }
 
+// start maps the arena, starts the threads, and gives each routine to the runtime.
 func (m *machine) start(threads int) (err error) {
 	// The arena starts on a huge page. The rest of the mapping is never touched, so takes no memory.
 	size := m.program.Arena
-	if m.mapping, err = unix.Mmap(-1, 0, size+hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
+	m.mapping, err = unix.Mmap(-1, 0, size+hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
 		return fmt.Errorf("the system refused an arena of %d bytes: %w", size, err)
 	}
 	skip := int(-uintptr(unsafe.Pointer(&m.mapping[0])) % hugePage)
@@ -82,7 +86,8 @@ func (m *machine) start(threads int) (err error) {
 		copy(m.arena[constant.Offset:], constant.Data)
 	}
 
-	if m.pool, _, _ = purego.SyscallN(m.library.open, uintptr(threads)); m.pool == 0 {
+	m.pool, _, _ = purego.SyscallN(m.library.open, uintptr(threads))
+	if m.pool == 0 {
 		return fmt.Errorf("the system refused to start %d threads", threads)
 	}
 	for i, routine := range m.program.Routines {
@@ -96,10 +101,11 @@ func (m *machine) start(threads int) (err error) {
 	return nil
 }
 
-// encode writes launches as runtime.c reads them.
+// encode writes launches in the layout of runtime.c's struct launch.
 func encode(launches []launch.Launch) (words []uint64) {
 	for _, l := range launches {
-		words = append(words, uint64(l.Kernel), uint64(l.Workspace.Offset), uint64(len(l.Operands)), uint64(len(l.Scalars)))
+		words = append(words, uint64(l.Kernel), uint64(l.Workspace.Offset))
+		words = append(words, uint64(len(l.Operands)), uint64(len(l.Scalars)))
 		for _, offset := range l.Operands {
 			words = append(words, uint64(offset))
 		}
@@ -115,7 +121,7 @@ func (m *machine) Submit(number int, count graph.Count, inputs [][]byte) error {
 }
 
 func (m *machine) Step(number int, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
-	if err := m.admit(number, inputs); err != nil {
+	if err := m.checkRun(number, inputs); err != nil {
 		return err
 	}
 	routine := &m.program.Routines[number]
@@ -134,11 +140,12 @@ func (m *machine) Step(number int, count graph.Count, inputs [][]byte, visit fun
 			visit(i, m.run(number, i, i+1))
 		}
 	}
-	m.waiting = append(m.waiting, finished{routine, m.slot(routine.Out)})
+	m.waiting = append(m.waiting, finishedRun{routine, m.slot(routine.Out)})
 	return nil
 }
 
-func (m *machine) admit(routine int, inputs [][]byte) error {
+// checkRun says why a run cannot start, or returns nil.
+func (m *machine) checkRun(routine int, inputs [][]byte) error {
 	switch {
 	case m.pool == 0:
 		return errors.New("the device is closed")
@@ -150,7 +157,7 @@ func (m *machine) admit(routine int, inputs [][]byte) error {
 
 func (m *machine) run(routine, begin, end int) time.Duration {
 	if m.peers != nil {
-		return m.runAmongPeers(routine, begin, end)
+		return m.runWithCollectives(routine, begin, end)
 	}
 	return m.runKernels(routine, begin, end)
 }
@@ -194,8 +201,8 @@ func (m *machine) Read(variable, offset int, into []byte) error {
 	return m.Peek(at, into)
 }
 
-// within returns a part of the arena.
-func (m *machine) within(offset, bytes int) ([]byte, error) {
+// arenaBytes returns a part of the arena, after checking its bounds.
+func (m *machine) arenaBytes(offset, bytes int) ([]byte, error) {
 	if offset < 0 || offset+bytes > len(m.arena) {
 		return nil, fmt.Errorf("bytes %d to %d are outside the arena", offset, offset+bytes)
 	}
@@ -203,13 +210,13 @@ func (m *machine) within(offset, bytes int) ([]byte, error) {
 }
 
 func (m *machine) Poke(offset int, data []byte) error {
-	part, err := m.within(offset, len(data))
+	part, err := m.arenaBytes(offset, len(data))
 	copy(part, data)
 	return err
 }
 
 func (m *machine) Peek(offset int, into []byte) error {
-	part, err := m.within(offset, len(into))
+	part, err := m.arenaBytes(offset, len(into))
 	copy(into, part)
 	return err
 }

@@ -67,7 +67,8 @@ func TestTwoRunsMayWait(t *testing.T) {
 	if _, err := d.Collect(); err == nil || visits != len(p.Routines[0].Launches) {
 		t.Errorf("collected a run that never was, or visited %d launches", visits)
 	}
-	if d.Submit(0, graph.Count{}, [][]byte{{1}}) == nil || d.Peek(p.Arena, []byte{0}) == nil || d.Poke(-1, []byte{0}) == nil {
+	if d.Submit(0, graph.Count{}, [][]byte{{1}}) == nil ||
+		d.Peek(p.Arena, []byte{0}) == nil || d.Poke(-1, []byte{0}) == nil {
 		t.Error("bytes of the wrong size or place were let through")
 	}
 }
@@ -85,6 +86,7 @@ func TestStepAllocatesNothing(t *testing.T) {
 	}
 }
 
+// A variable, so that the test's division happens at run time.
 var leastNormalFloat float32 = leastNormal
 
 func TestOnlyKernelsFlushDenormals(t *testing.T) {
@@ -151,13 +153,21 @@ func TestOffsetsPassFourGiB(t *testing.T) {
 		Operands: []kernel.Operand{{DType: tensor.U8, High: 40}, {DType: tensor.U8, Written: true, High: far + 20}},
 		Loop: &kernel.Loop{Axes: []kernel.Axis{{Size: 2}, {Size: 20}}, Body: []kernel.Instr{
 			{Op: kernel.Load, DType: tensor.U8, View: kernel.View{Operand: 0, Strides: []int{20, 1}}},
-			{Op: kernel.Store, DType: tensor.U8, Args: []int{0}, View: kernel.View{Operand: 1, Strides: []int{far, 1}}},
+			{
+				Op: kernel.Store, DType: tensor.U8, Args: []int{0},
+				View: kernel.View{Operand: 1, Strides: []int{far, 1}},
+			},
 		}},
 	}
 	const text = "the first twenty....and the last twenty."
 	d := open(t, &launch.Program{
-		Arena: far + 1024, Kernels: []*kernel.Kernel{spread}, Constants: []launch.Constant{{Offset: far + 512, Data: text}},
-		Routines: []launch.Routine{{Counters: launch.Slot{Bytes: 16}, Launches: []launch.Launch{{Operands: []int{far + 512, 64}}}}},
+		Arena:     far + 1024,
+		Kernels:   []*kernel.Kernel{spread},
+		Constants: []launch.Constant{{Offset: far + 512, Data: text}},
+		Routines: []launch.Routine{{
+			Counters: launch.Slot{Bytes: 16},
+			Launches: []launch.Launch{{Operands: []int{far + 512, 64}}},
+		}},
 	}, cpu.Options{})
 	check(t, d.Submit(0, graph.Count{}, nil))
 	got := make([]byte, 40)

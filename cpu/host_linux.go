@@ -27,7 +27,8 @@ var processor = sync.OnceValue(func() (description string) {
 	return description
 })
 
-// privateFile is in memory where it can be, because temporary folders may forbid running code.
+// privateFile makes a file to load a library from. It is in memory where possible, because a temporary folder may be
+// mounted noexec.
 func privateFile() (file *os.File, path string, remove func(), err error) {
 	fd, err := unix.MemfdCreate("tc-kernels", unix.MFD_CLOEXEC)
 	if err != nil {
@@ -41,5 +42,5 @@ func privateFile() (file *os.File, path string, remove func(), err error) {
 	return file, path, func() {}, nil
 }
 
-// preferHugePages is advice: the arena works without them.
+// preferHugePages is only a hint, so it ignores a refusal.
 func preferHugePages(memory []byte) { _ = unix.Madvise(memory, unix.MADV_HUGEPAGE) }

@@ -10,13 +10,13 @@ import (
 
 // A library is a program's kernels and runtime.c, loaded.
 type library struct {
-	file   *os.File // open while loaded, so that no other library gets its name
+	file   *os.File // kept open: dlopen knows a library by its path, so no other may get the same descriptor
 	handle uintptr
 
-	open, prepare, run, close uintptr
+	open, prepare, run, close uintptr // the runtime's functions
 }
 
-// openLibrary loads the very bytes that were checked, from a file that nobody else can name.
+// openLibrary loads a library from a private copy of its bytes, so that nothing can replace them after their check.
 func openLibrary(code []byte) (_ *library, err error) {
 	defer func() {
 		if err != nil {
@@ -35,7 +35,8 @@ func openLibrary(code []byte) (_ *library, err error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	for name, address := range map[string]*uintptr{"tc_open": &l.open, "tc_prepare": &l.prepare, "tc_run": &l.run, "tc_close": &l.close} {
+	symbols := map[string]*uintptr{"tc_open": &l.open, "tc_prepare": &l.prepare, "tc_run": &l.run, "tc_close": &l.close}
+	for name, address := range symbols {
 		if *address, err = purego.Dlsym(l.handle, name); err != nil {
 			return nil, errors.Join(err, l.unload())
 		}

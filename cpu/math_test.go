@@ -51,8 +51,9 @@ func ulps(got, want float64) float64 {
 
 func TestFunctionsAreAccurate(t *testing.T) {
 	c := devicetest.NewCase(1)
-	xs, ys := pairs(append(signed(0, leastNormal, 1e-20, 0.5, 1, 2, 3, 2.5, 88.7, 89, 104, math.Pi, 1<<23+1, 1<<31, 1<<32+1<<9,
-		1e15, math.MaxFloat32, math.Inf(1)), math.NaN())...)
+	edges := signed(0, leastNormal, 1e-20, 0.5, 1, 2, 3, 2.5, 88.7, 89, 104, math.Pi,
+		1<<23+1, 1<<31, 1<<32+1<<9, 1e15, math.MaxFloat32, math.Inf(1))
+	xs, ys := pairs(append(edges, math.NaN())...)
 	for range 40_000 {
 		xs = append(xs, c.Rand.NormFloat64()*math.Exp2(c.Rand.Float64()*44-24), c.Rand.NormFloat64()*2)
 		ys = append(ys, c.Rand.NormFloat64()*3, math.Round(c.Rand.NormFloat64()*20))
@@ -81,7 +82,8 @@ func TestFunctionsAreAccurate(t *testing.T) {
 	add(i, j, 2, 0, graph.Add, graph.Mul, graph.FloorDiv, graph.Mod, graph.Max, graph.Less)
 	for _, d := range []tensor.DType{tensor.I32, tensor.U8, tensor.Bool} {
 		// Beyond 64 bits, the reference's conversion depends on the host.
-		small := vector(tensor.F32, append(signed(0, 0.9, 1.5, 255, 300.7, 1<<31, 1<<31+1<<8, 1<<32+1<<9, 3<<31, 1e12, 1e17), 7))
+		values := signed(0, 0.9, 1.5, 255, 300.7, 1<<31, 1<<31+1<<8, 1<<32+1<<9, 3<<31, 1e12, 1e17)
+		small := vector(tensor.F32, append(values, 7))
 		c.Output(c.Cast(c.Given(small), d))
 		checks = append(checks, check{graph.Cast, small, small, 0})
 	}

@@ -30,14 +30,15 @@ func quota(root fs.FS) int {
 	}
 	cores := math.MaxInt
 	for line := range strings.SplitSeq(read("proc/self/cgroup"), "\n") {
-		fields := strings.SplitN(line, ":", 3)
+		fields := strings.SplitN(line, ":", 3) // number:controllers:path, with no controllers in version 2
 		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu") {
 			continue
 		}
 		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
 			limit := read("sys/fs/cgroup", group, "cpu.max")
-			if fields[1] != "" { // the first version of control groups
-				limit = read("sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us") + " " + read("sys/fs/cgroup/cpu", group, "cpu.cfs_period_us")
+			if fields[1] != "" { // version 1
+				folder := path.Join("sys/fs/cgroup/cpu", group)
+				limit = read(folder, "cpu.cfs_quota_us") + " " + read(folder, "cpu.cfs_period_us")
 			}
 			var time, period int
 			if _, err := fmt.Sscan(limit, &time, &period); err == nil && time > 0 && period > 0 {

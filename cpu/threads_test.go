@@ -12,13 +12,19 @@ func TestQuota(t *testing.T) {
 		want  int
 	}{
 		"no groups": {nil, math.MaxInt},
-		"no limit":  {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/cpu.max": "max 100000\n"}, math.MaxInt},
+		"no limit": {map[string]string{
+			"proc/self/cgroup":      "0::/\n",
+			"sys/fs/cgroup/cpu.max": "max 100000\n",
+		}, math.MaxInt},
 		"a parent's": {map[string]string{
-			"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/cpu.max": "800000 100000\n", "sys/fs/cgroup/a/cpu.max": "250000 100000\n",
+			"proc/self/cgroup":          "0::/a/b\n",
+			"sys/fs/cgroup/a/b/cpu.max": "800000 100000\n",
+			"sys/fs/cgroup/a/cpu.max":   "250000 100000\n",
 		}, 3},
 		"the first version, in a container": {map[string]string{
-			"proc/self/cgroup":                   "3:cpuset:/x\n2:cpu,cpuacct:/docker/1\n",
-			"sys/fs/cgroup/cpu/cpu.cfs_quota_us": "50000\n", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
+			"proc/self/cgroup":                    "3:cpuset:/x\n2:cpu,cpuacct:/docker/1\n",
+			"sys/fs/cgroup/cpu/cpu.cfs_quota_us":  "50000\n",
+			"sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
 		}, 1},
 	} {
 		root := fstest.MapFS{}

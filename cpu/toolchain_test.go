@@ -103,7 +103,9 @@ func TestKernelsStayInsideTheirOperands(t *testing.T) {
 	driver := must(filepath.Abs("testdata/sanitize.c"))(t)
 	all := machines()
 	for _, machine := range slices.Compact([]string{all[0], all[len(all)-1]}) {
-		command := []string{"gcc", "-O1", machine, "-fno-strict-aliasing", "-fsanitize=address", "-I.", "-o", "sanitized", driver}
+		command := []string{
+			"gcc", "-O1", machine, "-fno-strict-aliasing", "-fsanitize=address", "-I.", "-o", "sanitized", driver,
+		}
 		run(t, dir, "", slices.Concat(command, units, []string{"-lm"})...)
 		run(t, dir, sizes.String(), filepath.Join(dir, "sanitized"))
 	}
@@ -118,6 +120,7 @@ func TestKernelsCompileForAArch64(t *testing.T) {
 func TestPoolHasNoRace(t *testing.T) {
 	needLong(t, "gcc")
 	program := filepath.Join(t.TempDir(), "pool")
-	run(t, ".", "", "gcc", "-O1", "-Wall", "-Werror", "-fsanitize=thread", "-Iruntime", "-I../codegen/c/include", "-o", program, "testdata/pool.c")
+	run(t, ".", "", "gcc", "-O1", "-Wall", "-Werror", "-fsanitize=thread",
+		"-Iruntime", "-I../codegen/c/include", "-o", program, "testdata/pool.c")
 	run(t, ".", "", program)
 }

@@ -1,5 +1,7 @@
 package cuda
 
+// This file compiles a program's kernels to cubins with NVRTC, or finds them in a .tcx or in the cache.
+
 import (
 	"crypto/sha256"
 	"encoding/json"
@@ -16,7 +18,7 @@ import (
 	"tc/internal/ir/launch"
 )
 
-// Sources is a file for each kernel, by name, which also says how it is launched. It needs no library.
+// Sources gives a .cu file for each kernel, by name. Its first lines say how it is launched. It needs no library.
 func Sources(p *launch.Program, arch cu.Arch) (map[string]string, error) {
 	codes, err := generate(p, arch)
 	if err != nil {
@@ -70,7 +72,9 @@ func generate(p *launch.Program, arch cu.Arch) ([]cu.Code, error) {
 }
 
 func flags(arch cu.Arch) []string {
-	return []string{"--gpu-architecture=" + arch.String(), "--std=c++17", "--fmad=false", "--device-as-default-execution-space"}
+	return []string{
+		"--gpu-architecture=" + arch.String(), "--std=c++17", "--fmad=false", "--device-as-default-execution-space",
+	}
 }
 
 // cubinName changes with the source, so a cubin from another version of tc is not taken for this one's.
@@ -79,14 +83,14 @@ func cubinName(code cu.Code, arch cu.Arch) string {
 	return fmt.Sprintf("%x.%v.cubin", hash[:12], arch)
 }
 
-// runsOn reports whether a cubin suits a GPU: one of its generation, and not an earlier one.
+// runsOn reports whether a cubin runs on a GPU, which must have the same major version and no lower a minor one.
 func runsOn(cubin, gpu cu.Arch) bool { return cubin/10 == gpu/10 && cubin <= gpu }
 
-// build gives each code's cubin for a GPU, or nil if it has no source. The codes were generated for
-// the planned architecture, and those that `built` lacks are compiled, in parallel.
+// build gives each code's cubin for a GPU, or nil if the code has no source. The codes were generated for the planned
+// architecture. It takes what it can from `built`, a result of Build, and compiles the rest in parallel.
 func build(p *launch.Program, codes []cu.Code, planned, gpu cu.Arch, built []byte) ([][]byte, error) {
 	var given map[string][]byte
-	_ = json.Unmarshal(built, &given) // another target's objects are as good as none
+	_ = json.Unmarshal(built, &given) // another target's objects do not parse, and then everything is compiled
 	cubins := make([][]byte, len(codes))
 	var missing []int
 	for i, code := range codes {
@@ -109,13 +113,13 @@ func build(p *launch.Program, codes []cu.Code, planned, gpu cu.Arch, built []byt
 	if err != nil {
 		return nil, err
 	}
-	kept := cache.Open()
+	diskCache := cache.Open()
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, i := range missing {
 		group.Go(func() (err error) {
 			key := cache.KeyOf(compiler.Path, compiler.Version.String(), cubinName(codes[i], arch))
-			cubins[i], err = kept.Get(key, func() ([]byte, error) {
+			cubins[i], err = diskCache.Get(key, func() ([]byte, error) {
 				cubin, log, err := compiler.Compile(p.Kernels[i].Name()+".cu", codes[i].Source, flags(arch)...)
 				if err != nil {
 					return nil, fmt.Errorf("cannot compile %s: %w\n%s", describe(p, firstLaunch(p, i)), err, log)
@@ -135,6 +139,7 @@ func nearestArch(compiler *nvidia.NVRTC, gpu cu.Arch) (cu.Arch, error) {
 			return cu.Arch(known), nil
 		}
 	}
-	return 0, fmt.Errorf("NVRTC %v (%s) does not compile for %v, only from %v to %v\nset CUDA_HOME to a version that does",
-		compiler.Version, compiler.Path, gpu, cu.Arch(compiler.Archs[0]), cu.Arch(compiler.Archs[len(compiler.Archs)-1]))
+	oldest, newest := cu.Arch(compiler.Archs[0]), cu.Arch(compiler.Archs[len(compiler.Archs)-1])
+	return 0, fmt.Errorf("NVRTC %v (%s) does not compile for %v, only from %v to %v\n"+
+		"set CUDA_HOME to a version that does", compiler.Version, compiler.Path, gpu, oldest, newest)
 }

@@ -6,13 +6,13 @@ import (
 	"tc/internal/ir/launch"
 )
 
-// collectives run on a stream of their own, which leaves the compute stream at each start and
-// rejoins it at the wait. A captured graph has them as branches beside the backward pass.
+// collectives run on a stream of their own. It waits for the compute stream when a collective starts, and the compute
+// stream waits for it when the result is needed. In a captured graph they are branches beside the backward pass.
 type collectives struct {
 	network         nvidia.Stream
-	ready           nvidia.Event
-	arrived         [kernel.MaxInFlight]nvidia.Event
-	started, waited int
+	ready           nvidia.Event                     // the collective's input has been computed
+	arrived         [kernel.MaxInFlight]nvidia.Event // a collective has ended; used round-robin
+	started, waited int                              // counts of collectives
 }
 
 func (d *Device) openNetwork() error {
@@ -27,6 +27,7 @@ func (d *Device) openNetwork() error {
 	return inOrder(steps...)
 }
 
+// communicate queues the start of a collective, or the wait for the oldest one.
 func (d *Device) communicate(l *launch.Launch) error {
 	k := d.program.Kernels[l.Kernel]
 	c := k.Collective()
@@ -40,7 +41,8 @@ func (d *Device) communicate(l *launch.Launch) error {
 		func() error { return d.driver.Record(d.compute, d.ready) },
 		func() error { return d.driver.After(d.network, d.ready) },
 		func() error {
-			return d.libraries.communicator.Run(d.network, c.Of, d.at(l.Operands[c.In]), d.at(l.Operands[c.Out]), min(in.High, out.High), in.DType)
+			from, to := d.at(l.Operands[c.In]), d.at(l.Operands[c.Out])
+			return d.libraries.communicator.Run(d.network, c.Of, from, to, min(in.High, out.High), in.DType)
 		},
 		func() error { return d.driver.Record(d.network, d.arrived[d.started%len(d.arrived)]) },
 	)

@@ -23,12 +23,12 @@ type Options struct {
 	Cubins []byte     // from Build; those that are missing, or for another GPU, are built
 	World  *mpi.World // for a program with collectives
 
-	Libraries *Libraries // from Start, whose options then hold; if nil, Open starts them
+	Libraries *Libraries // from Start, whose Device, Arch and World then apply; if nil, Open calls Start
 }
 
 // Usage is what the driver says of a GPU's memory, in bytes.
 type Usage struct {
-	Arena int // by which the free memory fell as the arena was allocated, so in whole pages
+	Arena int // how much the free memory fell when the arena was allocated, so it is in whole pages
 	Total int // taken on the whole GPU, by any process
 }
 
@@ -40,10 +40,10 @@ type Device struct {
 	arena   nvidia.Pointer
 	usage   Usage
 
-	owned     []nvidia.Resource
+	owned     []nvidia.Resource // for Close to release
 	libraries *Libraries
-	functions [][]nvidia.Function // of each kernel's entries
-	graphs    []nvidia.Graph      // by routine; 0 where every launch is waited for
+	functions [][]nvidia.Function // by kernel, and then by entry
+	graphs    []nvidia.Graph      // by routine; 0 if it has no launches, or under CUDA_LAUNCH_BLOCKING=1
 	pipeline
 	collectives
 }
@@ -58,7 +58,8 @@ func Open(p *launch.Program, options Options) (*Device, error) {
 		}
 	}
 	gpu := libraries.gpu
-	d := &Device{gpu: gpu, driver: gpu.driver, program: p, libraries: libraries, graphs: make([]nvidia.Graph, len(p.Routines))}
+	d := &Device{gpu: gpu, driver: gpu.driver, program: p, libraries: libraries}
+	d.graphs = make([]nvidia.Graph, len(p.Routines))
 	cubins, err := build(p, libraries.codes, libraries.arch, gpu.Arch, options.Cubins)
 	if err == nil {
 		err = gpu.enter(func() error {
@@ -70,14 +71,14 @@ func Open(p *launch.Program, options Options) (*Device, error) {
 				d.runProductsOnce,
 				d.capture,
 				d.initialize,
-				d.measure,
+				d.measureMemory,
 			)
 		})
 	}
 	if err != nil {
 		libraries.communicator = nil // closing it could wait for ranks that have not failed
-		_ = d.Close()                // the first error is the one to tell
-		return nil, d.explainMemory(err)
+		_ = d.Close()                // the first error is the one to report
+		return nil, d.explainOutOfMemory(err)
 	}
 	return d, nil
 }
@@ -92,7 +93,7 @@ func inOrder(steps ...func() error) error {
 	return nil
 }
 
-// keep makes a resource, stores it, and remembers it for Close.
+// keep returns a step for inOrder that creates a resource, stores it in *into, and remembers it for Close.
 func keep[R nvidia.Resource](d *Device, into *R, create func() (R, error)) func() error {
 	return func() (err error) {
 		if *into, err = create(); err == nil {
@@ -115,6 +116,7 @@ func (d *Device) allocate() error {
 
 func (d *Device) at(offset int) nvidia.Pointer { return d.arena + nvidia.Pointer(offset) }
 
+// initialize clears the arena, and writes the constants to it.
 func (d *Device) initialize() error {
 	if err := d.driver.Zero(d.compute, d.arena, d.program.Arena); err != nil {
 		return err
@@ -127,7 +129,7 @@ func (d *Device) initialize() error {
 	return d.driver.Finish(d.compute)
 }
 
-// capture records every routine now, so that a lack of memory shows before the first step.
+// capture records every routine as a CUDA graph now, so that a lack of memory shows before the first step.
 func (d *Device) capture() error {
 	if os.Getenv(blockingVariable) == "1" {
 		return nil
@@ -155,17 +157,19 @@ func (d *Device) capture() error {
 	return nil
 }
 
-func (d *Device) explainMemory(err error) error {
+// explainOutOfMemory adds sizes and advice to an out-of-memory error. It returns other errors as they are.
+func (d *Device) explainOutOfMemory(err error) error {
 	free, failed := d.gpu.Free()
 	if failed != nil || !errors.Is(err, nvidia.ErrOutOfMemory) {
 		return err
 	}
-	return fmt.Errorf("%w: the arena takes %s, and %v has %s free of %s\n--budget %d leaves room for the driver; tc plan --tradeoff shows what that costs",
+	return fmt.Errorf("%w: the arena takes %s, and %v has %s free of %s\n"+
+		"--budget %d leaves room for the driver; tc plan --tradeoff shows what that costs",
 		nvidia.ErrOutOfMemory, host.Size(d.program.Arena), d.gpu, host.Size(free), host.Size(d.gpu.Memory),
 		max(0, min(free, d.program.Arena)-Headroom))
 }
 
-func (d *Device) measure() error {
+func (d *Device) measureMemory() error {
 	free, err := d.driver.FreeMemory()
 	d.usage.Total = d.gpu.Memory - free
 	return err
@@ -201,16 +205,16 @@ func (d *Device) Read(variable, offset int, into []byte) error {
 
 // Poke implements device.Stepper.
 func (d *Device) Poke(offset int, data []byte) error {
-	return d.move(offset, len(data), func() error { return d.driver.Upload(d.compute, d.at(offset), data) })
+	return d.copyAndWait(offset, len(data), func() error { return d.driver.Upload(d.compute, d.at(offset), data) })
 }
 
 // Peek implements device.Stepper.
 func (d *Device) Peek(offset int, into []byte) error {
-	return d.move(offset, len(into), func() error { return d.driver.Download(d.compute, into, d.at(offset)) })
+	return d.copyAndWait(offset, len(into), func() error { return d.driver.Download(d.compute, into, d.at(offset)) })
 }
 
-// move runs a copy after all earlier work, and waits for it.
-func (d *Device) move(offset, bytes int, start func() error) error {
+// copyAndWait runs a copy after all earlier work, and waits for it.
+func (d *Device) copyAndWait(offset, bytes int, start func() error) error {
 	if offset < 0 || offset+bytes > d.program.Arena {
 		return fmt.Errorf("the arena has no bytes [%d, %d)", offset, offset+bytes)
 	}
@@ -233,6 +237,6 @@ func (d *Device) Close() error {
 			err = cmp.Or(err, d.driver.Release(resource))
 		}
 		d.compute, d.owned = 0, nil
-		return cmp.Or(err, d.libraries.leave())
+		return cmp.Or(err, d.libraries.closeNCCL())
 	})
 }

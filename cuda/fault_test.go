@@ -14,7 +14,7 @@ import (
 	"tc/tests/standin/standintest"
 )
 
-const rows = `state total = zeros(4096)
+const faultProgram = `state total = zeros(4096)
 train fit(steps = 1) {
     input x: f32[4096]
     set total = total + x
@@ -22,10 +22,10 @@ train fit(steps = 1) {
 }
 `
 
-// runSpoiled runs a step of a small program whose generated kernels went through spoil.
+// runSpoiled runs a step of a small program, after spoil has changed the source of each generated kernel.
 func runSpoiled(t *testing.T, spoil func(source string) string) error {
 	path := filepath.Join(t.TempDir(), "model.tl")
-	if err := os.WriteFile(path, []byte(rows), 0o666); err != nil {
+	if err := os.WriteFile(path, []byte(faultProgram), 0o666); err != nil {
 		t.Fatal(err)
 	}
 	p, codes := planned(t, path, cu.DefaultArch, kernel.F32)
@@ -72,8 +72,10 @@ func TestSpoiledKernelsAreCaught(t *testing.T) {
 	}{
 		"sound":           {strings.Clone, "0", "", ""},
 		"removed_barrier": {withoutBarriers, "0", "a race in shared memory", "run again with CUDA_LAUNCH_BLOCKING=1"},
-		"past_an_operand": {withShortOperand, "0", "outside the operands that it may write", "an illegal memory access"},
 		"source_line":     {withoutBarriers, "1", "a race in shared memory", "model.tl:5:"},
+		"past_an_operand": {
+			withShortOperand, "0", "outside the operands that it may write", "an illegal memory access",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			standintest.Alone(t, c.standInSays, []string{blockingVariable + "=" + c.blocking}, func() {

@@ -10,7 +10,7 @@ import (
 	"tc/cuda/internal/nvidia"
 )
 
-// The libraries are loaded once, and stay.
+// Each library is loaded when first needed, and is never unloaded.
 var (
 	driver = sync.OnceValues(nvidia.OpenDriver)
 	nvrtc  = sync.OnceValues(func() (*nvidia.NVRTC, error) { return nvidia.OpenNVRTC(driverVersion()) })
@@ -26,7 +26,7 @@ func driverVersion() nvidia.Version {
 	return d.Version()
 }
 
-// A GPU is one of the machine's.
+// A GPU is one of the machine's GPUs.
 type GPU struct {
 	Number int
 	Name   string
@@ -53,7 +53,11 @@ var gpus = sync.OnceValues(func() ([]*GPU, error) {
 		if err != nil {
 			return nil, fmt.Errorf("GPU %d: %w", i, err)
 		}
-		all[i] = &GPU{i, p.Name, cu.Arch(p.Capability), p.Memory, d, sync.OnceValues(func() (nvidia.Context, error) { return d.Retain(i) })}
+		all[i] = &GPU{
+			Number: i, Name: p.Name, Arch: cu.Arch(p.Capability), Memory: p.Memory,
+			driver:  d,
+			context: sync.OnceValues(func() (nvidia.Context, error) { return d.Retain(i) }),
+		}
 	}
 	return all, nil
 })
@@ -78,7 +82,7 @@ func Find(number int) (*GPU, error) {
 
 func (g *GPU) String() string { return fmt.Sprintf("GPU %d (%s, %v)", g.Number, g.Name, g.Arch) }
 
-// enter runs work with the GPU's context current. A context belongs to a thread, not to a goroutine.
+// enter runs work with the GPU's context current. That is a state of the OS thread, so the goroutine is locked to it.
 func (g *GPU) enter(work func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -92,7 +96,7 @@ func (g *GPU) enter(work func() error) error {
 	return cmp.Or(work(), g.driver.Pop())
 }
 
-// Free is the bytes of the GPU's memory that nothing has taken, this process's context included.
+// Free is the bytes of the GPU's memory that are unused, after this process has made its context.
 func (g *GPU) Free() (free int, err error) {
 	err = g.enter(func() error {
 		free, err = g.driver.FreeMemory()
@@ -101,8 +105,8 @@ func (g *GPU) Free() (free int, err error) {
 	return free, err
 }
 
-// Headroom is left beside an arena for what the driver still takes once the Libraries have
-// started: the code of kernels, and graphs. It is an estimate.
+// Headroom is the bytes to leave free beside an arena, for what the driver still allocates after the Libraries have
+// started: the kernels' code, and graphs. It is an estimate.
 const Headroom = 256 << 20
 
 // Compiler says which NVRTC builds kernels.

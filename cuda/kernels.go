@@ -1,5 +1,7 @@
 package cuda
 
+// This file loads kernels onto the GPU, and launches them.
+
 import (
 	"cmp"
 	"fmt"
@@ -38,8 +40,8 @@ func (d *Device) loadModule(cubin []byte, entries []cu.Entry) (functions []nvidi
 	return functions, nil
 }
 
-// runProductsOnce has cuBLAS load the code of each algorithm now, and not during a capture, where it
-// may not allocate. The arena is cleared afterwards.
+// runProductsOnce makes cuBLAS load the code of each algorithm now, and not during a capture, where it may not
+// allocate. The products run on garbage, and the arena is cleared afterwards.
 func (d *Device) runProductsOnce() error {
 	ran := make([]bool, len(d.program.Kernels))
 	for _, routine := range d.program.Routines {
@@ -57,7 +59,7 @@ func (d *Device) runProductsOnce() error {
 	return nil
 }
 
-// launch gives one launch to the stream.
+// launch queues one launch on the compute stream.
 func (d *Device) launch(l *launch.Launch) error {
 	if d.program.Kernels[l.Kernel].Collective() != nil {
 		return d.failed(l, d.communicate(l))
@@ -72,14 +74,15 @@ func (d *Device) launch(l *launch.Launch) error {
 		return d.failed(l, product.Run(d.compute, arguments, d.at(d.program.Reserved.Offset)))
 	}
 	for i, entry := range d.libraries.codes[l.Kernel].Entries {
-		if err := d.driver.Launch(d.compute, d.functions[l.Kernel][i], entry.Grid, entry.Block, entry.Shared, arguments); err != nil {
+		function := d.functions[l.Kernel][i]
+		if err := d.driver.Launch(d.compute, function, entry.Grid, entry.Block, entry.Shared, arguments); err != nil {
 			return d.failed(l, err)
 		}
 	}
 	return nil
 }
 
-// failed names the launch that an error came from. It keeps nil.
+// failed adds to an error the launch that it came from. It returns nil for nil.
 func (d *Device) failed(l *launch.Launch, err error) error {
 	if err == nil {
 		return nil

@@ -15,22 +15,22 @@ import (
 	"tc/internal/runtime/mpi"
 )
 
-// Libraries are cuBLAS and NCCL, made ready for a program's kernels. They take memory of their own
-// as they start, so they start before free memory is measured. A program has the same kernels at
-// every budget, so the choices made here hold for whichever plan is then opened.
+// Libraries are cuBLAS and NCCL, made ready for a program's kernels. They allocate GPU memory when they start, so they
+// must start before the free memory is measured and a plan is chosen. A program has the same kernels at every budget,
+// so the choices made here hold for whichever plan is then opened.
 type Libraries struct {
 	gpu  *GPU
 	arch cu.Arch // that the program was planned for
 
 	codes    []cu.Code         // by kernel
-	products []*nvidia.Product // likewise; nil where the code is no Gemm
+	products []*nvidia.Product // by kernel; nil where the code is not a Gemm
 	refused  int               // products that cuBLAS has no algorithm for
 
 	multiplier   *nvidia.Multiplier   // nil if no kernel is a product
 	communicator *nvidia.Communicator // nil if none is a collective
 }
 
-// Start readies the libraries that a program needs. Open takes them over, through Options.
+// Start starts the libraries that a program needs. Pass them to Open in Options, and the Device then owns them.
 func Start(p *launch.Program, options Options) (*Libraries, error) {
 	gpu, err := Find(options.Device)
 	if err != nil {
@@ -38,13 +38,17 @@ func Start(p *launch.Program, options Options) (*Libraries, error) {
 	}
 	l := &Libraries{gpu: gpu, arch: cmp.Or(options.Arch, gpu.Arch)}
 	if l.arch > gpu.Arch {
-		return nil, fmt.Errorf("the program is compiled for %v, which %v cannot run; use --arch %v", l.arch, gpu, gpu.Arch)
+		return nil, fmt.Errorf("the program is compiled for %v, which %v cannot run; use --arch %v",
+			l.arch, gpu, gpu.Arch)
 	}
 	if l.codes, err = generate(p, l.arch); err != nil {
 		return nil, err
 	}
 	err = gpu.enter(func() error {
-		err := inOrder(func() error { return l.chooseAlgorithms(p) }, func() error { return l.join(p, options.World) })
+		err := inOrder(
+			func() error { return l.chooseAlgorithms(p) },
+			func() error { return l.joinNCCL(p, options.World) },
+		)
 		if err != nil {
 			l.closeBlas()
 		}
@@ -85,8 +89,8 @@ func (l *Libraries) chooseAlgorithms(p *launch.Program) error {
 	return nil
 }
 
-// join makes the communicator. MPI only carries its name.
-func (l *Libraries) join(p *launch.Program, world *mpi.World) (err error) {
+// joinNCCL makes the communicator, if the program has collectives. MPI is used only to broadcast NCCL's id.
+func (l *Libraries) joinNCCL(p *launch.Program, world *mpi.World) (err error) {
 	if !slices.ContainsFunc(p.Kernels, func(k *kernel.Kernel) bool { return k.Collective() != nil }) {
 		return nil
 	}
@@ -122,8 +126,8 @@ func (l *Libraries) closeBlas() {
 	}
 }
 
-// leave comes after the graphs are released, and may wait for the other ranks.
-func (l *Libraries) leave() error {
+// closeNCCL must be called after the graphs are released. It may wait for the other ranks.
+func (l *Libraries) closeNCCL() error {
 	communicator := l.communicator
 	if communicator == nil {
 		return nil

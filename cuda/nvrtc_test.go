@@ -27,7 +27,9 @@ func planned(t *testing.T, path string, arch cu.Arch, precision kernel.Precision
 	return plannedWith(t, path, nil, arch, precision)
 }
 
-func plannedWith(t *testing.T, path string, set map[string]string, arch cu.Arch, precision kernel.Precision) (*launch.Program, []cu.Code) {
+func plannedWith(
+	t *testing.T, path string, set map[string]string, arch cu.Arch, precision kernel.Precision,
+) (*launch.Program, []cu.Code) {
 	t.Helper()
 	program, _, err := compiler.Load(path, compiler.Source{Set: set}, nil)
 	if err != nil {
@@ -46,9 +48,10 @@ func plannedWith(t *testing.T, path string, set map[string]string, arch cu.Arch,
 
 var spills = regexp.MustCompile(`[1-9]\d* bytes spill (stores|loads)`)
 
-// report compiles a kernel and gives what ptxas says of it. Only new kernels take any time.
-func report(compiler *nvidia.NVRTC, kept *cache.Cache, code cu.Code, arch cu.Arch) ([]byte, error) {
-	return kept.Get(cache.KeyOf("ptxas", compiler.Path, compiler.Version.String(), cubinName(code, arch)), func() ([]byte, error) {
+// report compiles a kernel and returns ptxas's report on it. Reports are cached, so only new kernels take any time.
+func report(compiler *nvidia.NVRTC, reports *cache.Cache, code cu.Code, arch cu.Arch) ([]byte, error) {
+	key := cache.KeyOf("ptxas", compiler.Path, compiler.Version.String(), cubinName(code, arch))
+	return reports.Get(key, func() ([]byte, error) {
 		cubin, log, err := compiler.Compile("kernel.cu", code.Source, append(flags(arch), "--ptxas-options=-v")...)
 		if err != nil || !strings.HasPrefix(string(cubin), "\x7fELF") || !strings.Contains(log, "spill stores") {
 			return nil, fmt.Errorf("no cubin with a report: %v\n%s", err, log)
@@ -70,13 +73,14 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 	oneIn, _ := strconv.Atoi(os.Getenv("TC_NVRTC_ONE_IN"))
 	paths, _ := filepath.Glob("../bench/workloads/*.tl")
 	cases, _ := filepath.Glob("../tests/conformance/*/model.tl")
-	if paths = append(paths, cases...); os.Getenv("TC_LONG_TESTS") == "" {
+	paths = append(paths, cases...)
+	if os.Getenv("TC_LONG_TESTS") == "" {
 		paths = []string{"../tests/conformance/05_running_sum/model.tl"}
 	}
 
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	kept, seen, compiled := cache.Open(), map[string]bool{}, 0
+	reports, seen, compiled := cache.Open(), map[string]bool{}, 0
 	for _, path := range paths {
 		for _, arch := range []cu.Arch{80, 90} {
 			for _, precision := range []kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16} {
@@ -89,12 +93,13 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 					if code.Source == "" || seen[cubinName(code, arch)] {
 						continue
 					}
-					if seen[cubinName(code, arch)] = true; len(seen)%max(oneIn, 1) != 0 {
+					seen[cubinName(code, arch)] = true
+					if len(seen)%max(oneIn, 1) != 0 {
 						continue
 					}
 					compiled++
 					group.Go(func() error {
-						log, err := report(compiler, kept, code, arch)
+						log, err := report(compiler, reports, code, arch)
 						if spilled := spills.Find(log); spilled != nil && strings.Contains(path, "workloads") {
 							err = errors.New(string(spilled))
 						}
@@ -108,5 +113,5 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 		}
 		t.Logf("%s: %d of %d kernels so far", path, compiled, len(seen))
 	}
-	_ = group.Wait() // failures are the test's
+	_ = group.Wait() // the goroutines report failures through t
 }

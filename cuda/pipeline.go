@@ -14,8 +14,8 @@ import (
 // blockingVariable is CUDA's own switch for finding the kernel behind a fault.
 const blockingVariable = "CUDA_LAUNCH_BLOCKING"
 
-// A pipeline keeps the GPU busy. While one run computes, the next one's inputs cross the bus on a
-// stream of their own, into a staging place: their own place may still hold the first run's values.
+// A pipeline keeps the GPU busy. While one run computes, the next run's inputs are uploaded on a stream of their own.
+// They go to a staging area first, since the running step may still be using their place in the arena.
 //
 //	upload:   (after staging is free) pinned -> staging
 //	compute:  (after staged) staging -> inputs, the graph, results -> pinned
@@ -23,9 +23,9 @@ type pipeline struct {
 	compute, upload     nvidia.Stream
 	staging             nvidia.Pointer
 	staged, stagingFree nvidia.Event
-	began, ended        nvidia.Event // time a launch in Step
+	began, ended        nvidia.Event // to time a launch in Step
 
-	runs                 [device.MaxWaiting]run
+	runs                 [device.MaxWaiting]run // used round-robin
 	submitted, collected int
 }
 
@@ -36,6 +36,7 @@ type run struct {
 	done    nvidia.Event
 }
 
+// openPipeline makes the streams and events, and pinned buffers that are large enough for any routine.
 func (d *Device) openPipeline() error {
 	arch, in, out := d.libraries.arch, 1, 1
 	for _, routine := range d.program.Routines {
@@ -74,10 +75,11 @@ func (d *Device) Submit(number int, count graph.Count, inputs [][]byte) error {
 }
 
 // Step implements device.Stepper.
-func (d *Device) Step(number int, count graph.Count, inputs [][]byte, visit func(launch int, took time.Duration)) error {
+func (d *Device) Step(number int, count graph.Count, inputs [][]byte, visit func(int, time.Duration)) error {
 	return d.submit(number, count, inputs, func(routine *launch.Routine) error { return d.step(routine, visit) })
 }
 
+// submit queues a run: the upload of its inputs, whatever compute queues, and the download of its results.
 func (d *Device) submit(number int, count graph.Count, inputs [][]byte, compute func(*launch.Routine) error) error {
 	if d.submitted-d.collected == len(d.runs) {
 		return device.ErrBusy
@@ -88,9 +90,9 @@ func (d *Device) submit(number int, count graph.Count, inputs [][]byte, compute 
 	routine := &d.program.Routines[number]
 	r := &d.runs[d.submitted%len(d.runs)]
 	r.routine = routine
-	count.Put(part(r.in, routine.In, routine.Counters))
+	count.Put(slotIn(r.in, routine.In, routine.Counters))
 	for i, slot := range routine.Inputs {
-		copy(part(r.in, routine.In, slot), inputs[i])
+		copy(slotIn(r.in, routine.In, slot), inputs[i])
 	}
 	return d.gpu.enter(func() error {
 		err := inOrder(
@@ -105,14 +107,15 @@ func (d *Device) submit(number int, count graph.Count, inputs [][]byte, compute 
 	})
 }
 
-// part is where a slot lies in the host's copy of a larger one.
-func part(data []byte, whole, slot launch.Slot) []byte {
+// slotIn is a slot's bytes within data, which is the host's copy of the larger slot whole.
+func slotIn(data []byte, whole, slot launch.Slot) []byte {
 	if slot.Bytes == 0 {
 		return nil
 	}
 	return data[slot.Offset-whole.Offset:][:slot.Bytes:slot.Bytes]
 }
 
+// send queues the copies of a run's inputs: to the staging area, and from there to their place.
 func (d *Device) send(r *run) error {
 	in := r.routine.In
 	return inOrder(
@@ -125,6 +128,7 @@ func (d *Device) send(r *run) error {
 	)
 }
 
+// receive queues the copy of a run's results to the host, and the event that Collect waits for.
 func (d *Device) receive(r *run) error {
 	if out := r.routine.Out; out.Bytes > 0 {
 		if err := d.driver.Download(d.compute, r.out[:out.Bytes], d.at(out.Offset)); err != nil {
@@ -166,16 +170,17 @@ func (d *Device) Collect() ([][]byte, error) {
 	}
 	results := make([][]byte, len(r.routine.Results))
 	for i, slot := range r.routine.Results {
-		results[i] = part(r.out, r.routine.Out, slot)
+		results[i] = slotIn(r.out, r.routine.Out, slot)
 	}
 	return results, nil
 }
 
-// faulted words an error that may be any earlier kernel's: the driver does not say which node of
-// a graph failed. It keeps nil.
+// faulted adds advice to an error that any earlier kernel may have caused: the driver does not say which node of a
+// graph failed. It returns nil for nil.
 func (d *Device) faulted(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%v failed: %w\nrun again with %s=1 to learn the kernel and its source line", d.gpu, err, blockingVariable)
+	return fmt.Errorf("%v failed: %w\nrun again with %s=1 to learn the kernel and its source line",
+		d.gpu, err, blockingVariable)
 }

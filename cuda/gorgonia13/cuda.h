@@ -19,6 +19,7 @@
 CUresult cuCtxCreate(CUcontext*, unsigned, CUdevice) __asm__("cuCtxCreate_v2");
 CUresult cuMemAdvise(CUdeviceptr, size_t, CUmem_advise, CUdevice) __asm__("cuMemAdvise");
 CUresult cuMemPrefetchAsync(CUdeviceptr, size_t, CUdevice, CUstream) __asm__("cuMemPrefetchAsync");
-CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t) __asm__("cuGraphAddDependencies");
+CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t)
+    __asm__("cuGraphAddDependencies");
 CUresult cuGraphGetEdges(CUgraph, CUgraphNode*, CUgraphNode*, size_t*) __asm__("cuGraphGetEdges");
 #endif

@@ -64,9 +64,11 @@ func TestCommands(t *testing.T) {
 		must(0, json.Unmarshal([]byte(tc.expect(0, "plan --memory --json --target cuda "+model)), &plan))
 		counts := func(steps int) (launches, uploads int) {
 			file := fmt.Sprintf("%s/%d.log", folder, steps)
-			tc.with("STANDIN_LOG="+file).expect(0, fmt.Sprint("run --steps ", steps, run, model), "on cuda", "context and any other process 300", "nvidia-smi")
+			tc.with("STANDIN_LOG="+file).expect(0, fmt.Sprint("run --steps ", steps, run, model),
+				"on cuda", "context and any other process 300", "nvidia-smi")
 			log := string(must(os.ReadFile(file)))
-			if strings.Count(log, "allocation") != 1 || !strings.Contains(log, fmt.Sprintf("allocation %d\n", plan.Arena)) || strings.Contains(log, "kernel_launch") {
+			allocatesArena := strings.Contains(log, fmt.Sprintf("allocation %d\n", plan.Arena))
+			if strings.Count(log, "allocation") != 1 || !allocatesArena || strings.Contains(log, "kernel_launch") {
 				tc.Errorf("with an arena of %d:\n%s", plan.Arena, log)
 			}
 			return strings.Count(log, "graph_launch"), strings.Count(log, "pinned_upload")

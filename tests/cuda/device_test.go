@@ -62,8 +62,9 @@ func TestProductsGoToCuBLAS(t *testing.T) {
 		t.Run(string(precision), func(t *testing.T) {
 			c := devicetest.NewCase(1)
 			flipped := func(x *graph.Node) *graph.Node { return c.Transpose(x, len(x.Shape)-2, len(x.Shape)-1) }
+			small := func() *graph.Node { return c.MatMul(c.Floats(5, 7), c.Floats(7, 8)) }
 			plus := func(addend *graph.Node) *graph.Node {
-				return c.MatMul(c.Apply(graph.Add, c.MatMul(c.Floats(5, 7), c.Floats(7, 8)), addend), c.Floats(8, 3))
+				return c.MatMul(c.Apply(graph.Add, small(), addend), c.Floats(8, 3))
 			}
 			c.Output(
 				c.MatMul(c.Floats(5, 7), c.Floats(7, 3)),
@@ -72,9 +73,11 @@ func TestProductsGoToCuBLAS(t *testing.T) {
 				flipped(c.MatMul(c.Floats(5, 7), c.Floats(7, 3))),
 				c.MatMul(c.Slice(c.Floats(5, 11), 1, 1, 7, 1), c.Floats(7, 3)),
 				c.MatMul(c.Floats(2, 3, 5, 7), flipped(c.Floats(2, 3, 3, 7))),
-				plus(c.Floats(8)), plus(c.Slice(c.Floats(9), 0, 1, 8, 1)), plus(c.MatMul(c.Floats(5, 2), c.Floats(2, 8))),
-				c.MatMul(c.Apply(graph.Relu, c.MatMul(c.Floats(5, 7), c.Floats(7, 8))), c.Floats(8, 3)),
-				c.MatMul(c.Apply(graph.Relu, c.Apply(graph.Add, c.MatMul(c.Floats(5, 7), c.Floats(7, 8)), c.Floats(8))), c.Floats(8, 3)),
+				plus(c.Floats(8)),
+				plus(c.Slice(c.Floats(9), 0, 1, 8, 1)),
+				plus(c.MatMul(c.Floats(5, 2), c.Floats(2, 8))),
+				c.MatMul(c.Apply(graph.Relu, small()), c.Floats(8, 3)),
+				c.MatMul(c.Apply(graph.Relu, c.Apply(graph.Add, small(), c.Floats(8))), c.Floats(8, 3)),
 			)
 			var biases, sums, relus int
 			for _, call := range c.Compare(t, backend(precision)).Largest().Sequence.Calls {
@@ -133,8 +136,8 @@ func TestAPlanForAnEarlierGPULoads(t *testing.T) {
 	}
 }
 
-// The stand-in holds work back and lets the streams overtake each other, so a missing wait would
-// give a run another's inputs.
+// The stand-in delays work, and runs the streams in varying orders, so a missing wait would give one run the inputs of
+// another.
 func TestOverlappingRunsKeepTheirOwnInputs(t *testing.T) {
 	c := devicetest.NewCase(1)
 	c.Output(c.Apply(graph.Add, c.Floats(64), c.Floats(64)))

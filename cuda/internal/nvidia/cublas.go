@@ -11,18 +11,27 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A setter sets an attribute of one of cuBLASLt's descriptors.
-type setter = func(descriptor uintptr, attribute int32, value unsafe.Pointer, bytes int) int32
+// Signatures that several of cuBLASLt's functions share, or that are too long for the table below.
+type (
+	// A setter sets an attribute of a descriptor.
+	setter = func(descriptor uintptr, attribute int32, value unsafe.Pointer, bytes int) int32
 
+	layoutFunc    = func(layout *uintptr, element int32, rows, columns, lead int) int32
+	heuristicFunc = func(
+		handle, operation, a, b, c, d, preference uintptr, wanted int32, results *heuristic, found *int32,
+	) int32
+)
+
+// blasFunctions are the functions of cuBLASLt that tc calls. bind fills them in.
 type blasFunctions struct {
 	Version      func() int           `c:"cublasLtGetVersion"`
 	StatusString func(int32) string   `c:"cublasLtGetStatusString"`
 	Create       func(*uintptr) int32 `c:"cublasLtCreate"`
 	Destroy      func(uintptr) int32  `c:"cublasLtDestroy"`
 
-	NewLayout     func(layout *uintptr, element int32, rows, columns, lead int) int32 `c:"cublasLtMatrixLayoutCreate"`
-	SetLayout     setter                                                              `c:"cublasLtMatrixLayoutSetAttribute"`
-	DestroyLayout func(uintptr) int32                                                 `c:"cublasLtMatrixLayoutDestroy"`
+	NewLayout     layoutFunc          `c:"cublasLtMatrixLayoutCreate"`
+	SetLayout     setter              `c:"cublasLtMatrixLayoutSetAttribute"`
+	DestroyLayout func(uintptr) int32 `c:"cublasLtMatrixLayoutDestroy"`
 
 	NewOperation     func(operation *uintptr, compute, scale int32) int32 `c:"cublasLtMatmulDescCreate"`
 	SetOperation     setter                                               `c:"cublasLtMatmulDescSetAttribute"`
@@ -32,7 +41,7 @@ type blasFunctions struct {
 	SetPreference     setter               `c:"cublasLtMatmulPreferenceSetAttribute"`
 	DestroyPreference func(uintptr) int32  `c:"cublasLtMatmulPreferenceDestroy"`
 
-	Heuristic func(handle, operation, a, b, c, d, preference uintptr, wanted int32, results *heuristic, found *int32) int32 `c:"cublasLtMatmulAlgoGetHeuristic"`
+	Heuristic heuristicFunc `c:"cublasLtMatmulAlgoGetHeuristic"`
 
 	Matmul func(handle, operation uintptr, alpha *float32, a Pointer, aLayout uintptr, b Pointer, bLayout uintptr,
 		beta *float32, c Pointer, cLayout uintptr, d Pointer, dLayout uintptr,
@@ -46,10 +55,11 @@ type Blas struct {
 	c blasFunctions
 }
 
-// OpenBlas loads a cuBLASLt that the driver can serve, or any if the version is 0.
+// OpenBlas loads a cuBLASLt that works with a driver of the given version, or any if the version is 0.
 func OpenBlas(driver Version) (b *Blas, err error) {
 	b = &Blas{}
-	if b.Path, err = (library{"cuBLAS", "libcublasLt", "libcublas", "nvidia-cublas"}).open(driver, &b.c); err != nil {
+	cublas := library{title: "cuBLAS", file: "libcublasLt", conda: "libcublas", pip: "nvidia-cublas"}
+	if b.Path, err = cublas.open(driver, &b.c); err != nil {
 		return nil, err
 	}
 	version := b.c.Version()
@@ -78,7 +88,7 @@ func (b *Blas) NewMultiplier(workspaceBytes int) (*Multiplier, error) {
 	return m, m.own(b.c.Create(&m.handle), &m.handle, b.c.Destroy)
 }
 
-// own takes the status of the call that made a descriptor, and keeps the descriptor for Close.
+// own checks the status of the call that made a descriptor. If that succeeded, Close will destroy the descriptor.
 func (m *Multiplier) own(status int32, descriptor *uintptr, destroy func(uintptr) int32) error {
 	if status == 0 {
 		m.destructors = append(m.destructors, func() { destroy(*descriptor) })
@@ -93,6 +103,7 @@ func (m *Multiplier) Close() {
 	}
 }
 
+// set sets an attribute to a value, whose Go type must have the size that cuBLAS expects.
 func set[T any](setter setter, descriptor uintptr, attribute int32, value T) int32 {
 	return setter(descriptor, attribute, unsafe.Pointer(&value), int(unsafe.Sizeof(value)))
 }
@@ -120,7 +131,9 @@ func (m *Multiplier) Prepare(g *gemm.Call) (*Product, error) {
 	if err := cmp.Or(
 		m.own(m.c.NewOperation(&p.operation, compute, realF32), &p.operation, m.c.DestroyOperation),
 		m.own(m.c.NewPreference(&preference), &preference, m.c.DestroyPreference),
-		m.layout(&p.a, g.A, g.M, g.K, g.Batch), m.layout(&p.b, g.B, g.K, g.N, g.Batch), m.layout(&p.d, g.D, g.M, g.N, g.Batch),
+		m.layout(&p.a, g.A, g.M, g.K, g.Batch),
+		m.layout(&p.b, g.B, g.K, g.N, g.Batch),
+		m.layout(&p.d, g.D, g.M, g.N, g.Batch),
 	); err != nil {
 		return nil, err
 	}
@@ -139,7 +152,7 @@ func (m *Multiplier) Prepare(g *gemm.Call) (*Product, error) {
 		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulTransposeB, int32(transpose)))
 	}
 	if g.Bias != gemm.None {
-		// The heuristic only reads the bias's alignment off its pointer, so it gets one with the least.
+		// The heuristic uses the bias's pointer only for its alignment, so it gets a dummy with the least there may be.
 		statuses = append(statuses, set(m.c.SetOperation, p.operation, matmulBias, Pointer(gemm.BiasAlign)))
 	}
 	if epilogue := epilogueOf(g); epilogue != 0 {
@@ -172,12 +185,13 @@ func (p *Product) choose(preference uintptr) error {
 			return err
 		}
 		var found int32
-		switch status := m.c.Heuristic(m.handle, p.operation, p.a, p.b, p.d, p.d, preference, 1, &p.chosen, &found); status {
+		status := m.c.Heuristic(m.handle, p.operation, p.a, p.b, p.d, p.d, preference, 1, &p.chosen, &found)
+		switch status {
 		case 0:
 			if found > 0 && p.chosen.State == 0 {
 				return nil
 			}
-		case blasInvalid, blasArchMismatch, blasUnsupported:
+		case blasInvalid, blasArchMismatch, blasUnsupported: // other ways of saying that there is none
 		default:
 			return m.check(status)
 		}
@@ -185,7 +199,7 @@ func (p *Product) choose(preference uintptr) error {
 	return ErrNoAlgorithm
 }
 
-// layout describes a matrix that is rows x columns once it is transposed as it asks.
+// layout makes the descriptor of a matrix. rows and columns are its sizes after any transposition.
 func (m *Multiplier) layout(layout *uintptr, matrix gemm.Matrix, rows, columns, batch int) error {
 	if matrix.Transposed {
 		rows, columns = columns, rows
@@ -194,14 +208,15 @@ func (m *Multiplier) layout(layout *uintptr, matrix gemm.Matrix, rows, columns, 
 	if matrix.DType == tensor.BF16 {
 		element = realBF16
 	}
-	if err := m.own(m.c.NewLayout(layout, element, rows, columns, matrix.Lead), layout, m.c.DestroyLayout); err != nil || batch == 1 {
+	err := m.own(m.c.NewLayout(layout, element, rows, columns, matrix.Lead), layout, m.c.DestroyLayout)
+	if err != nil || batch == 1 {
 		return err
 	}
 	return m.check(cmp.Or(set(m.c.SetLayout, *layout, layoutBatchCount, int32(batch)),
 		set(m.c.SetLayout, *layout, layoutBatchStride, int64(matrix.Stride))))
 }
 
-// Run gives the product to a stream, with a launch's arguments.
+// Run queues the product on a stream, with a launch's arguments.
 func (p *Product) Run(s Stream, arguments []uint64, workspace Pointer) error {
 	m, g := p.by, p.gemm
 	a, b, d := Pointer(arguments[g.A.Argument]), Pointer(arguments[g.B.Argument]), Pointer(arguments[g.D.Argument])

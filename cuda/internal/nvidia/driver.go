@@ -9,7 +9,7 @@ import (
 type (
 	// A Pointer is an address in a GPU's memory.
 	Pointer uint64
-	// Pinned is host memory that a GPU copies while it computes.
+	// Pinned is page-locked host memory, which a GPU can copy while it computes.
 	Pinned []byte
 	// A Context is a GPU's primary context.
 	Context uintptr
@@ -25,7 +25,7 @@ type (
 	Graph uintptr
 )
 
-// OnDevice is where a GPU sees the memory: with unified addressing, at the host's own address.
+// OnDevice is the memory's address on a GPU. With unified addressing, that is the same as on the host.
 func (p Pinned) OnDevice() Pointer { return Pointer(uintptr(address(p))) }
 
 // A Resource is a handle that has to be released.
@@ -76,15 +76,15 @@ type Driver interface {
 	Copy(s Stream, to, from Pointer, bytes int) error
 
 	Record(Stream, Event) error
-	After(Stream, Event) error // holds the stream's later work until the event's last recording
-	Finish(Stream) error
-	Await(Event) error
+	After(Stream, Event) error // makes the stream's later work wait for the event's last recording
+	Finish(Stream) error       // blocks the host until the stream's work is done
+	Await(Event) error         // blocks the host until the event's last recording is reached
 	Elapsed(from, to Event) (time.Duration, error)
 
-	// Function finds an entry point, and allows it so many bytes of dynamic shared memory.
+	// Function finds an entry point, and allows it `shared` bytes of dynamic shared memory.
 	Function(m Module, name string, shared int) (Function, error)
 	Launch(s Stream, f Function, grid, block [3]int, shared int, arguments []uint64) error
-	// Capture makes a graph of what work gives the stream, without running it.
+	// Capture makes a graph of what work queues on the stream, without running it.
 	Capture(s Stream, work func() error) (Graph, error)
 	Replay(Stream, Graph) error
 }

@@ -24,6 +24,7 @@ func OpenDriver() (Driver, error) {
 // as converts between our handles and cu's, which are structs around the same pointer.
 func as[To, From any](handle From) To { return *(*To)(unsafe.Pointer(&handle)) }
 
+// translated turns cu's out-of-memory error into ours.
 func translated(err error) error {
 	if errors.Is(err, cu.OutOfMemory) {
 		return ErrOutOfMemory
@@ -129,5 +130,6 @@ func (gorgonia) Elapsed(from, to Event) (time.Duration, error) {
 }
 
 func (gorgonia) Launch(s Stream, f Function, grid, block [3]int, shared int, arguments []uint64) error {
-	return as[cu.Function](f).Launch(grid[0], grid[1], grid[2], block[0], block[1], block[2], shared, as[cu.Stream](s), pointers(arguments))
+	return as[cu.Function](f).Launch(
+		grid[0], grid[1], grid[2], block[0], block[1], block[2], shared, as[cu.Stream](s), pointers(arguments))
 }

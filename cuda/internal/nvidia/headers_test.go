@@ -11,7 +11,8 @@ import (
 	"testing"
 )
 
-// preamble gives every C type a code as `code` does for Go's.
+// preamble is C++ that gives each C type a code, as `code` does for Go's types. takes<codes...>(f) then checks the
+// signature of f.
 const preamble = `
 #include <cstddef>
 #include <type_traits>
@@ -19,14 +20,16 @@ const preamble = `
 #include <nvrtc.h>
 #include <cublasLt.h>
 template <class T, class = void> constexpr int size_of = 0;
-template <class T> constexpr int size_of<T, std::enable_if_t<!std::is_void_v<T>, std::void_t<decltype(sizeof(T))>>> = sizeof(T);
+template <class T>
+constexpr int size_of<T, std::enable_if_t<!std::is_void_v<T>, std::void_t<decltype(sizeof(T))>>> = sizeof(T);
 template <class T> constexpr int code = std::is_floating_point_v<T> ? -int(sizeof(T)) : sizeof(T);
 template <class T> constexpr int code<T*> = 8 + 100 * size_of<T>;
 // A void* goes with any pointer, and a handle with any too.
 constexpr bool agree(int c, int go) { return c == go || (c == 8 && go % 100 == 8) || (go == 0 && c % 100 == 8); }
 template <int... Go, class R, class... A> constexpr bool takes(R (*)(A...)) {
     int c[] = {code<R>, code<A>...}, go[] = {Go...};
-    for (size_t i = 0; i < sizeof...(Go); i++) if (sizeof...(Go) != sizeof...(A) + 1 || !agree(c[i], go[i])) return false;
+    for (size_t i = 0; i < sizeof...(Go); i++)
+        if (sizeof...(Go) != sizeof...(A) + 1 || !agree(c[i], go[i])) return false;
     return true;
 }
 `
@@ -60,7 +63,8 @@ func TestBindingsAgreeWithTheHeaders(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, match := range regexp.MustCompile(`(?m)^\t\w+ += (\d+) *(?://)?(.*)$`).FindAllStringSubmatch(string(constants), -1) {
+	declaration := regexp.MustCompile(`(?m)^\t\w+ += (\d+) *(?://)?(.*)$`) // gives the value, and NVIDIA's name for it
+	for _, match := range declaration.FindAllStringSubmatch(string(constants), -1) {
 		assert("%s == %s", match[2], match[1])
 	}
 
@@ -101,7 +105,8 @@ func TestBindingsAgreeWithTheHeaders(t *testing.T) {
 	if output, err := compile(source.String()); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	if output, _ := compile(preamble + "static_assert(takes<4, 808>(cuDriverGetVersion));"); !strings.Contains(string(output), "static assertion") {
+	output, _ := compile(preamble + "static_assert(takes<4, 808>(cuDriverGetVersion));")
+	if !strings.Contains(string(output), "static assertion") {
 		t.Fatalf("a wrong signature passes:\n%s", output)
 	}
 }

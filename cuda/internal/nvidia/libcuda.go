@@ -10,6 +10,12 @@ import (
 	"github.com/ebitengine/purego"
 )
 
+// launchFunc is the signature of cuLaunchKernel.
+type launchFunc = func(
+	f Function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared uint32, s Stream, arguments, extra *unsafe.Pointer,
+) int32
+
+// driverFunctions are the functions of libcuda that tc calls. bind fills them in.
 type driverFunctions struct {
 	Init         func(flags uint32) int32                          `c:"cuInit"`
 	ErrorString  func(result int32, text **byte) int32             `c:"cuGetErrorString"`
@@ -48,7 +54,7 @@ type driverFunctions struct {
 	Function    func(f *Function, m Module, name string) int32 `c:"cuModuleGetFunction"`
 	SetFunction func(f Function, attribute, value int32) int32 `c:"cuFuncSetAttribute"`
 
-	Launch func(f Function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared uint32, s Stream, arguments, extra *unsafe.Pointer) int32 `c:"cuLaunchKernel"`
+	Launch launchFunc `c:"cuLaunchKernel"`
 
 	BeginCapture    func(s Stream, mode int32) int32                     `c:"cuStreamBeginCapture_v2"`
 	EndCapture      func(s Stream, captured *uintptr) int32              `c:"cuStreamEndCapture"`
@@ -68,7 +74,8 @@ func openLibcuda() (*libcuda, error) {
 	const file = "libcuda.so.1"
 	handle, err := purego.Dlopen(file, purego.RTLD_NOW)
 	if err != nil {
-		return nil, fmt.Errorf("no NVIDIA driver was found (%w)\ninstall one of version 525 or later; in a container, pass the GPU in with --gpus all", err)
+		return nil, fmt.Errorf("no NVIDIA driver was found (%w)\n"+
+			"install one of version 525 or later; in a container, pass the GPU in with --gpus all", err)
 	}
 	d := &libcuda{}
 	if err := bind(handle, "the NVIDIA driver's "+file, &d.c); err != nil {
@@ -78,8 +85,10 @@ func openLibcuda() (*libcuda, error) {
 	if err := d.check(d.c.Version(&version)); err != nil {
 		return nil, err
 	}
-	if d.version = Version(version); d.version.major() < majors[len(majors)-1] {
-		return nil, fmt.Errorf("the NVIDIA driver supports CUDA %v, and tc needs 12.0\ninstall one of version 525 or later", d.version)
+	d.version = Version(version)
+	if d.version.major() < majors[len(majors)-1] {
+		return nil, fmt.Errorf("the NVIDIA driver supports CUDA %v, and tc needs 12.0\n"+
+			"install one of version 525 or later", d.version)
 	}
 	if result := d.c.Init(0); result == noDevice {
 		return nil, fmt.Errorf("%w\nsee what nvidia-smi says, and whether CUDA_VISIBLE_DEVICES hides it", ErrNoDevice)
@@ -242,6 +251,7 @@ func (d *libcuda) Function(m Module, name string, shared int) (f Function, err e
 	return f, err
 }
 
+// pointers is a launch's arguments as the driver takes them: a pointer to each.
 func pointers(arguments []uint64) []unsafe.Pointer {
 	to := make([]unsafe.Pointer, len(arguments))
 	for i := range arguments {

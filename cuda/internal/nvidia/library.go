@@ -24,23 +24,24 @@ type Version int
 func (v Version) major() int     { return int(v) / 1000 }
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v.major(), v%1000/10) }
 
-// A library is a part of the CUDA toolkit, with the packages that hold it.
+// A library is a part of the CUDA toolkit: its name in messages, its file without ".so", and the packages that hold it.
 type library struct{ title, file, conda, pip string }
 
-// open loads the first copy that a driver can serve, or any copy if the version is 0.
+// open loads the first copy that works with a driver of the given version, or any copy if the version is 0. It fills
+// in functions, as bind does.
 func (l library) open(driver Version, functions any) (path string, err error) {
 	folders := folders()
 	var tooNew string
-	for _, folder := range append(folders, "") { // at last, wherever the system's loader looks
+	for _, folder := range append(folders, "") { // "" leaves the search to the system's loader
 		for _, major := range majors {
 			path := filepath.Join(folder, fmt.Sprintf("%s.so.%d", l.file, major))
 			if _, err := os.Stat(path); err != nil && folder != "" {
 				continue
 			}
-			if driver != 0 && major > driver.major() && folder != "" {
-				tooNew = cmp.Or(tooNew, path)
-			}
 			if driver != 0 && major > driver.major() {
+				if folder != "" {
+					tooNew = cmp.Or(tooNew, path)
+				}
 				continue
 			}
 			handle, err := purego.Dlopen(path, purego.RTLD_NOW)
@@ -53,6 +54,11 @@ func (l library) open(driver Version, functions any) (path string, err error) {
 		}
 	}
 
+	return "", l.missing(driver, tooNew, folders)
+}
+
+// missing explains how to get a library that open did not find. tooNew is a copy that needs a later driver, if any.
+func (l library) missing(driver Version, tooNew string, folders []string) error {
 	major := majors[len(majors)-1]
 	if driver != 0 {
 		major = min(driver.major(), majors[0])
@@ -63,10 +69,10 @@ func (l library) open(driver Version, functions any) (path string, err error) {
 	}
 	install := fmt.Sprintf("`pip install %s` or `conda install -c conda-forge %s cuda-version=%d`", pip, l.conda, major)
 	if tooNew != "" {
-		return "", fmt.Errorf("the NVIDIA driver supports CUDA %v, which is too old for %s\nupdate the driver, or get an older %s with %s",
-			driver, tooNew, l.title, install)
+		return fmt.Errorf("the NVIDIA driver supports CUDA %v, which is too old for %s\n"+
+			"update the driver, or get an older %s with %s", driver, tooNew, l.title, install)
 	}
-	return "", fmt.Errorf("%s (%s.so.%d) was not found\nget it with %s, or set CUDA_HOME to a CUDA toolkit\nlooked in %s",
+	return fmt.Errorf("%s (%s.so.%d) was not found\nget it with %s, or set CUDA_HOME to a CUDA toolkit\nlooked in %s",
 		l.title, l.file, major, install, strings.Join(append(folders, "the system's library folders"), ", "))
 }
 
@@ -96,7 +102,8 @@ func folders() []string {
 	}
 	python := func(root string) {
 		if root != "" {
-			patterns = append(patterns, root+"/lib/python3*/*-packages/nvidia/cu*/lib", root+"/lib/python3*/*-packages/nvidia/nccl/lib")
+			packages := root + "/lib/python3*/*-packages/nvidia"
+			patterns = append(patterns, packages+"/cu*/lib", packages+"/nccl/lib")
 		}
 	}
 	toolkit(os.Getenv("CUDA_HOME"))

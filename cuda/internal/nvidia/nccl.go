@@ -17,11 +17,19 @@ const (
 	ncclFloat32 = 7
 )
 
+// connectLazily is NCCL's environment variable for putting off each connection until it is first used.
 const connectLazily = "NCCL_RUNTIME_CONNECT"
 
-// A UniqueID names a communicator that is being made. NCCL takes it by value.
+// A UniqueID identifies a communicator while the ranks join it. NCCL takes it by value.
 type UniqueID struct{ Words [16]int64 }
 
+// The signatures of the collectives. count is the elements of the smaller of in and out.
+type (
+	reduceFunc = func(in, out Pointer, count int, element, op int32, comm uintptr, s Stream) int32
+	gatherFunc = func(in, out Pointer, count int, element int32, comm uintptr, s Stream) int32
+)
+
+// ncclFunctions are the functions of NCCL that tc calls. bind fills them in.
 type ncclFunctions struct {
 	ErrorString func(int32) string                                              `c:"ncclGetErrorString"`
 	LastError   func(comm uintptr) string                                       `c:"ncclGetLastError"`
@@ -29,9 +37,9 @@ type ncclFunctions struct {
 	InitRank    func(comm *uintptr, ranks int32, id UniqueID, rank int32) int32 `c:"ncclCommInitRank"`
 	Destroy     func(comm uintptr) int32                                        `c:"ncclCommDestroy"`
 
-	AllReduce     func(in, out Pointer, count int, element, op int32, comm uintptr, s Stream) int32    `c:"ncclAllReduce"`
-	ReduceScatter func(in, out Pointer, outCount int, element, op int32, comm uintptr, s Stream) int32 `c:"ncclReduceScatter"`
-	AllGather     func(in, out Pointer, inCount int, element int32, comm uintptr, s Stream) int32      `c:"ncclAllGather"`
+	AllReduce     reduceFunc `c:"ncclAllReduce"`
+	ReduceScatter reduceFunc `c:"ncclReduceScatter"`
+	AllGather     gatherFunc `c:"ncclAllGather"`
 }
 
 // A Communicator is one rank's end of NCCL, on the GPU whose context was current when it joined.
@@ -40,7 +48,7 @@ type Communicator struct {
 	handle uintptr
 }
 
-// JoinNCCL loads NCCL and waits for every rank to do so. Share must give them all rank 0's id.
+// JoinNCCL loads NCCL and waits for every rank to do so. share must overwrite each rank's id with that of rank 0.
 func JoinNCCL(rank, ranks int, share func(*UniqueID)) (*Communicator, error) {
 	path, err := FindNCCL()
 	if err != nil {
@@ -79,7 +87,7 @@ func (n *Communicator) check(result int32) error {
 	return fmt.Errorf("NCCL: %s: %s", n.c.ErrorString(result), n.c.LastError(0))
 }
 
-// Run gives a collective to a stream. Count is the elements of the smaller of in and out.
+// Run queues a collective on a stream. count is the elements of the smaller of in and out.
 func (n *Communicator) Run(s Stream, c graph.Collective, in, out Pointer, count int, d tensor.DType) error {
 	element := int32(ncclFloat32)
 	if d == tensor.I32 {

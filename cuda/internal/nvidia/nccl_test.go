@@ -33,7 +33,8 @@ func TestNCCLAgreesWithItsHeaders(t *testing.T) {
 	}
 	source.WriteString("#include \"../../../tests/standin/nccl.cc\"\n")
 
-	compiler := exec.Command("g++", "-std=c++17", "-fsyntax-only", "-x", "c++", "-", "-I.", "-I"+include, "-I"+cuda+"/include")
+	compiler := exec.Command("g++", "-std=c++17", "-fsyntax-only", "-x", "c++", "-",
+		"-I.", "-I"+include, "-I"+cuda+"/include")
 	targets, _ := filepath.Glob(cuda + "/targets/*/include")
 	for _, folder := range targets {
 		compiler.Args = append(compiler.Args, "-I"+folder)

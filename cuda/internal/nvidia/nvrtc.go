@@ -10,14 +10,17 @@ import (
 	"github.com/ebitengine/purego"
 )
 
+// createFunc is the signature of nvrtcCreateProgram.
+type createFunc = func(program *uintptr, source, name string, headers int32, texts, names **byte) int32
+
+// nvrtcFunctions are the functions of NVRTC that tc calls. bind fills them in.
 type nvrtcFunctions struct {
 	Version     func(major, minor *int32) int32 `c:"nvrtcVersion"`
 	ErrorString func(int32) string              `c:"nvrtcGetErrorString"`
 	ArchCount   func(*int32) int32              `c:"nvrtcGetNumSupportedArchs"`
 	Archs       func(*int32) int32              `c:"nvrtcGetSupportedArchs"`
 
-	Create func(program *uintptr, source, name string, headers int32, texts, names **byte) int32 `c:"nvrtcCreateProgram"`
-
+	Create    createFunc                                               `c:"nvrtcCreateProgram"`
 	Compile   func(program uintptr, count int32, options **byte) int32 `c:"nvrtcCompileProgram"`
 	LogSize   func(program uintptr, bytes *int) int32                  `c:"nvrtcGetProgramLogSize"`
 	Log       func(program uintptr, into *byte) int32                  `c:"nvrtcGetProgramLog"`
@@ -38,7 +41,8 @@ type NVRTC struct {
 // OpenNVRTC loads an NVRTC whose code the driver can run, or any if the version is 0.
 func OpenNVRTC(driver Version) (n *NVRTC, err error) {
 	n = &NVRTC{}
-	if n.Path, err = (library{"NVRTC", "libnvrtc", "cuda-nvrtc", "nvidia-cuda-nvrtc"}).open(driver, &n.c); err != nil {
+	nvrtc := library{title: "NVRTC", file: "libnvrtc", conda: "cuda-nvrtc", pip: "nvidia-cuda-nvrtc"}
+	if n.Path, err = nvrtc.open(driver, &n.c); err != nil {
 		return nil, err
 	}
 	var major, minor, count int32
@@ -47,10 +51,11 @@ func OpenNVRTC(driver Version) (n *NVRTC, err error) {
 	}
 	n.Version, n.Archs = Version(1000*major+10*minor), make([]int32, count)
 
-	// NVRTC loads this by name alone, which fails in pip's folders unless it is loaded already. If it
+	// NVRTC loads its builtins library by name alone, which fails in pip's folders unless it is loaded already. If it
 	// is missing, the first compilation says so.
 	if filepath.IsAbs(n.Path) {
-		_, _ = purego.Dlopen(filepath.Join(filepath.Dir(n.Path), "libnvrtc-builtins.so."+n.Version.String()), purego.RTLD_NOW)
+		builtins := filepath.Join(filepath.Dir(n.Path), "libnvrtc-builtins.so."+n.Version.String())
+		_, _ = purego.Dlopen(builtins, purego.RTLD_NOW)
 	}
 	return n, n.check(n.c.Archs(&n.Archs[0]))
 }
@@ -69,7 +74,8 @@ func (n *NVRTC) Compile(name, source string, options ...string) (cubin []byte, l
 		return nil, "", err
 	}
 	defer n.c.Destroy(&program)
-	if n.Version >= 12040 {
+	const firstWithMinimal Version = 12040
+	if n.Version >= firstWithMinimal {
 		options = append(slices.Clip(options), "--minimal") // it then skips declarations that no kernel uses
 	}
 	texts := make([]*byte, len(options)+1)

@@ -37,8 +37,8 @@ func Main(m *testing.M) {
 	panic(syscall.Exec(script, append([]string{script, "--check"}, os.Args...), os.Environ()))
 }
 
-// Alone runs a test's body in a process of its own, with the checker on and with variables added to
-// its environment: a fault spoils a process's context for good. The stand-in must say `says`.
+// Alone runs a test's body in a process of its own, because a fault leaves a process's context unusable. The checker is
+// on, and `environment` is added to the process's. The test fails unless the output contains `says`.
 func Alone(t *testing.T, says string, environment []string, body func()) {
 	t.Helper()
 	const marker = "STANDIN_TEST"
