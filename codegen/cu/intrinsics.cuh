@@ -1,3 +1,4 @@
+// The start of every source: basic types, bf16 conversions, and all the inline PTX.
 typedef unsigned short bf16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -36,7 +37,7 @@ __device__ __forceinline__ unsigned char* dynamic_shared() {
     return dynamic_bytes;
 }
 
-// __expf without its care for denormal results, which takes three of its five instructions.
+// __expf without its handling of denormal results, which takes three of its five instructions.
 __device__ __forceinline__ float exp_flushed(float x) {
     float y;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));

@@ -1,10 +1,10 @@
 // Runs a launch list on a pool of threads.
 //
-// No thread hands work to another. Each walks the whole list, and all that they share is a count of
-// the tasks done since the pool began. Tasks are numbered in that same order, so a phase may start
-// when the count reaches its first task. A thread does its own share of each phase, and takes what
-// others have not begun if the phase is slow to end. So nobody ever waits for a thread that is
-// asleep or has no core, unless it is in the middle of a task.
+// No thread assigns work to another. Each goes through the whole list, and they synchronise on one count of the tasks
+// done since the pool began. Tasks are numbered in that same order, so a phase may start when the count reaches the
+// number of its first task. A thread does its own share of each phase and then, if the phase is slow to end, steals
+// tasks that others have not begun. So no thread waits for one that is asleep or descheduled, unless that one is in
+// the middle of a task.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -18,11 +18,11 @@
 #include "abi.h"
 
 #define EXPORT __attribute__((visibility("default")))
-#define OWN_LINE _Alignas(128)
+#define OWN_LINE _Alignas(128) // a field in a cache line of its own, against false sharing
 
 enum {
     STACK_BYTES = 1 << 20,      // more than some systems give, and less than a huge page
-    SPINS_BEFORE_STEALING = 48, // about a microsecond: a look at another's share costs it a cache miss
+    SPINS_BEFORE_STEALING = 48, // about a microsecond: looking at another thread's share costs that one a cache miss
     SPINS_BEFORE_YIELDING = 128,
     NANOSECONDS_BEFORE_SLEEP = 1000 * 1000,
     NANOSECONDS_BETWEEN_MOVES = 20 * 1000 * 1000,
@@ -34,12 +34,12 @@ extern const tc_kernel tc_kernels[];
 typedef struct {
     tc_phase phase;
     tc_args args;
-    i64 first; // the tasks of the steps before it
+    i64 first; // how many tasks the steps before it have
 } step;
 
 typedef struct routine {
     struct routine *next;
-    i64 *starts; // each launch's first step, and then the end
+    i64 *starts; // the index of each launch's first step, and then the number of steps
     step steps[];
 } routine;
 
@@ -50,13 +50,13 @@ typedef struct {
 } job;
 
 typedef struct {
-    OWN_LINE _Atomic i64 unclaimed; // the tasks of its shares below this are taken
-    OWN_LINE _Atomic int core;      // where it last was, or -1
+    OWN_LINE _Atomic i64 unclaimed; // every task of this thread's shares with a lower number has been taken
+    OWN_LINE _Atomic int core;      // the core that it last ran on, or -1
     OWN_LINE tc_thread own;
     struct pool *pool;
     pthread_t id;
-    i64 next_move;  // the time before which it stays on its core
-    bool impatient; // it last found a share that nobody had begun
+    i64 next_move;      // the time before which it may not move to another core
+    bool steal_at_once; // it recently found a share that nobody had begun, so it does not spin before stealing
 } thread;
 
 // A count that only grows, and that threads wait for.
@@ -67,9 +67,9 @@ typedef struct {
 } counter;
 
 typedef struct pool {
-    counter done, jobs; // of tasks, and of jobs posted
+    counter done, jobs; // tasks finished, and jobs posted
     pthread_mutex_t lock;
-    job job; // guarded by lock; one without steps ends the threads
+    job job; // the latest, guarded by lock; one without steps tells the threads to exit
     routine *routines;
     OWN_LINE int size;
     int started;
@@ -78,7 +78,7 @@ typedef struct pool {
 
 #if defined(__x86_64__)
 typedef uint32_t float_mode;
-enum { FLUSH_DENORMALS = 0x9fc0 };
+enum { FLUSH_DENORMALS = 0x9fc0 }; // MXCSR: flush to zero, denormals are zero, and all exceptions masked
 static float_mode swap_float_mode(float_mode mode) {
     float_mode old = __builtin_ia32_stmxcsr();
     __builtin_ia32_ldmxcsr(mode);
@@ -87,7 +87,7 @@ static float_mode swap_float_mode(float_mode mode) {
 static void relax(void) { __builtin_ia32_pause(); }
 #elif defined(__aarch64__)
 typedef uint64_t float_mode;
-enum { FLUSH_DENORMALS = 1 << 24 };
+enum { FLUSH_DENORMALS = 1 << 24 }; // FPCR.FZ
 static float_mode swap_float_mode(float_mode mode) {
     float_mode old;
     __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(old) : "r"(mode) : "memory");
@@ -111,9 +111,9 @@ static bool spin_until(counter *count, i64 goal, int spins) {
     return true;
 }
 
-// Linux can leave two busy threads on one core, and another core idle, for seconds. So a worker
-// that finds itself beside an earlier thread moves to a core that the pool does not use. It stays unbound.
-static void spread(thread *self) {
+// Linux can leave two busy threads on one core, and another core idle, for seconds. So a worker that finds itself on
+// the core of an earlier thread moves to one that the pool does not use. It then restores its affinity.
+static void leave_crowded_core(thread *self) {
 #ifdef __linux__
     pool *p = self->pool;
     int core = sched_getcpu();
@@ -132,11 +132,12 @@ static void spread(thread *self) {
 #endif
 }
 
-// Yielding gives the core to a thread that was stopped in the middle of a task, if there is one.
+// Waits for a count to reach a goal: it spins, then yields, then sleeps. Yielding gives the core to a thread that was
+// descheduled in the middle of a task, if there is one.
 static void wait_until(thread *self, counter *count, i64 goal) {
     pool *p = self->pool;
     if (spin_until(count, goal, SPINS_BEFORE_YIELDING)) return;
-    spread(self);
+    leave_crowded_core(self);
     for (i64 end = nanoseconds() + NANOSECONDS_BEFORE_SLEEP; nanoseconds() < end;) {
         sched_yield();
         if (spin_until(count, goal, SPINS_BEFORE_STEALING)) return;
@@ -155,13 +156,13 @@ static void wake(pool *p, counter *count) {
     pthread_cond_broadcast(&count->grown);
 }
 
-// Counts tasks as done, in a phase that ends at goal.
+// Counts tasks as done, and wakes the sleepers if that ends the phase, whose last task is just before goal.
 static void report(pool *p, i64 tasks, i64 goal) {
     if (tasks > 0 && atomic_fetch_add(&p->done.value, tasks) + tasks == goal) wake(p, &p->done);
 }
 
-// Takes the next task of a share, or returns -1. Numbers only grow, so a thread that has fallen
-// behind can take nothing twice.
+// Takes the next task of a share, the numbers from low up to high, or returns -1. Task numbers only grow, so a thread
+// that has fallen behind cannot take one a second time.
 static i64 claim(thread *owner, i64 low, i64 high) {
     i64 seen = owner->unclaimed, task;
     do {
@@ -171,15 +172,16 @@ static i64 claim(thread *owner, i64 low, i64 high) {
     return task;
 }
 
-// Does what is left of one thread's share of the steps from s to end: one step of several tasks,
-// or several steps of one task, which go together. Returns how many tasks that was.
-static i64 work(thread *self, int owner, const step *s, const step *end, i64 first) {
+// Runs what is left of the owner's share of the steps from s to end, and returns how many tasks that was. The steps
+// are either one with several tasks, or several with one task each, which are claimed together.
+static i64 run_share(thread *self, int owner, const step *s, const step *end, i64 first) {
     pool *p = self->pool;
     i64 tasks = s->phase.tasks, did = 0;
-    i64 low = first + (tasks * owner + p->size - 1) / p->size, high = first + (tasks * (owner + 1) + p->size - 1) / p->size;
+    i64 low = first + (tasks * owner + p->size - 1) / p->size,
+        high = first + (tasks * (owner + 1) + p->size - 1) / p->size;
     if (low == high) return 0;
     for (i64 task; (task = claim(&p->threads[owner], low, high)) >= 0;) {
-        if (task == low && self != &p->threads[owner]) self->impatient = true;
+        if (task == low && self != &p->threads[owner]) self->steal_at_once = true;
         for (const step *next = s; next < end; next++, did++) {
             if (tasks == 1) self->own.held = -1;
             next->phase.run(&next->args, task - first, &self->own);
@@ -188,27 +190,30 @@ static i64 work(thread *self, int owner, const step *s, const step *end, i64 fir
     return did;
 }
 
-static void walk(thread *self, job j) {
+// Takes part in every phase of a job, and returns when the job is done.
+static void run_job(thread *self, job j) {
     pool *p = self->pool;
     int index = (int)(self - p->threads);
-    spread(self);
+    leave_crowded_core(self);
     for (const step *s = j.begin, *end; s < j.end; s = end) {
         end = s + 1;
         while (s->phase.tasks == 1 && end < j.end && end->phase.tasks == 1) end++;
         i64 first = j.base + s->first, goal = j.base + end->first;
         self->own.held = -1;
-        i64 did = work(self, index, s, end, first);
+        i64 did = run_share(self, index, s, end, first);
         report(p, did, goal);
-        if (spin_until(&p->done, goal, self->impatient ? 0 : SPINS_BEFORE_STEALING)) continue;
-        self->impatient = false;
-        // Threads that had no share stay out of a small phase. The caller never does.
-        for (int i = 1; i < p->size && (did > 0 || index == 0 || s->phase.tasks >= p->size) && p->done.value < goal; i++) {
-            report(p, work(self, (index + i) % p->size, s, end, first), goal);
+        if (spin_until(&p->done, goal, self->steal_at_once ? 0 : SPINS_BEFORE_STEALING)) continue;
+        self->steal_at_once = false;
+        // Steal. In a phase with fewer tasks than threads, only the caller and the threads that ran a task do.
+        for (int i = 1;
+             i < p->size && (did > 0 || index == 0 || s->phase.tasks >= p->size) && p->done.value < goal; i++) {
+            report(p, run_share(self, (index + i) % p->size, s, end, first), goal);
         }
         wait_until(self, &p->done, goal);
     }
 }
 
+// A worker's main loop.
 static void *serve(void *argument) {
     thread *self = argument;
     pool *p = self->pool;
@@ -220,7 +225,7 @@ static void *serve(void *argument) {
         seen = p->jobs.value;
         pthread_mutex_unlock(&p->lock);
         if (!j.begin) return NULL;
-        walk(self, j);
+        run_job(self, j);
     }
 }
 
@@ -261,7 +266,7 @@ EXPORT pool *tc_open(i64 size) {
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
 
-    sigset_t all, before; // signals are for the host's threads
+    sigset_t all, before; // workers block all signals, which are for Go's threads
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (; p->started < size; p->started++) {
@@ -277,7 +282,7 @@ EXPORT pool *tc_open(i64 size) {
     return NULL;
 }
 
-// A launch as the host writes it: this, then its operands' offsets, then its scalars.
+// A launch as cpu.go encodes it: these four words, then its operands' offsets in the arena, then its scalars.
 typedef struct {
     i64 kernel, workspace, operands, scalars;
     i64 rest[];
@@ -285,7 +290,7 @@ typedef struct {
 
 static launch *after(const launch *l) { return (launch *)(l->rest + l->operands + l->scalars); }
 
-// Returns a routine, which lasts as long as the pool, or NULL.
+// Turns a list of launches, `words` long, into steps. Returns a routine, which lasts as long as the pool, or NULL.
 EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launches, i64 words) {
     i64 steps = 1;
     const launch *counted = list;
@@ -306,7 +311,8 @@ EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launche
         r->starts[i] = s - r->steps;
         for (i64 k = 0; k < l->operands; k++) l->rest[k] += (i64)arena;
         tc_args args = {(void **)l->rest, (uint64_t *)l->rest + l->operands, arena + l->workspace};
-        for (tc_kernel phase = tc_kernels[l->kernel]; phase->run; tasks += phase++->tasks) *s++ = (step){*phase, args, tasks};
+        for (tc_kernel phase = tc_kernels[l->kernel]; phase->run; tasks += phase++->tasks)
+            *s++ = (step){*phase, args, tasks};
     }
     r->starts[launches] = s - r->steps;
     *s = (step){.first = tasks};
@@ -319,8 +325,9 @@ EXPORT i64 tc_run(pool *p, const routine *r, i64 begin, i64 end) {
     job j = {r->steps + r->starts[begin], r->steps + r->starts[end], 0};
     j.base = p->done.value - j.begin->first;
     float_mode before = swap_float_mode(FLUSH_DENORMALS);
-    if (j.end->first - j.begin->first > j.end - j.begin) post(p, j); // else no step has work to share
-    walk(&p->threads[0], j);
+    // If every step has one task, the caller runs them all and the workers are left alone.
+    if (j.end->first - j.begin->first > j.end - j.begin) post(p, j);
+    run_job(&p->threads[0], j);
     swap_float_mode(before);
     return nanoseconds() - start;
 }

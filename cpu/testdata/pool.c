@@ -1,10 +1,10 @@
-// Drives the runtime with kernels whose every task reads what all of the phase before wrote, for
-// ThreadSanitizer to watch. It fails if a task runs twice, never, or too early.
+// A test of the runtime, for ThreadSanitizer. Every task reads all that the phase before wrote. It fails if a task
+// runs twice, never, or too early.
 #include "runtime.c"
 
 enum { CELLS = 37, LAUNCHES = 60, RUNS = 40 };
 
-// Each launch reads one row of cells, and writes the other as the first's least plus one.
+// Each launch reads one row of cells, and fills the other row with the first one's minimum plus one.
 static void advance(const tc_args *args, i64 task, i64 tasks) {
     const i64 *from = args->operands[0];
     i64 *to = args->operands[1], least = from[0];

@@ -1,4 +1,4 @@
-// What a kernel and the runtime know of each other.
+// The interface between the generated kernels and cpu/runtime/runtime.c.
 //
 // A kernel is one or more phases, run one after the other. A phase is a fixed number of tasks, which
 // may run in any order and on any threads: no two write the same memory.
@@ -16,18 +16,18 @@ typedef struct {
     void *workspace;
 } tc_args;
 
-// What a thread owns.
+// A thread's private state.
 typedef struct {
     void *scratch; // SCRATCH_BYTES, aligned to a page
-    i64 held;      // -1 as a phase starts; a task may note here what it left in scratch for the next
+    i64 held;      // -1 when a phase starts; a task may record here which block it left in scratch for the next task
 } tc_thread;
 
-// A thread takes a run of neighbouring tasks, the same run in each launch unless another thread is
-// late. A phase of one task runs on the caller, with no hand-over.
+// A thread takes a range of consecutive tasks, the same range in each launch unless another thread is late.
+// A phase of one task runs on the calling thread.
 typedef struct {
     void (*run)(const tc_args *args, i64 task, tc_thread *thread);
     i64 tasks;
 } tc_phase;
 
-// A kernel is its phases, ended by one with no function.
+// A kernel is an array of phases, ended by one whose function is null.
 typedef const tc_phase *tc_kernel;

@@ -24,7 +24,7 @@ INLINE vi splat_i32(const int32_t *p) { return vsplati(*p); }
 INLINE vi splat_u8(const uint8_t *p) { return vsplati(*p); }
 INLINE vi splat_bool(const uint8_t *p) { return vsplati(*p ? -1 : 0); }
 
-// A launch's scalar.
+// A launch's scalar, in every lane.
 INLINE vf word_f32(int32_t word) { return (vf)vsplati(word); }
 INLINE vi word_i32(int32_t word) { return vsplati(word); }
 INLINE vi word_u8(int32_t word) { return vsplati(word & 255); }
@@ -39,11 +39,11 @@ INLINE vi vclamp(vi index, i64 size) {
 
 #define LANE_REVERSED(i) (VL - 1 - (i))
 #define REVERSED(x) SHUFFLE(x, x, LANE_REVERSED)
-// Every other element of two vectors that overlap by one, so that neither passes the last of them.
+// Every other element of a span of 2 VL - 1. The two loads overlap by one, so that neither reads past its end.
 #define LANE_EVEN(i) (2 * (i) + ((i) >= VL / 2))
 #define EVENS(a, b) SHUFFLE(a, b, LANE_EVEN)
 
-// Lane i is at p + i * stride, and in a gather, index[i] * step further.
+// Accesses that go lane by lane. Lane i is at p + i * stride, and in a gather, index[i] * step further.
 #define ONE_BY_ONE(name, element, vector)                                                      \
     INLINE vector gather_##name(const element *p, i64 stride, vi index, i64 step, int n) {     \
         element lanes[VL] = {0};                                                               \
@@ -63,7 +63,7 @@ INLINE vi vclamp(vi index, i64 size) {
     }
 #define LANE_STRIDED(i) ((i) < n ? p[(i)*stride] : 0)
 
-// A tile has the given rows of n lanes. In memory a row is dense the other way: its lanes are a stride apart.
+// Transposing accesses. A tile is `rows` vectors of n lanes each, and lane i of row r is at p[i * stride + r].
 #define TILES(name, element, vector)                                                                     \
     OUTLINE void load_tile_##name(vf tile[VL], const element *p, i64 stride, int n, int rows) {          \
         vf x[VL];                                                                                        \
@@ -76,7 +76,8 @@ INLINE vi vclamp(vi index, i64 size) {
         for (int i = 0; i < n; i++) store_##name(p + i * stride, (vector)tile[i], rows);                 \
     }
 
-#define EACH_TYPE(define) \
-    define(f32, float, vf) define(bf16, bf16, vf) define(i32, int32_t, vi) define(u8, uint8_t, vi) define(bool, uint8_t, vi)
+#define EACH_TYPE(define)                                                  \
+    define(f32, float, vf) define(bf16, bf16, vf) define(i32, int32_t, vi) \
+    define(u8, uint8_t, vi) define(bool, uint8_t, vi)
 EACH_TYPE(ONE_BY_ONE)
 EACH_TYPE(TILES)

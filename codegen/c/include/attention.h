@@ -1,21 +1,25 @@
-// What attention and its gradient share.
+// What attention and its gradient share. attention.go defines the sizes and the views:
 //
-// Queries lie along the lanes, GROUP at a time, and scores are held by key. So the softmax needs
-// no sum across lanes, keys and values are never transposed, and a head may have any width. A job
-// holds BLOCK queries, and passes the keys by them KEY_BLOCK at a time.
+//   Q [batch, HEADS, QUERIES, DEPTH]      K [batch, KEY_HEADS, KEYS, DEPTH]
+//   OUT [batch, HEADS, QUERIES, WIDTH]    V [batch, KEY_HEADS, KEYS, WIDTH]
+//
+// Queries lie along the lanes, a GROUP at a time, and scores are stored with a row for each key. So the softmax needs
+// no sum across lanes, keys and values are never transposed, and a head may have any width. A job holds BLOCK queries,
+// and goes through the keys KEY_BLOCK at a time.
 
 #define VECTORS (QUERIES <= VL ? 1 : 2)
 #define GROUP (VECTORS * VL)
 #define GROUPS CEIL_DIV(BLOCK, GROUP)
 #define BLOCKS CEIL_DIV(QUERIES, BLOCK)
-#define SHARING (HEADS / KEY_HEADS)
+#define SHARING (HEADS / KEY_HEADS) // heads of queries that read one head of keys
 #define TILE_ROWS (VREGS / 4)
 #define PADDED(width) ROUND_UP(width, MAX(GROUP, TILE_ROWS))
 #define D PADDED(DEPTH)
 #define E PADDED(WIDTH)
 
 // The row of a view at a batch, a head and a position.
-#define AT(view, b, h, t) ((view##_TYPE *)args->operands[view##_OPERAND] + (b)*view##_BATCH + (h)*view##_HEAD + (t)*view##_ROW)
+#define AT(view, b, h, t) \
+    ((view##_TYPE *)args->operands[view##_OPERAND] + (b)*view##_BATCH + (h)*view##_HEAD + (t)*view##_ROW)
 
 // A block of one head's queries.
 typedef struct {
@@ -35,8 +39,8 @@ typedef struct {
     i64 row, next;
 } k_vectors;
 
-// A head's rows lie far apart, and were often written by another core. The processor's own prefetching
-// misses them, so the products ask for the rows that come next, a few with each tile.
+// A queue of rows to prefetch. A head's rows lie far apart, and were often written by another core. The processor's
+// own prefetching misses them, so the products prefetch the rows that come next, `pace` of them with each tile.
 typedef struct {
     struct {
         const char *next;
@@ -45,16 +49,18 @@ typedef struct {
     i64 count, rows, pace;
 } k_ahead;
 
-INLINE void k_expect(k_ahead *ahead, const void *first, i64 step, i64 rows) {
+INLINE void k_queue_rows(k_ahead *ahead, const void *first, i64 step, i64 rows) {
     if (rows <= 0) return;
     ahead->runs[ahead->count++] = (__typeof__(ahead->runs[0])){first, step, rows};
     ahead->rows += rows;
 }
 
-// The rows that are expected last are fetched first.
-#define EXPECT(ahead, view, b, h, first, rows) k_expect(ahead, AT(view, b, h, first), view##_ROW * (i64)sizeof(view##_TYPE), rows)
+// Queues rows of a view. Those that are queued last are fetched first.
+#define QUEUE_ROWS(ahead, view, b, h, first, rows) \
+    k_queue_rows(ahead, AT(view, b, h, first), view##_ROW * (i64)sizeof(view##_TYPE), rows)
 #define FETCHED_BYTES MIN(512, MAX(DEPTH, WIDTH) * (i64)sizeof(Q_TYPE)) // of each row
 
+// Prefetches the next few rows of the queue.
 INLINE void k_fetch(k_ahead *ahead) {
     if (ahead->count == 0) return;
     __auto_type run = &ahead->runs[ahead->count - 1];
@@ -76,15 +82,17 @@ typedef struct {
     i64 a_row, a_next;
     k_vectors b;
     i64 depth;
-} k_terms;
+} k_product_args;
 
-INLINE void k_tile(k_terms t, i64 top, const int rows) {
+// One register tile of a product: `rows` rows from `top` on.
+INLINE void k_tile(k_product_args t, i64 top, const int rows) {
     vf sums[2 * TILE_ROWS][VECTORS], *c = t.c.at + top * t.c.row;
     const float *a = t.a + top * t.a_row;
 #define EACH_SUM UNROLL for (int m = 0; m < rows; m++) UNROLL for (int j = 0; j < VECTORS; j++)
     EACH_SUM sums[m][j] = vsplat(0);
     NO_UNROLL for (i64 k = 0; k < t.depth; k++) {
-        EACH_SUM sums[m][j] = vfma(vsplat(a[m * t.a_row + k * t.a_next]), t.b.at[k * t.b.row + j * t.b.next], sums[m][j]);
+        EACH_SUM sums[m][j] =
+            vfma(vsplat(a[m * t.a_row + k * t.a_next]), t.b.at[k * t.b.row + j * t.b.next], sums[m][j]);
     }
     if (!t.fresh) {
         EACH_SUM sums[m][j] = vfma(c[m * t.c.row + j * t.c.next], t.factor ? t.factor[j] : vsplat(1), sums[m][j]);
@@ -92,22 +100,22 @@ INLINE void k_tile(k_terms t, i64 top, const int rows) {
     EACH_SUM c[m * t.c.row + j * t.c.next] = sums[m][j];
 }
 
-// Does so many rows of a product, rounded up to TILE_ROWS. With 16 registers such a tile has too few
-// sums to keep the processor busy, so three of them are done as two.
-OUTLINE void k_product(k_ahead *ahead, const k_terms *terms, i64 rows) {
-    k_terms t = *terms;
+// Computes the first `rows` rows of a product, rounded up to TILE_ROWS. With 16 registers a tile of 4 rows has too few
+// sums to keep the processor busy, so each 12 rows are done as two tiles of 6.
+OUTLINE void k_product(k_ahead *ahead, const k_product_args *terms, i64 rows) {
+    k_product_args t = *terms;
     i64 top = 0;
     NO_UNROLL for (; VREGS == 16 && top < rows / 12 * 12; top += 6) k_fetch(ahead), k_tile(t, top, 6);
     NO_UNROLL for (; top < rows; top += TILE_ROWS) k_fetch(ahead), k_tile(t, top, TILE_ROWS);
 }
 
-#define PRODUCT(ahead, rows, ...) k_product(ahead, &(k_terms){__VA_ARGS__}, rows)
+#define PRODUCT(ahead, rows, ...) k_product(ahead, &(k_product_args){__VA_ARGS__}, rows)
 
 // The two layouts: scores by key, and a transposed group, vf[VECTORS][padded width].
 #define BY_KEY(scores) ((k_vectors){scores[0], VECTORS, 1})
 #define BY_COLUMN(group) ((k_vectors){group[0], 1, sizeof group[0] / sizeof(vf)})
 
-// An array of rows as a product's a: as it lies, or transposed.
+// An array of rows as a product's a: as it is (ACROSS), or transposed (DOWN).
 #define ACROSS(rows) .a = (const float *)rows, .a_row = sizeof rows[0] / sizeof(float), .a_next = 1
 #define DOWN(rows) .a = (const float *)rows, .a_row = 1, .a_next = sizeof rows[0] / sizeof(float)
 
@@ -125,13 +133,14 @@ OUTLINE void k_product(k_ahead *ahead, const k_terms *terms, i64 rows) {
 #define MOVE_GROUP(move, group, view, b, h, query, width)                                                \
     for (int j = 0; j < VECTORS; j++) {                                                                  \
         for (i64 i = 0; i < (width); i += VL) {                                                          \
-            move(&group[j][i], AT(view, b, h, (query) + j * VL) + i, view##_ROW, MIN(VL, QUERIES - (query)-j * VL), MIN(VL, (width)-i)); \
+            move(&group[j][i], AT(view, b, h, (query) + j * VL) + i, view##_ROW,                         \
+                 MIN(VL, QUERIES - (query)-j * VL), MIN(VL, (width)-i));                                 \
         }                                                                                                \
     }
 #define LOAD_TILE(tile, p, ...) _Generic(*(p), float: load_tile_f32, bf16: load_tile_bf16)(tile, p, __VA_ARGS__)
 #define STORE_TILE(tile, p, ...) _Generic(*(p), float: store_tile_f32, bf16: store_tile_bf16)(tile, p, __VA_ARGS__)
 
-// The keys carry the scale. Those that fill up the last tile are 0.
+// A block of keys and values as dense floats. The keys are multiplied by SCALE. Rows that pad the last tile are 0.
 typedef struct {
     vf keys[KEY_BLOCK][D / VL], values[KEY_BLOCK][E / VL];
 } k_block;
@@ -145,7 +154,7 @@ static void k_load_block(const tc_args *args, k_block *block, i64 b, i64 head, i
     }
 }
 
-// A group of queries against some keys of a block.
+// The group of queries that starts at `query`, against the `keys` keys that start at `key`.
 typedef struct {
     i64 b, h, query, key, keys;
 } k_place;
@@ -163,7 +172,9 @@ INLINE void k_apply_mask(const tc_args *args, k_scores scores, k_place at) {
             if (MASK_ROW != 0 && MASK_KEY == 1) MASK_ACCESS(load_tile)(tile, mask + first, MASK_ROW, n, keys);
             for (int s = 0; s < keys; s++) {
                 const MASK_TYPE *p = mask + (first + s) * MASK_KEY;
-                vf x = MASK_ROW == 0 ? (vf)MASK_ACCESS(splat)(p) : MASK_KEY == 1 ? tile[s] : (vf)MASK_ACCESS(strided)(p, MASK_ROW, n);
+                vf x = MASK_ROW == 0   ? (vf)MASK_ACCESS(splat)(p)
+                       : MASK_KEY == 1 ? tile[s]
+                                       : (vf)MASK_ACCESS(strided)(p, MASK_ROW, n);
                 scores[first + s][j] = k_masked(scores[first + s][j], x);
             }
         }
@@ -171,7 +182,9 @@ INLINE void k_apply_mask(const tc_args *args, k_scores scores, k_place at) {
 }
 #endif
 
-INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const k_block *block, k_vectors queries, k_place at) {
+// Computes the scaled scores of a group of queries, with -INF where a mask or causality hides a key.
+INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const k_block *block,
+                    k_vectors queries, k_place at) {
     PRODUCT(ahead, at.keys, .c = BY_KEY(scores), .fresh = 1, ACROSS(block->keys), .b = queries, .depth = DEPTH);
 #ifdef MASK_TYPE
     k_apply_mask(args, scores, at);
@@ -183,30 +196,34 @@ INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const 
     }
 }
 
-// How many keys of the block that starts at key matter to the queries before end.
+// How many keys of the block that starts at `key` are visible to some query before `end`.
 INLINE i64 k_visible(i64 key, i64 end) { return MIN(KEY_BLOCK, (CAUSAL ? MIN(end, KEYS) : KEYS) - key); }
 
-INLINE void k_expect_block(const tc_args *args, k_ahead *ahead, i64 b, i64 head, i64 first, i64 count) {
-    EXPECT(ahead, V, b, head, first, count);
-    EXPECT(ahead, K, b, head, first, count);
+INLINE void k_queue_block(const tc_args *args, k_ahead *ahead, i64 b, i64 head, i64 first, i64 count) {
+    QUEUE_ROWS(ahead, V, b, head, first, count);
+    QUEUE_ROWS(ahead, K, b, head, first, count);
 }
 
-// Spreads what is expected over the products of the queries from first to end with a block of keys.
-INLINE void k_pace(k_ahead *ahead, i64 first, i64 end, i64 key, i64 tiles_per_group) {
+// Sets the pace, to spread the queued rows over the products of the queries from first to end with a block of keys.
+// It is half again as fast as an even spread.
+INLINE void k_set_pace(k_ahead *ahead, i64 first, i64 end, i64 key, i64 tiles_per_group) {
     i64 groups = MAX(1, CEIL_DIV(end - (CAUSAL ? MAX(first, key) : first), GROUP));
     ahead->pace = CEIL_DIV(ahead->rows * 3 / 2, groups * tiles_per_group);
 }
 
 // The lanes that dropout keeps.
 INLINE vi k_kept(uint64_t random, k_place at, i64 s, int j) {
-    return vuniform(random, vindex(((at.b * HEADS + at.h) * QUERIES + at.query + j * VL) * KEYS + at.key + s, KEYS)) >= DROPOUT;
+    return vuniform(random, vindex(((at.b * HEADS + at.h) * QUERIES + at.query + j * VL) * KEYS + at.key + s, KEYS)) >=
+           DROPOUT;
 }
 
-INLINE uint64_t k_random(const tc_args *args) { return DROPOUT > 0 ? random_key(args->operands[COUNTERS], args->scalars[CALL]) : 0; }
+INLINE uint64_t k_random(const tc_args *args) {
+    return DROPOUT > 0 ? random_key(args->operands[COUNTERS], args->scalars[CALL]) : 0;
+}
 
 INLINE vf k_exp(vf x) { return vexp2(x * LOG2_E); }
 
-// Heads too wide for a thread's scratch have a slot of the workspace for each task.
+// Where a task keeps its k_state: in the thread's scratch or, if it is too large, in its own slot of the workspace.
 INLINE void *k_memory(const tc_args *args, i64 task, tc_thread *thread) {
     return MEMORY_BYTES <= SCRATCH_BYTES ? thread->scratch : (char *)args->workspace + task * MEMORY_BYTES;
 }

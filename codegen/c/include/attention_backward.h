@@ -1,60 +1,63 @@
-// Attention's gradient, which makes the weights again from the scores and the logs of their sums.
+// Attention's gradient. It recomputes the softmax's weights from the scores and the saved logs of their sums.
+// Below, d_x is the gradient with respect to x.
 //
-// A job has one head of keys, and every PARTS-th of the blocks of queries that read it. It adds what
-// each block gives the keys and values to KEY_SUMS and VALUE_SUMS. Those are the gradients themselves
-// or, if STAGED, f32 arrays in the workspace, one for each part, that a second phase adds up.
+// A job has one head of keys, and every PARTS-th of the blocks of queries that read it. It adds each block's part of
+// the gradients of the keys and values to KEY_SUMS and VALUE_SUMS. Those are DK and DV themselves or, if STAGED, f32
+// arrays in the workspace, one for each part, which a second phase adds up.
 
 typedef struct {
-    vf queries[VECTORS][D], by_out[VECTORS][E], by_queries[VECTORS][D];
-    vf query_rows[GROUP][D / VL], by_out_rows[GROUP][E / VL];
-    vf log_sum[VECTORS], mean[VECTORS];
+    vf queries[VECTORS][D], d_out[VECTORS][E], d_queries[VECTORS][D]; // transposed: a query in each lane
+    vf query_rows[GROUP][D / VL], d_out_rows[GROUP][E / VL];          // not transposed
+    vf log_sum[VECTORS], mean[VECTORS];                               // mean is a query's dot product of OUT and DOUT
 } k_group;
 
 typedef struct {
-    k_scores weights, by_scores;
-    k_block block, by_block;
+    k_scores weights, d_scores;
+    k_block block, d_block;
     k_group groups[GROUPS];
     k_ahead ahead;
 } k_state;
 _Static_assert(sizeof(k_state) <= MEMORY_BYTES, "attention's memory");
 
+// Loads a group of queries.
 INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query) {
     i64 rows = MIN(GROUP, QUERIES - query);
     COPY_ROWS(group->query_rows, Q, b, h, query, rows, DEPTH, 1.0f)
-    COPY_ROWS(group->by_out_rows, DOUT, b, h, query, rows, WIDTH, 1.0f)
+    COPY_ROWS(group->d_out_rows, DOUT, b, h, query, rows, WIDTH, 1.0f)
     MOVE_GROUP(LOAD_TILE, group->queries, Q, b, h, query, DEPTH)
-    MOVE_GROUP(LOAD_TILE, group->by_out, DOUT, b, h, query, WIDTH)
+    MOVE_GROUP(LOAD_TILE, group->d_out, DOUT, b, h, query, WIDTH)
     const float *log_sums = (const float *)args->operands[LOG_SUMS] + (b * HEADS + h) * QUERIES + query;
     for (i64 row = 0; row < GROUP; row++) {
         i64 t = MIN(row, rows - 1);
         const OUT_TYPE *out = AT(OUT, b, h, query + t);
-        vf sum = WIDTH % VL ? VLOADN(out + WIDTH / VL * VL, WIDTH % VL) * group->by_out_rows[t][WIDTH / VL] : vsplat(0);
-        for (i64 i = 0; i < WIDTH / VL; i++) sum = vfma(VLOADN(out + i * VL, VL), group->by_out_rows[t][i], sum);
+        vf sum = WIDTH % VL ? VLOADN(out + WIDTH / VL * VL, WIDTH % VL) * group->d_out_rows[t][WIDTH / VL] : vsplat(0);
+        for (i64 i = 0; i < WIDTH / VL; i++) sum = vfma(VLOADN(out + i * VL, VL), group->d_out_rows[t][i], sum);
         ((float *)group->mean)[row] = vsum(sum);
         ((float *)group->log_sum)[row] = log_sums[t];
     }
 }
 
+// Adds the part of all three gradients that comes from one group of queries and one block of keys.
 INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
     k_score(args, &state->ahead, state->weights, &state->block, BY_COLUMN(group->queries), at);
-    PRODUCT(&state->ahead, at.keys, .c = BY_KEY(state->by_scores), .fresh = 1, ACROSS(state->block.values),
-            .b = BY_COLUMN(group->by_out), .depth = WIDTH);
+    PRODUCT(&state->ahead, at.keys, .c = BY_KEY(state->d_scores), .fresh = 1, ACROSS(state->block.values),
+            .b = BY_COLUMN(group->d_out), .depth = WIDTH);
     for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) {
         vf weight = k_exp(state->weights[s][j] - group->log_sum[j]);
         vf keep = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), vsplat(KEEP), vsplat(0)) : vsplat(1);
         state->weights[s][j] = weight * keep;
-        state->by_scores[s][j] = weight * (state->by_scores[s][j] * keep - group->mean[j]);
+        state->d_scores[s][j] = weight * (state->d_scores[s][j] * keep - group->mean[j]);
     }
-    PRODUCT(&state->ahead, DEPTH, .c = BY_COLUMN(group->by_queries), .fresh = at.key == 0, DOWN(state->block.keys),
-            .b = BY_KEY(state->by_scores), .depth = at.keys);
+    PRODUCT(&state->ahead, DEPTH, .c = BY_COLUMN(group->d_queries), .fresh = at.key == 0, DOWN(state->block.keys),
+            .b = BY_KEY(state->d_scores), .depth = at.keys);
     i64 rows = MIN(GROUP, QUERIES - at.query);
     NO_UNROLL for (i64 i = 0; i * VL < DEPTH; i += VECTORS) {
-        k_vectors sums = {&state->by_block.keys[0][i], D / VL, 1}, queries = {&group->query_rows[0][i], D / VL, 1};
-        PRODUCT(&state->ahead, at.keys, .c = sums, ACROSS(state->by_scores), .b = queries, .depth = rows);
+        k_vectors sums = {&state->d_block.keys[0][i], D / VL, 1}, queries = {&group->query_rows[0][i], D / VL, 1};
+        PRODUCT(&state->ahead, at.keys, .c = sums, ACROSS(state->d_scores), .b = queries, .depth = rows);
     }
     NO_UNROLL for (i64 i = 0; i * VL < WIDTH; i += VECTORS) {
-        k_vectors sums = {&state->by_block.values[0][i], E / VL, 1}, by_out = {&group->by_out_rows[0][i], E / VL, 1};
-        PRODUCT(&state->ahead, at.keys, .c = sums, ACROSS(state->weights), .b = by_out, .depth = rows);
+        k_vectors sums = {&state->d_block.values[0][i], E / VL, 1}, d_out = {&group->d_out_rows[0][i], E / VL, 1};
+        PRODUCT(&state->ahead, at.keys, .c = sums, ACROSS(state->weights), .b = d_out, .depth = rows);
     }
 }
 
@@ -76,24 +79,25 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
 #define ADD_ROW(sums, fresh, row, width, factor) \
     ALONG(width, VSTOREN(sums + i, row[i / VL] * (factor) + (fresh ? vsplat(0) : VLOADN(sums + i, n)), n))
 
-// Expects what follows the block of keys that starts at key, in the visit with this number.
+// Queues for prefetching what is needed after the keys that start at `key`, in the block of queries numbered `visit`.
 INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 visit, i64 key) {
     k_job now = k_job_at(visit), next = k_job_at(MIN(visit + PARTS, JOBS / PARTS * SHARING * BLOCKS - 1));
     ahead->count = ahead->rows = 0;
     if (key == 0) {
-        EXPECT(ahead, Q, next.b, next.h, next.first, next.end - next.first);
-        EXPECT(ahead, OUT, next.b, next.h, next.first, next.end - next.first);
-        EXPECT(ahead, DOUT, next.b, next.h, next.first, next.end - next.first);
-        EXPECT(ahead, DQ, now.b, now.h, now.first, now.end - now.first);
+        QUEUE_ROWS(ahead, Q, next.b, next.h, next.first, next.end - next.first);
+        QUEUE_ROWS(ahead, OUT, next.b, next.h, next.first, next.end - next.first);
+        QUEUE_ROWS(ahead, DOUT, next.b, next.h, next.first, next.end - next.first);
+        QUEUE_ROWS(ahead, DQ, now.b, now.h, now.first, now.end - now.first);
     }
     i64 keys = k_visible(key + KEY_BLOCK, now.end);
-    if (keys > 0) k_expect_block(args, ahead, now.b, now.h / SHARING, key + KEY_BLOCK, keys);
-    else k_expect_block(args, ahead, next.b, next.h / SHARING, 0, k_visible(0, next.end));
+    if (keys > 0) k_queue_block(args, ahead, now.b, now.h / SHARING, key + KEY_BLOCK, keys);
+    else k_queue_block(args, ahead, next.b, next.h / SHARING, 0, k_visible(0, next.end));
     if (!STAGED) {
-        EXPECT(ahead, DV, now.b, now.h / SHARING, key, k_visible(key, KEYS));
-        EXPECT(ahead, DK, now.b, now.h / SHARING, key, k_visible(key, KEYS));
+        QUEUE_ROWS(ahead, DV, now.b, now.h / SHARING, key, k_visible(key, KEYS));
+        QUEUE_ROWS(ahead, DK, now.b, now.h / SHARING, key, k_visible(key, KEYS));
     }
-    k_pace(ahead, now.first, now.end, key, CEIL_DIV(MIN(KEYS, KEY_BLOCK) * (2 + (D + E) / GROUP) + DEPTH, TILE_ROWS));
+    k_set_pace(ahead, now.first, now.end, key,
+               CEIL_DIV(MIN(KEYS, KEY_BLOCK) * (2 + (D + E) / GROUP) + DEPTH, TILE_ROWS));
 }
 
 static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
@@ -106,23 +110,24 @@ static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
             k_group *group = state->groups;
             for (i64 query = first; query < end; query += GROUP) k_start(args, group++, b, h, query);
 
-            int fresh = block < PARTS; // then every key's sums are written, seen or not
+            int fresh = block < PARTS; // the job's first block initialises the sums of every key, even a hidden one
             for (i64 key = 0, keys; (keys = k_visible(key, fresh ? KEYS : end)) > 0; key += KEY_BLOCK) {
                 k_load_block(args, &state->block, b, head, key, keys);
                 k_look_ahead(args, &state->ahead, job / PARTS * SHARING * BLOCKS + block, key);
-                __builtin_memset(&state->by_block, 0, sizeof state->by_block);
+                __builtin_memset(&state->d_block, 0, sizeof state->d_block);
                 group = state->groups;
                 for (i64 query = first; query < end; query += GROUP, group++) {
                     k_place at = {b, h, query, key, k_visible(key, query + GROUP)};
                     if (at.keys > 0) k_attend(args, state, group, at, random);
                 }
                 for (i64 s = 0; s < keys; s++) {
-                    ADD_ROW(KEY_SUMS(job, key + s), fresh, state->by_block.keys[s], DEPTH, SCALE)
-                    ADD_ROW(VALUE_SUMS(job, key + s), fresh, state->by_block.values[s], WIDTH, 1.0f)
+                    ADD_ROW(KEY_SUMS(job, key + s), fresh, state->d_block.keys[s], DEPTH, SCALE)
+                    ADD_ROW(VALUE_SUMS(job, key + s), fresh, state->d_block.values[s], WIDTH, 1.0f)
                 }
             }
             group = state->groups;
-            for (i64 query = first; query < end; query += GROUP, group++) MOVE_GROUP(STORE_TILE, group->by_queries, DQ, b, h, query, DEPTH)
+            for (i64 query = first; query < end; query += GROUP, group++)
+                MOVE_GROUP(STORE_TILE, group->d_queries, DQ, b, h, query, DEPTH)
         }
     }
 }
@@ -134,12 +139,15 @@ INLINE vf k_total(const float *first, int n) {
     return sum;
 }
 
+// The second phase adds up the parts' sums, into DK and DV.
 static void k_gather(const tc_args *args, i64 task, tc_thread *thread) {
     const i64 rows = JOBS / PARTS * KEYS;
     for (i64 row = rows * task / TASKS; row < rows * (task + 1) / TASKS; row++) {
         i64 head = row / KEYS, s = row % KEYS;
-        ALONG(DEPTH, VSTOREN(AT(DK, head / KEY_HEADS, head % KEY_HEADS, s) + i, k_total(KEY_SUMS(head * PARTS, s) + i, n), n))
-        ALONG(WIDTH, VSTOREN(AT(DV, head / KEY_HEADS, head % KEY_HEADS, s) + i, k_total(VALUE_SUMS(head * PARTS, s) + i, n), n))
+        ALONG(DEPTH, VSTOREN(AT(DK, head / KEY_HEADS, head % KEY_HEADS, s) + i,
+                             k_total(KEY_SUMS(head * PARTS, s) + i, n), n))
+        ALONG(WIDTH, VSTOREN(AT(DV, head / KEY_HEADS, head % KEY_HEADS, s) + i,
+                             k_total(VALUE_SUMS(head * PARTS, s) + i, n), n))
     }
 }
 #endif

@@ -1,4 +1,4 @@
-// What a convolution's kernels share.
+// What the kernels of all convolutions share. A tap is one position of the filter's window.
 #pragma once
 #include "matmul.h"
 
@@ -8,8 +8,8 @@ typedef struct {
     i64 earlier; // taps that belong to earlier phases
 } window;
 
-// The positions of an image that are congruent modulo the stride are one phase. Each tap serves one
-// phase, and the gradient of a phase is a convolution of stride 1 with those taps, last to first.
+// For an image's gradient under a stride, the positions that are equal modulo the stride form one phase. Each tap
+// reaches only one phase. So the gradient of a phase is a convolution of stride 1 with those taps, in reverse order.
 INLINE i64 phase_of_tap(i64 tap, i64 stride, i64 dilation, i64 padding) {
     return ((tap * dilation - padding) % stride + stride) % stride;
 }

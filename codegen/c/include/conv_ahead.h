@@ -1,18 +1,19 @@
-// While a pass of conv_points.h multiplies, its register tiles take turns to fetch what the next
-// transforms will touch. Neighbouring tiles cover about a run of pixels, which is exact enough.
+// Prefetching for conv_points.h. While a pass multiplies, each of its register tiles takes a turn, and prefetches a
+// share of what the next transforms will touch. Consecutive Winograd tiles are treated as one run of pixels, which is
+// close enough. In this file, 9 is the filter's taps and 4 the side of a Winograd tile.
 
 #define ROUNDS 1
 #define TURNS_A_PLANE (CEIL_DIV(MC, MR) * (NC / NR))
 #define TURNS (POINTS * TURNS_A_PLANE)
 #define PIXELS_OF(tiles, width) (4 * 4 * (tiles) + ((width) > 4 ? 4 * (width) : 0))
-// Each plane also streams in the next plane of the workspace.
+// While one point's plane is multiplied, the next plane of the stored operand is prefetched too.
 #define TILE_STREAMS (STORES_A ? CEIL_DIV(MC, TURNS_A_PLANE) : STORES_B ? CEIL_DIV(NC, TURNS_A_PLANE) : 0)
 
 typedef struct {
-    const float *stored;
-    i64 turn;
+    const float *stored;  // the next floats to prefetch in the workspace
+    i64 turn;             // counts the pass's register tiles
     const ELEMENT *a, *b; // where the next blocks start in their operands, or 0
-    int finishes;
+    int finishes;         // this is the task's last pass
     i64 row, column; // the task's first result
     k_context context;
 } k_ahead;

@@ -5,14 +5,14 @@
 
 #if MAKES_FILTER
 
-// A task sums one tap over one of SPLITS parts of the features' rows, for conv_total.h.
+// The filter's gradient. A task sums one tap over one of SPLITS parts of the features' rows. conv_total.h adds them up.
 static void k_depthwise(const tc_args *args, i64 task, tc_thread *thread) {
     const ELEMENT *image = args->operands[SOURCE_OPERAND], *features = args->operands[FEATURES_OPERAND];
     i64 split = task / TAPS, tap = task % TAPS, rows = IMAGES * FEATURES_H;
     i64 down = tap / FILTER_W * DILATION_H - PADDING_H, across = tap % FILTER_W * DILATION_W - PADDING_W;
     i64 first = MAX(0, CEIL_DIV(-across, STRIDE_W)), end = MIN(FEATURES_W, CEIL_DIV(IMAGE_W - across, STRIDE_W));
     float *partial = (float *)args->workspace + split * GROUPS * TAPS + tap;
-    enum { AT_ONCE = 1024 };
+    enum { AT_ONCE = 1024 }; // channels, whose sums are kept in scratch
     for (i64 low = 0; low < GROUPS; low += AT_ONCE) {
         i64 high = MIN(low + AT_ONCE, GROUPS);
         float *sums = thread->scratch;
@@ -55,9 +55,10 @@ INLINE i64 k_source_of(i64 position, i64 tap, i64 size, i64 stride, i64 dilation
 
 // A task is a row of the result.
 static void k_depthwise(const tc_args *args, i64 row, tc_thread *thread) {
-    enum { AT_ONCE = 4 }; // vectors, whose sums do not wait for each other
+    enum { AT_ONCE = 4 }; // vectors, so that several independent sums are in progress
     k_context context = k_prepare(args);
-    const ELEMENT *source = (const ELEMENT *)args->operands[SOURCE_OPERAND] + row / RESULT_H * SOURCE_H * SOURCE_W * GROUPS;
+    const ELEMENT *source =
+        (const ELEMENT *)args->operands[SOURCE_OPERAND] + row / RESULT_H * SOURCE_H * SOURCE_W * GROUPS;
     const float *filter = args->workspace;
     for (i64 column = 0; column < RESULT_W; column++) {
         for (i64 first = 0; first < GROUPS; first += AT_ONCE * VL) {
@@ -72,7 +73,8 @@ static void k_depthwise(const tc_args *args, i64 row, tc_thread *thread) {
                         i64 channel = first + i * VL;
                         if (GROUPS % (AT_ONCE * VL) != 0 && channel >= GROUPS) continue;
                         vf weight = vloadn(filter + (r * FILTER_W + s) * GROUPS + channel, LANES_AT(channel));
-                        sums[i] = vfma(VLOADN(source + (y * SOURCE_W + x) * GROUPS + channel, LANES_AT(channel)), weight, sums[i]);
+                        sums[i] = vfma(VLOADN(source + (y * SOURCE_W + x) * GROUPS + channel, LANES_AT(channel)),
+                                       weight, sums[i]);
                     }
                 }
             }

@@ -1,6 +1,6 @@
-// A filter's gradient, as a product of the features [channel, pixel] and patches [pixel, (tap, channel)].
-// There is a job for each group and for each of SPLITS parts of the pixels. Their sums go to the
-// workspace, for conv_total.h.
+// The jobs of matmul_blocks.h for a filter's gradient: a product of the features [feature, pixel] and the patches
+// [pixel, (tap, channel)]. There is a job for each group and for each of SPLITS parts of the pixels. Their sums go to
+// the workspace, and conv_total.h adds them up.
 
 typedef struct {
     const A_TYPE *a, *b, *source;
@@ -24,5 +24,7 @@ INLINE k_job k_job_of(const tc_args *args, i64 job) {
     };
 }
 
-INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) { vstoren(job->partial + row * N + column, sums, n); }
-INLINE void k_warm(const k_job *job, i64 row, i64 column) { FETCH_LINE(job->partial + row * N + column); }
+INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) {
+    vstoren(job->partial + row * N + column, sums, n);
+}
+INLINE void k_prefetch_put(const k_job *job, i64 row, i64 column) { FETCH_LINE(job->partial + row * N + column); }

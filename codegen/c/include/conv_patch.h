@@ -1,11 +1,11 @@
-// Copies count elements of a pixel's patch, from its element first on. A patch is ordered by tap and
-// then by channel, and is 0 outside the source. The pixels form a grid of GRID_H by GRID_W in each image.
-//
-// Where a row of taps lies in one piece, it is one run. Otherwise each tap is.
+// Gathers patches (im2col) for matmul_blocks.h. A pixel's patch is the part of the source under the filter, ordered by
+// tap and then by channel, with zeros outside the source. The pixels form a grid of GRID_H by GRID_W in each image.
+
+// A patch is copied in runs that are contiguous in the source: a whole row of taps if possible, or else one tap.
 #define ROW_IS_RUN (GROUPS == 1 && PATCH_DILATION_W == 1)
 #define WHOLE_PATCHES (PHASES == 1 && (GATHERS_A ? KC >= K : NC >= N))
 
-// Short runs cost less to copy than to clip, so a patch that needs no clipping has its own way.
+// The fast path, for a whole patch inside the source. Clipping a short run would cost more than copying it.
 INLINE void k_copy_patch(float *to, const A_TYPE *source, i64 pixel) {
     const i64 run = ROW_IS_RUN ? FILTER_W * PATCH_CHANNELS : PATCH_CHANNELS;
     NO_UNROLL for (i64 r = 0; r < FILTER_H; r++, pixel += PATCH_DILATION_H * SOURCE_W) {
@@ -15,6 +15,7 @@ INLINE void k_copy_patch(float *to, const A_TYPE *source, i64 pixel) {
     }
 }
 
+// Copies `count` elements of a pixel's patch, from its element `first` on.
 OUTLINE void k_gather(const k_job *job, float *to, uint64_t pixel, i64 first, i64 count) {
     pixel += job->first_pixel;
     i64 top = pixel / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first;

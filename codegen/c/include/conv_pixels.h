@@ -1,5 +1,6 @@
-// A convolution that makes features, or an image, as a product of patches [pixel, (tap, channel)] and
-// the filter [(tap, channel), result's channel]. There is a job for each group and phase.
+// The jobs of matmul_blocks.h for a convolution that makes features, or an image's gradient: a product of the patches
+// [pixel, (tap, channel)] and the filter [(tap, channel), result's channel]. There is a job for each group and for
+// each phase of conv.h.
 
 #define TAPS (FILTER_H * FILTER_W)
 
@@ -12,14 +13,16 @@ typedef struct {
 } k_job;
 
 INLINE window k_rows(i64 phase) {
-    return MAKES_IMAGE ? window_of_phase(phase, FILTER_H, STRIDE_H, DILATION_H, PADDING_H) : (window){FILTER_H, -PADDING_H, 0};
+    return MAKES_IMAGE ? window_of_phase(phase, FILTER_H, STRIDE_H, DILATION_H, PADDING_H)
+                       : (window){FILTER_H, -PADDING_H, 0};
 }
 
 INLINE window k_columns(i64 phase) {
-    return MAKES_IMAGE ? window_of_phase(phase, FILTER_W, STRIDE_W, DILATION_W, PADDING_W) : (window){FILTER_W, -PADDING_W, 0};
+    return MAKES_IMAGE ? window_of_phase(phase, FILTER_W, STRIDE_W, DILATION_W, PADDING_W)
+                       : (window){FILTER_W, -PADDING_W, 0};
 }
 
-// Where the taps of a phase start, among all.
+// The position of a phase's first tap in the repacked filter.
 INLINE i64 k_first_tap(window rows, window columns) { return rows.earlier * FILTER_W + rows.taps * columns.earlier; }
 
 INLINE k_job k_job_of(const tc_args *args, i64 job) {
@@ -41,7 +44,8 @@ INLINE k_job k_job_of(const tc_args *args, i64 job) {
 // The result's pixel for a row of the product, or -1 if this phase's grid ends before it.
 INLINE i64 k_pixel(const k_job *job, uint64_t row) {
     if (PHASES == 1) return row;
-    i64 y = row / GRID_W % GRID_H * STRIDE_H + job->phase / STRIDE_W, x = row % GRID_W * STRIDE_W + job->phase % STRIDE_W;
+    i64 y = row / GRID_W % GRID_H * STRIDE_H + job->phase / STRIDE_W,
+        x = row % GRID_W * STRIDE_W + job->phase % STRIDE_W;
     return y < IMAGE_H && x < IMAGE_W ? ((i64)(row / (GRID_W * GRID_H)) * IMAGE_H + y) * IMAGE_W + x : -1;
 }
 
@@ -50,9 +54,11 @@ INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) {
     if (PHASES == 1 || pixel >= 0) k_finish(job->context, pixel, job->group * N + column, sums, n);
 }
 
-INLINE void k_warm(const k_job *job, i64 row, i64 column) { k_prefetch(job->context, k_pixel(job, row), job->group * N + column); }
+INLINE void k_prefetch_put(const k_job *job, i64 row, i64 column) {
+    k_prefetch(job->context, k_pixel(job, row), job->group * N + column);
+}
 
-// An image's gradient takes the taps phase by phase, and each phase's from last to first.
+// A tap's position in the repacked filter of an image's gradient: phase by phase, and in reverse order within each.
 INLINE i64 k_place_of_tap(i64 tap) {
     i64 r = tap / FILTER_W, s = tap % FILTER_W;
     window rows = k_rows(phase_of_tap(r, STRIDE_H, DILATION_H, PADDING_H));
@@ -60,7 +66,7 @@ INLINE i64 k_place_of_tap(i64 tap) {
     return k_first_tap(rows, columns) + (FILTER_H - 1 - r) / PERIOD_H * columns.taps + (FILTER_W - 1 - s) / PERIOD_W;
 }
 
-// The first phase lays the filter out as B, in the workspace. A task takes VL channels of the features.
+// The kernel's first phase repacks the filter as B, in the workspace. A task takes VL channels of the features.
 #define ARRANGE_TASKS (GROUPS * CEIL_DIV(GROUP_FEATURES, VL))
 #if MERGES
 
@@ -70,7 +76,8 @@ OUTLINE void k_arrange(const tc_args *args, i64 task, tc_thread *thread) {
     i64 group = task / CEIL_DIV(GROUP_FEATURES, VL), first = task % CEIL_DIV(GROUP_FEATURES, VL) * VL;
     const A_TYPE *filter = (const A_TYPE *)args->operands[FILTER_OPERAND] + group * GROUP_FEATURES * channels * TAPS;
     for (i64 tap = 0; tap < TAPS; tap++) {
-        float *to = (float *)args->workspace + (group * TAPS + (MAKES_IMAGE ? k_place_of_tap(tap) : tap)) * PATCH_CHANNELS * N;
+        float *to =
+            (float *)args->workspace + (group * TAPS + (MAKES_IMAGE ? k_place_of_tap(tap) : tap)) * PATCH_CHANNELS * N;
         for (i64 feature = first; feature < MIN(first + VL, GROUP_FEATURES); feature++) {
             for (i64 channel = 0; channel < GROUP_CHANNELS; channel++) {
                 int joined = channel / channels == feature / features;

@@ -1,4 +1,5 @@
-// The task of conv_points.h. Neighbouring tasks have the same rows, so with one pass they share A's block.
+// The main task of conv_points.h: one block of MC x NC results. Consecutive tasks have the same rows, so if there is
+// only one pass, a thread keeps its block of A from one task to the next.
 static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
     i64 strip = task % STRIPS, row_block = task / STRIPS % ROW_BLOCKS, split = task / (STRIPS * ROW_BLOCKS);
     i64 rows = MIN(MC, M - row_block * MC), first = PASSES * split / SPLITS, end = PASSES * (split + 1) / SPLITS;
@@ -17,7 +18,8 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
             NO_UNROLL for (i64 column = 0; column < NC; column += NR) {
                 NO_UNROLL for (i64 row = 0; row < rows; row += MR, ahead.stored += KC * TILE_STREAMS, ahead.turn++) {
                     float *tile = sums + point * SUMS_PLANE + row * NC + column;
-                    k_tile(a + point * A_PLANE + row * TILE_A_ROW, b + point * B_PLANE + column, depth, tile, pass > first, &ahead);
+                    k_tile(a + point * A_PLANE + row * TILE_A_ROW, b + point * B_PLANE + column,
+                           depth, tile, pass > first, &ahead);
                 }
             }
         }

@@ -1,17 +1,19 @@
-// A filter's gradient is summed in the order [feature, tap, channel], and finished in the filter's own.
+// The last phase of a filter's gradient. Its partial sums are in the order [feature, tap, channel]. This adds them up,
+// transposes them to the filter's order [feature, channel, tap], and runs the epilogue.
 
-// Finishes some taps of up to VL channels, which are neighbours in the filter from its column first on.
-// The piece has room for them and a vector more.
+// Transposes and finishes some taps of up to VL channels. They are consecutive in a feature's row of the filter, from
+// its element `first` on. `piece` is scratch with room for them and one more vector.
 INLINE void k_finish_piece(k_context context, i64 feature, i64 first, float *piece,
                            const float *sums, i64 tap_stride, i64 taps, i64 channels) {
-    // A store may spill into the next channel's first taps, so those come last.
+    // A store may overrun into the next channel's first taps, so those are stored last.
     NO_UNROLL for (i64 tap = (taps - 1) / VL * VL; tap >= 0; tap -= VL) {
         vf x[VL];
         transposed_f32(x, sums + tap * tap_stride, tap_stride, taps - tap, channels);
         for (i64 i = 0; i < channels; i++) vstore(piece + i * taps + tap, x[i]);
     }
     i64 count = channels * taps;
-    NO_UNROLL for (i64 i = 0; i < count; i += VL) k_finish(context, feature, first + i, vload(piece + i), MIN(VL, count - i));
+    NO_UNROLL for (i64 i = 0; i < count; i += VL)
+        k_finish(context, feature, first + i, vload(piece + i), MIN(VL, count - i));
 }
 
 #define FILTER_TAPS (FILTER_H * FILTER_W)

@@ -3,7 +3,7 @@
 // A filter and a patch of 6 x 6 are taken as polynomials and evaluated at six points on each axis.
 // There the convolution is a plain product, and a sum over channels is a matrix product for each of
 // the 36 points. The points are 0, +-NEAR, +-FAR and infinity: pairs share their even and odd parts,
-// and these two lose less precision than the customary 1 and 2.
+// and these two values lose less precision than the customary 1 and 2.
 #pragma once
 #include "conv.h"
 
@@ -33,7 +33,8 @@ INLINE void patch_to_points(vf x[6]) {
 // Three taps, to the six points.
 INLINE void filter_to_points(vf x[6]) {
     vf odd = x[1], last = x[2];
-    vf even_near = axpy(SCALE_NEAR * NEAR2, last, SCALE_NEAR * x[0]), even_far = axpy(SCALE_FAR * FAR2, last, SCALE_FAR * x[0]);
+    vf even_near = axpy(SCALE_NEAR * NEAR2, last, SCALE_NEAR * x[0]),
+       even_far = axpy(SCALE_FAR * FAR2, last, SCALE_FAR * x[0]);
     x[0] *= SCALE_ZERO, x[5] = last;
     x[1] = axpy(SCALE_NEAR * NEAR, odd, even_near), x[2] = axpy(-SCALE_NEAR * NEAR, odd, even_near);
     x[3] = axpy(SCALE_FAR * FAR, odd, even_far), x[4] = axpy(-SCALE_FAR * FAR, odd, even_far);
@@ -64,8 +65,8 @@ INLINE void points_to_filter(vf x[6]) {
     x[2] = axpy(SCALE_NEAR * NEAR2, even_near, axpy(SCALE_FAR * FAR2, even_far, x[5]));
 }
 
-// Takes a square of ins x ins vectors to one of outs x outs, along both axes. The expression read
-// gives the vector at row i and column j, and the statement write takes y there.
+// Applies a transform along both axes, from ins x ins vectors to outs x outs. `read` is an expression for the input at
+// row i and column j, and `write` is a statement that stores y as the output there.
 #define TRANSFORM(transform, ins, read, outs, write)                 \
     do {                                                             \
         vf half[outs][ins], x[6];                                    \

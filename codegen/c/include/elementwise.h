@@ -10,7 +10,7 @@ INLINE vf add_f32(vf a, vf b) { return a + b; }
 INLINE vf sub_f32(vf a, vf b) { return a - b; }
 INLINE vf mul_f32(vf a, vf b) { return a * b; }
 INLINE vf div_f32(vf a, vf b) { return a / b; }
-INLINE vf maximum_f32(vf a, vf b) { return (vf)((vi)vgreater(b, a) | (b != b)); } // a mask is a NaN
+INLINE vf maximum_f32(vf a, vf b) { return (vf)((vi)vgreater(b, a) | (b != b)); } // a true mask's bits are a NaN
 INLINE vf minimum_f32(vf a, vf b) { return (vf)((vi)vlesser(b, a) | (b != b)); }
 INLINE vi less_f32(vf a, vf b) { return a < b; }
 INLINE vi less_equal_f32(vf a, vf b) { return a <= b; }
@@ -37,7 +37,7 @@ INLINE vi where_i32(vi mask, vi a, vi b) { return vselecti(mask, a, b); }
 INLINE vi less_bool(vi a, vi b) { return ~a & b; }
 INLINE vi less_equal_bool(vi a, vi b) { return ~a | b; }
 
-// As in Python, but 0 for a divisor of 0. A quotient of doubles truncates to the exact one.
+// As in Python, but 0 for a divisor of 0. It divides doubles, whose quotient truncates to the exact integer one.
 INLINE vi floordiv_i32(vi a, vi b) {
     vi divisor = vselecti((b == 0) | (b == -1), vsplati(1), b);
     vi quotient = __builtin_convertvector(__builtin_convertvector(a, vd) / __builtin_convertvector(divisor, vd), vi);
@@ -67,6 +67,7 @@ INLINE vi bool_of_f32(vf x) { return x != 0; }
 INLINE vi bool_of_i32(vi x) { return x != 0; }
 INLINE vi bool_of_u8(vi x) { return x != 0; }
 
+// Lane i is first + i * stride, modulo 2^32.
 INLINE vi vindex(i64 first, i64 stride) { return (vi)((uint32_t)first + (vu)VLANES * (uint32_t)stride); }
 
 // Random numbers, bit for bit as the graph's RandomKey and Uniform.

@@ -1,8 +1,9 @@
-// What matrix products and convolutions share: the copies that lay an operand out for a register tile.
+// What matrix products and convolutions share: prefetching, and the copies that pack an operand for a register tile.
+// A step is one position along a product's depth.
 #pragma once
 #include "vector.h"
 
-// Of a value for each of the machines in matmul_plan.go, the host's.
+// Picks the host's value, out of one for each of the machines in matmul_plan.go.
 #if VL == 16
 #define BY_MACHINE(avx512, avx2, neon, sse) ((i64)avx512)
 #elif VL == 8
@@ -17,7 +18,7 @@
 #define LINE_FLOATS 16
 #define FETCH_LINE(p) __builtin_prefetch(p, 0, 2)
 
-// With every register in use, gcc would rather load a vector again for each multiplication.
+// Forces a vector into a register. With every register in use, gcc would rather load it again for each multiplication.
 INLINE vf in_register(vf x) {
 #if AVX2
     __asm__("" : "+x"(x));
@@ -25,8 +26,8 @@ INLINE vf in_register(vf x) {
     return x;
 }
 
-// Asks for a share of a block that is so many runs of bytes: the turn-th of at most turns shares.
-// A share is a few whole runs, or a piece of one.
+// Prefetches share number `turn` of a block that is divided into at most `turns` shares. The block is `runs` runs of
+// bytes, a stride apart. A share is a few whole runs, or a piece of one.
 INLINE void fetch_share(const void *block, i64 runs, i64 run_bytes, i64 stride_bytes, uint64_t turn, i64 turns) {
     i64 lines = CEIL_DIV(run_bytes, LINE_BYTES), pieces = MAX(1, MIN(turns / runs, lines));
     i64 piece_lines = CEIL_DIV(lines, pieces), share = CEIL_DIV(runs, turns), run = turn / pieces * share;
@@ -37,7 +38,7 @@ INLINE void fetch_share(const void *block, i64 runs, i64 run_bytes, i64 stride_b
     }
 }
 
-// A matrix of f32 or bf16 to copy. In the copy, its lanes are neighbours.
+// A matrix of f32 or bf16 to pack. Its lanes are the axis that will be contiguous in the copy, and its steps the other.
 typedef struct {
     const void *from;
     i64 lanes, steps;
@@ -68,7 +69,7 @@ INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int is_bf16
     if (i < count) vstore(to + i, load_either(from, at + i, count - i, is_bf16));
 }
 
-// The source's lanes are neighbours already.
+// Packs a source whose lanes are already contiguous.
 INLINE void pack_along(pack_panels p, pack_source s, int is_bf16) {
     for (i64 step = 0; step < s.steps; step++) {
         float *to = p.to + step * p.width;
@@ -88,7 +89,7 @@ INLINE void pack_whole(pack_panels p, pack_source s, int is_bf16) {
     }
 }
 
-// Loads n neighbours from each of a few rows, and leaves the first of each in x[0], and so on.
+// Loads n consecutive elements from each of up to VL rows, transposed: x[j] has element j of every row.
 INLINE void load_transposed(vf x[VL], const void *from, i64 at, i64 stride, i64 rows, int n, int is_bf16) {
     vf block[VL];
     UNROLL for (int i = 0; i < VL; i++) {
@@ -99,7 +100,7 @@ INLINE void load_transposed(vf x[VL], const void *from, i64 at, i64 stride, i64 
     UNROLL for (int i = 0; i < VL; i++) x[i] = block[i];
 }
 
-// The source's steps are neighbours. Up to VL - 1 rows past each panel's last step are overwritten.
+// Packs a source whose steps are contiguous, by transposing. It overwrites up to VL - 1 rows past each panel's last.
 INLINE void pack_across(pack_panels p, pack_source s, int is_bf16) {
     for (i64 lane = 0; lane < s.lanes; lane += VL) {
         float *to = p.to + lane / p.width * p.panel_floats + lane % p.width;

@@ -1,16 +1,16 @@
 // A blocked product: JOBS products of A [M, K] and B [K, N].
 //
-// A task makes MC rows of a strip of NC columns, in passes of KC steps. A pass keeps its block of B
-// in the second-level cache, and takes A's rows past it, one tile's worth at a time. Between passes
-// the sums wait in scratch. If there is only one pass, the next task finds B's block ready.
-// A tile at an edge moves back to overlap its neighbour, so that there is one shape of tile.
+// A task computes MC rows of a strip of NC columns, in passes over KC steps of the depth. A pass keeps its block of B
+// in the second-level cache, and goes through A's rows, MR at a time. Between passes the sums are kept in scratch.
+// If there is only one pass, a thread's next task in the same strip reuses B's packed block. A tile at an edge moves
+// back to overlap its neighbour, so that all tiles have the same shape, MR x NR.
 //
-// The kernel supplies
+// matmul_plan.go chooses the sizes. The kernel supplies
 //
-//   k_job k_job_of(args, i64 job)   with the fields a, b and depth, which is at most K
-//   k_put(job, row, column, vf, n)  which takes n finished sums
-//   k_warm(job, row, column)        which prefetches what k_put will touch
-//   k_gather(job, to, pixel, first, count), if GATHERS_A or GATHERS_B: a part of one row of that operand
+//   k_job k_job_of(args, i64 job)           with the fields a, b and depth, which is at most K
+//   k_put(job, row, column, vf, n)          which takes n finished sums
+//   k_prefetch_put(job, row, column)        which prefetches what k_put will touch
+//   k_gather(job, to, pixel, first, count)  if GATHERS_A or GATHERS_B, which copies a part of one row of that operand
 
 INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i64 depth) {
 #if GATHERS_A
@@ -36,6 +36,7 @@ INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 s
 #endif
 }
 
+// Gives a tile's sums to k_put. It copies the job, so that the compiler knows that no store changes it.
 OUTLINE void k_finish_tile(const k_job *shared, const float *sums, i64 row, i64 column) {
     const k_job job = *shared;
     i64 end = MIN(row + MR, M), columns = N % NR ? MIN(NR, N - column) : NR;
@@ -57,9 +58,10 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
     i64 left = strip % STRIPS * NC, right = MIN(left + NC, N);
     float *b_copy = thread->scratch, *a_copy = b_copy + B_FLOATS, *all_sums = a_copy + A_FLOATS;
 
-    if (ONE_PASS && KC >= 16 && NC <= 512 && thread->held < 0) { // no tile has asked for what the first ones finish
+    // Each tile prefetches the results of the one below it, so a thread's first row of tiles must be prefetched here.
+    if (ONE_PASS && KC >= 16 && NC <= 512 && thread->held < 0) {
         NO_UNROLL for (i64 row = top; row < top + MR; row++) {
-            NO_UNROLL for (i64 column = left; column < right; column += LINE_FLOATS) k_warm(&job, row, column);
+            NO_UNROLL for (i64 column = left; column < right; column += LINE_FLOATS) k_prefetch_put(&job, row, column);
         }
     }
     i64 step = 0;

@@ -1,5 +1,5 @@
-// The register tile for a few columns, which would leave most lanes idle: each of MR x N sums is a dot
-// product, with its lanes along the steps. B's columns lie TILE_B_COLUMN apart.
+// Replaces matmul_tile.h where the result has only a few columns, which would leave most lanes idle. Each of the
+// MR x N sums is a dot product, with the lanes along the depth. B's columns lie TILE_B_COLUMN apart.
 INLINE void k_dots(vf sum[MR][N], const float *a, const float *b, int n) {
     vf column[N];
     UNROLL for (int j = 0; j < N; j++) column[j] = vloadn(b + j * TILE_B_COLUMN, n);

@@ -1,4 +1,4 @@
-// A matrix product's jobs: one for each of SPLITS parts of the depth, for each product of the batch.
+// The jobs of matmul_blocks.h for a matrix product: one for each of SPLITS parts of the depth, in each of the batch.
 // If there are several parts, their sums go to the workspace, and a second phase adds them up.
 
 typedef struct {
@@ -27,12 +27,12 @@ INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) {
     else k_finish(job->context, BATCH_POSITIONS row, column, sums, n);
 }
 
-INLINE void k_warm(const k_job *job, i64 row, i64 column) {
+INLINE void k_prefetch_put(const k_job *job, i64 row, i64 column) {
     __attribute__((unused)) i64 batch = job->batch;
     if (SPLITS == 1) k_prefetch(job->context, BATCH_POSITIONS row, column);
 }
 
-// A task is TOTAL_ROWS rows of one product.
+// The second phase. A task adds up the parts of TOTAL_ROWS rows of one product, and runs the epilogue.
 OUTLINE void k_total(const tc_args *args, i64 task, tc_thread *thread) {
     k_context context = k_prepare(args);
     i64 batch = task / CEIL_DIV(M, TOTAL_ROWS), top = task % CEIL_DIV(M, TOTAL_ROWS) * TOTAL_ROWS;

@@ -1,4 +1,4 @@
-// Where a blocked product finds its operands, and what it fetches ahead. See matmul_blocks.h.
+// The layout of a blocked product's packed operands in scratch, and its prefetching. See matmul_blocks.h.
 
 #define NR (NV * VL)
 #define STRIPS CEIL_DIV(N, NC)
@@ -6,14 +6,14 @@
 #define PANELS (NC / NR)
 #define ONE_PASS (KC >= K)
 
-// A copy of A keeps the order that A has, so that nothing is transposed.
+// A packed A keeps the order that A has, so that nothing is transposed. A_BY_STEPS says that it is stored by columns.
 #define A_BY_STEPS (!GATHERS_A && A_ROW == 1 && A_STEP != 1)
 #define A_WIDTH (A_BY_STEPS ? ROUND_UP(AC, VL) : ROUND_UP(KC, 2 * LINE_FLOATS) + LINE_FLOATS)
 #define A_FLOATS (PACKS_A ? ROUND_UP((A_BY_STEPS ? KC : AC) * A_WIDTH, LINE_FLOATS) : 0)
 #define TILE_A_ROW (!PACKS_A ? A_ROW : A_BY_STEPS ? 1 : A_WIDTH)
 #define TILE_A_STEP (!PACKS_A ? A_STEP : A_BY_STEPS ? A_WIDTH : 1)
 
-// A copy of B is in panels, each as wide as a tile; a gathered one is in whole rows.
+// A packed B is in panels, each as wide as a tile. A gathered B is in whole rows.
 #define TILE_B_STEP (GATHERS_B ? ROUND_UP(NC, 2 * LINE_FLOATS) + LINE_FLOATS : PACKS_B ? NR : B_STEP)
 #define PANEL_FLOATS (GATHERS_B ? NR : (ROUND_UP(KC, VL) + 1) * NR)
 #define PANELS_FLOATS ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS)
@@ -22,15 +22,18 @@
 
 #define TILE_SUMS_ROW NR
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
-_Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BYTES, "the blocks fit a thread's scratch");
+_Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BYTES,
+               "the blocks fit a thread's scratch");
 
-// A burst of fetches holds up the tile's own loads, but a round has a cost too. The wider the vectors,
-// the more lines a tile needs in the same time.
+// A tile's steps are cut into ROUNDS, with some prefetches before each. A long burst of prefetches delays the tile's
+// own loads, but each round has an overhead too. A round is about 128 multiply-adds with 16 lanes, and 1024 otherwise:
+// the wider the vectors, the more cache lines a tile needs in the same time.
 #define ROUNDS MAX(1, MIN(MR, KC * MR * NV / (VL == 16 ? 128 : 1024)))
-// Where few tiles share A's rows, a round's share is too much at once: it streams in a row, step by step.
+// If few tiles share A's rows, a round's share of A is too much for one burst. Then each round prefetches one of A's
+// next rows, TILE_STREAMS floats at each step.
 #define TILE_STREAMS (!PACKS_A && A_STEP == 1 && ROUNDS == MR && PANELS < 4 ? MR : 0)
 
-// What comes after a tile. The tiles that use one block of an operand take turns to fetch the next.
+// What to prefetch during a tile. The tiles that use one block of an operand take turns to prefetch the next block.
 typedef struct {
     const k_job *job;
     i64 row, column; // of the tile below
@@ -47,15 +50,18 @@ INLINE void k_fetch_a(const k_ahead *ahead, i64 round) {
 }
 
 INLINE void k_fetch_b(const k_ahead *ahead, i64 round) {
-    const i64 size = sizeof(B_TYPE), turn = ahead->b_turn + round, turns = CEIL_DIV(ONE_PASS ? M : MC, MR) * PANELS * ROUNDS;
+    const i64 size = sizeof(B_TYPE), turn = ahead->b_turn + round,
+              turns = CEIL_DIV(ONE_PASS ? M : MC, MR) * PANELS * ROUNDS;
     if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, turn, turns);
     else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, turn, turns);
 }
 
+// Starts one round's prefetches, and returns the row of A for TILE_STREAMS.
 INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
     if (KC >= 16 && (ONE_PASS || ahead->finishes)) {
         NO_UNROLL for (i64 i = 0; i < CEIL_DIV(MR, ROUNDS); i++) {
-            UNROLL for (i64 j = 0; j < NR; j += LINE_FLOATS) k_warm(ahead->job, ahead->row + i * ROUNDS + round, ahead->column + j);
+            UNROLL for (i64 j = 0; j < NR; j += LINE_FLOATS)
+                k_prefetch_put(ahead->job, ahead->row + i * ROUNDS + round, ahead->column + j);
         }
     }
     if (LOOKS_AHEAD && !GATHERS_A && !TILE_STREAMS) k_fetch_a(ahead, round);

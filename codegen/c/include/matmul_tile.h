@@ -1,9 +1,9 @@
 // The register tile: MR rows by NV vectors of sums, over depth steps. A step multiplies one element
 // of each of A's rows, which lie TILE_A_ROW apart, by a row of B.
 //
-// The steps are taken in ROUNDS rounds. Before each, k_look_ahead asks for a share of the memory that
-// comes next, so that it arrives behind the arithmetic. It also returns memory for the round to
-// stream in, TILE_STREAMS floats at each step.
+// The steps are taken in ROUNDS rounds. Before each, k_look_ahead prefetches a share of the memory that comes next,
+// so that it arrives while the arithmetic runs. It also returns an address, from which the round prefetches
+// TILE_STREAMS floats at each step. If `adds`, the tile is added to `sums`, and otherwise it replaces them.
 OUTLINE void k_tile(const float *a, const float *b, i64 depth, float *sums, int adds, const k_ahead *ahead) {
     vf sum[MR][NV];
     UNROLL for (int i = 0; i < MR; i++) {

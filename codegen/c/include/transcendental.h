@@ -51,7 +51,7 @@ INLINE vf sqrt_f32(vf x) {
     return x;
 }
 
-// The nearest whole number to an x below 2^22 in size.
+// The nearest whole number to an x below 2^22 in size. Adding 1.5 * 2^23 leaves no bits for a fraction.
 INLINE vf vnearest(vf x) { return x + 0x1.8p23f - 0x1.8p23f; }
 
 INLINE vf floor_f32(vf x) {
@@ -69,19 +69,21 @@ INLINE vf linear(vf x, float a, float b) { return vfma(vsplat(b), x, vsplat(a));
 #define POLY6(x, a, ...) vfma(POLY5(x, __VA_ARGS__), x, vsplat(a))
 #define POLY7(x, a, b, ...) vfma(POLY5(x, __VA_ARGS__), x * x, linear(x, a, b))
 
-// In these two parts of ln 2, the first has so few bits that its multiples are exact.
+// ln 2 as a sum of two floats. The first has so few bits that its multiples are exact.
 #define LN_2_HIGH 0x1.62ep-1f
 #define LN_2_LOW 0x1.0bfbe8p-15f
 
 INLINE vf exp_f32(vf x) {
-    x = vbetween(x, -104, 89);
+    x = vbetween(x, -104, 89); // beyond these, the result is 0 or infinite
     vf n = vfma(x, vsplat(LOG2_E), vsplat(0x1.8p23f)) - 0x1.8p23f;
     vf r = vfma(n, vsplat(-LN_2_LOW), vfma(n, vsplat(-LN_2_HIGH), x));
     return vscale(POLY6(r, 1, 1, 0.49999994f, 0.166665211f, 0.0416682586f, 0.00836866908f, 0.00138213625f), n);
 }
 
 // 2^r, for r from -1/2 to 1/2.
-INLINE vf exp2_reduced(vf r) { return POLY5(r, 1, 0.693147004f, 0.240222469f, 0.0555071123f, 0.00967129413f, 0.0013269406f); }
+INLINE vf exp2_reduced(vf r) {
+    return POLY5(r, 1, 0.693147004f, 0.240222469f, 0.0555071123f, 0.00967129413f, 0.0013269406f);
+}
 
 // 2^x, for x up to 200.
 INLINE vf vexp2(vf x) {
@@ -93,7 +95,8 @@ INLINE vf vexp2(vf x) {
 // 2^x - 1, for x from -126 to 126.
 INLINE vf vexp2m1(vf x) {
     vf shifted = x + (0x1.8p23f + 127), power = (vf)((vu)shifted << 23), r = x - (shifted - (0x1.8p23f + 127));
-    return vfma(POLY5(r, 0.693147182f, 0.240226492f, 0.0555036739f, 0.00961830746f, 0.00133873895f, 0.000153836547f), r * power, power - 1);
+    return vfma(POLY5(r, 0.693147182f, 0.240226492f, 0.0555036739f, 0.00961830746f, 0.00133873895f, 0.000153836547f),
+                r * power, power - 1);
 }
 
 INLINE vf sigmoid_f32(vf x) { return 1 / (1 + exp_f32(-x)); }
@@ -106,11 +109,12 @@ INLINE vf tanh_f32(vf x) {
 // The polynomial is log2(erfc(a)) / a.
 INLINE vf erf_f32(vf x) {
     vf a = vlesser(vsplat(4), vabs(x));
-    vf p = POLY7(a, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f, -0.000265111186f, -0.00182816724f, 0.000557353836f, -5.97538456e-05f);
+    vf p = POLY7(a, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f, -0.000265111186f,
+                 -0.00182816724f, 0.000557353836f, -5.97538456e-05f);
     return (vf)((vi)vabs(vexp2m1(a * p)) | vsign(x));
 }
 
-// A positive x is its mantissa, from sqrt(1/2) to sqrt(2), times 2 to its exponent.
+// Splits a positive x into a mantissa, from sqrt(1/2) to sqrt(2), times 2 to an exponent. 0x3f3504f3 is sqrt(1/2).
 INLINE vi vexponent(vf x) { return (vi)((vu)x - 0x3f3504f3) >> 23; }
 INLINE vf vmantissa(vf x) { return (vf)((vu)x - ((vu)vexponent(x) << 23)); }
 
@@ -122,7 +126,8 @@ INLINE vf log_special(vf x, vf result) {
 // log(x) + small.
 INLINE vf log_plus(vf x, vf small) {
     vf n = vfloat(vexponent(x)), f = vmantissa(x) - 1;
-    vf p = POLY7(f, 0.333333313f, -0.250008196f, 0.200012431f, -0.166234106f, 0.142015398f, -0.131595507f, 0.127624854f, -0.0763694048f);
+    vf p = POLY7(f, 0.333333313f, -0.250008196f, 0.200012431f, -0.166234106f, 0.142015398f,
+                 -0.131595507f, 0.127624854f, -0.0763694048f);
     vf rest = vfma(vfma(p, f, vsplat(-0.5f)), f * f, vfma(n, vsplat(LN_2_LOW), small));
     return log_special(x, vfma(n, vsplat(LN_2_HIGH), f + rest));
 }
@@ -134,11 +139,13 @@ INLINE vf log1p_f32(vf x) {
     return (vf)((vi)log_plus(sum, (x - (sum - 1)) / sum) | vsign(x));
 }
 
-// sin(x + quarters * pi / 2). The rare huge x goes to the C library.
-OUTLINE vf sin_turned(vf x, int quarters) {
+// sin(x + quarters * pi / 2). It subtracts the nearest multiple of pi / 2, in two parts and in doubles. The rare x
+// above 2^17 goes to the C library.
+OUTLINE vf sin_shifted(vf x, int quarters) {
     vf k = vnearest(x * 0.636619772f);
     vd turns = __builtin_convertvector(k, vd);
-    vf r = __builtin_convertvector(__builtin_convertvector(x, vd) - turns * 0x1.921fb544p+0 - turns * 6.077100506506192e-11, vf);
+    vf r = __builtin_convertvector(
+        __builtin_convertvector(x, vd) - turns * 0x1.921fb544p+0 - turns * 6.077100506506192e-11, vf);
     vi quadrant = vtruncate(k) + quarters;
     vf s = r * r;
     vf sine = vfma(POLY2(s, -0.166666552f, 0.00833218824f, -0.000195180852f), s * r, r);
@@ -154,10 +161,10 @@ OUTLINE vf sin_turned(vf x, int quarters) {
     return result;
 }
 
-INLINE vf sin_f32(vf x) { return sin_turned(x, 0); }
-INLINE vf cos_f32(vf x) { return sin_turned(x, 1); }
+INLINE vf sin_f32(vf x) { return sin_shifted(x, 0); }
+INLINE vf cos_f32(vf x) { return sin_shifted(x, 1); }
 
-// 2^(y log2 |x|), with the exponent in doubles.
+// 2^(y log2 |x|), with the exponent in doubles. For the mantissa m, log2(m) is 2 / ln 2 * atanh((m - 1) / (m + 1)).
 OUTLINE vf pow_f32(vf x, vf y) {
     vf size = vabs(x);
     vd m = __builtin_convertvector(vmantissa(size), vd), s = (m - 1) / (m + 1), z = s * s;
@@ -168,6 +175,7 @@ OUTLINE vf pow_f32(vf x, vf y) {
     vf r = __builtin_convertvector(exponent - __builtin_convertvector(n, vd), vf);
     vf result = vscale(exp2_reduced(vbetween(r, -0.51f, 0.51f)), n);
 
+    // The sign, and C's special cases.
     vi integer = floor_f32(y) == y, odd = integer & (floor_f32(y * 0.5f) * 2 != y);
     result = vselect((size == 1) & (vabs(y) == INF), size, result);
     result = (vf)((vi)result | (vsign(x) & odd) | ((x < 0) & (size < INF) & ~integer));

@@ -206,7 +206,7 @@ INLINE void vstoren_bf16(bf16 *p, vf x, int n) { vstoren_halves(p, vround_bf16(x
 #define VSTOREN(p, x, n) _Generic(*(p), float: vstoren, bf16: vstoren_bf16)(p, x, n)
 #define LOAD(p) _Generic(*(p), float: *(p), bf16: widen(*(p)))
 
-// FOLD(x, op) leaves in each lane of x the fold of all its lanes.
+// FOLD(x, op) reduces the lanes of x with op, and leaves the result in every lane.
 #define LANE_XOR_1(i) ((i) ^ 1)
 #define LANE_XOR_2(i) ((i) ^ 2)
 #define LANE_XOR_4(i) (((i) ^ 4) % VL)

@@ -1,4 +1,4 @@
-// Loads and stores, of one element or of several neighbours at once. A bf16 is a float outside memory.
+// Loads and stores, of one element or of several consecutive ones at once. A bf16 is a float once it is loaded.
 #pragma nv_diag_suppress 177  // unused names: no kernel needs every constant and position
 #define INLINE __device__ __forceinline__
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
@@ -12,7 +12,7 @@ INLINE float read(const bf16* p) { return widen(*p); }
 template <class T, class V> INLINE void write(T* p, V value) { *p = value; }
 INLINE void write(bf16* p, float value) { *p = narrow(value); }
 
-// One instruction moves a pack, or 16 bytes of it.
+// N elements, aligned so that one instruction moves them all, or 16 bytes of them.
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
 
 template <class V, int N, class T> INLINE void load(V (&values)[N], const T* p) {

@@ -1,6 +1,8 @@
-// What attention and its gradient share. A block owns BlockRows queries, or keys, of one head, and
-// walks along the others a Step at a time, so no score ever reaches memory. Each warp has WarpRows
-// of the block's rows. A result too wide for the registers is cut into Slices, a block for each.
+// What attention and its gradient share. attention.go defines the sizes.
+//
+// A block owns BlockRows queries, or keys, of one head, and goes through the others a Step at a time, so no score is
+// ever written to global memory. Each warp has WarpRows of the block's rows. A result that is too wide for the
+// registers is cut into Slices of columns, each with a block of its own.
 constexpr int BlockRows = Threads / 32 * WarpRows, HeadsPerKey = Heads / KeyHeads;
 constexpr int PaddedDepth = Slices * DepthSlice, PaddedWidth = Slices * WidthSlice;
 
@@ -17,10 +19,13 @@ template <class T, bool IsWhole, Offset ByBatch, Offset ByHead, Offset ByRow, Of
     static constexpr Offset RowStride = ByRow;
     T* base;
 
-    INLINE T* at(Head h, int row, int column) const { return base + (h.batch * ByBatch + h.head * ByHead + row * ByRow + column * ByColumn); }
+    INLINE T* at(Head h, int row, int column) const {
+        return base + (h.batch * ByBatch + h.head * ByHead + row * ByRow + column * ByColumn);
+    }
 };
 
-// A block's share of a tensor with HeadCount heads of Length rows. With Reversed, the last rows start first.
+// The rows that a block owns, in a tensor with HeadCount heads of Length rows. With Reversed, the lowest blocks get the
+// last rows.
 template <int HeadCount, int Length, bool Reversed> struct Share : Head {
     int slice, first, warp_row;  // warp_row counts from first
 
@@ -45,28 +50,31 @@ template <int HeadCount, int Length, bool Reversed> struct Share : Head {
     }
 };
 
-// Under a causal mask the last queries have the most to do, and the keys that follow a block are skipped.
+// Under a causal mask the last queries have the most work, so they start first. Keys after a block's rows are skipped.
 using QueryShare = Share<Heads, Queries, Causal>;
 INLINE int keys_seen(const QueryShare& share) { return Causal ? min(Keys, share.first + BlockRows) : Keys; }
 
-// Height rows of a head with Length rows of Size, with zeros after them and up to Padded columns.
+// A tile of Height rows out of a head [Length, Size]. It is padded with zeros below, and up to Padded columns.
 #if IN_SHARED
 template <int Height, int Length, int Size, int Padded> struct Panel : Tile<Height, Padded> {
     INLINE Panel(Element*& room) : Tile<Height, Padded>{room} { room += this->Elements; }
     template <class V> INLINE void fetch_rows(V view, Head h, int first) {
         this->template fetch<V::Whole>(view.at(h, first, 0), [=](int row, int column) {
-            return Place{row * V::RowStride + column, (Length % Height == 0 || first + row < Length) && (Size == Padded || column < Size)};
+            return Place{row * V::RowStride + column,
+                         (Length % Height == 0 || first + row < Length) && (Size == Padded || column < Size)};
         });
     }
 };
-#else  // a head too wide for shared memory is read where it lies
+#else  // a head that is too wide for shared memory is read straight from global memory
 template <int Height, int Length, int Size, int Padded> struct Panel {
     const Element* data;
     Offset stride;
     int rows;
 
     INLINE Panel(Element*&) {}
-    template <class V> INLINE void fetch_rows(V view, Head h, int first) { data = view.at(h, first, 0), stride = V::RowStride, rows = Length - first; }
+    template <class V> INLINE void fetch_rows(V view, Head h, int first) {
+        data = view.at(h, first, 0), stride = V::RowStride, rows = Length - first;
+    }
     template <int N> INLINE void get(float (&values)[N], int row, int column) const {
         EACH(e, N) values[e] = row < rows && column + e < Size ? read(data + row * stride + column + e) : 0.f;
     }
@@ -75,7 +83,7 @@ template <int Height, int Length, int Size, int Padded> struct Panel {
 
 using Scores = Sums<WarpRows, Step>;
 
-// Which queries and keys a warp's scores are of. Its rows are the keys if ByKey, or else the queries.
+// The queries and keys that a warp's scores belong to. The scores' rows are keys if ByKey, and otherwise queries.
 template <bool ByKey> struct Patch {
     Head head;
     int first_query, first_key;
@@ -83,7 +91,7 @@ template <bool ByKey> struct Patch {
     INLINE int query(int i, int j) const { return first_query + (ByKey ? column_of(j) : row_of(i)); }
     INLINE int key(int i, int j) const { return first_key + (ByKey ? row_of(i) : column_of(j)); }
 
-    // Scales and masks products of queries and keys. Only a patch on an edge looks at positions.
+    // Scales and masks products of queries and keys. Positions are checked only past the last key or on the diagonal.
     template <class Mask> INLINE void to_scores(Scores& s, Mask mask) const {
         EACH_SUM(i, j, s) {
             s.at[i][j] *= Scale;
@@ -101,9 +109,11 @@ template <bool ByKey> struct Patch {
 
     // Dropout's factor for a weight.
     INLINE float keep(int i, int j, u64 random) const {
-        return Dropout == 0 || uniform(random, u32(head.query_number(query(i, j))) * Keys + key(i, j)) >= Dropout ? Kept : 0;
+        return Dropout == 0 || uniform(random, u32(head.query_number(query(i, j))) * Keys + key(i, j)) >= Dropout
+                   ? Kept : 0;
     }
 };
 
+// Reductions over the four lanes that share a row of Sums.
 INLINE float row_sum(float x) { return fold<4, 1>(x, [](float a, float b) { return a + b; }); }
 INLINE float row_max(float x) { return fold<4, 1>(x, [](float a, float b) { return fmaxf(a, b); }); }

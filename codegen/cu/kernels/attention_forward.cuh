@@ -1,5 +1,5 @@
-// Each row keeps its largest score so far, and rescales its sums when that grows. Values arrive while
-// the keys are multiplied, and the next keys while the values are.
+// Attention with an online softmax: each row keeps its largest score so far, and rescales its sums when that grows.
+// The values are copied while the keys are multiplied, and the next keys while the values are.
 template <class Q, class K, class V, class Mask, class Out>
 INLINE void attend(Q q, K k, V v, Mask mask, u64 random, Out out, float* log_sums) {
     const QueryShare share;
@@ -15,11 +15,11 @@ INLINE void attend(Q q, K k, V v, Mask mask, u64 random, Out out, float* log_sum
     EACH(i, Scores::Down) top[i] = -INF;
 #pragma unroll 1
     for (int first = 0; first < keys_seen(share); first += Step) {
-        hand_over();
+        sync_tiles();
         values.fetch_rows(v, share.of_keys(), first);
         Scores s;
         multiply<PaddedDepth, true, true>(s, queries, share.warp_row, keys, 0);
-        hand_over();
+        sync_tiles();
         if (first + Step < keys_seen(share)) keys.fetch_rows(k, share.of_keys(), first + Step);
 
         const Patch<false> patch{share, share.first + share.warp_row, first};
@@ -38,7 +38,7 @@ INLINE void attend(Q q, K k, V v, Mask mask, u64 random, Out out, float* log_sum
                 s.at[i][j] = weight * patch.keep(i, j, random);
             }
         }
-        multiply_held(result, s, values, share.slice * WidthSlice);
+        multiply_registers(result, s, values, share.slice * WidthSlice);
     }
 
     EACH(i, result.Down) {

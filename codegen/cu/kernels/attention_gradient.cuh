@@ -1,7 +1,8 @@
-// The gradient in two launches, one that owns queries and one that owns keys. Each makes the weights
-// again, so that no sum is shared between blocks: seven products, for when there are few heads.
+// Attention's gradient in two launches, for when there are few heads. In by_queries a block owns queries, and in
+// by_keys it owns keys. Each recomputes the softmax's weights, so that no sum is shared between blocks. That makes
+// seven products in all. Below, d_x is the gradient with respect to x.
 
-// A row's mean, under its weights, of the gradient by those weights. Four lanes share the work.
+// A row's weighted mean of d_weight, which is the dot product of out and d_out. Four lanes share the work.
 template <class Out, class DOut> INLINE float mean_gradient(Out out, DOut d_out, Head head, int query) {
     constexpr int Run = Out::Whole && DOut::Whole ? Packed : 1;
     float sum = 0;
@@ -14,9 +15,10 @@ template <class Out, class DOut> INLINE float mean_gradient(Out out, DOut d_out,
     return row_sum(sum);
 }
 
-// Also leaves each row's mean_gradient in means.
+// Computes d_q. It also saves each row's mean_gradient in means, for by_keys.
 template <class Q, class K, class V, class Mask, class Out, class DOut, class DQ>
-INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, const float* log_sums, float* means, DQ d_q) {
+INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out,
+                       const float* log_sums, float* means, DQ d_q) {
     const QueryShare share;
     Element* room = reinterpret_cast<Element*>(dynamic_shared());
     Panel<BlockRows, Queries, Depth, PaddedDepth> queries(room);
@@ -38,18 +40,19 @@ INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out
     Sums<WarpRows, DepthSlice> result;
 #pragma unroll 1
     for (int first = 0; first < keys_seen(share); first += Step) {
-        hand_over();
+        sync_tiles();
         keys.fetch_rows(k, share.of_keys(), first);
-        Scores by_weight, s;
-        multiply<PaddedWidth, true, true>(by_weight, gradients, share.warp_row, values, 0);
-        hand_over();
+        Scores d_weight, s;
+        multiply<PaddedWidth, true, true>(d_weight, gradients, share.warp_row, values, 0);
+        sync_tiles();
         if (first + Step < keys_seen(share)) values.fetch_rows(v, share.of_keys(), first + Step);
         multiply<PaddedDepth, true, true>(s, queries, share.warp_row, keys, 0);
 
         const Patch<false> patch{share, share.first + share.warp_row, first};
         patch.to_scores(s, mask);
-        EACH_SUM(i, j, s) s.at[i][j] = exp_flushed(s.at[i][j] - log_sum[i]) * (patch.keep(i, j, random) * by_weight.at[i][j] - mean[i]);
-        multiply_held(result, s, keys, share.slice * DepthSlice);
+        EACH_SUM(i, j, s) s.at[i][j] =
+            exp_flushed(s.at[i][j] - log_sum[i]) * (patch.keep(i, j, random) * d_weight.at[i][j] - mean[i]);
+        multiply_registers(result, s, keys, share.slice * DepthSlice);
     }
     EACH_SUM(i, j, result) result.at[i][j] *= Scale;
     share.put<Depth>(d_q, result);
@@ -58,11 +61,12 @@ INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out
 using KeyShare = Share<KeyHeads, Keys, false>;
 using KeyPanel = Panel<BlockRows, Keys, Depth, PaddedDepth>;
 
-// Walks the queries of every head that reads a share of the keys. Its scores are transposed. At each
-// step, between two barriers, it calls hand(gradient by the scores); after them, use(patch, keys).
-template <class Q, class K, class V, class Mask, class DOut, class DK, class DV, class Hand, class Use>
+// Computes d_k and d_v for a block's keys, going through the queries of every head that reads them. The scores are
+// transposed: a row is a key. At each step it calls save_scores(d_score) between two barriers, and use_scores(patch,
+// keys) after them.
+template <class Q, class K, class V, class Mask, class DOut, class DK, class DV, class Save, class Use>
 INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Mask mask, u64 random, DOut d_out,
-                         const float* log_sums, const float* means, DK d_k, DV d_v, Hand hand, Use use) {
+                         const float* log_sums, const float* means, DK d_k, DV d_v, Save save_scores, Use use_scores) {
     static_assert(Step <= Threads, "a thread fetches each query's statistics");
     __shared__ float2 statistics[Step];  // a query's log sum and mean
     KeyPanel keys(room);
@@ -78,43 +82,45 @@ INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Ma
     values.fetch_rows(v, share, share.first);
     queries.fetch_rows(q, head_at(turn), query_at(turn));
 
-    Sums<WarpRows, DepthSlice> by_key;
-    Sums<WarpRows, WidthSlice> by_value;
+    Sums<WarpRows, DepthSlice> d_key;
+    Sums<WarpRows, WidthSlice> d_value;
 #pragma unroll 1
     for (; turn < Turns; turn++) {
         const Patch<true> patch{head_at(turn), query_at(turn), share.first + share.warp_row};
-        hand_over();
+        sync_tiles();
         gradients.fetch_rows(d_out, patch.head, patch.first_query);
         const int query = patch.first_query + threadIdx.x;
         const Count number = patch.head.query_number(query);
-        const float2 fetched = threadIdx.x < Step && query < Queries ? make_float2(log_sums[number], means[number]) : make_float2(INF, 0);
-        Scores s, by_score;
+        const float2 fetched = threadIdx.x < Step && query < Queries ? make_float2(log_sums[number], means[number])
+                                                                     : make_float2(INF, 0);
+        Scores s, d_score;
         multiply<PaddedDepth, true, true>(s, keys, share.warp_row, queries, 0);
         if (threadIdx.x < Step) statistics[threadIdx.x] = fetched;
-        hand_over();
-        multiply<PaddedWidth, true, true>(by_score, values, share.warp_row, gradients, 0);
+        sync_tiles();
+        multiply<PaddedWidth, true, true>(d_score, values, share.warp_row, gradients, 0);
 
         patch.to_scores(s, mask);
         EACH_SUM(i, j, s) {
             const float2 of_query = statistics[column_of(j)];
             const float weight = exp_flushed(s.at[i][j] - of_query.x), keep = patch.keep(i, j, random);
-            by_score.at[i][j] = weight * (keep * by_score.at[i][j] - of_query.y);
+            d_score.at[i][j] = weight * (keep * d_score.at[i][j] - of_query.y);
             s.at[i][j] = weight * keep;
         }
-        hand(by_score);
-        multiply_held(by_key, by_score, queries, share.slice * DepthSlice);
+        save_scores(d_score);
+        multiply_registers(d_key, d_score, queries, share.slice * DepthSlice);
         __syncthreads();
         if (turn + 1 < Turns) queries.fetch_rows(q, head_at(turn + 1), query_at(turn + 1));
-        multiply_held(by_value, s, gradients, share.slice * WidthSlice);
-        use(patch, keys);
+        multiply_registers(d_value, s, gradients, share.slice * WidthSlice);
+        use_scores(patch, keys);
     }
-    EACH_SUM(i, j, by_key) by_key.at[i][j] *= Scale;
-    share.put<Depth>(d_k, by_key);
-    share.put<Width>(d_v, by_value);
+    EACH_SUM(i, j, d_key) d_key.at[i][j] *= Scale;
+    share.put<Depth>(d_k, d_key);
+    share.put<Width>(d_v, d_value);
 }
 
 template <class Q, class K, class V, class Mask, class DOut, class DK, class DV>
-INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out, const float* log_sums, const float* means, DK d_k, DV d_v) {
-    walk_queries(KeyShare(), reinterpret_cast<Element*>(dynamic_shared()), q, k, v, mask, random, d_out, log_sums, means, d_k, d_v,
-                 [](const Scores&) {}, [](const Patch<true>&, const KeyPanel&) {});
+INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out,
+                    const float* log_sums, const float* means, DK d_k, DV d_v) {
+    walk_queries(KeyShare(), reinterpret_cast<Element*>(dynamic_shared()), q, k, v, mask, random, d_out,
+                 log_sums, means, d_k, d_v, [](const Scores&) {}, [](const Patch<true>&, const KeyPanel&) {});
 }

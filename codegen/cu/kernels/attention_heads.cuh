@@ -1,22 +1,24 @@
-// The gradient in one launch and five products, for when there are enough heads to give each a block.
-// The block takes its head's keys BlockRows at a time, in order. Only it adds to the gradient by that
-// head's queries, and always with the same thread for an element, so the order of the sum is fixed.
+// Attention's gradient in one launch and five products, for when there are enough heads to give each a block.
+// The block takes its head's keys BlockRows at a time, in order. No other block adds to that head's d_q, and each
+// element is always added by the same thread, so the order of the sum is fixed.
 
-// A step's gradient by the scores, with a row for each key. It changes hands here, since the
-// gradient by the queries sums over the keys of all warps.
-using HandedScores = Tile<BlockRows, Step>;
+// One step's d_score, with a row for each key. It is in shared memory, since d_q sums over the keys of all warps.
+using SharedScores = Tile<BlockRows, Step>;
 
-// That product has Step x DepthSlice results. A warp takes pieces of 16 rows and PieceColumns.
+// The product for d_q has Step x DepthSlice results. A warp takes pieces of 16 rows and PieceColumns.
 constexpr int Warps = Threads / 32, PiecesDown = Step / 16;
-constexpr int PiecesAcross = Warps > PiecesDown && DepthSlice / 16 % (Warps / PiecesDown) == 0 ? Warps / PiecesDown : DepthSlice / 16;
+constexpr int PiecesAcross =
+    Warps > PiecesDown && DepthSlice / 16 % (Warps / PiecesDown) == 0 ? Warps / PiecesDown : DepthSlice / 16;
 constexpr int PieceColumns = DepthSlice / PiecesAcross;
 
-// Adds the share of some keys to the gradient by a step's queries. The sums wait in `kept` for the
-// next keys, and go to d_q after the last keys that those queries see.
+// Adds the part of a step's d_q that comes from some keys. The partial sums are stored in `kept` until the last keys
+// that those queries see, and then go to d_q.
 template <class DQ>
-INLINE void add_by_queries(const Patch<true>& patch, int first_key, const HandedScores& scores, const KeyPanel& keys, float* kept, DQ d_q) {
+INLINE void add_to_d_q(const Patch<true>& patch, int first_key, const SharedScores& scores,
+                       const KeyPanel& keys, float* kept, DQ d_q) {
     const int last_key = Causal ? min(patch.first_query + Step, Keys) - 1 : Keys - 1;
-    const bool starts = Keys <= BlockRows || first_key == 0, ends = Keys <= BlockRows || last_key < first_key + BlockRows;
+    const bool starts = Keys <= BlockRows || first_key == 0,
+               ends = Keys <= BlockRows || last_key < first_key + BlockRows;
 #pragma unroll 1
     for (int piece = threadIdx.x / 32; piece < PiecesDown * PiecesAcross; piece += Warps) {
         const int row = piece / PiecesAcross * 16, column = piece % PiecesAcross * PieceColumns;
@@ -50,8 +52,8 @@ INLINE void add_by_queries(const Patch<true>& patch, int first_key, const Handed
 }
 
 template <class Q, class K, class V, class Mask, class Out, class DOut, class DQ, class DK, class DV>
-INLINE void by_heads(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, const float* log_sums, float* means, float* kept,
-                     DQ d_q, DK d_k, DV d_v) {
+INLINE void by_heads(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, const float* log_sums, float* means,
+                     float* kept, DQ d_q, DK d_k, DV d_v) {
     const Head own{int(blockIdx.x / KeyHeads), int(blockIdx.x % KeyHeads)};
     for (int nth = 0; nth < HeadsPerKey; nth++) {
         const Head head{own.batch, own.head * HeadsPerKey + nth};
@@ -62,7 +64,7 @@ INLINE void by_heads(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, 
         }
     }
 
-    const HandedScores scores{reinterpret_cast<Element*>(dynamic_shared())};
+    const SharedScores scores{reinterpret_cast<Element*>(dynamic_shared())};
 #pragma unroll 1
     for (int first = 0; first < Keys; first += BlockRows) {
         __syncthreads();  // the means are written, and the last keys have been read
@@ -71,9 +73,12 @@ INLINE void by_heads(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, 
             share, scores.data + scores.Elements, q, k, v, mask, random, d_out, log_sums, means, d_k, d_v,
             [&](const Scores& s) {
                 EACH(i, s.Down) EACH(pair, s.Across / 2) {
-                    store(scores.at(share.warp_row + row_of(i), column_of(2 * pair)), {s.at[i][2 * pair], s.at[i][2 * pair + 1]});
+                    store(scores.at(share.warp_row + row_of(i), column_of(2 * pair)),
+                          {s.at[i][2 * pair], s.at[i][2 * pair + 1]});
                 }
             },
-            [&](const Patch<true>& patch, const KeyPanel& keys) { add_by_queries(patch, first, scores, keys, kept, d_q); });
+            [&](const Patch<true>& patch, const KeyPanel& keys) {
+                add_to_d_q(patch, first, scores, keys, kept, d_q);
+            });
     }
 }

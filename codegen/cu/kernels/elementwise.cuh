@@ -15,7 +15,7 @@ INLINE float fn_sub(float a, float b) { return a - b; }
 INLINE float fn_mul(float a, float b) { return a * b; }
 INLINE float fn_div(float a, float b) { return a / b; }
 
-// These are so long that a copy for each element of a run can take minutes to compile.
+// These are not inlined. They are so long that a copy for each element of a run can take minutes to compile.
 #define OUTLINE static __device__ __noinline__
 OUTLINE float fn_sin(float x) { return sinf(x); }
 OUTLINE float fn_cos(float x) { return cosf(x); }
@@ -31,7 +31,7 @@ INLINE int fn_mul(int a, int b) { return u32(a) * b; }
 INLINE int fn_floordiv(int a, int b) { return b == 0 ? 0 : b == -1 ? fn_neg(a) : a / b - (a % b != 0 && (a ^ b) < 0); }
 INLINE int fn_mod(int a, int b) { return b == 0 ? 0 : fn_sub(a, fn_mul(fn_floordiv(a, b), b)); }
 
-// A NaN wins.
+// If either operand is a NaN, so is the result.
 template <class T> INLINE T fn_maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T fn_minimum(T a, T b) { return a < b || a != a ? a : b; }
 

@@ -26,9 +26,9 @@ INLINE void multiply(Sums<Height, Length>& sums, const A& a, int row, const B& b
     }
 }
 
-// Adds to sums the product of the warp's own matrix a and the columns of b, which is not Deep, from `column` on.
+// The same, but the left operand is in the warp's registers, as Sums. b must not be Deep.
 template <int Inner, int Height, int Length, class B>
-INLINE void multiply_held(Sums<Height, Length>& sums, const Sums<Height, Inner>& a, const B& b, int column) {
+INLINE void multiply_registers(Sums<Height, Length>& sums, const Sums<Height, Inner>& a, const B& b, int column) {
 #pragma unroll 1
     for (int holder = 0; holder < 4; holder++) {
         EACH(held, Inner / 4) {

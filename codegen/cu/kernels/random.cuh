@@ -17,4 +17,6 @@ INLINE u64 random_key(const int* counters, u64 call) {
     return mix64(mix64(mix64(pair(0)) ^ pair(2)) ^ call);
 }
 
-INLINE float uniform(u64 key, u32 draw) { return float(mix32(mix32(draw + u32(key)) ^ u32(key >> 32)) >> 8) * 0x1p-24f; }
+INLINE float uniform(u64 key, u32 draw) {
+    return float(mix32(mix32(draw + u32(key)) ^ u32(key >> 32)) >> 8) * 0x1p-24f;
+}

@@ -1,31 +1,35 @@
 // Adds values [Lists, Length, Columns] to a table [Lists, Size, Columns], at the rows that an index
 // [Lists, Length] gives. One thread makes all the additions to an element, in order.
 
-// For short lists, or many narrow ones: a thread walks a column of a list.
+// For short lists, or many narrow ones: a thread adds one column of one list.
 INLINE void scatter_columns(const int* index, const float* values, float* table) {
     const Count number = thread_number<Threads>(), list = number / Columns, column = number % Columns;
     if (list >= Lists) return;
     for (Count i = 0; i < Length; i++)
-        table[table_offset(list, clamp_index(index[index_offset(list, i)], Size), column)] += values[value_offset(list, i, column)];
+        table[table_offset(list, clamp_index(index[index_offset(list, i)], Size), column)] +=
+            values[value_offset(list, i, column)];
 }
 
 // For an embedding's gradient: a block owns the table's rows that are equal modulo Buckets, and a thread
-// one column of them. The block sifts the whole index for its rows, which takes no sort and no workspace.
+// one column of them. The block scans the whole index for its rows, so it needs no sort and no workspace.
 INLINE void scatter_buckets(const int* index, const float* values, float* table) {
-    constexpr int Warps = Threads / 32, Sifted = 8, Ahead = 16;  // for each thread at a time
+    // A thread examines Scanned indices in each round, and loads Ahead values at a time.
+    constexpr int Warps = Threads / 32, Scanned = 8, Ahead = 16;
     constexpr Count Strips = (Columns + Threads - 1) / Threads;
-    __shared__ int2 found[Warps][32 * Sifted];  // x is a place in this round of the list, and y its row
+    __shared__ int2 found[Warps][32 * Scanned];  // the block's indices: x is a position in this round, and y its row
     __shared__ int counts[Warps];
     const Count column = blockIdx.x % Strips * Threads + threadIdx.x, list = blockIdx.x / Strips / Buckets;
     const u32 bucket = blockIdx.x / Strips % Buckets, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
 
-    int held = -1;  // a row stays in a register until another comes, since a few tokens are most of a text
+    // The row whose sum is in a register. It stays until another row comes, since a few tokens make up most of a text.
+    int held = -1;
     float sum = 0;
-    for (Count round = 0; round < Length; round += Threads * Sifted) {
-        auto place = [=](int i) { return (warp * Sifted + i) * 32 + lane; };
-        int rows[Sifted], count = 0;
-        EACH(i, Sifted) rows[i] = round + place(i) < Length ? clamp_index(index[index_offset(list, round + place(i))], Size) : -1;
-        EACH(i, Sifted) {
+    for (Count round = 0; round < Length; round += Threads * Scanned) {
+        auto place = [=](int i) { return (warp * Scanned + i) * 32 + lane; };
+        int rows[Scanned], count = 0;
+        EACH(i, Scanned)
+            rows[i] = round + place(i) < Length ? clamp_index(index[index_offset(list, round + place(i))], Size) : -1;
+        EACH(i, Scanned) {
             const bool ours = rows[i] >= 0 && u32(rows[i]) % Buckets == bucket;
             const u32 lanes = __ballot_sync(AllLanes, ours);
             if (ours) found[warp][count + __popc(lanes & ((1u << lane) - 1))] = make_int2(place(i), rows[i]);
@@ -39,7 +43,9 @@ INLINE void scatter_buckets(const int* index, const float* values, float* table)
             const int total = counts[w];
             for (int first = 0; first < total; first += Ahead) {
                 float terms[Ahead];
-                EACH(i, Ahead) terms[i] = first + i < total ? values[value_offset(list, round + found[w][first + i].x, column)] : 0;
+                EACH(i, Ahead)
+                    terms[i] =
+                        first + i < total ? values[value_offset(list, round + found[w][first + i].x, column)] : 0;
                 EACH(i, Ahead) {
                     if (first + i >= total) break;
                     if (const int row = found[w][first + i].y; row != held) {

@@ -1,13 +1,13 @@
 // Tiles of Element in shared memory, and a warp's sums of their products.
-constexpr int Packed = 16 / sizeof(Element);
+constexpr int Packed = 16 / sizeof(Element);  // elements in 16 bytes
 
-// Where an element lies, unless it is one of the zeros around its tensor.
+// An element's offset. If it is not inside its tensor, it reads as 0 and the offset means nothing.
 struct Place {
     Offset at;
     bool inside;
 };
 
-// The choice follows the plan's architecture, and the code may be built for a later one.
+// ASYNC_COPIES depends on the architecture that was planned for, not on __CUDA_ARCH__, which may be a later one.
 #if ASYNC_COPIES
 INLINE void start_copy(void* shared, const void* global, bool inside) { copy_async(shared, global, inside); }
 INLINE void finish_copies() { wait_copies(); }
@@ -18,13 +18,13 @@ INLINE void start_copy(void* shared, const void* global, bool inside) {
 INLINE void finish_copies() {}
 #endif
 
-// After this, the tiles that were being fetched can be read, and those that were being read can be fetched.
-INLINE void hand_over() {
+// After this, the tiles that were being fetched may be read, and those that were being read may be overwritten.
+INLINE void sync_tiles() {
     finish_copies();
     __syncthreads();
 }
 
-// With the usual Pad, rows are an odd multiple of 16 bytes apart, so any eight in a row lie in different banks.
+// With the default Pad, rows are an odd multiple of 16 bytes apart, so eight consecutive rows lie in different banks.
 template <int Height, int Length, int Pad = Packed> struct Tile {
     static constexpr int Stride = Length + Pad, Elements = Height * Stride;
     Element* data;
@@ -40,7 +40,7 @@ template <int Height, int Length, int Pad = Packed> struct Tile {
             EACH(turn, (Packs + Threads - 1) / Threads) {
                 const u32 pack = turn * Threads + threadIdx.x;
                 if (Packs % Threads != 0 && pack >= Packs) break;
-                // Said this way, the compiler sees that a thread keeps its column.
+                // Written this way, the compiler sees that a thread's column is the same in every turn.
                 const u32 row = Threads % Across ? pack / Across : turn * (Threads / Across) + threadIdx.x / Across;
                 const u32 column = (Threads % Across ? pack : threadIdx.x) % Across * Packed;
                 const Place from = place(row, column);

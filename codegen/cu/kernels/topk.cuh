@@ -1,11 +1,15 @@
 // The positions of the K largest in each of Rows of Size.
 
-// An element's key is above 0, and above the key of each element that it comes before.
+// An element's key is its value as an ordered integer, and then its position inverted. So no key is 0, no two are
+// equal, and a larger key comes first in the result.
 INLINE u32 order(int x) { return u32(x) ^ 0x80000000; }
-INLINE u32 order(float x) { return x != x ? 0xffffffff : x < 0 ? ~__float_as_uint(x) : __float_as_uint(x) | 0x80000000; }
+INLINE u32 order(float x) {
+    return x != x ? 0xffffffff : x < 0 ? ~__float_as_uint(x) : __float_as_uint(x) | 0x80000000;
+}
 template <class T> INLINE u64 key_of(const T* row, u32 at) { return u64(order(row[at])) << 32 | ~at; }
 
-// For a few of many: a block takes a row's largest K times. Only the thread that had it looks for another.
+// For a small K: a block finds the largest remaining key of a row, K times. Each thread keeps the largest of its own
+// elements, and searches again only when that one has been taken.
 template <class T> INLINE void topk_by_rounds(const T* in, int* out) {
     const T* row = in + Count(blockIdx.x) * Size;
     auto larger = [](u64 a, u64 b) { return a > b ? a : b; };
@@ -24,7 +28,7 @@ template <class T> INLINE void topk_by_rounds(const T* in, int* out) {
     }
 }
 
-// For short rows, and most of a row: each element counts those that come before it.
+// For short rows, or a K near Size: a thread finds one element's rank, by counting the larger keys.
 template <class T> INLINE void topk_by_ranks(const T* in, int* out) {
     const Count number = thread_number<Threads>(), row = number / Size;
     if (row >= Rows) return;
