@@ -1,4 +1,4 @@
-// What a module built by the stand-in's NVRTC and the stand-in's libcuda know of each other.
+// The interface between the stand-in's libcuda and a module that its NVRTC has built.
 #pragma once
 
 namespace standin {

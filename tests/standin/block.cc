@@ -1,5 +1,5 @@
-// Runs a launch. A block's threads are fibers, and a warp runs as far as it can before the next
-// starts, so that a missing barrier tends to show even without the checker.
+// Runs a launch. Each thread of a block is a fiber, with a stack of its own. A warp runs as far as it can before the
+// next starts, so that a missing barrier tends to show even without the checker.
 #include <sys/mman.h>
 
 #include <cstdarg>
@@ -46,18 +46,19 @@ struct Thread {
     void* stack;
     State state;
     Dim3 index;
-    // What it brings to the warp's operation.
+    // The arguments of the warp operation that it waits at.
     WarpOp op;
     Word value;
     int source;
     void* out;
     const void *a, *b;
-    std::vector<Copy> copies;
+    std::vector<Copy> copies;  // cp.async that it has not yet waited for
 };
 
-constexpr size_t stack_bytes = (128 << 10) + 320;  // not a power of two, to spread over the cache
+constexpr size_t stack_bytes = (128 << 10) + 320;  // not a power of two, so that stacks use different sets of the cache
 Thread threads[1024];
-alignas(16) unsigned char dynamic_shared[1 << 20];  // a launch has the middle
+// A launch's dynamic shared memory is in the middle of this array, so that the checker can recognise an overrun.
+alignas(16) unsigned char dynamic_shared[1 << 20];
 unsigned char* const launch_shared = dynamic_shared + sizeof dynamic_shared / 2 + 16;
 const Launch* launch;
 bool checked;
@@ -65,13 +66,14 @@ void *scheduler, *caller;
 int outcome;
 
 char* map_stack(size_t bytes) {
-    return static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    return static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0));
 }
 
 // Makes a stack on which switch_stack starts `start`.
 void* prepare(char* top, void (*start)()) {
     void** frame = reinterpret_cast<void**>(top) - 8;
-    frame[6] = reinterpret_cast<void*>(start);
+    frame[6] = reinterpret_cast<void*>(start);  // the return address, above the six saved registers
     return frame;
 }
 
@@ -87,19 +89,25 @@ void thread_main() {
 
 float bits_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
-// The fragments are those of "Matrix Fragments for mma.m16n8k8" and "m16n8k16" in the PTX manual.
+constexpr uint32_t tf32_bits = 0xffffe000;  // of an f32
+
+// Emulates mma. The fragments are those of "Matrix Fragments for mma.m16n8k8" and "m16n8k16" in the PTX manual.
 void multiply(Thread* warp, bool bf16) {
     float a[16][16], b[16][8], sums[16][8] = {};
     for (int lane = 0; lane < 32; lane++) {
         int group = lane >> 2, place = lane & 3;
         auto of_a = static_cast<const uint32_t*>(warp[lane].a), of_b = static_cast<const uint32_t*>(warp[lane].b);
         if (bf16) {
-            auto half = [](const uint32_t* r, int i) { return bits_as_float(i & 1 ? r[i / 2] & 0xffff0000 : r[i / 2] << 16); };
-            for (int i = 0; i < 8; i++) a[group + (i & 2 ? 8 : 0)][place * 2 + (i & 1) + (i >= 4 ? 8 : 0)] = half(of_a, i);
+            auto half = [](const uint32_t* r, int i) {
+                return bits_as_float(i & 1 ? r[i / 2] & 0xffff0000 : r[i / 2] << 16);
+            };
+            for (int i = 0; i < 8; i++)
+                a[group + (i & 2 ? 8 : 0)][place * 2 + (i & 1) + (i >= 4 ? 8 : 0)] = half(of_a, i);
             for (int i = 0; i < 4; i++) b[place * 2 + (i & 1) + (i >= 2 ? 8 : 0)][group] = half(of_b, i);
         } else {
-            for (int i = 0; i < 4; i++) a[group + (i & 1 ? 8 : 0)][place + (i >= 2 ? 4 : 0)] = bits_as_float(of_a[i] & 0xffffe000);
-            for (int i = 0; i < 2; i++) b[place + i * 4][group] = bits_as_float(of_b[i] & 0xffffe000);
+            for (int i = 0; i < 4; i++)
+                a[group + (i & 1 ? 8 : 0)][place + (i >= 2 ? 4 : 0)] = bits_as_float(of_a[i] & tf32_bits);
+            for (int i = 0; i < 2; i++) b[place + i * 4][group] = bits_as_float(of_b[i] & tf32_bits);
         }
     }
     for (int k = 0; k < (bf16 ? 16 : 8); k++)
@@ -115,6 +123,7 @@ void check_shared_row(const void* row, const char* instruction) {
     if (!in_shared(row, 16)) fault(illegal_address, "%s is given an address outside shared memory", instruction);
 }
 
+// Emulates ldmatrix.
 void load_matrices(Thread* warp, bool transposed) {
     for (int lane = 0; lane < 32; lane++) {
         check_shared_row(warp[lane].a, "ldmatrix");
@@ -125,18 +134,20 @@ void load_matrices(Thread* warp, bool transposed) {
             for (int half = 0; half < 2; half++) {
                 int group = lane >> 2, along = (lane & 3) * 2 + half;
                 auto row = static_cast<const char*>(warp[matrix * 8 + (transposed ? along : group)].a);
-                memcpy(static_cast<char*>(warp[lane].out) + matrix * 4 + half * 2, row + 2 * (transposed ? group : along), 2);
+                memcpy(static_cast<char*>(warp[lane].out) + matrix * 4 + half * 2,
+                       row + 2 * (transposed ? group : along), 2);
             }
 }
 
-// Does what the waiting lanes of a warp ask. Lanes that have returned take no part.
+// Does the warp operation that the lanes wait at. Lanes that have returned take no part.
 void operate(Thread* warp, int lanes, WarpOp op) {
     Word values[32], ballot = 0;
     int present = 0;
     memset(values, garbage, sizeof values);
     for (int lane = 0; lane < lanes; lane++) {
         if (warp[lane].state == State::done) continue;
-        if (warp[lane].state != State::at_warp_op || warp[lane].op != op) fault(launch_failed, "the lanes of a warp diverge at a warp operation");
+        if (warp[lane].state != State::at_warp_op || warp[lane].op != op)
+            fault(launch_failed, "the lanes of a warp diverge at a warp operation");
         values[lane] = warp[lane].value;
         ballot |= (warp[lane].value & 1) << lane;
         warp[lane].state = State::ready;
@@ -147,7 +158,8 @@ void operate(Thread* warp, int lanes, WarpOp op) {
         return passed_warp_barrier((warp - threads) / 32);
     case WarpOp::shuffle:
     case WarpOp::ballot:
-        for (int lane = 0; lane < lanes; lane++) warp[lane].value = op == WarpOp::ballot ? ballot : values[warp[lane].source & 31];
+        for (int lane = 0; lane < lanes; lane++)
+            warp[lane].value = op == WarpOp::ballot ? ballot : values[warp[lane].source & 31];
         return;
     default:
         if (present != 32) fault(launch_failed, "mma and ldmatrix need all 32 lanes, and have %d", present);
@@ -186,14 +198,16 @@ void run_block(unsigned count) {
     begin_block();
     for (bool waits = true; waits; passed_barrier()) {
         waits = false;
-        for (unsigned first = 0; first < count; first += 32) waits |= run_warp(threads + first, count - first < 32 ? count - first : 32);
+        for (unsigned first = 0; first < count; first += 32)
+            waits |= run_warp(threads + first, count - first < 32 ? count - first : 32);
     }
 }
 
-// Blocks run last to first, since nothing may count on their order.
+// Blocks run last to first, to expose a kernel that depends on their order.
 void run_grid() {
     unsigned count = blockDim.x * blockDim.y * blockDim.z;
-    for (unsigned i = 0; i < count; i++) threads[i].index = {i % blockDim.x, i / blockDim.x % blockDim.y, i / blockDim.x / blockDim.y};
+    for (unsigned i = 0; i < count; i++)
+        threads[i].index = {i % blockDim.x, i / blockDim.x % blockDim.y, i / blockDim.x / blockDim.y};
     for (unsigned z = gridDim.z; z--;)
         for (unsigned y = gridDim.y; y--;)
             for (unsigned x = gridDim.x; x--;) {
@@ -219,7 +233,8 @@ void fault(Result result, const char* format, ...) {
     va_start(arguments, format);
     vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
-    outcome = refuse(result, "%s, block (%u, %u, %u), thread %u: %s", launch->name, blockIdx.x, blockIdx.y, blockIdx.z, running, why);
+    outcome = refuse(result, "%s, block (%u, %u, %u), thread %u: %s",
+                     launch->name, blockIdx.x, blockIdx.y, blockIdx.z, running, why);
     switch_stack(&scheduler, caller);
     __builtin_unreachable();
 }

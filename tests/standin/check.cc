@@ -9,12 +9,12 @@
 namespace standin {
 namespace {
 
-// The clock ticks at each launch, block and barrier.
+// Who made an access, and when. The clock ticks at each launch, block and barrier.
 struct Access {
     uint64_t time : 54, thread : 10;
 };
 
-// The last write of a byte, and two reads since then that nothing orders.
+// The last write of a byte, and up to two reads since then with no barrier between them.
 struct History {
     Access write, reads[2];
 };
@@ -30,6 +30,7 @@ std::vector<Operand> operands;
 
 constexpr size_t page = 4096;
 
+// Finds a byte's history, through a small cache of recently used pages.
 History& history(uintptr_t at) {
     static std::unordered_map<uintptr_t, std::vector<History>> pages;
     static struct { uintptr_t number; History* first; } recent[256];
@@ -48,16 +49,17 @@ bool precedes(Access earlier, unsigned thread, bool shared) {
 
 void check_order(Access earlier, bool wrote, unsigned thread, bool write, bool shared) {
     if (precedes(earlier, thread, shared)) return;
-    fault(launch_failed, "a race in %s memory: it %s what thread %u%s %s, with no barrier between", shared ? "shared" : "global",
-          write ? "writes" : "reads", unsigned(earlier.thread), earlier.time < block_began ? " of another block" : "",
-          wrote ? "wrote" : "read");
+    fault(launch_failed, "a race in %s memory: it %s what thread %u%s %s, with no barrier between",
+          shared ? "shared" : "global", write ? "writes" : "reads", unsigned(earlier.thread),
+          earlier.time < block_began ? " of another block" : "", wrote ? "wrote" : "read");
 }
 
 void check_operands(uintptr_t at, size_t bytes, bool write) {
     if (operands.empty() && on_device(reinterpret_cast<void*>(at), bytes)) return;
     for (const Operand& operand : operands)
         if (operand.range.holds(at, bytes) && (operand.written || !write)) return;
-    fault(illegal_address, "it %s %zu bytes outside the operands that it may %s", write ? "writes" : "reads", bytes, write ? "write" : "read");
+    fault(illegal_address, "it %s %zu bytes outside the operands that it may %s",
+          write ? "writes" : "reads", bytes, write ? "write" : "read");
 }
 
 }  // namespace
@@ -86,8 +88,9 @@ void touch(unsigned thread, const void* pointer, size_t bytes, bool write) {
     uintptr_t at = uintptr_t(pointer);
     bool shared = in_shared(pointer, bytes);
     if (!shared) {
-        constexpr size_t reach = 500 << 10;
-        if (at - (dynamic_shared.low - reach) < 2 * reach) fault(illegal_address, "it reaches outside its dynamic shared memory");
+        constexpr size_t reach = 500 << 10;  // on each side; it is within block.cc's array, which holds nothing else
+        if (at - (dynamic_shared.low - reach) < 2 * reach)
+            fault(illegal_address, "it reaches outside its dynamic shared memory");
         if (!near_device(at)) return;  // its own stack, or a constant
         check_operands(at, bytes, write);
     }

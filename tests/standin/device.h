@@ -55,7 +55,9 @@ inline float __fsub_rn(float x, float y) { return x - y; }
 inline float __fmul_rn(float x, float y) { return x * y; }
 inline float __fdiv_rn(float x, float y) { return x / y; }
 inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
-inline int __float2int_rz(float x) { return x != x ? 0 : x >= 0x1p31f ? 0x7fffffff : x <= -0x1p31f ? -0x7fffffff - 1 : int(x); }
+inline int __float2int_rz(float x) {
+    return x != x ? 0 : x >= 0x1p31f ? 0x7fffffff : x <= -0x1p31f ? -0x7fffffff - 1 : int(x);
+}
 
 template <class A, class B> inline auto min(A a, B b) { return a != a || b < a ? b : a; }
 template <class A, class B> inline auto max(A a, B b) { return a != a || b > a ? b : a; }
@@ -77,12 +79,14 @@ template <class T> inline T shuffle(unsigned mask, T value, int source) {
     if constexpr (sizeof(T) == 8) {
         return __builtin_bit_cast(T, standin_exchange(WarpOp::shuffle, mask, __builtin_bit_cast(Word, value), source));
     } else if constexpr (sizeof(T) == 4) {
-        return __builtin_bit_cast(T, unsigned(standin_exchange(WarpOp::shuffle, mask, __builtin_bit_cast(unsigned, value), source)));
+        return __builtin_bit_cast(
+            T, unsigned(standin_exchange(WarpOp::shuffle, mask, __builtin_bit_cast(unsigned, value), source)));
     } else {
         return T(shuffle(mask, int(value), source));
     }
 }
 
+// Calls an entry with an array of words as its arguments.
 template <int... I, class... A> inline void spread(void (*entry)(A...), const Word* arguments) {
     entry(A(arguments[I])...);
 }
@@ -105,7 +109,9 @@ extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 
 inline void __syncthreads() { standin_barrier(); }
 inline void __syncwarp(unsigned mask = ~0u) { standin_exchange(standin::WarpOp::sync, mask, 0, 0); }
-inline unsigned __ballot_sync(unsigned mask, int yes) { return standin_exchange(standin::WarpOp::ballot, mask, yes != 0, 0); }
+inline unsigned __ballot_sync(unsigned mask, int yes) {
+    return standin_exchange(standin::WarpOp::ballot, mask, yes != 0, 0);
+}
 inline int __any_sync(unsigned mask, int yes) { return __ballot_sync(mask, yes) != 0; }
 inline int __all_sync(unsigned mask, int yes) { return __ballot_sync(mask, !yes) == 0; }
 
@@ -127,7 +133,7 @@ template <class T> inline T __shfl_down_sync(unsigned mask, T value, unsigned de
 
 // What intrinsics.cuh writes in PTX.
 inline unsigned char* dynamic_shared() { return standin_dynamic_shared(); }
-inline float exp_flushed(float x) { return x < -87.33f ? 0 : expf(x); }
+inline float exp_flushed(float x) { return x < -87.33f ? 0 : expf(x); }  // below that, the result is denormal
 #if STANDIN_ARCH >= 80
 inline unsigned to_tf32(float x) { return x != x ? 0x7fffe000 : (__float_as_uint(x) + 0x1000) & 0xffffe000; }
 inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
@@ -136,7 +142,9 @@ inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[
 inline void mma_bf16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     standin_matrix(standin::WarpOp::mma_bf16, c, a, b);
 }
-inline void load_matrices(unsigned (&r)[4], const void* row) { standin_matrix(standin::WarpOp::load_matrices, r, row, nullptr); }
+inline void load_matrices(unsigned (&r)[4], const void* row) {
+    standin_matrix(standin::WarpOp::load_matrices, r, row, nullptr);
+}
 inline void load_matrices_transposed(unsigned (&r)[4], const void* row) {
     standin_matrix(standin::WarpOp::load_matrices_transposed, r, row, nullptr);
 }

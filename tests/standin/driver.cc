@@ -1,5 +1,5 @@
-// libcuda's double. Work waits in its stream until the host waits for it, so that a missing wait,
-// by the host or by another stream, gives a wrong result.
+// The stand-in for libcuda. Work stays queued in its stream until the host waits for something, so that a missing
+// wait, by the host or by another stream, gives a wrong result.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ namespace {
 
 struct Stream;
 
-// A Node is captured work, an event's recording, or a wait for the recording with a number.
+// A Node of a captured graph is work, or an event's recording, or a wait for the recording at node number waits_for.
 struct Node {
     std::shared_ptr<Work> work;
     Stream* branch;  // null on the stream that began the capture
@@ -38,7 +38,7 @@ struct Mark {
 struct Event {
     bool timed;
     std::shared_ptr<Mark> last;
-    std::weak_ptr<Graph> capture = {};  // of its last recording, which is that node
+    std::weak_ptr<Graph> capture = {};  // the capture that it was last recorded in, if any, as node number `node`
     int node = 0;
 };
 
@@ -52,7 +52,9 @@ struct Stream {
     std::shared_ptr<Graph> capture;
     bool invalidated = false, forked = false;
 
-    void add(std::shared_ptr<Work> work, int waits_for = -1) { capture->push_back({work, forked ? this : nullptr, waits_for}); }
+    void add(std::shared_ptr<Work> work, int waits_for = -1) {
+        capture->push_back({work, forked ? this : nullptr, waits_for});
+    }
 };
 
 struct Function {
@@ -74,18 +76,27 @@ struct Call : Work {
     int run() override { return body(); }
 };
 
-constexpr size_t context_bytes = 300 << 20, page = 4096;
+constexpr size_t context_bytes = 300 << 20, page = 4096;  // the context uses that much of the GPU's memory
 std::recursive_mutex device;
 bool initialized;
-int retained;
+int retained;  // the number of the GPU whose context was retained
 size_t library_bytes;
-int sticky;  // a kernel's fault spoils the context
-char primary;
+int sticky;    // the first fault of a kernel, which every later call returns
+char primary;  // its address is the context's handle
 thread_local int pushed, capturing;
 std::list<Stream> streams;
 std::vector<Range> allocations, pinned;
 
-int shared_limit() { return (arch() == 75 ? 64 : arch() < 80 ? 96 : arch() == 80 || arch() == 87 ? 163 : arch() >= 90 && arch() < 120 ? 227 : 99) << 10; }
+// The most shared memory that a block may have, in bytes.
+int shared_limit() {
+    const int kibibytes = arch() == 75                   ? 64
+                          : arch() < 80                  ? 96
+                          : arch() == 80 || arch() == 87 ? 163
+                          : arch() >= 90 && arch() < 120 ? 227
+                                                         : 99;
+    return kibibytes << 10;
+}
+
 size_t total_bytes() { return setting("STANDIN_MEMORY", 16LL << 30); }
 
 size_t free_bytes() {
@@ -106,12 +117,14 @@ bool within(const std::vector<Range>& ranges, uintptr_t at, size_t bytes) {
     return false;
 }
 
+// Removes the range that starts at an address, and returns its size, or 0 if there is none.
 size_t forget(std::vector<Range>& ranges, uintptr_t at) {
     for (auto range = ranges.begin(); range != ranges.end(); ++range)
         if (size_t bytes = range->high - at; range->low == at) return ranges.erase(range), bytes;
     return 0;
 }
 
+// Runs a stream's next task, unless it has none or that must still wait.
 bool advance(Stream& stream) {
     if (stream.tasks.empty()) return false;
     Task task = stream.tasks.front();
@@ -124,7 +137,7 @@ bool advance(Stream& stream) {
     return true;
 }
 
-// Runs tasks until `done`. Each wait favours another stream, so both orders of a race occur.
+// Runs tasks until `done`. Each call gives priority to a different stream, so that both orders of a race occur.
 int run_until(const std::function<bool()>& done) {
     if (!streams.empty()) streams.splice(streams.end(), streams, streams.begin());
     while (!done()) {
@@ -232,20 +245,40 @@ int cuGetErrorString(int result, const char** text) {
 int cuDriverGetVersion(int* version) { return *version = setting("STANDIN_DRIVER", 12090), success; }
 int cuDeviceGetCount(int* count) { REQUIRE_DEVICE(0); return *count = setting("STANDIN_DEVICES", 1), success; }
 int cuDeviceGet(int* handle, int ordinal) { REQUIRE_DEVICE(ordinal); return *handle = ordinal, success; }
-int cuDeviceGetName(char* name, int bytes, int ordinal) { REQUIRE_DEVICE(ordinal); return snprintf(name, bytes, "Stand-in %d", ordinal), success; }
+int cuDeviceGetName(char* name, int bytes, int ordinal) {
+    REQUIRE_DEVICE(ordinal);
+    return snprintf(name, bytes, "Stand-in %d", ordinal), success;
+}
 int cuDeviceTotalMem_v2(size_t* bytes, int ordinal) { REQUIRE_DEVICE(ordinal); return *bytes = total_bytes(), success; }
 
+// The only attributes are the compute capability's major (75) and minor (76) numbers.
 int cuDeviceGetAttribute(int* value, int attribute, int ordinal) {
     REQUIRE_DEVICE(ordinal);
     REQUIRE(attribute == 75 || attribute == 76, invalid_value);
     return *value = attribute == 75 ? arch() / 10 : arch() % 10, success;
 }
 
-int cuDevicePrimaryCtxRetain(void** context, int ordinal) { REQUIRE_DEVICE(ordinal); return record("context", retained = ordinal), *context = &primary, success; }
-int cuCtxPushCurrent_v2(void* context) { REQUIRE(context == &primary, invalid_context); return pushed++, success; }
-int cuCtxPopCurrent_v2(void** context) { REQUIRE(pushed > 0, invalid_context); return pushed--, *context = &primary, success; }
+int cuDevicePrimaryCtxRetain(void** context, int ordinal) {
+    REQUIRE_DEVICE(ordinal);
+    retained = ordinal;
+    record("context", ordinal);
+    return *context = &primary, success;
+}
 
-int cuMemGetInfo_v2(size_t* free, size_t* total) { ENTER; return *free = free_bytes(), *total = total_bytes(), success; }
+int cuCtxPushCurrent_v2(void* context) {
+    REQUIRE(context == &primary, invalid_context);
+    return pushed++, success;
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+    REQUIRE(pushed > 0, invalid_context);
+    return pushed--, *context = &primary, success;
+}
+
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+    ENTER;
+    return *free = free_bytes(), *total = total_bytes(), success;
+}
 
 // An allocation ends as near to an unmapped page as its alignment allows.
 int cuMemAlloc_v2(uintptr_t* pointer, size_t bytes) {
@@ -253,7 +286,8 @@ int cuMemAlloc_v2(uintptr_t* pointer, size_t bytes) {
     REQUIRE(bytes > 0, invalid_value);
     if (bytes > free_bytes()) return out_of_memory;
     size_t mapped = (bytes + page - 1) & -page;
-    char* reserved = static_cast<char*>(mmap(nullptr, mapped + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    char* reserved = static_cast<char*>(mmap(nullptr, mapped + 2 * guard, PROT_NONE, flags, -1, 0));
     if (reserved == MAP_FAILED || mprotect(reserved + guard, mapped, PROT_READ | PROT_WRITE)) return out_of_memory;
     memset(reserved + guard, garbage, mapped);
     *pointer = uintptr_t(reserved + guard + mapped - bytes) & -256;
@@ -283,7 +317,11 @@ int cuMemFreeHost(void* pointer) {
     return free(pointer), success;
 }
 
-int cuStreamCreate(Stream** stream, unsigned flags) { ENTER; REQUIRE(flags <= 1, invalid_value); return *stream = &streams.emplace_back(), success; }
+int cuStreamCreate(Stream** stream, unsigned flags) {
+    ENTER;
+    REQUIRE(flags <= 1, invalid_value);
+    return *stream = &streams.emplace_back(), success;
+}
 
 int cuStreamSynchronize(Stream* stream) {
     ENTER_OUTSIDE_CAPTURE;
@@ -303,7 +341,8 @@ int cuMemsetD8Async(void* to, unsigned char value, size_t bytes, Stream* stream)
 }
 
 int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
-    REQUIRE(on_device(to, bytes) && on_device(from, bytes) && (to + bytes <= from || from + bytes <= to), invalid_value);
+    REQUIRE(on_device(to, bytes) && on_device(from, bytes) && (to + bytes <= from || from + bytes <= to),
+            invalid_value);
     return enqueue(stream, new Call([=] { return memcpy(to, from, bytes), success; }));
 }
 
@@ -311,8 +350,13 @@ int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* strea
 int cuMemcpyHtoDAsync_v2(void* to, const char* from, size_t bytes, Stream* stream) {
     ENTER_OUTSIDE_CAPTURE;
     REQUIRE(on_device(to, bytes), invalid_value);
-    if (within(pinned, uintptr_t(from), bytes)) return record("pinned_upload", bytes), enqueue(stream, new Call([=] { return memcpy(to, from, bytes), success; }));
-    return enqueue(stream, new Call([=, staged = std::string(from, bytes)] { return memcpy(to, staged.data(), bytes), success; }));
+    if (within(pinned, uintptr_t(from), bytes)) {
+        record("pinned_upload", bytes);
+        return enqueue(stream, new Call([=] { return memcpy(to, from, bytes), success; }));
+    }
+    return enqueue(stream, new Call([=, staged = std::string(from, bytes)] {
+        return memcpy(to, staged.data(), bytes), success;
+    }));
 }
 
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, Stream* stream) {
@@ -322,9 +366,19 @@ int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, Stream* strea
     return result || within(pinned, uintptr_t(to), bytes) ? result : cuStreamSynchronize(stream);
 }
 
-int cuEventCreate(Event** event, unsigned flags) { ENTER; REQUIRE(flags <= 3, invalid_value); return *event = new Event{!(flags & 2), {}}, success; }
+int cuEventCreate(Event** event, unsigned flags) {
+    constexpr unsigned disable_timing = 2;
+    ENTER;
+    REQUIRE(flags <= 3, invalid_value);
+    return *event = new Event{!(flags & disable_timing), {}}, success;
+}
+
 int cuEventDestroy_v2(Event* event) { ENTER; return delete event, success; }
-int cuEventSynchronize(Event* event) { ENTER_OUTSIDE_CAPTURE; return run_until([=] { return !event->last || event->last->reached; }); }
+
+int cuEventSynchronize(Event* event) {
+    ENTER_OUTSIDE_CAPTURE;
+    return run_until([=] { return !event->last || event->last->reached; });
+}
 
 int cuEventRecord(Event* event, Stream* stream) {
     ENTER;
@@ -352,7 +406,9 @@ int cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
     for (Event* event : {start, end}) REQUIRE(event->timed && event->last && event->last->reached, invalid_handle);
     return *milliseconds = end->last->milliseconds - start->last->milliseconds, success;
 }
-int cuEventElapsedTime_v2(float* milliseconds, Event* start, Event* end) { return cuEventElapsedTime(milliseconds, start, end); }
+int cuEventElapsedTime_v2(float* milliseconds, Event* start, Event* end) {
+    return cuEventElapsedTime(milliseconds, start, end);
+}
 
 int cuStreamBeginCapture_v2(Stream* stream, int mode) {
     ENTER;
@@ -368,6 +424,7 @@ int cuStreamEndCapture(Stream* stream, Graph** graph) {
     int result = stream->invalidated ? capture_invalidated : success;
     for (Stream& other : streams) {
         if (other.capture != nodes) continue;
+        // The stream that began the capture must have waited for the last node of each branch.
         bool joined = true;
         for (int i = 0, last = -1; i < int(nodes->size()); i++) {
             if ((*nodes)[i].branch == &other) last = i, joined = false;
@@ -379,7 +436,11 @@ int cuStreamEndCapture(Stream* stream, Graph** graph) {
     return *graph = result ? nullptr : new Graph(*nodes), result;
 }
 
-int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, Word flags) { ENTER; REQUIRE(graph && !flags, invalid_value); return *executable = new Graph(*graph), success; }
+int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, Word flags) {
+    ENTER;
+    REQUIRE(graph && !flags, invalid_value);
+    return *executable = new Graph(*graph), success;
+}
 int cuGraphDestroy(Graph* graph) { ENTER; return delete graph, success; }
 int cuGraphExecDestroy(Graph* graph) { ENTER; return delete graph, success; }
 
@@ -389,7 +450,8 @@ int cuGraphLaunch(Graph* graph, Stream* stream) {
     std::vector<std::shared_ptr<Mark>> marks;
     for (const Node& node : *graph) {
         marks.push_back(node.work ? nullptr : std::make_shared<Mark>());
-        (node.branch ? node.branch : stream)->tasks.push_back({node.work, node.waits_for < 0 ? nullptr : marks[node.waits_for], marks.back()});
+        (node.branch ? node.branch : stream)->tasks.push_back(
+            {node.work, node.waits_for < 0 ? nullptr : marks[node.waits_for], marks.back()});
     }
     return record("graph_launch", graph->size()), success;
 }
@@ -404,7 +466,8 @@ int cuModuleLoadData(Loaded** loaded, const Image* image) {
     close(file);
     void* object = written ? dlopen(path.c_str(), RTLD_NOW) : nullptr;
     unlink(path.c_str());
-    if (!object) return refuse(invalid_image, "cannot load a module: %s", written ? dlerror() : "it could not be written");
+    if (!object)
+        return refuse(invalid_image, "cannot load a module: %s", written ? dlerror() : "it could not be written");
     auto module = static_cast<const Module*>(dlsym(object, "standin_module"));
     REQUIRE(module->arch / 10 == arch() / 10 && module->arch <= arch(), no_binary_for_gpu);
     return *loaded = new Loaded{object, module, {}}, success;
@@ -422,29 +485,35 @@ int cuModuleGetFunction(Function** function, Loaded* loaded, const char* name) {
     if (!entry) return refuse(not_found, "no entry %s is declared as package cu asks", name);
     // It is not known which entry uses which __shared__ variable, so each is charged for all of its module's.
     int static_shared = loaded->module->shared_end - loaded->module->shared;
+    // A GPU allows 4 KiB of arguments, and 48 KiB of shared memory until cuFuncSetAttribute raises that.
     REQUIRE(static_shared <= 48 << 10 && entry->arguments * sizeof(Word) <= 4096, invalid_image);
-    return *function = &loaded->functions.emplace_back(Function{name, loaded->module, entry, static_shared, (48 << 10) - static_shared}), success;
+    *function = &loaded->functions.emplace_back(
+        Function{name, loaded->module, entry, static_shared, (48 << 10) - static_shared});
+    return success;
 }
 
+// The only attribute is the limit on dynamic shared memory (8).
 int cuFuncSetAttribute(Function* function, int attribute, int value) {
     ENTER;
     REQUIRE(attribute == 8 && value >= 0 && function->static_shared + value <= shared_limit(), invalid_value);
     return function->dynamic_limit = value, success;
 }
 
-int cuLaunchKernel(Function* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared,
-                   Stream* stream, Word** parameters, void** extra) {
+int cuLaunchKernel(Function* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, Stream* stream, Word** parameters, void** extra) {
     ENTER;
     REQUIRE(function && parameters && !extra, invalid_value);
     REQUIRE(gx >= 1 && gx <= 0x7fffffff && gy >= 1 && gy <= 65535 && gz >= 1 && gz <= 65535, invalid_value);
-    REQUIRE(bx >= 1 && bx <= 1024 && by >= 1 && by <= 1024 && bz >= 1 && bz <= 64 && bx * by * bz <= 1024, invalid_value);
+    REQUIRE(bx >= 1 && bx <= 1024 && by >= 1 && by <= 1024 && bz >= 1 && bz <= 64 && bx * by * bz <= 1024,
+            invalid_value);
     REQUIRE(bx * by * bz <= function->entry->max_threads, invalid_value);
     REQUIRE(shared <= unsigned(function->dynamic_limit), invalid_value);
     std::vector<Word> arguments;
     for (int i = 0; i < function->entry->arguments; i++) arguments.push_back(*parameters[i]);
     if (!capturing) record("kernel_launch", arguments.size());
     return enqueue(stream, new Call([=] {
-        return run({function->name.c_str(), function->module, function->entry, {gx, gy, gz}, {bx, by, bz}, shared, arguments.data()});
+        return run({function->name.c_str(), function->module, function->entry,
+                    {gx, gy, gz}, {bx, by, bz}, shared, arguments.data()});
     }));
 }
 

@@ -1,4 +1,4 @@
-// NVRTC's double. Its "cubin" is a shared object that g++ builds from the same text.
+// The stand-in for NVRTC. Its "cubin" is a shared object that g++ builds from the same text.
 #include <unistd.h>
 
 #include <cstdio>
@@ -24,7 +24,8 @@ std::string slurp(FILE* file) {
     return all;
 }
 
-// Writes the Entry of each __global__ function, and the Module with the extents that comments give.
+// Gives the C++ to append to a source: an Entry for each __global__ function, and the Module. The Module's extents come
+// from the "// Argument" comments that package cu prints.
 std::string exports(const std::string& source) {
     std::string entries, extents;
     for (size_t at = 0; (at = source.find("__global__ void", at)) != source.npos; at++) {
@@ -50,9 +51,11 @@ int compile(Program& program, int arch) {
     fclose(file);
 
     std::string command =
-        "p='" + path + "'; g++ -x c++ -std=c++17 -O1 -pipe -w -fPIC -march=native -malign-data=abi -ffp-contract=off -fno-math-errno"
-        " -fno-strict-aliasing -fno-exceptions -fno-asynchronous-unwind-tables -fno-stack-protector -nostdinc -fno-sanitize-recover=all" +
-        (checking() ? " -fsanitize=alignment,bounds,thread --param=tsan-instrument-func-entry-exit=0" : " -fsanitize=alignment") +
+        "p='" + path + "'; g++ -x c++ -std=c++17 -O1 -pipe -w -fPIC -march=native -malign-data=abi -ffp-contract=off"
+        " -fno-math-errno -fno-strict-aliasing -fno-exceptions -fno-asynchronous-unwind-tables -fno-stack-protector"
+        " -nostdinc -fno-sanitize-recover=all" +
+        (checking() ? " -fsanitize=alignment,bounds,thread --param=tsan-instrument-func-entry-exit=0"
+                    : " -fsanitize=alignment") +
         " -DSTANDIN_ARCH=" + std::to_string(arch) + " -include \"$STANDIN/device.h\" -c \"$p\" -o \"$p.o\" 2>&1 &&"
         " ld -shared -s -Bsymbolic -z noseparate-code \"$p.o\" -o \"$p.so\" 2>&1";
     FILE* output = popen(command.c_str(), "re");
@@ -73,7 +76,9 @@ int compile(Program& program, int arch) {
 extern "C" {
 
 int nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 9, nvrtc_success; }
-const char* nvrtcGetErrorString(int result) { return result == compilation ? "NVRTC_ERROR_COMPILATION" : "NVRTC_ERROR_INVALID_INPUT"; }
+const char* nvrtcGetErrorString(int result) {
+    return result == compilation ? "NVRTC_ERROR_COMPILATION" : "NVRTC_ERROR_INVALID_INPUT";
+}
 int nvrtcGetNumSupportedArchs(int* count) { return *count = sizeof archs / sizeof *archs, nvrtc_success; }
 int nvrtcGetSupportedArchs(int* into) { return memcpy(into, archs, sizeof archs), nvrtc_success; }
 
@@ -92,8 +97,12 @@ int nvrtcCompileProgram(Program* program, int count, const char** options) {
 
 int nvrtcGetProgramLogSize(Program* program, size_t* bytes) { return *bytes = program->log.size() + 1, nvrtc_success; }
 int nvrtcGetProgramLog(Program* program, char* into) { return strcpy(into, program->log.c_str()), nvrtc_success; }
-int nvrtcGetCUBINSize(Program* program, size_t* bytes) { return (*bytes = program->image.size()) ? nvrtc_success : invalid_program; }
-int nvrtcGetCUBIN(Program* program, char* into) { return program->image.copy(into, program->image.size()), nvrtc_success; }
+int nvrtcGetCUBINSize(Program* program, size_t* bytes) {
+    return (*bytes = program->image.size()) ? nvrtc_success : invalid_program;
+}
+int nvrtcGetCUBIN(Program* program, char* into) {
+    return program->image.copy(into, program->image.size()), nvrtc_success;
+}
 
 }  // extern "C"
 }  // namespace standin

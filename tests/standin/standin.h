@@ -1,4 +1,5 @@
-// What the parts of the stand-in share. It imitates one GPU, which runs one block at a time.
+// The stand-in is a test double of libcuda, NVRTC, cuBLASLt and NCCL, which runs CUDA kernels on the CPU. It imitates
+// one GPU, which runs one block at a time. This header has what its parts share. See docs/cuda.md.
 #pragma once
 
 #include <cstddef>
@@ -33,6 +34,7 @@ enum Result {
     capture_isolation = 905,
 };
 
+// The number in an environment variable.
 inline long long setting(const char* name, long long otherwise) {
     const char* value = getenv(name);
     return value ? atoll(value) : otherwise;
@@ -45,7 +47,7 @@ inline bool setting_is(const char* name, const char* value) {
 
 inline bool checking() { return setting_is("STANDIN_MODE", "check"); }
 
-// Fresh memory is filled with this byte, of which every float is a NaN.
+// Fresh memory is filled with this byte, so that every float in it is a NaN.
 constexpr int garbage = 0xff;
 
 // A module's image is this header and then a shared object.
@@ -59,7 +61,7 @@ struct Range {
     bool holds(uintptr_t at, size_t bytes) const { return at >= low && at <= high && bytes <= high - at; }
 };
 
-// So many bytes on each side of an allocation are never mapped.
+// This many bytes on each side of an allocation are never accessible.
 constexpr size_t guard = size_t(1) << 32;
 
 struct Launch {
@@ -82,14 +84,15 @@ int arch();
 // A library takes STANDIN_LIBRARY_MEMORY for itself. It fails if that is not free, or during a capture.
 bool take_library_memory();
 bool is_pinned(const void* at, size_t bytes);
-// Reports whether the bytes lie within one allocation, or else within its guards.
+// Reports whether the bytes lie within one allocation.
 bool on_device(const void* at, size_t bytes);
+// Reports whether an address is in an allocation or in its guards.
 bool near_device(uintptr_t at);
-// Adds work to a stream or to its capture. It takes `work`, and deletes it when nothing needs it.
 struct Work {
     virtual int run() = 0;
     virtual ~Work() = default;
 };
+// Adds work to a stream or to its capture. It takes ownership of `work`.
 int enqueue(void* stream, Work* work);
 
 // block.cc
