@@ -25,14 +25,6 @@ const (
 	None      = gemm.None
 )
 
-// BlasWorkspace is the size of workspace that cuBLAS's manual recommends, in bytes.
-func (a Arch) BlasWorkspace() int {
-	if a >= hopper {
-		return 32 << 20
-	}
-	return 4 << 20
-}
-
 // blasCall describes a matrix product to cuBLAS. It returns false for other kernels, and for
 // strides, types and epilogues that cuBLAS does not take, such as bf16 before sm_80.
 func blasCall(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, bool) {

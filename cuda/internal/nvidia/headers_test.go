@@ -50,6 +50,15 @@ func code(t reflect.Type) int {
 	return int(t.Size())
 }
 
+// signature lists the codes of a function's result and of its parameters, as the arguments of takes.
+func signature(function reflect.Type) string {
+	codes := fmt.Sprint(code(function.Out(0)))
+	for in := range function.Ins() {
+		codes += fmt.Sprint(", ", code(in))
+	}
+	return codes
+}
+
 func TestBindingsAgreeWithTheHeaders(t *testing.T) {
 	home := os.Getenv("CUDA_HOME")
 	if home == "" {
@@ -81,11 +90,7 @@ func TestBindingsAgreeWithTheHeaders(t *testing.T) {
 	for _, table := range []any{driverFunctions{}, nvrtcFunctions{}, blasFunctions{}} {
 		for field := range reflect.TypeOf(table).Fields() {
 			symbol := field.Tag.Get("c")
-			codes := fmt.Sprint(code(field.Type.Out(0)))
-			for in := range field.Type.Ins() {
-				codes += fmt.Sprint(", ", code(in))
-			}
-			assert("takes<%s>(%s)", codes, symbol)
+			assert("takes<%s>(%s)", signature(field.Type), symbol)
 			if symbol != "cuEventElapsedTime" { // CUDA 13 names a second version, which older drivers lack
 				assert("__builtin_strcmp(SYMBOL(%s), %q) == 0", strings.TrimSuffix(symbol, "_v2"), symbol)
 			}

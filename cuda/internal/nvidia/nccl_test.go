@@ -25,11 +25,7 @@ func TestNCCLAgreesWithItsHeaders(t *testing.T) {
 	assert("ncclSuccess == 0 && ncclSum == %d && ncclInt32 == %d && ncclFloat32 == %d", ncclSum, ncclInt32, ncclFloat32)
 	assert("sizeof(ncclUniqueId) == %d", unsafe.Sizeof(UniqueID{}))
 	for field := range reflect.TypeFor[ncclFunctions]().Fields() {
-		codes := fmt.Sprint(code(field.Type.Out(0)))
-		for in := range field.Type.Ins() {
-			codes += fmt.Sprint(", ", code(in))
-		}
-		assert("takes<%s>(%s)", codes, field.Tag.Get("c"))
+		assert("takes<%s>(%s)", signature(field.Type), field.Tag.Get("c"))
 	}
 	source.WriteString("#include \"../../../tests/standin/nccl.cc\"\n")
 
