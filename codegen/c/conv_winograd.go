@@ -123,7 +123,7 @@ func (w winogradConv) source() source {
 	if w.Makes != graph.Filter {
 		t.define("SPLITS", 1)
 	} else {
-		sum := w.sumSplits(t, w.splits, w.storedFloats()) // printed even for one split, which calls k_finish_piece
+		sum := w.sumSplits(t, w.splits, w.storedFloats()) // even one split needs its k_finish_piece
 		if w.splits > 1 {
 			phases = append(phases, sum)
 		}

@@ -1,6 +1,6 @@
 package c
 
-// This file prints a kernel that is a loop alone. tiling.go chooses its vectorLoop and tasks, and reduction.go prints
+// This file prints a kernel that is a loop alone. tiling.go chooses its vectors and tasks, and reduction.go prints
 // the loops that have reduced axes.
 
 import (
