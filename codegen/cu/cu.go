@@ -27,7 +27,6 @@ package cu
 import (
 	_ "embed"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"tc/internal/ir/kernel"
@@ -35,52 +34,6 @@ import (
 
 //go:embed intrinsics.cuh
 var intrinsics string
-
-// An Arch is a GPU's compute capability: 90 for sm_90.
-type Arch int
-
-// DefaultArch is planned for where there is neither a GPU nor a choice.
-const DefaultArch Arch = 80
-
-// ParseArch reads a name such as sm_90.
-func ParseArch(name string) (Arch, error) {
-	digits, ok := strings.CutPrefix(name, "sm_")
-	n, err := strconv.Atoi(digits)
-	if !ok || err != nil || n < 70 || n > 999 {
-		return 0, fmt.Errorf("%q is not a GPU architecture from sm_70 on, such as sm_80 (A100), sm_89 (RTX 4090) or sm_90 (H100)", name)
-	}
-	return Arch(n), nil
-}
-
-func (a Arch) String() string { return fmt.Sprintf("sm_%d", int(a)) }
-
-// TensorCores reports whether the mma functions of intrinsics.cuh exist.
-func (a Arch) TensorCores() bool { return a >= 80 }
-
-// SharedLimit is the most shared memory that one block may have, in bytes.
-func (a Arch) SharedLimit() int {
-	switch a {
-	case 70, 72:
-		return 96 << 10
-	case 75:
-		return 64 << 10
-	case 80, 87:
-		return 163 << 10
-	case 90, 100, 103:
-		return 227 << 10
-	}
-	return 99 << 10
-}
-
-// portableShared is the shared memory that code for an architecture may count on. It also runs on
-// later GPUs, and some of those have less: an RTX 3090 than an A100, and an RTX 5090 than an H100.
-func (a Arch) portableShared() int {
-	const turing, geForce = Arch(75), Arch(120)
-	if a <= turing {
-		return turing.SharedLimit()
-	}
-	return geForce.SharedLimit()
-}
 
 // Code is how one kernel runs: as a Gemm, or else as its entries in order.
 type Code struct {
@@ -92,16 +45,16 @@ type Code struct {
 
 // An Entry is a __global__ function and the shape of its launch. Every entry of a kernel takes the
 // same arguments: a pointer for each operand, an unsigned long long for each scalar, and a pointer
-// to the workspace, which is a multiple of 256 and holds garbage.
+// to the workspace, which is aligned to 256 bytes and is not initialised.
 type Entry struct {
 	Name        string
 	Grid, Block [3]int // each at least 1
 	Shared      int    // dynamic shared memory, in bytes
 }
 
-// Generate writes the code of a kernel. It is a function of its arguments alone.
+// Generate writes the code of a kernel. The result depends on nothing but its arguments.
 func Generate(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error) {
-	if g, ok := callBlas(k, precision, arch); ok {
+	if g, ok := blasCall(k, precision, arch); ok {
 		return Code{Gemm: g}, nil
 	}
 	return GenerateSource(k, precision, arch)
@@ -120,7 +73,8 @@ func GenerateSource(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Co
 	return code, nil
 }
 
-// extents says which bytes a kernel may touch through each pointer. The stand-in holds it to that.
+// extents is a comment that says which bytes a kernel may touch through each pointer. The stand-in parses it, and
+// checks each access against it.
 func extents(k *kernel.Kernel, workspace int) string {
 	var s strings.Builder
 	line := func(argument int, written bool, low, high int) {
