@@ -11,8 +11,10 @@ import (
 	"tc/compiler/internal/batch"
 	"tc/compiler/internal/fuse"
 	"tc/compiler/internal/lower"
+	"tc/compiler/internal/rewrite"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
+	"tc/internal/program"
 )
 
 // Options are what a graph is compiled for.
@@ -22,7 +24,7 @@ type Options struct {
 	Disable   []string // names from Optimizations
 	Short     bool     // the graph is a program.Short variant
 
-	// Watch, if set, is shown the graph after each pass.
+	// Watch, if set, is shown the graph after each pass, even one that is disabled.
 	Watch func(pass string, g *graph.Graph)
 }
 
@@ -31,10 +33,12 @@ type Options struct {
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {
 	enabled := func(name string) bool { return !slices.Contains(opts.Disable, name) }
 	for _, pass := range passes {
-		if pass.graph == nil || pass.optional && !enabled(pass.name) {
+		if pass.graph == nil {
 			continue
 		}
-		g = pass.graph(g, opts)
+		if !pass.optional || enabled(pass.name) {
+			g = pass.graph(g, opts)
+		}
 		verify(pass.name, func() error { return graph.Verify(g) })
 		if opts.Watch != nil {
 			opts.Watch(pass.name, g)
@@ -54,6 +58,26 @@ func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence
 		verify("batch", calls.Verify)
 	}
 	return calls
+}
+
+// Reference lists a program's graphs for the interpreter, with every rounding that the precision calls for.
+func Reference(p *program.Program, precision kernel.Precision) (graphs []*graph.Graph) {
+	for _, r := range p.Routines() {
+		if PrecisionOf(r, precision) == kernel.BF16 {
+			graphs = append(graphs, rewrite.RoundProducts(r.Graph, true))
+		} else {
+			graphs = append(graphs, r.Graph)
+		}
+	}
+	return graphs
+}
+
+// PrecisionOf is the precision that a routine is compiled in. Initial values are computed in f32.
+func PrecisionOf(r program.Routine, precision kernel.Precision) kernel.Precision {
+	if r.Block == nil {
+		return kernel.F32
+	}
+	return precision
 }
 
 // verifying is on in every test, and for whoever sets TC_VERIFY.

@@ -7,6 +7,7 @@ import (
 	"tc/compiler/internal/rewrite"
 	"tc/compiler/internal/spread"
 	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 	"tc/internal/program"
 )
 
@@ -23,6 +24,7 @@ type pass struct {
 var passes = []pass{
 	{name: "spread", program: func(p *program.Program, _ Source) { spread.Updates(p) }},
 	{name: "shard", program: shard},
+	{name: "round", graph: round},
 	{name: "clean", graph: anyTarget(rewrite.Clean)},
 	{name: "weave", optional: true, graph: anyTarget(rewrite.WeaveGradients)},
 	{name: "join", optional: true, graph: join},
@@ -35,7 +37,8 @@ var passes = []pass{
 // order lists the constraints on the table above, each with its reason. They are checked when tc starts.
 var order = []struct{ before, after, why string }{
 	{"spread", "shard", "sharding splits the sums that spreading makes"},
-	{"shard", "clean", "Load has run before Compile does"},
+	{"shard", "round", "Load has run before Compile does"},
+	{"round", "clean", "cleaning drops the hints, and makes a sum that starts from f32 zeros look like any other"},
 	{"clean", "weave", "no later pass knows of detach or of composites"},
 	{"weave", "join", "joining puts a product where its last term is"},
 	{"weave", "chunk", "chunking puts what it makes next to its first reader"},
@@ -85,6 +88,13 @@ func shard(p *program.Program, source Source) {
 	if source.Shard {
 		spread.Shard(p)
 	}
+}
+
+func round(g *graph.Graph, o Options) *graph.Graph {
+	if o.Precision != kernel.BF16 {
+		return g
+	}
+	return rewrite.RoundProducts(g, false)
 }
 
 func join(g *graph.Graph, o Options) *graph.Graph {

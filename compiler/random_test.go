@@ -48,7 +48,10 @@ func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
 			case 3:
 				backend.Disable = []string{compiler.Optimizations[int(seed/12)%len(compiler.Optimizations)]}
 			case 4:
-				backend.Precision, backend.Tolerance = kernel.BF16, 0.1
+				backend.Precision, backend.Tolerance = kernel.BF16, 0.002
+				if backend.Target.LaunchFLOPs > 0 { // it rounds biases, and joined products round less often
+					backend.Tolerance = 0.01
+				}
 			}
 			devicetest.RandomCase(seed, 8+int(seed%23), backend.Precision == kernel.BF16).Compare(t, backend)
 		})

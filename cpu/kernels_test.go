@@ -24,7 +24,7 @@ func backend(precision kernel.Precision) devicetest.Backend {
 		Open:    func(p *launch.Program) (device.Device, error) { return cpu.Open(p, cpu.Options{Threads: 3}) },
 	}
 	if precision == kernel.BF16 {
-		b.Tolerance = 0.05
+		b.Tolerance = 0.01 // a sum in another order may round to the next bf16 number
 	}
 	return b
 }

@@ -60,7 +60,7 @@ type (
 	}
 	regionRule struct {
 		Tokens  []token
-		Keyword string    `parser:"@('no_grad' | 'eval_mode' | 'checkpoint')"`
+		Keyword string    `parser:"@('no_grad' | 'eval_mode' | 'full_precision' | 'checkpoint')"`
 		Body    *bodyRule `parser:"@@"`
 	}
 	inputRule struct {

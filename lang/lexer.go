@@ -31,7 +31,7 @@ var (
 	}
 	// These are keywords only at the start of a statement: before a name, and before a brace.
 	keywordsBeforeName  = []string{"model", "loss", "optimizer", "train", "eval", "param", "state", "input", "set"}
-	keywordsBeforeBrace = []string{"no_grad", "eval_mode", "checkpoint"}
+	keywordsBeforeBrace = []string{"no_grad", "eval_mode", "full_precision", "checkpoint"}
 
 	// Longest first. Some are here only so that hints.go can say what to write instead.
 	operators = strings.Fields(`... **= //= ** // == != <= >= += -= *= /= %= @= &= |= -> && || << >>

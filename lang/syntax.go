@@ -130,7 +130,7 @@ type (
 		Type Expr
 	}
 
-	// Region is `no_grad`, `eval_mode` or `checkpoint`, and its body.
+	// Region is `no_grad`, `eval_mode`, `full_precision` or `checkpoint`, and its body.
 	Region struct {
 		stmt
 		Keyword string

@@ -13,7 +13,7 @@ fn leaky_relu(x, negative_slope = 0.01) {
 }
 
 fn elu(x, alpha = 1.0) {
-    return where(x > 0, x, alpha * (exp(where(x > 0, 0, x)) - 1))
+    return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)))
 }
 
 fn gelu(x, approximate = "none") {

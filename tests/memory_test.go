@@ -130,7 +130,7 @@ func TestBF16ShrinksActivations(t *testing.T) {
 	t.Parallel()
 	wide := planOf(t, workload("gpt")).ByKind["activations"]
 	narrow := planOf(t, workload("gpt"), "--precision", "bf16").ByKind["activations"]
-	if narrow > wide*6/10 {
+	if narrow > wide*7/10 {
 		t.Errorf("%d bytes in bf16, and %d in f32", narrow, wide)
 	}
 }

@@ -36,9 +36,9 @@ func (c *compileCommand) Run() error {
 		return err
 	}
 	if c.Dump != "" {
-		// The graphs are of use even if the budget is refused.
+		// These are of use even if the budget is refused.
 		files, failure := compiler.Dump()
-		if err := cmp.Or(writeFiles(p, "--dump", c.Dump, files), failure); err != nil {
+		if err := cmp.Or(writeDump(p, c.Dump, files), failure); err != nil {
 			return err
 		}
 		fmt.Println("wrote the graphs, the kernels and the plan in", c.Dump)

@@ -50,6 +50,18 @@ func checkEmit(p *program.Program, folder string, files map[string]string) error
 	return nil
 }
 
+// writeDump replaces only files that start as a graph, its kernels or its plan does.
+func writeDump(p *program.Program, folder string, files map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path := filepath.Join(folder, name)
+		starts := func(start string) bool { return host.MayReplace(path, start) }
+		if !slices.ContainsFunc([]string{"input ", "v", "call ", "launch "}, starts) {
+			return usagef("--dump: tc did not write %s, so it was left alone; name another folder", path)
+		}
+	}
+	return writeFiles(p, "--dump", folder, files)
+}
+
 // writeFiles writes each text to its path, which is relative to folder. If one is a file of the program, it
 // writes none.
 func writeFiles(p *program.Program, flag, folder string, files map[string]string) error {

@@ -83,7 +83,7 @@ func (p attentionPlan) stateBytes() int {
 	depth, width := clike.RoundUp(p.Depth, queryGroup), clike.RoundUp(p.Width, queryGroup)
 	forKeys := prefetchFloats + keyBlock*(queryGroup+depth+width) // with a k_scores and a k_block
 	if p.Gradient {
-		return tensor.F32.Bytes(2*forKeys + p.block*(3*depth+2*width+2))
+		return tensor.F32.Bytes(2*forKeys + p.block*(3*depth+2*width+3))
 	}
 	return tensor.F32.Bytes(forKeys + p.block*(depth+width+2))
 }
@@ -117,7 +117,8 @@ func (p attentionPlan) source(k *kernel.Kernel) source {
 	t.define("HEADS", p.Heads, "KEY_HEADS", p.KeyHeads, "QUERIES", p.Queries, "KEYS", p.Keys)
 	t.define("DEPTH", p.Depth, "WIDTH", p.Width, "SCALE", floatLiteral(p.Scale), "CAUSAL", p.Causal)
 	t.define("DROPOUT", floatLiteral(p.Dropout), "KEEP", floatLiteral(keep))
-	t.define("LOG_SUMS", p.LogSums, "COUNTERS", p.Counters, "CALL", p.Call)
+	t.define("LOG_SUMS", p.LogSums, "LOG_SUM_PARTS", p.LogSumParts(k), "COUNTERS", p.Counters, "CALL", p.Call)
+	t.define("MANY_DRAWS", p.Batch*p.Heads*p.Queries*p.Keys > 1<<32)
 	t.define("BLOCK", p.block, "KEY_BLOCK", keyBlock, "JOBS", p.jobs, "TASKS", p.tasks, "MEMORY_BYTES", p.stateBytes())
 	view := func(name string, v kernel.View) {
 		t.define(name+"_TYPE", elementType(k.Operands[v.Operand].DType), name+"_OPERAND", v.Operand,

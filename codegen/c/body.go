@@ -29,8 +29,8 @@ func (b body) context() {
 		values = append(values, fmt.Sprintf("args->operands[%d]", i))
 	}
 	for i := range b.Scalars {
-		fields = append(fields, fmt.Sprintf("int32_t s%d;", i))
-		values = append(values, fmt.Sprintf("(int32_t)args->scalars[%d]", i))
+		fields = append(fields, fmt.Sprintf("i64 s%d;", i))
+		values = append(values, fmt.Sprintf("(i64)args->scalars[%d]", i))
 	}
 	for i, instr := range b.Loop.Body {
 		if instr.Op == kernel.Random {
@@ -101,12 +101,17 @@ func (b body) value(i int, n string) string {
 	case kernel.Gather:
 		return b.gather(instr, n)
 	case kernel.Scalar:
-		return fmt.Sprintf("word_%v(c.s%d)", instr.DType, instr.Scalar)
-	case kernel.Index:
+		return fmt.Sprintf("word_%v((int32_t)c.s%d)", instr.DType, instr.Scalar)
+	case kernel.Index, kernel.UpperIndex:
+		function := map[kernel.Opcode]string{kernel.Index: "vindex", kernel.UpperIndex: "vupper_index"}[instr.Op]
 		stride := b.laneStride(instr.Strides)
-		return fmt.Sprintf("vindex(c.s%d%s, %d)", instr.Scalar, clike.Offset(instr.Strides), stride)
+		return fmt.Sprintf("%s(c.s%d%s, %d)", function, instr.Scalar, clike.Offset(instr.Strides), stride)
 	case kernel.Random:
-		return fmt.Sprintf("vuniform(c.key%d, v%d)", i, instr.Args[0])
+		upper := "vsplati(0)"
+		if len(instr.Args) > 1 {
+			upper = fmt.Sprintf("v%d", instr.Args[1])
+		}
+		return fmt.Sprintf("vuniform(c.key%d, v%d, %s)", i, instr.Args[0], upper)
 	case kernel.Apply:
 		return b.apply(instr)
 	}

@@ -3,12 +3,13 @@ package c
 // This file chooses how to do a convolution, and prints each method but Winograd's. One kernel makes the features
 // (the forward pass), the image's gradient or the filter's gradient. A tap is one position of the filter's window.
 //
-//	Image     [images, height, width, channels]
-//	Features  [images, height, width, features]
-//	Filter    [features, channels of one group, height, width]
+//	Image     [images, rows, columns, channels]         the layer's input
+//	Features  [images, rows, columns, features]         its output, whose channels are called features
+//	Filter    [features, channels of one group, rows, columns]
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 
 	"tc/codegen/internal/clike"
@@ -31,7 +32,7 @@ type convMethod interface {
 }
 
 func convMethodOf(k *kernel.Kernel) convMethod {
-	c := conv{k.Heavy.(*kernel.Conv), k, 1}
+	c := conv{Conv: k.Heavy.(*kernel.Conv), kernel: k, merged: 1}
 	if w, ok := c.winograd(); ok && !c.Direct {
 		return w
 	}
@@ -50,12 +51,12 @@ func convMethodOf(k *kernel.Kernel) convMethod {
 type conv struct {
 	*kernel.Conv
 	kernel *kernel.Kernel
-	merged int // how many of the kernel's groups each group of Conv holds
+	merged int // how many of the program's groups mergeGroups has joined into each of Conv's
 }
 
-// mergeGroups joins groups that are narrower than a vector into wider ones, as if the filter had zeros between them.
+// mergeGroups joins groups that are narrower than the widest vector, as if the filter had zeros between them.
 func (c conv) mergeGroups() conv {
-	c.merged = max(1, lineFloats/max(c.groupChannels(), c.groupFeatures()))
+	c.merged = max(1, maxLanes/max(c.groupChannels(), c.groupFeatures()))
 	for c.Groups%c.merged != 0 {
 		c.merged--
 	}
@@ -73,6 +74,12 @@ func (c conv) pixels() int         { return c.Features[:3].Elements() }
 func (c conv) filterBytes() int    { return c.Filter.Elements() * tensor.F32.Size() }
 func (c conv) dtype() tensor.DType { return c.kernel.Operands[c.First].DType }
 
+// operands gives the kernel's operand for each part. The part that it makes has none.
+func (c conv) operands() (image, filter, features int) {
+	const none = -1
+	return graph.ConvParts(c.Makes, none, c.First, c.Second)
+}
+
 // sourceAndResult returns the shape that the window slides over, and the shape that it fills.
 func (c conv) sourceAndResult() (source, result tensor.Shape) {
 	if c.Makes == graph.Image {
@@ -84,19 +91,19 @@ func (c conv) sourceAndResult() (source, result tensor.Shape) {
 // asMatMul restates a 1 x 1 convolution, with no stride, padding or groups, as a matrix product.
 func (c conv) asMatMul() *kernel.Kernel {
 	pixels, channels, features := c.pixels(), c.Filter[1], c.Filter[0]
-	image, filter, made := graph.ConvParts(c.Makes, -1, c.First, c.Second)
+	imageAt, filterAt, featuresAt := c.operands()
 	view := func(operand int, strides ...int) kernel.View { return kernel.View{Operand: operand, Strides: strides} }
 	var op kernel.MatMul
 	switch c.Makes {
 	case graph.Features:
 		op = kernel.MatMul{M: pixels, N: features, K: channels}
-		op.A, op.B = view(image, channels, 1), view(filter, 1, channels)
+		op.A, op.B = view(imageAt, channels, 1), view(filterAt, 1, channels)
 	case graph.Image:
 		op = kernel.MatMul{M: pixels, N: channels, K: features}
-		op.A, op.B = view(made, features, 1), view(filter, channels, 1)
+		op.A, op.B = view(featuresAt, features, 1), view(filterAt, channels, 1)
 	case graph.Filter:
 		op = kernel.MatMul{M: features, N: channels, K: pixels}
-		op.A, op.B = view(made, 1, features), view(image, channels, 1)
+		op.A, op.B = view(featuresAt, 1, features), view(imageAt, channels, 1)
 	}
 	k := *c.kernel
 	k.Heavy = &op
@@ -107,13 +114,14 @@ func (c conv) asMatMul() *kernel.Kernel {
 func (c conv) prologue() *text {
 	var t text
 	t.epilogueWithPrefetch(c.kernel)
-	image, filter, features := graph.ConvParts(c.Makes, -1, c.First, c.Second)
+	image, filter, features := c.operands()
+	slidOver := image
 	if c.Makes == graph.Image {
-		image = features
+		slidOver = features
 	}
 	t.define("MAKES_IMAGE", c.Makes == graph.Image, "MAKES_FILTER", c.Makes == graph.Filter)
 	t.define("ELEMENT", elementType(c.dtype()))
-	t.define("SOURCE_OPERAND", image, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features)
+	t.define("SOURCE_OPERAND", slidOver, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features)
 	t.define("IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1)
 	t.define("GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
 	source, result := c.sourceAndResult()
@@ -139,13 +147,15 @@ func convSource(t *text, phases ...phase) source {
 
 // patches describes what conv_patch.h gathers (im2col): for each pixel of a grid, some channels at each tap.
 //
-// The gradient of an image under a stride is split into phases, as conv.h explains. A phase here is a set of the
-// image's pixels, and has nothing to do with a kernel's phases.
+// The gradient of an image under a stride is split into cosets: sets of pixels whose positions are equal modulo the
+// stride. With a stride of 2 and 3 taps, say, the even pixels get taps 0 and 2, and the odd ones get tap 1. Each
+// coset is then a convolution of stride 1.
 type patches struct {
-	grid, stride, dilation [2]int
-	channels, phases       int
-	period                 [2]int // the distance in the filter from one tap of a phase to the next
-	taps                   int    // the most that a phase has
+	grid             [2]int // the pixels to make, in one image and one coset
+	stride, dilation [2]int // in the source: from one pixel of the grid to the next, and from one tap to the next
+	channels, cosets int
+	period           [2]int // the distance in the filter from one tap of a coset to the next
+	taps             int    // the most that a coset has
 }
 
 func (c conv) patches() patches {
@@ -153,10 +163,10 @@ func (c conv) patches() patches {
 	if c.Makes != graph.Image {
 		return patches{
 			grid: [2]int(c.Features[1:]), stride: c.Stride, dilation: c.Dilation,
-			channels: c.groupChannels(), phases: 1, period: one, taps: c.taps(),
+			channels: c.groupChannels(), cosets: 1, period: one, taps: c.taps(),
 		}
 	}
-	p := patches{stride: one, channels: c.groupFeatures(), phases: c.Stride[0] * c.Stride[1], taps: 1}
+	p := patches{stride: one, channels: c.groupFeatures(), cosets: c.Stride[0] * c.Stride[1], taps: 1}
 	for axis, stride := range c.Stride {
 		common := gcd(stride, c.Dilation[axis])
 		p.grid[axis] = clike.CeilDiv(c.Image[1+axis], stride)
@@ -167,7 +177,7 @@ func (c conv) patches() patches {
 }
 
 func (p patches) define(t *text) {
-	t.define("PATCH_CHANNELS", p.channels, "PHASES", p.phases)
+	t.define("PATCH_CHANNELS", p.channels, "COSETS", p.cosets)
 	t.defineAxes("GRID", p.grid[:])
 	t.defineAxes("PATCH_STRIDE", p.stride[:])
 	t.defineAxes("PATCH_DILATION", p.dilation[:])
@@ -180,11 +190,12 @@ type pixelConv struct{ conv }
 // repacksFilter reports whether a first phase must copy the filter to the workspace, in the layout of a product's B.
 func (c pixelConv) repacksFilter() bool { return c.taps() > 1 || c.merged > 1 }
 
+// product is of A [pixels, taps x channels], which is gathered, and B [taps x channels, result channels].
 func (c pixelConv) product() product {
 	patches := c.patches()
 	_, result := c.sourceAndResult()
 	p := product{
-		jobs: c.Groups * patches.phases,
+		jobs: c.Groups * patches.cosets,
 		m:    c.Image[0] * patches.grid[0] * patches.grid[1],
 		n:    result[3] / c.Groups,
 		k:    patches.taps * patches.channels,
@@ -231,8 +242,9 @@ func (c conv) splits(limit int) int {
 	return 1 << (bits.Len(uint(splits)) - 1)
 }
 
+// product is of A [features, pixels] and B [pixels, taps x channels], which is gathered.
 func (c filterConv) product() product {
-	depth := clike.CeilDiv(c.pixels(), c.splits(c.pixels()))
+	depth := clike.CeilDiv(c.pixels(), c.splits(math.MaxInt))
 	return product{
 		jobs:  c.Groups * clike.CeilDiv(c.pixels(), depth),
 		m:     c.groupFeatures(),
@@ -251,7 +263,8 @@ func (c filterConv) source() source {
 	return convSource(t, p.print(t, "conv_filter.h", "conv_patch.h"), sum)
 }
 
-// sumSplits prints the phase that adds up the partial sums, which start offset floats into the workspace.
+// sumSplits prints the phase that adds up the partial sums, which start offset floats into the workspace:
+// after the operand that Winograd's method stores there.
 func (c conv) sumSplits(t *text, splits, offset int) phase {
 	t.define("SPLITS", splits, "STORED_FLOATS", offset)
 	t.paste("conv_total.h")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tc/codegen/internal/clike"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
@@ -32,7 +33,7 @@ func (n loopNest) reduceRow() {
 // along the strip to the next is kept in an array: strip3 for instruction 3.
 func (n loopNest) reduceColumns() {
 	var inArrays []int
-	element := func(i int) string { return fmt.Sprintf("strip%d[(uint64_t)(i%d - begin%[2]d) / VL]", i, n.lane) }
+	element := func(i int) string { return fmt.Sprint("strip", i, n.inStrip()) }
 	declare := func(i int) {
 		n.Line("%s strip%d[CEIL_DIV(%d, VL)];", vectorType(n.Loop.Body[i].DType), i, n.tiles.block[n.lane])
 	}
@@ -81,6 +82,13 @@ func (n loopNest) sweep(section kernel.Section, inside func(instrs []int, lanes 
 	if len(section.Sweep) == 0 {
 		return
 	}
+	for _, i := range section.Sweep {
+		if n.needsDoubles(i) && n.tiles.reducesColumns() {
+			n.Line("vd wide%d[CEIL_DIV(%d, VL)] = {0};", i, n.tiles.block[n.lane])
+		} else if n.needsDoubles(i) {
+			n.Line("vd wide%d = {0};", i)
+		}
+	}
 	depth := n.Depth
 	for axis, a := range n.Loop.Axes {
 		if a.Reduced && axis != n.lane {
@@ -115,8 +123,27 @@ func (n loopNest) accumulate(i int, lanes string) {
 		where := functionName(graph.Where, instr.DType)
 		term = fmt.Sprintf("%s(VLANES < %s, %s, %s)", where, lanes, term, identity(instr))
 	}
-	n.Line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, functionName(instr.Fn, instr.DType), term)
+	if !n.needsDoubles(i) {
+		n.Line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, functionName(instr.Fn, instr.DType), term)
+		return
+	}
+	total := fmt.Sprint("wide", i)
+	if n.tiles.reducesColumns() {
+		total += n.inStrip()
+	}
+	n.Line("v%d = __builtin_convertvector(%s += __builtin_convertvector(%s, vd), vf);", i, total, term)
 }
+
+func (n loopNest) needsDoubles(i int) bool {
+	totals := 1
+	if n.lane >= 0 && n.Loop.Axes[n.lane].Reduced {
+		totals = min(n.Loop.Axes[n.lane].Size, maxLanes)
+	}
+	return clike.NeedsDoubles(n.Loop, i, totals)
+}
+
+// inStrip is the subscript of the current vector in a strip's arrays.
+func (n loopNest) inStrip() string { return fmt.Sprintf("[(uint64_t)(i%d - begin%[1]d) / VL]", n.lane) }
 
 // The vector that each reduction starts from.
 var (

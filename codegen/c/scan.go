@@ -1,8 +1,8 @@
 package c
 
 import (
-	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
+	"tc/internal/ir/tensor"
 )
 
 func scanWork(k *kernel.Kernel) float64 {
@@ -22,15 +22,19 @@ func scanSource(k *kernel.Kernel) source {
 		}
 	}
 	d := k.Operands[out.Operand].DType
-	add, mul := functionName(graph.Add, d), functionName(graph.Mul, d)
+	carried, next := "vi", "add_i32(mul_i32(factor, y), term)"
+	if d == tensor.F32 { // in doubles, or a long sum would drift
+		carried, next = "vd", "factor * y + term"
+	}
+	convert := func(value, to string) string { return "__builtin_convertvector(" + value + ", " + to + ")" }
 	return sequentialNest(k, shape, last, lane, scanWork(k), func(n loopNest) {
 		n.vectorLoopIfAny(func(lanes string) {
-			n.Line("%s y = {0};", vectorType(d))
+			n.Line("%s y = {0};", carried)
 			n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", last, shape[last])
-			n.Line("%s factor = %s;", vectorType(d), n.load(factors, n.address(factors), lanes))
-			n.Line("%s term = %s;", vectorType(d), n.load(terms, n.address(terms), lanes))
-			n.Line("y = i%d == 0 ? term : %s(%s(factor, y), term);", last, add, mul)
-			n.store(out, n.address(out), "y", lanes)
+			n.Line("%s factor = %s;", carried, convert(n.load(factors, n.address(factors), lanes), carried))
+			n.Line("%s term = %s;", carried, convert(n.load(terms, n.address(terms), lanes), carried))
+			n.Line("y = i%d == 0 ? term : %s;", last, next)
+			n.store(out, n.address(out), convert("y", vectorType(d)), lanes)
 			n.Line("}")
 		})
 	})

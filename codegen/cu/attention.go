@@ -143,13 +143,14 @@ func (w *writer) attention() {
 		kept = 1 / (1 - a.Dropout)
 	}
 	queries := a.Batch * a.Heads * a.Queries
-	w.begin(t.warps*warp, queries*(1+t.keptSums(a)))
+	w.begin(t.warps*warp, queries*(a.LogSumParts(w.k)+t.keptSums(a)))
 	w.constants("int", "Heads", a.Heads, "KeyHeads", a.KeyHeads, "Queries", a.Queries, "Keys", a.Keys,
 		"Depth", a.Depth, "Width", a.Width)
 	w.constants("int", "WarpRows", t.warpRows, "Step", t.step,
 		"Slices", t.slices, "DepthSlice", t.depthSlice, "WidthSlice", t.widthSlice)
 	w.constants("float", "Scale", a.Scale, "Dropout", a.Dropout, "Kept", kept)
-	w.constants("bool", "Causal", a.Causal, "Masked", a.Mask != nil)
+	w.constants("int", "LogSumParts", a.LogSumParts(w.k))
+	w.constants("bool", "Causal", a.Causal, "Masked", a.Mask != nil, "ManyDraws", queries*a.Keys > 1<<32)
 	w.Line("#define IN_SHARED %t", t.shared > 0)
 	w.includeTiles(element, t.shared > 0)
 	w.include("random", "fold", "attention")

@@ -40,7 +40,7 @@ func blasCall(k *kernel.Kernel, precision kernel.Precision, arch Arch) (*Gemm, b
 	if !ok {
 		return nil, false
 	}
-	g.Relu, g.TF32 = e.relu, precision == kernel.TF32 && g.A.DType == tensor.F32 && arch.TensorCores()
+	g.Relu, g.TF32 = e.relu, precision.For(k) == kernel.TF32 && g.A.DType == tensor.F32 && arch.TensorCores()
 	if e.addend == nil {
 		return g, true
 	}

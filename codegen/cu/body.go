@@ -187,17 +187,11 @@ func (b body) value(i int) string {
 		}
 		return fmt.Sprintf("%s(u32(s%d))", cType(instr.DType), instr.Scalar)
 	case kernel.Index:
-		sum := fmt.Sprintf("u32(s%d)", instr.Scalar)
-		for axis, stride := range instr.Strides {
-			if stride != 0 && axis == b.lane && b.isArray(i) {
-				sum += fmt.Sprintf(" + u32(i%d + e) * %du", axis, uint32(stride))
-			} else if stride != 0 {
-				sum += fmt.Sprintf(" + u32(i%d) * %du", axis, uint32(stride))
-			}
-		}
-		return "int(" + sum + ")"
+		return fmt.Sprintf("int(%s)", b.index(i, "u32"))
+	case kernel.UpperIndex:
+		return fmt.Sprintf("int((%s) >> 32)", b.index(i, "u64"))
 	case kernel.Random:
-		return fmt.Sprintf("uniform(key%d, %s)", i, b.element(instr.Args[0]))
+		return fmt.Sprintf("uniform(key%d, %s)", i, strings.Join(b.arguments(instr), ", "))
 	case kernel.Apply:
 		return b.apply(instr)
 	}
@@ -207,11 +201,32 @@ func (b body) value(i int) string {
 	return "product[0]"
 }
 
-func (b body) apply(instr kernel.Instr) string {
+// index is the sum of an Index or an UpperIndex, in an unsigned type.
+func (b body) index(i int, unsigned string) string {
+	instr := b.Body[i]
+	sum := fmt.Sprintf("%s(s%d)", unsigned, instr.Scalar)
+	for axis, stride := range instr.Strides {
+		position := fmt.Sprint("i", axis)
+		if axis == b.lane && b.isArray(i) {
+			position += " + e"
+		}
+		if stride != 0 {
+			sum += fmt.Sprintf(" + %s(%s) * %[1]s(%[3]d)", unsigned, position, stride)
+		}
+	}
+	return sum
+}
+
+func (b body) arguments(instr kernel.Instr) []string {
 	args := make([]string, len(instr.Args))
 	for i, arg := range instr.Args {
 		args[i] = b.element(arg)
 	}
+	return args
+}
+
+func (b body) apply(instr kernel.Instr) string {
+	args := b.arguments(instr)
 	switch {
 	case instr.Fn != graph.Cast:
 		return fmt.Sprintf("fn_%s(%s)", instr.Fn.Name(), strings.Join(args, ", "))

@@ -28,7 +28,7 @@ type cost struct {
 func (c Card) Seconds(k *kernel.Kernel, precision kernel.Precision) float64 {
 	work := cost{launches: 1, bytes: k.Bytes()}
 	if estimate := printerOf(k).cost; estimate != nil {
-		work = estimate(k, c, precision)
+		work = estimate(k, c, precision.For(k))
 	}
 	traffic := float64(work.bytes+2*workspace(k, c.Arch)) / (trafficShare * c.bytesPerSecond)
 	return float64(work.launches)*launchSeconds + max(work.seconds, traffic)

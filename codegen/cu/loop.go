@@ -207,6 +207,9 @@ func (n *loopNest) sectionSweep(section kernel.Section, spacing int) {
 	for _, i := range sums {
 		declaration := n.declaration(i, fmt.Sprintf("v%d", i))
 		n.Line("%s; %s%s = %s;", declaration, n.eachIf(n.isArray(i)), n.element(i), identity(n.Body[i]))
+		if clike.NeedsDoubles(n.Loop, i, n.team) {
+			n.Line("double wide%d[%d] = {};", i, n.run)
+		}
 	}
 	if runs := n.runs(n.swept); runs <= n.team*n.unroll {
 		n.iteration(section.Sweep, "member", "live")
@@ -266,6 +269,8 @@ func (n *loopNest) iteration(instrs []int, first, condition string) {
 		for _, i := range instrs {
 			if n.held[i] {
 				n.Line("const auto& v%[1]d = held%[1]d[u];", i)
+			} else if clike.NeedsDoubles(n.Loop, i, n.team) {
+				n.addInDoubles(i)
 			} else {
 				n.instr(i)
 			}
@@ -274,6 +279,16 @@ func (n *loopNest) iteration(instrs []int, first, condition string) {
 	for _, i := range loads {
 		n.held[i] = false
 	}
+}
+
+// addInDoubles prints one step of a long sum, whose running total is wide3 for instruction 3.
+func (n *loopNest) addInDoubles(i int) {
+	total := "0"
+	if n.isArray(i) {
+		total = "e"
+	}
+	each := n.eachIf(n.isArray(i) || n.run > 1 && n.Axes[n.lane].Reduced)
+	n.Line("%s%s = wide%d[%s] += %s;", each, n.element(i), i, total, n.element(n.Body[i].Args[0]))
 }
 
 // identity is the value that a reduction starts from.

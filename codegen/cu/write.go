@@ -54,7 +54,7 @@ func write(k *kernel.Kernel, precision kernel.Precision, arch Arch) (Code, error
 	if k.Loop != nil && slices.Contains(k.Loop.Axes, kernel.Axis{}) {
 		return Code{}, nil
 	}
-	w := &writer{k: k, precision: precision, arch: arch, sets: 1}
+	w := &writer{k: k, precision: precision.For(k), arch: arch, sets: 1}
 	printerOf(k).print(w)
 	for _, entry := range w.entries {
 		if entry.Grid[0] > math.MaxInt32 {

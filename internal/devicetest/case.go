@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"tc/compiler"
 	"tc/internal/driver/build"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
@@ -146,7 +147,7 @@ func (c *Case) Compare(t testing.TB, backend Backend) *build.Plan {
 		t.Fatal(err)
 	}
 	got, names := c.Run(t, p, d)
-	want, _ := c.Run(t, p, interp.Open(p))
+	want, _ := c.Run(t, p, interp.OpenGraphs(p, compiler.Reference(p, backend.Precision), nil))
 	if backend.Tolerance == 0 {
 		backend.Tolerance = 1e-4
 	}

@@ -64,7 +64,7 @@ func (g *generator) recent() *graph.Node {
 // leaf is an input or a variable, which may be tied to an earlier one.
 func (g *generator) leaf(shape tensor.Shape) *graph.Node {
 	for _, v := range g.vars {
-		if slices.Equal(v.Shape, shape) && g.chance(60) {
+		if v.Kind == graph.Parameter && slices.Equal(v.Shape, shape) && g.chance(60) {
 			return g.Read(v)
 		}
 	}
@@ -158,6 +158,7 @@ func (g *generator) train() {
 var moves = []func(g *generator, x *graph.Node) *graph.Node{
 	unary, unary, binary, binary, binary, selection, dropout, permute, slice, reshape, expand,
 	concat, reduce, normalize, product, product, convolution, attention, lookup, scan, integers, recurrence,
+	state, layer, fullPrecision,
 }
 
 func unary(g *generator, x *graph.Node) *graph.Node {
@@ -170,7 +171,7 @@ func unary(g *generator, x *graph.Node) *graph.Node {
 	case 2:
 		return g.Apply(graph.Mul, x, g.Apply(graph.Sigmoid, x))
 	}
-	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp), g.bounded(x))
+	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp, graph.Expm1), g.bounded(x))
 }
 
 func binary(g *generator, x *graph.Node) *graph.Node {
@@ -276,13 +277,59 @@ func product(g *generator, x *graph.Node) *graph.Node {
 	return g.scaled(g.MatMul(x, y), k)
 }
 
+// layer is a product with a bias, and perhaps a ReLU or a second product added to it.
+func layer(g *generator, x *graph.Node) *graph.Node {
+	x = g.withRank(x, 2)
+	k, n := x.Shape[1], g.size()
+	if k > 200 {
+		return x
+	}
+	x = g.scaled(x, k)
+	y := g.Apply(graph.Add, g.MatMul(x, g.leaf(tensor.Shape{k, n})), g.Hint(graph.Bias, g.leaf(tensor.Shape{n})))
+	if g.chance(50) {
+		return g.Apply(graph.Add, oneOf(g, y, g.Hint(graph.Wide, y)), g.MatMul(x, g.leaf(tensor.Shape{k, n})))
+	}
+	if g.smooth {
+		return y
+	}
+	return g.Apply(graph.Relu, y)
+}
+
+func fullPrecision(g *generator, x *graph.Node) *graph.Node {
+	g.Site.Full = true
+	defer func() { g.Site.Full = false }()
+	return oneOf(g, product, layer, convolution, attention)(g, x)
+}
+
+// state reads a new variable through views, and sets it while gradients will still need its old value.
+func state(g *generator, x *graph.Node) *graph.Node {
+	order := g.Rand.Perm(x.Rank())
+	shape := make(tensor.Shape, x.Rank())
+	for axis, from := range order {
+		shape[from] = x.Shape[axis]
+	}
+	v, axis := g.Var(shape...), g.axis(x)
+	v.Kind = graph.State
+	old := g.Permute(g.Read(v), order...)
+	old = g.Slice(old, axis, x.Shape[axis]-1, x.Shape[axis], -1)
+	y := g.Apply(graph.Mul, x, g.bounded(old))
+	if q := g.withRank(x, 4); q.Shape[2] <= 80 && q.Shape[3] <= 80 && g.chance(50) {
+		k := g.withRank(old, 4)
+		y = g.Attention(graph.Attention{Scale: 1 / float32(q.Shape[3])}, g.bounded(q), k, k, nil)
+	} else if x.Rank() == 2 && x.Shape[1] <= 200 && g.chance(50) {
+		y = g.scaled(g.MatMul(x, g.Transpose(old, 0, 1)), x.Shape[1])
+	}
+	g.Assign(v, g.Floats(shape...))
+	return y
+}
+
 // recurrence unrolls a cell whose layers read the same states, with the same weights each time.
 func recurrence(g *generator, x *graph.Node) *graph.Node {
 	x = g.withRank(x, 2)
 	if x.Shape[0] > 12 || x.Shape[1] > 200 {
 		return x
 	}
-	layer := func(from, to int) func(*graph.Node) *graph.Node {
+	cell := func(from, to int) func(*graph.Node) *graph.Node {
 		weight, bias := g.Transpose(g.Read(g.Var(to, from)), 0, 1), g.Read(g.Var(to))
 		biased, rectified := g.chance(70), !g.smooth && g.chance(60)
 		return func(x *graph.Node) *graph.Node {
@@ -297,8 +344,8 @@ func recurrence(g *generator, x *graph.Node) *graph.Node {
 		}
 	}
 	width, hidden := oneOf(g, 5, 8, 8, 16), oneOf(g, 3, 8, 16)
-	older, newer, up, down := layer(width, width), layer(width, width), layer(width, hidden), layer(hidden, width)
-	a := g.bounded(g.scaled(layer(x.Shape[1], width)(x), x.Shape[1]))
+	older, newer, up, down := cell(width, width), cell(width, width), cell(width, hidden), cell(hidden, width)
+	a := g.bounded(g.scaled(cell(x.Shape[1], width)(x), x.Shape[1]))
 	b := g.bounded(a)
 	for range oneOf(g, 3, 5, 5, 19) {
 		sum := g.Apply(graph.Add, g.Apply(graph.Add, older(a), newer(b)), g.scaled(down(up(b)), 4*hidden))
@@ -349,7 +396,8 @@ func attention(g *generator, x *graph.Node) *graph.Node {
 	k, v := g.leaf(keys), g.leaf(append(slices.Clone(keys[:3]), g.size()))
 	floatMask := g.leaf(tensor.Shape{q.Shape[2], keys[2]})
 	boolMask := g.Ints(tensor.Bool, 2, q.Shape[0], 1, q.Shape[2], keys[2])
-	mask := oneOf(g, nil, nil, floatMask, boolMask)
+	padding := g.Apply(graph.Where, g.Ints(tensor.Bool, 2, q.Shape[2], 1), floatMask, g.number(-1e9))
+	mask := oneOf(g, nil, nil, floatMask, boolMask, padding)
 	if g.chance(25) && op.Causal {
 		k, v = q, q
 	}

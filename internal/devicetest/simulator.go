@@ -190,9 +190,11 @@ func (s *simulator) execute(instr *kernel.Instr, total float64, values []float64
 		fallthrough
 	case kernel.Index:
 		return float64(int32(s.launch.Scalars[instr.Scalar]) + int32(at))
+	case kernel.UpperIndex:
+		return float64((int(s.launch.Scalars[instr.Scalar]) + at) >> 32)
 	case kernel.Random:
 		key := graph.RandomKey(tensor.As[uint32](s.counters(instr.Operand)), s.launch.Scalars[instr.Scalar])
-		return float64(graph.Uniform(key, uint32(int32(x[0]))))
+		return float64(graph.Uniform(key, uint64(uint32(int32(x[0])))|uint64(x[1])<<32))
 	case kernel.Apply:
 		return instr.Fn.Value(instr.DType, x[0], x[1], x[2])
 	case kernel.Reduce:
@@ -288,7 +290,8 @@ func (s *simulator) attention(h *kernel.Attention) {
 	byRow := func(v kernel.View) kernel.View { // from [B, H, T, E] to [B, T, H, E]
 		return kernel.View{Operand: v.Operand, Strides: []int{v.Strides[0], v.Strides[2], v.Strides[1], v.Strides[3]}}
 	}
-	result, logSums := tensor.Shape{h.Batch, h.Queries, h.Heads, h.Width}, tensor.Shape{h.Batch, h.Heads, h.Queries}
+	result := tensor.Shape{h.Batch, h.Queries, h.Heads, h.Width}
+	logSums := tensor.Shape{h.Batch, h.Heads, h.Queries, h.LogSumParts(s.kernel)}
 	if !h.Gradient {
 		s.compute(op, in, []kernel.View{byRow(h.Out), {Operand: h.LogSums}}, result, logSums)
 		return

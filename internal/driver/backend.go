@@ -2,6 +2,7 @@ package driver
 
 import (
 	"tc/codegen/c"
+	"tc/compiler"
 	"tc/cpu"
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
@@ -117,5 +118,5 @@ func (interpreter) canBuild() error                       { return nil }
 func (interpreter) build(*launch.Program) ([]byte, error) { return nil, nil }
 
 func (b interpreter) open(plan *build.Plan, _ []byte) (device.Device, error) {
-	return interp.OpenAmong(plan.Program, b.peers()), nil
+	return interp.OpenGraphs(plan.Program, compiler.Reference(plan.Program, plan.Launch.Precision), b.peers()), nil
 }

@@ -76,7 +76,9 @@ func New(s *Source, o Options) (*Compiler, error) {
 func (c *Compiler) resolveRanks() error {
 	stored := c.archive.Options
 	c.Ranks, c.Shard = 1, c.Options.Shard || stored["shard"] == "true"
-	if c.Options.Ranks != nil {
+	if c.Options.World != nil && c.Options.Ranks == nil {
+		c.Ranks = c.Options.World.Size()
+	} else if c.Options.Ranks != nil {
 		c.Ranks = *c.Options.Ranks
 	} else if ranks, err := strconv.Atoi(stored["ranks"]); err == nil {
 		c.Ranks = ranks

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -13,7 +14,8 @@ import (
 )
 
 // Dump returns the text of each form that the program takes, by file name. A routine has a folder, with its
-// graph as it was built and after each pass, then its kernels, and then its plan.
+// graph as it was built and after each pass, then its kernels, and then its plan: the least one, if
+// the budget is refused.
 func (c *Compiler) Dump() (map[string]string, error) {
 	files, written := map[string]string{}, map[string]int{}
 	add := func(routine, form string, print func(io.Writer) error) {
@@ -37,14 +39,16 @@ func (c *Compiler) Dump() (map[string]string, error) {
 	options := c.build
 	options.Watch = addGraph
 	plan, err := build.New(p, options)
-	if err != nil {
+	if refusal, ok := errors.AsType[*build.BudgetError](err); ok {
+		plan = refusal.Least
+	} else if err != nil {
 		return files, err
 	}
 	for _, r := range plan.Routines {
 		add(r.Name, "kernels", r.Sequence.Print)
 		add(r.Name, "plan", r.Print)
 	}
-	return files, nil
+	return files, err
 }
 
 // notInNames matches the characters of a routine's name that its folder's name leaves out.

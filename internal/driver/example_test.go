@@ -45,7 +45,7 @@ func Example() {
 	p := must(compiler.Evaluate())
 	session := must(compiler.Open(must(compiler.LaunchesHere(p))))
 	defer session.Close()
-	must(0, session.Initialise(&driver.Weights{}))
+	must(0, session.Initialise(nil))
 
 	low, high := driver.Inputs{floats(-1, 0), floats(-3, 0)}, driver.Inputs{floats(1, 2), floats(3, 6)}
 	for step := range 40 {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -21,6 +22,7 @@ type Session struct {
 	Plan *build.Plan
 	Seed uint64 // of every random draw
 
+	rank      int
 	device    device.Device
 	routines  map[*graph.Graph]int
 	variables map[*graph.Var]int
@@ -30,6 +32,9 @@ type Session struct {
 
 // Open builds a plan's kernels, and gives it its arena.
 func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
+	if size := c.Options.World.Size(); c.Ranks != size {
+		return nil, badOption("the plan is for %d ranks, and this job has %d", c.Ranks, size)
+	}
 	debug.FreeOSMemory() // so that the compiler's garbage is not resident at the same time as the arena
 	objects := c.archive.Objects
 	if world := c.Options.World; world != nil {
@@ -43,7 +48,12 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Attach(plan, d), nil
+	s := Attach(plan, d)
+	s.rank = c.Options.World.Rank()
+	if err := s.writeRank(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
 // Attach makes a session of a device that is already open for the plan.
@@ -53,6 +63,14 @@ func Attach(plan *build.Plan, d device.Device) *Session {
 		s.routines[g] = i
 	}
 	return s
+}
+
+// writeRank tells the device which rank it is.
+func (s *Session) writeRank() error {
+	if _, used := s.variables[s.Plan.Program.Rank]; !used {
+		return nil
+	}
+	return s.Write(s.Plan.Program.Rank, 0, binary.LittleEndian.AppendUint32(nil, uint32(s.rank)))
 }
 
 // Close frees the device. With several ranks it may wait for the others.
@@ -120,7 +138,7 @@ func (s *Session) Pull() (b Batch, err error) {
 	return b, b.checkIndexes()
 }
 
-// An IndexError is an index outside its table.
+// An IndexError is an index outside its table, or an integer divisor that is 0.
 type IndexError struct {
 	*diag.Diagnostic
 	Row int // the row of the batch's inputs that has the index, or -1 if that is not known
@@ -128,10 +146,10 @@ type IndexError struct {
 
 func (e *IndexError) Unwrap() error { return e.Diagnostic }
 
-// checkIndexes returns an *IndexError for the first graph.BadIndex result that found an index out of range.
+// checkIndexes returns an *IndexError for the first check of indexes or divisors that has failed.
 func (b Batch) checkIndexes() error {
 	for i, check := range b.Graph.Results {
-		if check.Kind != graph.BadIndex {
+		if check.Kind != graph.BadIndex && check.Kind != graph.ZeroDivisor {
 			continue
 		}
 		found := tensor.As[int32](b.Results[i])
@@ -151,6 +169,10 @@ func (b Batch) checkIndexes() error {
 			row = -1
 		}
 		d := diag.Errorf(check.Span, "%s is %d %s, but must be from 0 to %d here", what, value, place, check.Limit-1)
+		if check.Kind == graph.ZeroDivisor {
+			d = diag.Errorf(check.Span, "integer division by zero: the divisor is 0 %s", place).
+				WithHelp("keep it away from 0, as in maximum(n, 1); `where` computes both of its branches")
+		}
 		return &IndexError{d, row}
 	}
 	return nil

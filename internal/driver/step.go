@@ -53,6 +53,10 @@ func (s *Session) run(block *program.Block, step, position int, inputs Inputs) (
 	}
 	types, data := make([]tensor.Type, len(inputs)), make([][]byte, len(inputs))
 	for i, input := range inputs {
+		if len(input.Data) != input.Bytes() {
+			return nil, fmt.Errorf("input %d is %v, which takes %d bytes, not %d", i, input.Type, input.Bytes(),
+				len(input.Data))
+		}
 		types[i], data[i] = input.Type, input.Data
 	}
 	variant := block.For(position, func(g *graph.Graph) bool {

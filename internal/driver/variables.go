@@ -54,12 +54,20 @@ func (s *Session) Reset() error {
 			}
 		}
 	}
-	return nil
+	return s.writeRank()
 }
 
-// Initialise gives every variable the value that it has before the first step.
-func (s *Session) Initialise(w *Weights) error {
+// Initialise gives every variable the value that it has before the first step. w comes from OpenWeights, or is
+// nil for the files of the program's own `load` calls.
+func (s *Session) Initialise(w *Weights) (err error) {
 	p := s.Plan.Program
+	if w == nil || w.loaded == nil {
+		w, err = OpenWeights(p, "")
+		defer func() { err = errors.Join(err, w.Close()) }()
+		if err != nil {
+			return err
+		}
+	}
 	// The order is: what `load` gives, the initialisers, what --weights gives, and the optimizers' initialisers.
 	for _, part := range []struct {
 		files map[string]*safetensors.Entry

@@ -60,7 +60,11 @@ func (p *Program) Routines() []Routine {
 	}
 	for _, b := range p.Blocks() {
 		for _, v := range b.Variants {
-			routines = append(routines, Routine{b.Name + roleSuffixes[v.Role], b, v})
+			name := b.Name + roleSuffixes[v.Role]
+			if name == routines[0].Name {
+				name = "block " + name
+			}
+			routines = append(routines, Routine{name, b, v})
 		}
 	}
 	return slices.DeleteFunc(routines, func(r Routine) bool { return r.Graph == nil })

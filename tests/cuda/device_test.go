@@ -37,7 +37,7 @@ func backend(precision kernel.Precision) devicetest.Backend {
 	return devicetest.Backend{
 		Options:   build.Options{Target: *cu.Target(must(cuda.Find(0)).Arch), Precision: precision},
 		Open:      func(p *launch.Program) (device.Device, error) { return cuda.Open(p, cuda.Options{}) },
-		Tolerance: map[kernel.Precision]float64{kernel.TF32: 0.01, kernel.BF16: 0.1}[precision],
+		Tolerance: map[kernel.Precision]float64{kernel.TF32: 0.01, kernel.BF16: 0.02}[precision],
 	}
 }
 

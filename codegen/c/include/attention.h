@@ -213,8 +213,8 @@ INLINE void k_set_pace(k_ahead *ahead, i64 first, i64 end, i64 key, i64 tiles_pe
 
 // The lanes that dropout keeps.
 INLINE vi k_kept(uint64_t random, k_place at, i64 s, int j) {
-    return vuniform(random, vindex(((at.b * HEADS + at.h) * QUERIES + at.query + j * VL) * KEYS + at.key + s, KEYS)) >=
-           DROPOUT;
+    i64 draw = ((at.b * HEADS + at.h) * QUERIES + at.query + j * VL) * KEYS + at.key + s;
+    return vuniform(random, vindex(draw, KEYS), MANY_DRAWS ? vupper_index(draw, KEYS) : vsplati(0)) >= DROPOUT;
 }
 
 INLINE uint64_t k_random(const tc_args *args) {

@@ -8,7 +8,7 @@
 typedef struct {
     vf queries[VECTORS][D], d_out[VECTORS][E], d_queries[VECTORS][D]; // transposed: a query in each lane
     vf query_rows[GROUP][D / VL], d_out_rows[GROUP][E / VL];          // not transposed
-    vf log_sum[VECTORS], mean[VECTORS];                               // mean is a query's dot product of OUT and DOUT
+    vf log_sum[LOG_SUM_PARTS][VECTORS], mean[VECTORS];                // mean is a query's dot product of OUT and DOUT
 } k_group;
 
 typedef struct {
@@ -26,14 +26,15 @@ INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query
     COPY_ROWS(group->d_out_rows, DOUT, b, h, query, rows, WIDTH, 1.0f)
     MOVE_GROUP(LOAD_TILE, group->queries, Q, b, h, query, DEPTH)
     MOVE_GROUP(LOAD_TILE, group->d_out, DOUT, b, h, query, WIDTH)
-    const float *log_sums = (const float *)args->operands[LOG_SUMS] + (b * HEADS + h) * QUERIES + query;
+    const float *log_sums = (const float *)args->operands[LOG_SUMS];
+    log_sums += ((b * HEADS + h) * QUERIES + query) * LOG_SUM_PARTS;
     for (i64 row = 0; row < GROUP; row++) {
         i64 t = MIN(row, rows - 1);
         const OUT_TYPE *out = AT(OUT, b, h, query + t);
         vf sum = WIDTH % VL ? VLOADN(out + WIDTH / VL * VL, WIDTH % VL) * group->d_out_rows[t][WIDTH / VL] : vsplat(0);
         for (i64 i = 0; i < WIDTH / VL; i++) sum = vfma(VLOADN(out + i * VL, VL), group->d_out_rows[t][i], sum);
         ((float *)group->mean)[row] = vsum(sum);
-        ((float *)group->log_sum)[row] = log_sums[t];
+        for (int i = 0; i < LOG_SUM_PARTS; i++) ((float *)group->log_sum[i])[row] = log_sums[t * LOG_SUM_PARTS + i];
     }
 }
 
@@ -43,7 +44,9 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
     PRODUCT(&state->ahead, at.keys, .c = BY_KEY(state->d_scores), .fresh = 1, ACROSS(state->block.values),
             .b = BY_COLUMN(group->d_out), .depth = WIDTH);
     for (i64 s = 0; s < at.keys; s++) UNROLL for (int j = 0; j < VECTORS; j++) {
-        vf weight = k_exp(state->weights[s][j] - group->log_sum[j]);
+        vf score = state->weights[s][j];
+        UNROLL for (int i = 0; i < LOG_SUM_PARTS; i++) score -= group->log_sum[i][j];
+        vf weight = k_exp(score);
         vf keep = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), vsplat(KEEP), vsplat(0)) : vsplat(1);
         state->weights[s][j] = weight * keep;
         state->d_scores[s][j] = weight * (state->d_scores[s][j] * keep - group->mean[j]);

@@ -37,13 +37,15 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
 
 // Normalises and stores a group's results, and saves the logs of the sums. A query that sees no key gives zeros.
 INLINE void k_finish(const tc_args *args, k_group *group, i64 b, i64 h, i64 query) {
-    float *log_sums = (float *)args->operands[LOG_SUMS] + (b * HEADS + h) * QUERIES;
+    float *log_sums = (float *)args->operands[LOG_SUMS] + (b * HEADS + h) * QUERIES * LOG_SUM_PARTS;
     for (i64 j = 0, t = query; j < VECTORS && t < QUERIES; j++, t += VL) {
         vi empty = group->sum[j] == 0;
         vf factor = vselect(empty, vsplat(0), KEEP / group->sum[j]);
         for (i64 e = 0; e < WIDTH; e++) group->out[j][e] *= factor;
-        vstoren(log_sums + t, vselect(empty, vsplat(INF), group->top[j] + log_f32(group->sum[j])),
-                MIN(VL, QUERIES - t));
+        vf top = vselect(empty, vsplat(INF), group->top[j]), rest = vselect(empty, vsplat(0), log_f32(group->sum[j]));
+        int n = MIN(VL, QUERIES - t);
+        if (LOG_SUM_PARTS == 1) vstoren(log_sums + t, top + rest, n);
+        else scatter_f32(log_sums + 2 * t, 2, top, n), scatter_f32(log_sums + 2 * t + 1, 2, rest, n);
     }
     MOVE_GROUP(STORE_TILE, group->out, OUT, b, h, query, WIDTH)
 }

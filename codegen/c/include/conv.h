@@ -5,22 +5,22 @@
 // A window along one axis: for result i, its taps read the source from i * stride + first on.
 typedef struct {
     i64 taps, first;
-    i64 earlier; // taps that belong to earlier phases
+    i64 earlier; // taps that belong to earlier cosets
 } window;
 
-// For an image's gradient under a stride, the positions that are equal modulo the stride form one phase. Each tap
-// reaches only one phase. So the gradient of a phase is a convolution of stride 1 with those taps, in reverse order.
-INLINE i64 phase_of_tap(i64 tap, i64 stride, i64 dilation, i64 padding) {
+// For an image's gradient under a stride, the positions that are equal modulo the stride form one coset. Each tap
+// reaches only one coset. So the gradient of a coset is a convolution of stride 1 with those taps, in reverse order.
+INLINE i64 coset_of_tap(i64 tap, i64 stride, i64 dilation, i64 padding) {
     return ((tap * dilation - padding) % stride + stride) % stride;
 }
 
-INLINE window window_of_phase(i64 phase, i64 taps, i64 stride, i64 dilation, i64 padding) {
+INLINE window window_of_coset(i64 coset, i64 taps, i64 stride, i64 dilation, i64 padding) {
     if (stride == 1) return (window){taps, padding - (taps - 1) * dilation, 0};
     window w = {0};
     for (i64 tap = 0; tap < taps; tap++) {
-        i64 own = phase_of_tap(tap, stride, dilation, padding);
-        w.earlier += own < phase;
-        if (own == phase) w.taps++, w.first = (phase + padding - tap * dilation) / stride;
+        i64 own = coset_of_tap(tap, stride, dilation, padding);
+        w.earlier += own < coset;
+        if (own == coset) w.taps++, w.first = (coset + padding - tap * dilation) / stride;
     }
     return w;
 }

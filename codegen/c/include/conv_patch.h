@@ -3,7 +3,7 @@
 
 // A patch is copied in runs that are contiguous in the source: a whole row of taps if possible, or else one tap.
 #define ROW_IS_RUN (GROUPS == 1 && PATCH_DILATION_W == 1)
-#define WHOLE_PATCHES (PHASES == 1 && (GATHERS_A ? KC >= K : NC >= N))
+#define WHOLE_PATCHES (COSETS == 1 && (GATHERS_A ? KC >= K : NC >= N))
 
 // The fast path, for a whole patch inside the source. Clipping a short run would cost more than copying it.
 INLINE void k_copy_patch(float *to, const A_TYPE *source, i64 pixel) {
@@ -20,7 +20,7 @@ OUTLINE void k_gather(const k_job *job, float *to, uint64_t pixel, i64 first, i6
     pixel += job->first_pixel;
     i64 top = pixel / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first;
     i64 left = pixel % GRID_W * PATCH_STRIDE_W + job->columns.first;
-    i64 image = pixel / (GRID_W * GRID_H), taps = PHASES > 1 ? job->columns.taps : FILTER_W;
+    i64 image = pixel / (GRID_W * GRID_H), taps = COSETS > 1 ? job->columns.taps : FILTER_W;
     if (count == 0) return;
     i64 bottom = top + (FILTER_H - 1) * PATCH_DILATION_H, right = left + (FILTER_W - 1) * PATCH_DILATION_W;
     if (WHOLE_PATCHES && top >= 0 && bottom < SOURCE_H && left >= 0 && right < SOURCE_W) {

@@ -1,68 +1,91 @@
 // The jobs of matmul_blocks.h for a convolution that makes features, or an image's gradient: a product of the patches
 // [pixel, (tap, channel)] and the filter [(tap, channel), result's channel]. There is a job for each group and for
-// each phase of conv.h.
+// each coset of conv.h.
 
 #define TAPS (FILTER_H * FILTER_W)
 
 typedef struct {
     const A_TYPE *a, *source;
     const B_TYPE *b;
-    i64 depth, first_pixel, group, phase;
+    i64 depth, first_pixel, group, coset;
     window rows, columns;
     k_context context;
 } k_job;
 
-INLINE window k_rows(i64 phase) {
-    return MAKES_IMAGE ? window_of_phase(phase, FILTER_H, STRIDE_H, DILATION_H, PADDING_H)
+INLINE window k_rows(i64 coset) {
+    return MAKES_IMAGE ? window_of_coset(coset, FILTER_H, STRIDE_H, DILATION_H, PADDING_H)
                        : (window){FILTER_H, -PADDING_H, 0};
 }
 
-INLINE window k_columns(i64 phase) {
-    return MAKES_IMAGE ? window_of_phase(phase, FILTER_W, STRIDE_W, DILATION_W, PADDING_W)
+INLINE window k_columns(i64 coset) {
+    return MAKES_IMAGE ? window_of_coset(coset, FILTER_W, STRIDE_W, DILATION_W, PADDING_W)
                        : (window){FILTER_W, -PADDING_W, 0};
 }
 
-// The position of a phase's first tap in the repacked filter.
+// The position of a coset's first tap in the repacked filter.
 INLINE i64 k_first_tap(window rows, window columns) { return rows.earlier * FILTER_W + rows.taps * columns.earlier; }
 
 INLINE k_job k_job_of(const tc_args *args, i64 job) {
-    i64 group = job / PHASES, phase = job % PHASES;
-    window rows = k_rows(phase / STRIDE_W), columns = k_columns(phase % STRIDE_W);
+    i64 group = job / COSETS, coset = job % COSETS;
+    window rows = k_rows(coset / STRIDE_W), columns = k_columns(coset % STRIDE_W);
     const B_TYPE *filter = TAPS > 1 || MERGES ? args->workspace : args->operands[FILTER_OPERAND];
     return (k_job){
         .source = (const A_TYPE *)args->operands[SOURCE_OPERAND] + group * PATCH_CHANNELS,
         .b = filter + (group * TAPS + k_first_tap(rows, columns)) * PATCH_CHANNELS * N,
         .depth = rows.taps * columns.taps * PATCH_CHANNELS,
         .group = group,
-        .phase = phase,
+        .coset = coset,
         .rows = rows,
         .columns = columns,
         .context = k_prepare(args),
     };
 }
 
-// The result's pixel for a row of the product, or -1 if this phase's grid ends before it.
+// The result's pixel for a row of the product, or -1 if this coset's grid ends before it.
 INLINE i64 k_pixel(const k_job *job, uint64_t row) {
-    if (PHASES == 1) return row;
-    i64 y = row / GRID_W % GRID_H * STRIDE_H + job->phase / STRIDE_W,
-        x = row % GRID_W * STRIDE_W + job->phase % STRIDE_W;
+    if (COSETS == 1) return row;
+    i64 y = row / GRID_W % GRID_H * STRIDE_H + job->coset / STRIDE_W,
+        x = row % GRID_W * STRIDE_W + job->coset % STRIDE_W;
     return y < IMAGE_H && x < IMAGE_W ? ((i64)(row / (GRID_W * GRID_H)) * IMAGE_H + y) * IMAGE_W + x : -1;
 }
 
+// One result, from the channels of its own group alone.
+OUTLINE float k_unmerged(const k_job *job, i64 row, i64 column) {
+    const i64 channels = PATCH_CHANNELS / MERGED, first = column / (N / MERGED) * channels;
+    float sum = 0;
+    for (i64 tap = 0; tap < job->rows.taps * job->columns.taps; tap++) {
+        i64 y = row / GRID_W % GRID_H * PATCH_STRIDE_H + job->rows.first + tap / job->columns.taps * PATCH_DILATION_H;
+        i64 x = row % GRID_W * PATCH_STRIDE_W + job->columns.first + tap % job->columns.taps * PATCH_DILATION_W;
+        i64 pixel = (row / (GRID_W * GRID_H) * SOURCE_H + y) * SOURCE_W + x;
+        int inside = y >= 0 && y < SOURCE_H && x >= 0 && x < SOURCE_W;
+        for (i64 channel = first; channel < first + channels; channel++) {
+            float element = inside ? LOAD(job->source + pixel * GROUPS * PATCH_CHANNELS + channel) : 0;
+            sum += element * LOAD(job->b + (tap * PATCH_CHANNELS + channel) * N + column);
+        }
+    }
+    return sum;
+}
+
 INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) {
+    // The zeros between merged groups make a NaN of another group's NaN or infinity.
+    if (MERGES && vany(sums != sums)) {
+        for (int i = 0; i < n; i++) {
+            if (sums[i] != sums[i]) sums[i] = k_unmerged(job, row, column + i);
+        }
+    }
     i64 pixel = k_pixel(job, row);
-    if (PHASES == 1 || pixel >= 0) k_finish(job->context, pixel, job->group * N + column, sums, n);
+    if (COSETS == 1 || pixel >= 0) k_finish(job->context, pixel, job->group * N + column, sums, n);
 }
 
 INLINE void k_prefetch_put(const k_job *job, i64 row, i64 column) {
     k_prefetch(job->context, k_pixel(job, row), job->group * N + column);
 }
 
-// A tap's position in the repacked filter of an image's gradient: phase by phase, and in reverse order within each.
+// A tap's position in the repacked filter of an image's gradient: coset by coset, and in reverse order within each.
 INLINE i64 k_place_of_tap(i64 tap) {
     i64 r = tap / FILTER_W, s = tap % FILTER_W;
-    window rows = k_rows(phase_of_tap(r, STRIDE_H, DILATION_H, PADDING_H));
-    window columns = k_columns(phase_of_tap(s, STRIDE_W, DILATION_W, PADDING_W));
+    window rows = k_rows(coset_of_tap(r, STRIDE_H, DILATION_H, PADDING_H));
+    window columns = k_columns(coset_of_tap(s, STRIDE_W, DILATION_W, PADDING_W));
     return k_first_tap(rows, columns) + (FILTER_H - 1 - r) / PERIOD_H * columns.taps + (FILTER_W - 1 - s) / PERIOD_W;
 }
 

@@ -6,6 +6,7 @@
 INLINE vf neg_f32(vf x) { return -x; }
 INLINE vf abs_f32(vf x) { return vabs(x); }
 INLINE vf relu_f32(vf x) { return vgreater(vsplat(0), x); }
+INLINE vf round_bf16_f32(vf x) { return (vf)(vround_bf16(x) << 16); }
 INLINE vf add_f32(vf a, vf b) { return a + b; }
 INLINE vf sub_f32(vf a, vf b) { return a - b; }
 INLINE vf mul_f32(vf a, vf b) { return a * b; }
@@ -17,6 +18,35 @@ INLINE vi less_equal_f32(vf a, vf b) { return a <= b; }
 INLINE vi equal_f32(vf a, vf b) { return a == b; }
 INLINE vi not_equal_f32(vf a, vf b) { return a != b; }
 INLINE vf where_f32(vi mask, vf a, vf b) { return vselect(mask, a, b); }
+
+// C's fmod, which is exact. So is this in doubles, while the quotient fits in 24 bits.
+OUTLINE vf vfmod(vf a, vf b) {
+    vi unusual = ~((vabs(a) < vabs(b) * 0x1p24f) & (vabs(b) < INF));
+    vd x = __builtin_convertvector(vselect(unusual, vsplat(0), a), vd);
+    vd y = __builtin_convertvector(vselect(unusual, vsplat(1), b), vd);
+    vd whole = __builtin_convertvector(__builtin_convertvector(x / y, vi), vd);
+    vf rest = (vf)((vi)__builtin_convertvector(x - whole * y, vf) | vsign(a));
+    if (vany(unusual)) {
+        for (int i = 0; i < VL; i++) {
+            if (unusual[i]) rest[i] = __builtin_fmodf(a[i], b[i]);
+        }
+    }
+    return rest;
+}
+
+// As in PyTorch: the remainder has the sign of b, and the quotient is the one that goes with it.
+INLINE vi wraps_around(vf rest, vf b) { return (rest != 0) & ((rest < 0) != (b < 0)); }
+
+INLINE vf mod_f32(vf a, vf b) {
+    vf rest = vfmod(a, b);
+    return vselect(wraps_around(rest, b), rest + b, rest);
+}
+
+INLINE vf floordiv_f32(vf a, vf b) {
+    vf rest = vfmod(a, b), quotient = (a - rest) / b - vselect(wraps_around(rest, b), vsplat(1), vsplat(0));
+    vf whole = floor_f32(quotient);
+    return vselect(b == 0, a / b, vselect(quotient - whole > 0.5f, whole + 1, whole));
+}
 
 // Integers wrap.
 INLINE vi neg_i32(vi x) { return (vi)(-(vu)x); }
@@ -58,8 +88,6 @@ INLINE vi i32_of_bool(vi x) { return x & 1; }
 INLINE vf f32_of_i32(vi x) { return vfloat(x); }
 INLINE vf f32_of_u8(vi x) { return vfloat(x); }
 INLINE vf f32_of_bool(vi x) { return (vf)(x & (vi)vsplat(1)); }
-INLINE vf f32_of_bf16(vf x) { return x; }
-INLINE vf bf16_of_f32(vf x) { return (vf)(vround_bf16(x) << 16); }
 INLINE vi u8_of_f32(vf x) { return i32_of_f32(x) & 255; }
 INLINE vi u8_of_i32(vi x) { return x & 255; }
 INLINE vi u8_of_bool(vi x) { return x & 1; }
@@ -69,6 +97,13 @@ INLINE vi bool_of_u8(vi x) { return x != 0; }
 
 // Lane i is first + i * stride, modulo 2^32.
 INLINE vi vindex(i64 first, i64 stride) { return (vi)((uint32_t)first + (vu)VLANES * (uint32_t)stride); }
+
+// The upper 32 bits of the same.
+INLINE vi vupper_index(i64 first, i64 stride) {
+    vi upper;
+    for (int i = 0; i < VL; i++) upper[i] = (int32_t)((first + i * stride) >> 32);
+    return upper;
+}
 
 // Random numbers, bit for bit as the graph's RandomKey and Uniform.
 INLINE uint64_t mix64(uint64_t x) {
@@ -89,6 +124,8 @@ INLINE vu mix32(vu x) {
     return x ^ x >> 16;
 }
 
-INLINE vf vuniform(uint64_t key, vi draw) {
-    return vfloat((vi)(mix32(mix32((vu)draw + (uint32_t)key) ^ (uint32_t)(key >> 32)) >> 8)) * 0x1p-24f;
+// draw and upper are the halves of the draw's number.
+INLINE vf vuniform(uint64_t key, vi draw, vi upper) {
+    vu high = (uint32_t)(key >> 32) ^ (vu)upper * 0x9e3779b9;
+    return vfloat((vi)(mix32(mix32((vu)draw + (uint32_t)key) ^ high) >> 8)) * 0x1p-24f;
 }

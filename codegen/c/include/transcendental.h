@@ -1,5 +1,9 @@
-// Functions of f32 vectors, within 3 units in the last place. Denormals count as 0. The polynomials
-// are minimax fits of the relative error, each coefficient rounded before the rest were fitted.
+// Functions of f32 vectors, within 3 units in the last place, as cpu/math_test.go checks. They rely on the runtime
+// to have the processor take denormals for 0. The polynomials are minimax fits of the relative error, each coefficient
+// rounded before the rest were fitted.
+//
+// vf, vi and vu are vectors of VL floats, ints and unsigned ints, from vector.h. A comparison gives a vi with all bits
+// set where it holds. A name such as exp_f32 is a primitive of the graph, and one such as vexp2 is a helper.
 #pragma once
 #include "vector.h"
 
@@ -7,11 +11,22 @@
 #define LOG2_E 1.44269504f
 #define LN_2 0.693147181f
 
+// Adding this to a float below 2^22 in size leaves no bits for a fraction. So the sum is rounded to a whole number,
+// which its lowest bits hold as an integer.
+#define ROUNDER 0x1.8p23f
+#define EXPONENT_BIAS 127
+
 typedef double vd __attribute__((vector_size(8 * VL)));
 
 INLINE vf vabs(vf x) { return (vf)((vi)x & INT32_MAX); }
 INLINE vi vsign(vf x) { return (vi)x & INT32_MIN; }
 INLINE vi vor(vi a, vi b) { return a | b; }
+INLINE vf nan_where(vi mask, vf x) { return (vf)((vi)x | mask); } // all bits set is a NaN
+
+INLINE int vany(vi mask) {
+    FOLD(mask, vor);
+    return mask[0] != 0;
+}
 
 // The greater and the lesser of two, and b if either is a NaN.
 #if AVX512 || AVX2
@@ -35,7 +50,8 @@ INLINE vf vbetween(vf x, float low, float high) { return vgreater(vsplat(low), v
 INSTRUCTION(vscale, "vscalefps")
 #else
 INLINE vf vscale(vf x, vf n) {
-    vu biased = (vu)(n + (0x1.8p23f + 254)), half = biased >> 1;
+    // 2^n may not fit in a float, so it is applied in two halves, each with a biased exponent.
+    vu biased = (vu)(n + (ROUNDER + 2 * EXPONENT_BIAS)), half = biased >> 1;
     return x * (vf)(half << 23) * (vf)((biased - half) << 23);
 }
 #endif
@@ -51,8 +67,8 @@ INLINE vf sqrt_f32(vf x) {
     return x;
 }
 
-// The nearest whole number to an x below 2^22 in size. Adding 1.5 * 2^23 leaves no bits for a fraction.
-INLINE vf vnearest(vf x) { return x + 0x1.8p23f - 0x1.8p23f; }
+// The nearest whole number to an x below 2^22 in size.
+INLINE vf vnearest(vf x) { return x + ROUNDER - ROUNDER; }
 
 INLINE vf floor_f32(vf x) {
     vf whole = (vf)((vi)vfloat(vtruncate(x)) | vsign(x));
@@ -63,11 +79,11 @@ INLINE vf floor_f32(vf x) {
 // long chain of multiply-adds would leave the processor waiting.
 INLINE vf linear(vf x, float a, float b) { return vfma(vsplat(b), x, vsplat(a)); }
 #define POLY2(x, a, b, c) vfma(linear(x, b, c), x, vsplat(a))
-#define POLY3(x, a, b, c, d) vfma(linear(x, c, d), x * x, linear(x, a, b))
+#define POLY3(x, a, b, c, d) vfma(linear(x, c, d), (x) * (x), linear(x, a, b))
 #define POLY4(x, a, ...) vfma(POLY3(x, __VA_ARGS__), x, vsplat(a))
-#define POLY5(x, a, b, ...) vfma(POLY3(x, __VA_ARGS__), x * x, linear(x, a, b))
+#define POLY5(x, a, b, ...) vfma(POLY3(x, __VA_ARGS__), (x) * (x), linear(x, a, b))
 #define POLY6(x, a, ...) vfma(POLY5(x, __VA_ARGS__), x, vsplat(a))
-#define POLY7(x, a, b, ...) vfma(POLY5(x, __VA_ARGS__), x * x, linear(x, a, b))
+#define POLY7(x, a, b, ...) vfma(POLY5(x, __VA_ARGS__), (x) * (x), linear(x, a, b))
 
 // ln 2 as a sum of two floats. The first has so few bits that its multiples are exact.
 #define LN_2_HIGH 0x1.62ep-1f
@@ -75,7 +91,7 @@ INLINE vf linear(vf x, float a, float b) { return vfma(vsplat(b), x, vsplat(a));
 
 INLINE vf exp_f32(vf x) {
     x = vbetween(x, -104, 89); // beyond these, the result is 0 or infinite
-    vf n = vfma(x, vsplat(LOG2_E), vsplat(0x1.8p23f)) - 0x1.8p23f;
+    vf n = vfma(x, vsplat(LOG2_E), vsplat(ROUNDER)) - ROUNDER;
     vf r = vfma(n, vsplat(-LN_2_LOW), vfma(n, vsplat(-LN_2_HIGH), x));
     return vscale(POLY6(r, 1, 1, 0.49999994f, 0.166665211f, 0.0416682586f, 0.00836866908f, 0.00138213625f), n);
 }
@@ -94,19 +110,25 @@ INLINE vf vexp2(vf x) {
 
 // 2^x - 1, for x from -126 to 126.
 INLINE vf vexp2m1(vf x) {
-    vf shifted = x + (0x1.8p23f + 127), power = (vf)((vu)shifted << 23), r = x - (shifted - (0x1.8p23f + 127));
+    vf biased = x + (ROUNDER + EXPONENT_BIAS); // the nearest whole number n, as an exponent in the lowest bits
+    vf power = (vf)((vu)biased << 23);         // 2^n
+    vf r = x - (biased - (ROUNDER + EXPONENT_BIAS));
     return vfma(POLY5(r, 0.693147182f, 0.240226492f, 0.0555036739f, 0.00961830746f, 0.00133873895f, 0.000153836547f),
                 r * power, power - 1);
 }
 
+// Away from 0, the subtraction loses nothing, and x * LOG2_E would.
+INLINE vf expm1_f32(vf x) { return vselect(vabs(x) < 0.5f, vexp2m1(x * LOG2_E), exp_f32(x) - 1); }
+
 INLINE vf sigmoid_f32(vf x) { return 1 / (1 + exp_f32(-x)); }
 
+// tanh |x| is t / (t + 2), for t = e^(2 |x|) - 1. From 10 on it rounds to 1.
 INLINE vf tanh_f32(vf x) {
     vf t = vexp2m1(vlesser(vsplat(10), vabs(x)) * (2 * LOG2_E));
     return (vf)((vi)(t / (t + 2)) | vsign(x));
 }
 
-// The polynomial is log2(erfc(a)) / a.
+// The polynomial is log2(erfc(a)) / a. From 4 on, erf rounds to 1.
 INLINE vf erf_f32(vf x) {
     vf a = vlesser(vsplat(4), vabs(x));
     vf p = POLY7(a, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f, -0.000265111186f,
@@ -118,9 +140,9 @@ INLINE vf erf_f32(vf x) {
 INLINE vi vexponent(vf x) { return (vi)((vu)x - 0x3f3504f3) >> 23; }
 INLINE vf vmantissa(vf x) { return (vf)((vu)x - ((vu)vexponent(x) << 23)); }
 
-// Corrects a logarithm of x where x is not positive and finite.
+// Corrects a logarithm of x where x is not positive and finite: 0 gives -inf, below 0 gives NaN, and the rest stay.
 INLINE vf log_special(vf x, vf result) {
-    return vselect(x == 0, vsplat(-INF), (vf)((vi)vselect(x < INF, result, x) | (x < 0)));
+    return vselect(x == 0, vsplat(-INF), nan_where(x < 0, vselect(x < INF, result, x)));
 }
 
 // log(x) + small.
@@ -134,26 +156,33 @@ INLINE vf log_plus(vf x, vf small) {
 
 INLINE vf log_f32(vf x) { return log_plus(x, vsplat(0)); }
 
+// What rounding 1 + x loses is added back, times the slope of the logarithm.
 INLINE vf log1p_f32(vf x) {
     vf sum = 1 + x;
     return (vf)((vi)log_plus(sum, (x - (sum - 1)) / sum) | vsign(x));
 }
 
-// sin(x + quarters * pi / 2). It subtracts the nearest multiple of pi / 2, in two parts and in doubles. The rare x
+// pi / 2 as a sum of two doubles. The first has so few bits that its multiples are exact.
+#define HALF_PI_HIGH 0x1.921fb544p+0
+#define HALF_PI_LOW 6.077100506506192e-11
+#define TWO_OVER_PI 0.636619772f
+#define TWO_OVER_LN_2 2.8853900817779268
+
+// sin(x + quarters * pi / 2), for quarters of 0 or 1. It subtracts the nearest multiple of pi / 2. The rare x
 // above 2^17 goes to the C library.
 OUTLINE vf sin_shifted(vf x, int quarters) {
-    vf k = vnearest(x * 0.636619772f);
+    vf k = vnearest(x * TWO_OVER_PI);
     vd turns = __builtin_convertvector(k, vd);
-    vf r = __builtin_convertvector(
-        __builtin_convertvector(x, vd) - turns * 0x1.921fb544p+0 - turns * 6.077100506506192e-11, vf);
+    vf r = __builtin_convertvector(__builtin_convertvector(x, vd) - turns * HALF_PI_HIGH - turns * HALF_PI_LOW, vf);
     vi quadrant = vtruncate(k) + quarters;
     vf s = r * r;
     vf sine = vfma(POLY2(s, -0.166666552f, 0.00833218824f, -0.000195180852f), s * r, r);
     vf cosine = POLY4(s, 1, -0.5f, 0.0416666456f, -0.00138873106f, 2.44325438e-05f);
-    vf result = (vf)((vu)vselect((quadrant & 1) == 0, vselect(r == 0, r, sine), cosine) ^ (vu)(quadrant & 2) << 30);
-    vi huge = vabs(x) > 0x1p17f, any = huge;
-    FOLD(any, vor);
-    if (any[0]) {
+    sine = vselect(r == 0, r, sine); // which keeps the sign of a zero
+    vu negated = (vu)(quadrant & 2) << 30;
+    vf result = (vf)((vu)vselect((quadrant & 1) == 0, sine, cosine) ^ negated);
+    vi huge = vabs(x) > 0x1p17f;
+    if (vany(huge)) {
         for (int i = 0; i < VL; i++) {
             if (huge[i]) result[i] = quarters ? __builtin_cosf(x[i]) : __builtin_sinf(x[i]);
         }
@@ -169,15 +198,15 @@ OUTLINE vf pow_f32(vf x, vf y) {
     vf size = vabs(x);
     vd m = __builtin_convertvector(vmantissa(size), vd), s = (m - 1) / (m + 1), z = s * s;
     vd atanh = s * (1 + z * (1. / 3 + z * (1. / 5 + z * (1. / 7 + z * (1. / 9 + z * (1. / 11))))));
-    vd whole = __builtin_convertvector(log_special(size, vfloat(vexponent(size))), vd);
-    vd exponent = (whole + atanh * 2.8853900817779268) * __builtin_convertvector(y, vd);
+    vd octaves = __builtin_convertvector(log_special(size, vfloat(vexponent(size))), vd);
+    vd exponent = (octaves + atanh * TWO_OVER_LN_2) * __builtin_convertvector(y, vd);
     vf n = vnearest(vbetween(__builtin_convertvector(exponent, vf), -200, 200));
     vf r = __builtin_convertvector(exponent - __builtin_convertvector(n, vd), vf);
-    vf result = vscale(exp2_reduced(vbetween(r, -0.51f, 0.51f)), n);
+    vf result = vscale(exp2_reduced(vbetween(r, -0.51f, 0.51f)), n); // r is beyond that only where n was clamped
 
     // The sign, and C's special cases.
     vi integer = floor_f32(y) == y, odd = integer & (floor_f32(y * 0.5f) * 2 != y);
     result = vselect((size == 1) & (vabs(y) == INF), size, result);
-    result = (vf)((vi)result | (vsign(x) & odd) | ((x < 0) & (size < INF) & ~integer));
+    result = nan_where((x < 0) & (size < INF) & ~integer, (vf)((vi)result | (vsign(x) & odd)));
     return vselect((y == 0) | (x == 1), vsplat(1), result);
 }

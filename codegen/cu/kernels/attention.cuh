@@ -109,8 +109,24 @@ template <bool ByKey> struct Patch {
 
     // Dropout's factor for a weight.
     INLINE float keep(int i, int j, u64 random) const {
-        return Dropout == 0 || uniform(random, u32(head.query_number(query(i, j))) * Keys + key(i, j)) >= Dropout
-                   ? Kept : 0;
+        const u64 draw = u64(head.query_number(query(i, j))) * Keys + key(i, j);
+        return Dropout == 0 || uniform(random, u32(draw), ManyDraws ? draw >> 32 : 0) >= Dropout ? Kept : 0;
+    }
+};
+
+// A row's log of the sum of exponentials, as graph.LogSumParts has it. That of no row makes every weight 0.
+struct LogSum {
+    float parts[LogSumParts];
+
+    static INLINE LogSum of(const float* log_sums, Head head, int query) {
+        LogSum sum;
+        const Count first = head.query_number(query) * LogSumParts;
+        EACH(i, LogSumParts) sum.parts[i] = query < Queries ? log_sums[first + i] : INF;
+        return sum;
+    }
+    INLINE float weight(float score) const {
+        EACH(i, LogSumParts) score -= parts[i];
+        return exp_flushed(score);
     }
 };
 

@@ -44,8 +44,12 @@ INLINE void attend(Q q, K k, V v, Mask mask, u64 random, Out out, float* log_sum
     EACH(i, result.Down) {
         const float total = row_sum(sum[i]), inverse = total == 0 ? 0 : __frcp_rn(total);
         EACH(j, result.Across) result.at[i][j] *= inverse;
-        if (share.slice == 0 && threadIdx.x % 4 == 0 && share.row(i) < Queries)
-            log_sums[share.query_number(share.row(i))] = total == 0 ? INF : top[i] + logf(total);
+        if (share.slice == 0 && threadIdx.x % 4 == 0 && share.row(i) < Queries) {
+            const float largest = total == 0 ? INF : top[i], rest = total == 0 ? 0 : logf(total);
+            float* parts = log_sums + share.query_number(share.row(i)) * LogSumParts;
+            if constexpr (LogSumParts == 1) parts[0] = largest + rest;
+            else parts[0] = largest, parts[1] = rest;
+        }
     }
     share.put<Width>(out, result);
 }

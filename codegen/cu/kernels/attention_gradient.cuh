@@ -29,10 +29,11 @@ INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out
     gradients.fetch_rows(d_out, share, share.first);
     values.fetch_rows(v, share.of_keys(), 0);
 
-    float log_sum[Scores::Down], mean[Scores::Down];
+    LogSum log_sum[Scores::Down];
+    float mean[Scores::Down];
     EACH(i, Scores::Down) {
         const int query = share.row(i);
-        log_sum[i] = query < Queries ? log_sums[share.query_number(query)] : INF;
+        log_sum[i] = LogSum::of(log_sums, share, query);
         mean[i] = mean_gradient(out, d_out, share, query);
         if (share.slice == 0 && threadIdx.x % 4 == 0 && query < Queries) means[share.query_number(query)] = mean[i];
     }
@@ -51,12 +52,18 @@ INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out
         const Patch<false> patch{share, share.first + share.warp_row, first};
         patch.to_scores(s, mask);
         EACH_SUM(i, j, s) s.at[i][j] =
-            exp_flushed(s.at[i][j] - log_sum[i]) * (patch.keep(i, j, random) * d_weight.at[i][j] - mean[i]);
+            log_sum[i].weight(s.at[i][j]) * (patch.keep(i, j, random) * d_weight.at[i][j] - mean[i]);
         multiply_registers(result, s, keys, share.slice * DepthSlice);
     }
     EACH_SUM(i, j, result) result.at[i][j] *= Scale;
     share.put<Depth>(d_q, result);
 }
+
+// What the gradient needs of a query, in one load from shared memory.
+struct alignas(8 * LogSumParts) Statistics {
+    LogSum log_sum;
+    float mean;
+};
 
 using KeyShare = Share<KeyHeads, Keys, false>;
 using KeyPanel = Panel<BlockRows, Keys, Depth, PaddedDepth>;
@@ -68,7 +75,7 @@ template <class Q, class K, class V, class Mask, class DOut, class DK, class DV,
 INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Mask mask, u64 random, DOut d_out,
                          const float* log_sums, const float* means, DK d_k, DV d_v, Save save_scores, Use use_scores) {
     static_assert(Step <= Threads, "a thread fetches each query's statistics");
-    __shared__ float2 statistics[Step];  // a query's log sum and mean
+    __shared__ Statistics statistics[Step];
     KeyPanel keys(room);
     Panel<BlockRows, Keys, Width, PaddedWidth> values(room);
     Panel<Step, Queries, Depth, PaddedDepth> queries(room);
@@ -89,10 +96,9 @@ INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Ma
         const Patch<true> patch{head_at(turn), query_at(turn), share.first + share.warp_row};
         sync_tiles();
         gradients.fetch_rows(d_out, patch.head, patch.first_query);
-        const int query = patch.first_query + threadIdx.x;
-        const Count number = patch.head.query_number(query);
-        const float2 fetched = threadIdx.x < Step && query < Queries ? make_float2(log_sums[number], means[number])
-                                                                     : make_float2(INF, 0);
+        const int query = threadIdx.x < Step ? patch.first_query + threadIdx.x : Queries;
+        const Statistics fetched{LogSum::of(log_sums, patch.head, query),
+                                 query < Queries ? means[patch.head.query_number(query)] : 0};
         Scores s, d_score;
         multiply<PaddedDepth, true, true>(s, keys, share.warp_row, queries, 0);
         if (threadIdx.x < Step) statistics[threadIdx.x] = fetched;
@@ -101,9 +107,9 @@ INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Ma
 
         patch.to_scores(s, mask);
         EACH_SUM(i, j, s) {
-            const float2 of_query = statistics[column_of(j)];
-            const float weight = exp_flushed(s.at[i][j] - of_query.x), keep = patch.keep(i, j, random);
-            d_score.at[i][j] = weight * (keep * d_score.at[i][j] - of_query.y);
+            const Statistics of_query = statistics[column_of(j)];
+            const float weight = of_query.log_sum.weight(s.at[i][j]), keep = patch.keep(i, j, random);
+            d_score.at[i][j] = weight * (keep * d_score.at[i][j] - of_query.mean);
             s.at[i][j] = weight * keep;
         }
         save_scores(d_score);

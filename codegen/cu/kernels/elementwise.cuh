@@ -2,6 +2,7 @@
 INLINE float fn_neg(float x) { return -x; }
 INLINE float fn_abs(float x) { return fabsf(x); }
 INLINE float fn_exp(float x) { return expf(x); }
+INLINE float fn_expm1(float x) { return expm1f(x); }
 INLINE float fn_log(float x) { return logf(x); }
 INLINE float fn_log1p(float x) { return log1pf(x); }
 INLINE float fn_sqrt(float x) { return sqrtf(x); }
@@ -10,6 +11,7 @@ INLINE float fn_sigmoid(float x) { return __frcp_rn(1 + expf(-x)); }
 INLINE float fn_erf(float x) { return erff(x); }
 INLINE float fn_floor(float x) { return floorf(x); }
 INLINE float fn_relu(float x) { return x < 0 ? 0 : x; }
+INLINE float fn_round_bf16(float x) { return widen(narrow(x)); }
 INLINE float fn_add(float a, float b) { return a + b; }
 INLINE float fn_sub(float a, float b) { return a - b; }
 INLINE float fn_mul(float a, float b) { return a * b; }
@@ -20,6 +22,19 @@ INLINE float fn_div(float a, float b) { return a / b; }
 OUTLINE float fn_sin(float x) { return sinf(x); }
 OUTLINE float fn_cos(float x) { return cosf(x); }
 OUTLINE float fn_pow(float a, float b) { return powf(a, b); }
+
+// As in PyTorch: the remainder has the sign of b, and the quotient is the one that goes with it.
+INLINE bool wraps_around(float rest, float b) { return rest != 0 && (rest < 0) != (b < 0); }
+
+OUTLINE float fn_mod(float a, float b) {
+    const float rest = fmodf(a, b);
+    return wraps_around(rest, b) ? rest + b : rest;
+}
+
+OUTLINE float fn_floordiv(float a, float b) {
+    const float rest = fmodf(a, b), quotient = (a - rest) / b - wraps_around(rest, b), whole = floorf(quotient);
+    return b == 0 ? a / b : quotient - whole > 0.5f ? whole + 1 : whole;
+}
 
 INLINE int fn_neg(int x) { return -u32(x); }
 INLINE int fn_abs(int x) { return x < 0 ? fn_neg(x) : x; }

@@ -17,6 +17,7 @@ INLINE u64 random_key(const int* counters, u64 call) {
     return mix64(mix64(mix64(pair(0)) ^ pair(2)) ^ call);
 }
 
-INLINE float uniform(u64 key, u32 draw) {
-    return float(mix32(mix32(draw + u32(key)) ^ u32(key >> 32)) >> 8) * 0x1p-24f;
+// draw and upper are the halves of the draw's number.
+INLINE float uniform(u64 key, u32 draw, u32 upper = 0) {
+    return float(mix32(mix32(draw + u32(key)) ^ u32(key >> 32) ^ upper * 0x9e3779b9) >> 8) * 0x1p-24f;
 }

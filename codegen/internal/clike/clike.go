@@ -88,3 +88,18 @@ func Rows(shape tensor.Shape) (rows, length int) {
 	last := len(shape) - 1
 	return shape[:last].Elements(), shape[last]
 }
+
+// NeedsDoubles reports whether an instruction is a sum that would drift in an f32, given how many
+// running totals share its terms. Up to the limit, the worst drift is about one part in 10,000.
+func NeedsDoubles(l *kernel.Loop, i, totals int) bool {
+	const maxFloatTerms = 8192
+	terms := 1
+	for _, axis := range l.Axes {
+		if axis.Reduced {
+			terms *= axis.Size
+		}
+	}
+	instr := l.Body[i]
+	return instr.Op == kernel.Reduce && instr.Fn == graph.Add && instr.DType == tensor.F32 &&
+		terms > totals*maxFloatTerms
+}

@@ -91,7 +91,7 @@ func (c *call) attentionMask(scores tensor.Shape) node {
 // isZeroOneMask reports whether an f32 tensor is a bool cast to f32, or selects between 1 and 0, as tril(ones(n,
 // n)) does.
 func isZeroOneMask(x node) bool {
-	for graph.IsView(x) || graph.Is[graph.Detach](x) {
+	for graph.IsView(x) || graph.Is[graph.Detach](x) || graph.Is[graph.Hint](x) {
 		x = x.In[0]
 	}
 	if x.Op == graph.Where {

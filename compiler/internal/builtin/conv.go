@@ -50,7 +50,7 @@ func (c *call) channelsLast(x node, axes int) node {
 // channelsFirst adds the bias to [N, H, W, C], and gives it the layout of the input x.
 func (c *call) channelsFirst(y, x, weight node, axes int) node {
 	if bias := c.optionalFloats("bias", y.Shape[3:], weight); bias != nil {
-		y = c.add(y, bias)
+		y = c.add(y, c.Hint(graph.Bias, bias))
 	}
 	if axes == 1 {
 		y = c.Transpose(c.unflatten(y, 1), 1, 2)

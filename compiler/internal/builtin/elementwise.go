@@ -9,7 +9,7 @@ import (
 
 // folds has the functions for compile-time numbers, which keep a float64's precision.
 var folds = map[graph.Fn]func(float64) float64{
-	graph.Exp: math.Exp, graph.Log: math.Log, graph.Log1p: math.Log1p, graph.Sqrt: math.Sqrt,
+	graph.Exp: math.Exp, graph.Expm1: math.Expm1, graph.Log: math.Log, graph.Log1p: math.Log1p, graph.Sqrt: math.Sqrt,
 	graph.Sin: math.Sin, graph.Cos: math.Cos, graph.Tanh: math.Tanh, graph.Erf: math.Erf,
 	graph.Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 }
@@ -32,6 +32,9 @@ func cast(d tensor.DType) func(*call) Value {
 		}
 		if x, ok := number(c.operand("x")); ok && d == tensor.Bool {
 			return x != 0
+		}
+		if x, ok := c.arg("x").(node); ok && x.DType == d && d == tensor.F32 && len(x.In) > 0 && graph.VarOf(x) == nil {
+			return c.Hint(graph.Wide, x)
 		}
 		return c.as(c.arg("x"), d)
 	}

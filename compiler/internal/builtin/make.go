@@ -39,7 +39,10 @@ func arange(c *call) Value {
 	}
 	from, by := c.toNumber("start", start), c.number("step")
 	n := math.Ceil((c.toNumber("end", end) - from) / by)
-	if by == 0 || !(n <= math.MaxInt32) {
+	if by == 0 {
+		panic(c.wrong("step", "other than 0", step))
+	}
+	if !(n <= math.MaxInt32) {
 		panic(mistake("arange from %s to %s by %s has 2^31 elements or more",
 			describe(start), describe(end), describe(step)))
 	}

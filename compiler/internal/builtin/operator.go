@@ -103,15 +103,9 @@ func floorDivision(f graph.Fn) func(c *call, x, y Value) node {
 			if v, ok := number(divisor); ok && v == 0 {
 				panic(mistake("%s divides %v by zero", c.name, x.Type))
 			}
-			return c.Apply(f, x, y)
+			c.CheckDivisor(y)
 		}
-		quotient := c.Apply(graph.Floor, c.div(x, y))
-		if f == graph.FloorDiv {
-			return quotient
-		}
-		// The division may round up to a whole number, which leaves a remainder of the wrong sign.
-		rest := c.sub(x, c.mul(quotient, y))
-		return c.where(c.less(c.mul(rest, y), c.f32(0)), c.add(rest, y), rest)
+		return c.Apply(f, x, y)
 	}
 }
 
@@ -132,8 +126,10 @@ func (c *call) power(base, exponent Value) node {
 		return c.repeatedProduct(x, int(mustFit(exponent, tensor.I32)))
 	case e == 0.5:
 		return c.Apply(graph.Sqrt, x)
-	case e == -0.5 || e == -1 || e == -2:
+	case e == -0.5 || e == -1:
 		return c.div(c.f32(1), c.power(x, -e))
+	case e == -2: // the other order would overflow in its gradient
+		return c.power(c.power(x, -1.0), 2.0)
 	}
 	return c.Apply(graph.Pow, x, c.as(exponent, d))
 }

@@ -66,7 +66,7 @@ func linear(c *call) Value {
 	}
 	y := c.MatMul(c.Reshape(x, tensor.Shape{leading.Elements(), in}), c.Transpose(weight, 0, 1))
 	if bias := c.optionalFloats("bias", tensor.Shape{out}, weight); bias != nil {
-		y = c.add(y, bias)
+		y = c.add(y, c.Hint(graph.Bias, bias))
 	}
 	return c.Reshape(y, slices.Concat(leading, tensor.Shape{out}))
 }

@@ -103,7 +103,13 @@ func (c *call) norm(x node, axes graph.Axes) node {
 	if math.IsInf(p, 1) {
 		return c.Reduce(graph.Max, x, axes)
 	}
-	return c.power(c.Reduce(graph.Add, c.power(x, p), axes), 1/p)
+	total := c.Reduce(graph.Add, c.power(x, p), axes)
+	if p == 1 {
+		return total
+	}
+	// The root's slope at 0 is infinite, and a norm's is taken to be 0.
+	isZero := c.equal(total, c.f32(0))
+	return c.where(isZero, c.f32(0), c.power(c.where(isZero, c.f32(1), total), 1/p))
 }
 
 func normalize(c *call) Value {

@@ -19,6 +19,7 @@ var functions = define(map[string]func(*call) Value{
 
 	"abs(x)":                           abs,
 	"exp(x)":                           floating(graph.Exp),
+	"expm1(x)":                         floating(graph.Expm1),
 	"log(x)":                           floating(graph.Log),
 	"log1p(x)":                         floating(graph.Log1p),
 	"sqrt(x)":                          floating(graph.Sqrt),

@@ -32,7 +32,7 @@ type recipe struct {
 	args         []Value
 	id           uint64 // identifies its random draws: see call.id
 	origin       *graph.Origin
-	noGrad       bool
+	noGrad, full bool
 	training     bool
 	dependencies dependencies // of all its results
 }
@@ -88,9 +88,9 @@ type target struct {
 
 // A builtRecipe is a recipe's results in one target, and the conditions under which they can be used again.
 type builtRecipe struct {
-	results  []*graph.Node
-	version  int
-	training bool
+	results        []*graph.Node
+	version        int
+	training, full bool
 }
 
 func newTarget() *target {
@@ -111,7 +111,10 @@ func (e *evaluator) apply(at diag.Span, args []Value, op operation) Value {
 // formulas.
 func (e *evaluator) applyAs(id uint64, at diag.Span, args []Value, op operation) Value {
 	e.at = at
-	r := recipe{op: op, args: args, id: id, origin: e.originAt(at), noGrad: e.regions.noGrad, training: e.training()}
+	r := recipe{
+		op: op, args: args, id: id, origin: e.originAt(at),
+		noGrad: e.regions.noGrad, full: e.regions.full, training: e.training(),
+	}
 	warn := func(message, help string) { e.warn(&diag.Diagnostic{Span: at, Message: message, Help: help}) }
 	if e.block != nil {
 		return e.keepDistinct(e.runRecipe(&r, e.block.Builder, e.operand, warn))
@@ -135,7 +138,8 @@ func (e *evaluator) runRecipe(
 	r *recipe, b *graph.Builder, operand func(Value) Value, warn func(message, help string),
 ) Value {
 	args := e.mapLeaves(r.args, operand).([]Value)
-	b.Site.Origin = r.origin
+	defer func(full bool) { b.Site.Full = full }(b.Site.Full)
+	b.Site.Origin, b.Site.Full = r.origin, b.Site.Full || r.full
 	id, draws := r.id, uint64(0)
 	c := &builtin.Context{Builder: b, Training: r.training, Warn: warn, Draw: func() uint64 {
 		draws++
@@ -184,14 +188,15 @@ func (e *evaluator) realize(v Value, t *target) Value {
 	return v
 }
 
-// replay returns a recipe's results in t. It reuses earlier ones, unless the training mode differs or a variable
+// replay returns a recipe's results in t. It reuses earlier ones, unless the training mode or the precision
+// differs or a variable
 // that they may depend on has been assigned since.
 func (e *evaluator) replay(r *recipe, t *target) []*graph.Node {
 	here := *r
 	here.training = t.isBlock && e.training() && r.dependencies&(usesVariables|usesStep) != 0
 	earlier, ok := t.built[r]
 	upToDate := earlier.version == t.version || r.dependencies&usesVariables == 0
-	if ok && upToDate && earlier.training == here.training {
+	if ok && upToDate && earlier.training == here.training && earlier.full == t.Site.Full {
 		return earlier.results
 	}
 	var results []*graph.Node
@@ -201,7 +206,7 @@ func (e *evaluator) replay(r *recipe, t *target) []*graph.Node {
 			results = append(results, n)
 		}
 	}
-	t.built[r] = builtRecipe{results, t.version, here.training}
+	t.built[r] = builtRecipe{results, t.version, here.training, t.Site.Full}
 	return results
 }
 

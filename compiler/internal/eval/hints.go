@@ -73,7 +73,6 @@ var (
 		"add sub mul div":     "write the operator, as in `a + b`",
 		"repeat tile":         "write `expand`, `repeat_interleave` or `cat`",
 		"clip":                "write `clamp`",
-		"norm":                "write `sqrt(sum(x * x))`, or `normalize(x, dim = -1)`",
 		"astype type type_as": "cast with `f32(x)`, `i32(x)`, `u8(x)` or `bool(x)`",
 
 		"item numpy tolist": "a tensor has no value until the program runs; " +

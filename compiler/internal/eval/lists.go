@@ -104,6 +104,9 @@ func numberArgument(c *call, cast string) Value {
 	arg := c.match("x")[0]
 	const maxNumberText = 100 // bounds the time that parsing takes
 	if text, ok := textOf(arg.value); ok && len(text) < maxNumberText {
+		if i, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64); err == nil {
+			return i // which a float64 may not hold
+		}
 		if f, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
 			return f
 		}

@@ -8,10 +8,10 @@ import (
 	"tc/lang"
 )
 
-// regions says which of `no_grad`, `eval_mode` and `checkpoint` are open, here or in a caller.
+// regions says which of `no_grad`, `eval_mode`, `full_precision` and `checkpoint` are open, here or in a caller.
 type regions struct {
-	noGrad, evalMode bool
-	checkpoint       int // the number of the innermost `checkpoint`, or 0
+	noGrad, evalMode, full bool
+	checkpoint             int // the number of the innermost `checkpoint`, or 0
 }
 
 // run executes statements, and reports whether one of them returned.
@@ -121,6 +121,8 @@ func (e *evaluator) region(s *lang.Region) bool {
 		inner.noGrad = true
 	case "eval_mode":
 		inner.evalMode = true
+	case "full_precision":
+		inner.full = true
 	default:
 		e.checkpoints++
 		inner.checkpoint = e.checkpoints
@@ -134,7 +136,7 @@ func (e *evaluator) region(s *lang.Region) bool {
 func (e *evaluator) setRegions(r regions) {
 	e.regions = r
 	if e.block != nil {
-		e.block.Site.Checkpoint = r.checkpoint
+		e.block.Site.Checkpoint, e.block.Site.Full = r.checkpoint, r.full
 	}
 }
 

@@ -84,6 +84,10 @@ func (w *loopWriter) restate(r lower.Ref, op *lower.Op) lower.Ref {
 // operand returns the instruction that holds operand i of op, and adds a load if there is none yet.
 func (w *loopWriter) operand(op *lower.Op, i int) int {
 	if made := slices.Index(w.made, op.In[i].Value); made >= 0 {
+		if op.In[i].Value.Def.Rounds { // so it has the value that a reader of its memory would get
+			round := kernel.Instr{Op: kernel.Apply, Fn: graph.Round, DType: tensor.F32, Args: []int{w.madeAt[made]}}
+			return w.add(round)
+		}
 		return w.madeAt[made]
 	}
 	r := w.restate(op.In[i], op)
@@ -121,9 +125,15 @@ func (w *loopWriter) generate(r lower.Ref) int {
 	if !ok {
 		return index
 	}
+	position := []int{index}
+	if r.Generator.Shape.Elements() > 1<<32 {
+		upper := w.body[index]
+		upper.Op = kernel.UpperIndex
+		position = append(position, w.add(upper))
+	}
 	counters := w.Read(lower.Ref{Value: w.counters, Strides: []int{1}}, w.counters.Shape).Operand
 	return w.add(kernel.Instr{
-		Op: kernel.Random, DType: d, Args: []int{index},
+		Op: kernel.Random, DType: d, Args: position,
 		Scalar: w.Scalar(random.Call), View: kernel.View{Operand: counters},
 	})
 }
@@ -163,7 +173,7 @@ func (w *loopWriter) kernelOf(g *group, outputs []*lower.Value, kernels *kernel.
 	w.operands = operands{w.operands.operands[:0], w.refs[:0], w.scalars[:0]}
 	k := &kernel.Kernel{}
 	if g.heavy != nil {
-		k.Heavy = g.heavy.Heavy(&w.operands)
+		k.Heavy, k.Full = g.heavy.Heavy(&w.operands), g.heavy.Full
 	}
 	if g.heavy == nil || g.heavy.Kind == lower.Product {
 		for _, axis := range g.axes {

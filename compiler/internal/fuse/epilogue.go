@@ -46,7 +46,7 @@ func (g *group) isAddRelu(inside func(*lower.Op) bool) bool {
 		}
 		op := rest[0]
 		readsValue := slices.ContainsFunc(op.In, func(r lower.Ref) bool { return r.Value == value })
-		if !readsValue || op.Scattered || escapes(value, inside) {
+		if !readsValue || value.Def.Rounds || op.Scattered || escapes(value, inside) {
 			return false
 		}
 		value, rest = op.Out[0], rest[1:]

@@ -49,7 +49,7 @@ func (l *lowering) dense(n *graph.Node) Ref {
 		key.phase = l.node.Phase
 	}
 	if _, ok := l.copies[key]; !ok {
-		l.copies[key] = l.copyOf(r, l.storedType(n, []Ref{r}), rowMajor(n.Rank()))
+		l.copies[key] = l.copyOf(r, copiedType(n, r), rowMajor(n.Rank()))
 	}
 	return l.copies[key]
 }
@@ -103,7 +103,7 @@ func (l *lowering) concat(n *graph.Node, c graph.Concat) Ref {
 			break
 		}
 	}
-	whole := l.newValue(l.storedType(n, parts), order)
+	whole := l.newValue(l.storedType(n), order)
 	var before *Value
 	start := 0
 	for i, part := range parts {

@@ -34,7 +34,7 @@ func (l *lowering) heavy(n *graph.Node) Ref {
 
 // product emits an operation with a dense result, which an epilogue sees with the given axes.
 func (l *lowering) product(n *graph.Node, axes tensor.Shape, in []Ref, heavy func(Binder) kernel.Heavy) Ref {
-	result := l.newValue(l.storedType(n, in), rowMajor(n.Rank()))
+	result := l.newValue(l.storedType(n), rowMajor(n.Rank()))
 	dest := Ref{Value: result.Value, Strides: stridesIn(axes, rowMajor(len(axes)))}
 	op := &Op{Kind: Product, In: in, Heavy: heavy, Dest: dest}
 	for _, size := range axes {
@@ -118,7 +118,7 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 	}
 	types := slices.Clone(n.Outputs())
 	for i := range types {
-		if len(types[i].Shape) == 4 { // all but the log sums, which stay f32
+		if gradient || i == 0 { // all but the log sums, which stay f32
 			types[i].DType = in[q].Value.DType
 		}
 	}

@@ -25,12 +25,13 @@ type Options struct {
 type lowering struct {
 	Program
 	Options
-	bf16 *bf16Storage // nil at any other precision
 
-	node *graph.Node // the one being lowered
-	refs []Ref       // by node ID
-	uses []int       // by node ID: how many operands and results it is
+	node        *graph.Node // the one being lowered
+	refs        []Ref       // by node ID
+	uses        []int       // by node ID: how many operands and results it is
+	onlyRounded []bool      // by node ID: see findRounded
 
+	casts     map[*Value]*Value // the latest copy of each value in its other type
 	copies    map[copyKey]Ref
 	snapshots map[*Op]*Op // by the operation that they must precede
 }
@@ -45,7 +46,9 @@ type copyKey struct {
 // Graph lowers a graph that graph.Rewrite has cleaned.
 func Graph(g *graph.Graph, options Options) *Program {
 	nodes := g.Nodes()
-	l := &lowering{Options: options, copies: map[copyKey]Ref{}, snapshots: map[*Op]*Op{}}
+	l := &lowering{
+		Options: options, casts: map[*Value]*Value{}, copies: map[copyKey]Ref{}, snapshots: map[*Op]*Op{},
+	}
 	l.Counters = &Value{Buffer: kernel.Buffer{Type: graph.CountType, Home: kernel.Home{Kind: kernel.InCounters}}}
 	if len(nodes) == 0 {
 		return &l.Program
@@ -62,9 +65,7 @@ func Graph(g *graph.Graph, options Options) *Program {
 		l.uses[r.Node.ID]++
 		results[r.Node] = append(results[r.Node], i)
 	}
-	if l.Precision == kernel.BF16 {
-		l.bf16 = newBF16Storage(nodes)
-	}
+	l.findRounded(nodes)
 	for _, n := range nodes {
 		l.node = n
 		l.refs[n.ID] = l.lower(n)
@@ -99,10 +100,13 @@ func (l *lowering) lower(n *graph.Node) Ref {
 		r, ok := l.refs[n.In[0].ID].through(n)
 		if x := n.In[0]; !ok {
 			from := l.ref(x)
-			r, _ = l.copyOf(from, l.storedType(x, []Ref{from}), from.orderFor(x.Shape, n.Shape)).through(n)
+			r, _ = l.copyOf(from, copiedType(x, from), from.orderFor(x.Shape, n.Shape)).through(n)
 		}
 		return r
 	case graph.Fn:
+		if op == graph.Round {
+			return l.round(n)
+		}
 		return l.elementwise(&Op{Kind: Apply, Fn: op, In: l.operands(n)})
 	case graph.Gather:
 		return l.gather(n, op)
@@ -151,7 +155,7 @@ func (l *lowering) emit(op *Op) {
 	if op.Out == nil {
 		op.Out = []*Value{op.Dest.Value}
 	}
-	op.DType = op.Out[0].DType.Computed()
+	op.DType, op.Rounds = op.Out[0].DType.Computed(), l.rounds(op)
 	op.Site, op.Index = l.node.Site, len(l.Ops)
 	op.link()
 	l.Ops = append(l.Ops, op)
@@ -176,7 +180,7 @@ func (op *Op) link() {
 func (l *lowering) elementwise(op *Op) Ref {
 	n := l.node
 	order := followLayout(n.Shape, op.In)
-	result := l.newValue(l.storedType(n, op.In), order)
+	result := l.newValue(l.storedType(n), order)
 	op.Dest = result
 	op.arrange(n.Shape, 0, order)
 	l.emit(op)

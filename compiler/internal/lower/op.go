@@ -52,6 +52,7 @@ type Op struct {
 	Fn         graph.Fn
 	Step, Size int
 	DType      tensor.DType // of the result, before it is stored
+	Rounds     bool         // storing the result changes it, to a bf16 number
 	graph.Site
 
 	// Axes are outermost first. Except in a heavy operation, each Ref of In has a stride for each of them.
@@ -174,7 +175,7 @@ func (op *Op) Twin(readers []*Op) *Op {
 func Convert(from *Value, offset int, t tensor.Type, site graph.Site) *Op {
 	to := &Value{Buffer: kernel.Buffer{Type: t, Op: "copy", Site: site}}
 	op := &Op{
-		Kind: Copy, DType: t.DType.Computed(), Site: site, Out: []*Value{to},
+		Kind: Copy, DType: t.DType.Computed(), Rounds: t.DType == tensor.BF16, Site: site, Out: []*Value{to},
 		In: []Ref{{Value: from, Offset: offset, Strides: []int{1}}}, Dest: Ref{Value: to, Strides: []int{1}},
 	}
 	op.arrange(t.Shape, 0, []int{0})

@@ -4,60 +4,73 @@ import (
 	"slices"
 
 	"tc/internal/ir/graph"
+	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
 )
 
-// This file decides which values are stored as bf16, when that is the precision:
-//
-//   - Heavy operations multiply bf16 operands, and store bf16 results.
-//   - What is computed element by element from a bf16 value is bf16 too.
-//   - Reductions store f32. So all that follows only from reductions and parameters stays f32: statistics,
-//     losses and updates.
-//   - The parameters' gradients stay f32, even where a product computes them.
+// This file stores values as bf16. What is rounded has been decided by rewrite.RoundProducts, but for the
+// products' operands that are variables or inputs. Those are cast here, so that the casts are short-lived.
 
 // maxCastAge is how many operations ago a cast may have last been read, for another phase to share it. It is a
 // rough line between two cases. Where forward and backward work alternate chunk by chunk, they should share one
 // cast. Where a whole pass lies between them, sharing would keep the cast in memory all that time.
 const maxCastAge = 64
 
-// A bf16Storage is what lowering tracks under bf16.
-type bf16Storage struct {
-	// allowed says, by node ID, which values may be bf16: those that lead to a forward operation, or to a reduction or
-	// a heavy operation of the backward pass. That leaves out the parameters' gradients, which lead only to the update.
-	allowed []bool
-	casts   map[*Value]*Value // the latest copy of each value in its other type
-}
-
-func newBF16Storage(nodes []*graph.Node) *bf16Storage {
-	s := &bf16Storage{allowed: make([]bool, nodes[len(nodes)-1].ID+1), casts: map[*Value]*Value{}}
+// findRounded marks the nodes that nothing reads but a Round. They are stored as bf16, which does its work.
+func (l *lowering) findRounded(nodes []*graph.Node) {
+	l.onlyRounded = make([]bool, len(l.uses))
 	for _, n := range slices.Backward(nodes) {
-		if n.Stage == graph.Update {
-			continue
-		}
-		if n.Stage == graph.Forward || graph.Is[graph.Reduce](n) || graph.IsHeavy(n) || s.allowed[n.ID] {
-			for _, in := range n.In {
-				s.allowed[in.ID] = true
-			}
+		passesOn := l.onlyRounded[n.ID] && (graph.Is[graph.Reshape](n) || graph.Is[graph.Permute](n))
+		if n.Op == graph.Round || passesOn {
+			l.onlyRounded[n.In[0].ID] = l.uses[n.In[0].ID] == 1
 		}
 	}
-	return s
 }
 
-// storedType is the type in memory of a node with these operands.
-func (l *lowering) storedType(n *graph.Node, operands []Ref) tensor.Type {
-	isBF16 := func(r Ref) bool { return r.Value != nil && r.Value.DType == tensor.BF16 }
-	if l.bf16 != nil && n.DType == tensor.F32 && l.bf16.allowed[n.ID] && slices.ContainsFunc(operands, isBF16) {
+// storedType is the type in memory of a node that is being computed.
+func (l *lowering) storedType(n *graph.Node) tensor.Type {
+	if n.Rounded || l.onlyRounded[n.ID] {
 		return tensor.Type{DType: tensor.BF16, Shape: n.Shape}
 	}
 	return n.Type
 }
 
-// asFactor returns r in the type that heavy operations multiply.
-func (l *lowering) asFactor(r Ref) Ref {
-	if l.bf16 == nil || r.Value.DType != tensor.F32 {
+// copiedType is the type in memory of a copy of a node, whose value is at r.
+func copiedType(n *graph.Node, r Ref) tensor.Type {
+	if r.Value == nil {
+		return n.Type
+	}
+	return tensor.Type{DType: r.Value.DType, Shape: n.Shape}
+}
+
+// rounds reports whether storing the result of an operation for the current node can change it.
+func (l *lowering) rounds(op *Op) bool {
+	if op.Out[0].DType != tensor.BF16 {
+		return false
+	}
+	if op.Kind == Copy {
+		return op.In[0].Value == nil || op.In[0].Value.DType != tensor.BF16
+	}
+	return !l.node.Rounded
+}
+
+func (l *lowering) round(n *graph.Node) Ref {
+	r := l.ref(n.In[0])
+	if r.Value != nil && r.Value.DType == tensor.BF16 {
 		return r
 	}
-	return l.recast(r, tensor.BF16)
+	return l.elementwise(&Op{Kind: Copy, In: []Ref{r}})
+}
+
+// asFactor returns r in the type that the current heavy operation multiplies.
+func (l *lowering) asFactor(r Ref) Ref {
+	switch {
+	case l.Precision != kernel.BF16 || l.node.Full:
+		return l.widened(r)
+	case r.Value.DType == tensor.F32:
+		return l.recast(r, tensor.BF16)
+	}
+	return r
 }
 
 // widened returns r for an operation that cannot read bf16.
@@ -73,12 +86,12 @@ func (l *lowering) widened(r Ref) Ref {
 // makes its own, unless the last is still recent.
 func (l *lowering) recast(r Ref, d tensor.DType) Ref {
 	age := func(v *Value) int { return len(l.Ops) - v.Readers[len(v.Readers)-1].Index }
-	cast := l.bf16.casts[r.Value]
+	cast := l.casts[r.Value]
 	if cast == nil || cast.Phase != l.node.Phase && age(cast) > maxCastAge {
 		t := tensor.Type{DType: d, Shape: r.Value.Shape}
 		order := rowMajor(len(t.Shape))
 		cast = l.copyOf(Ref{Value: r.Value, Strides: stridesIn(t.Shape, order)}, t, order).Value
-		l.bf16.casts[r.Value] = cast
+		l.casts[r.Value] = cast
 	}
 	r.Value = cast
 	return r

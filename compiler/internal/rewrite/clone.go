@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Limits on what counts as cheap to clone.
@@ -132,10 +133,20 @@ func newCloning(nodes []*graph.Node) *cloning {
 		}
 	}
 	for _, n := range dominators {
-		needed[n.ID] = true
+		needed[c.smallestFrom(n).ID] = true
 	}
 	c.needed = slices.DeleteFunc(slices.Clone(nodes), func(n *graph.Node) bool { return !needed[n.ID] })
 	return c
+}
+
+// smallestFrom returns n, unless that takes four bytes an element and follows from a value that takes two.
+func (c *cloning) smallestFrom(n *graph.Node) *graph.Node {
+	for from := n; from != nil && n.DType == tensor.F32; from = c.parent[from.ID] {
+		if from.Rounded {
+			return from
+		}
+	}
+	return n
 }
 
 // assignFamily puts an elementwise value in its operands' family, if they have just one. Any other value is the

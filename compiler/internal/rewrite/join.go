@@ -79,16 +79,23 @@ func isAligned(product *graph.Node) bool {
 }
 
 // A layer is a product, or else a product with the bias and the ReLU that follow it. A target can
-// apply those in the product's own launch.
-type layer struct{ product, bias, result *graph.Node }
+// apply those in the product's own launch. Either may end in a rounding.
+type layer struct {
+	product, bias, result *graph.Node
+	relu                  bool
+}
 
 func (j *joining) layerOf(product *graph.Node) layer {
 	l := layer{product: product, result: j.onlyReader(product)}
 	if l.result != nil && l.result.Op == graph.Add && l.result.In[0] == product && isBias(l.result.In[1]) {
 		l.bias, l.result = l.result.In[1].In[0], j.onlyReader(l.result)
 	}
-	if l.result == nil || l.result.Op != graph.Relu {
-		return layer{product: product, result: product}
+	l.relu = l.result != nil && l.result.Op == graph.Relu
+	if !l.relu {
+		l = layer{product: product, result: product}
+	}
+	if next := j.onlyReader(l.result); next != nil && next.Op == graph.Round {
+		l.result = next
 	}
 	return l
 }
@@ -102,9 +109,9 @@ func isBias(n *graph.Node) bool {
 // joinReaders joins the forward products that have x on their left.
 func (j *joining) joinReaders(x *graph.Node) {
 	type kind struct {
-		phase                 graph.Phase
-		checkpoint            int
-		biased, relu, aligned bool
+		phase                                graph.Phase
+		checkpoint                           int
+		biased, relu, rounded, aligned, full bool
 	}
 	var kinds map[kind][]layer
 	for _, n := range j.readers[x.ID] {
@@ -115,7 +122,7 @@ func (j *joining) joinReaders(x *graph.Node) {
 			kinds = map[kind][]layer{}
 		}
 		l := j.layerOf(n)
-		k := kind{n.Phase, n.Checkpoint, l.bias != nil, l.result != n, isAligned(n)}
+		k := kind{n.Phase, n.Checkpoint, l.bias != nil, l.relu, l.result.Rounded, isAligned(n), n.Full}
 		kinds[k] = append(kinds[k], l)
 	}
 	for _, layers := range kinds {
@@ -155,8 +162,11 @@ func (j *joining) sideBySide(layers []layer) *graph.Node {
 	if biases != nil {
 		joined = j.Apply(graph.Add, joined, j.Concat(1, biases...))
 	}
-	if first.result != first.product {
+	if first.relu {
 		joined = j.Apply(graph.Relu, joined)
+	}
+	if first.result.Rounded {
+		joined = j.Apply(graph.Round, joined)
 	}
 	return joined
 }
@@ -166,6 +176,9 @@ func isBackwardSum(n *graph.Node) bool { return n.Op == graph.Add && n.Stage == 
 // isInnerSum reports whether n is a sum that only a larger sum reads.
 func (j *joining) isInnerSum(n *graph.Node) bool {
 	reader := j.onlyReader(n)
+	if reader != nil && reader.Op == graph.Round {
+		reader = j.onlyReader(reader)
+	}
 	return isBackwardSum(n) && reader != nil && isBackwardSum(reader) && reader.Phase == n.Phase
 }
 
@@ -175,9 +188,9 @@ func (j *joining) termsOf(sum *graph.Node) (terms []*graph.Node) {
 		n := todo[len(todo)-1]
 		todo = todo[:len(todo)-1]
 		switch {
-		case j.isInnerSum(n):
+		case j.isInnerSum(n), n.Op == graph.Round && j.onlyReader(n) != nil: // a joined product rounds less often
 			todo = append(todo, n.In...)
-		case j.onlyReader(n) != nil && n.Phase == sum.Phase:
+		case j.onlyReader(n) != nil && n.Phase == sum.Phase && !n.Full:
 			terms = append(terms, n)
 		}
 	}

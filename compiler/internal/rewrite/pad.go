@@ -41,9 +41,10 @@ func PadProducts(g *graph.Graph, multiple int, launchFLOPs float64) *graph.Graph
 		if !slices.Equal(larger.Shape, n.Shape) {
 			p.padded[n] = larger
 		}
-		// These become slices of their padded form. For Add and Relu, that lets them be the product's epilogue,
+		// These become slices of their padded form. For the last three, that lets them be the product's epilogue,
 		// which they could not be if they read a slice of it.
-		if graph.Is[graph.MatMul](n) || graph.Is[graph.Reduce](n) || n.Op == graph.Add || n.Op == graph.Relu {
+		if graph.Is[graph.MatMul](n) || graph.Is[graph.Reduce](n) ||
+			n.Op == graph.Add || n.Op == graph.Relu || n.Op == graph.Round {
 			return p.resized(larger, n.Shape)
 		}
 		return nil

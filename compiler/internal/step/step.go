@@ -5,6 +5,7 @@ package step
 import (
 	"slices"
 
+	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
 )
@@ -52,6 +53,8 @@ func (b *Builder) Minimize(o Objective, update func(param int, gradient *graph.N
 	if b.batches > 1 || b.ranks > 1 {
 		if o.Weight != nil {
 			b.Results = append(b.Results, graph.Result{Kind: graph.Weight, Node: weight, Span: at})
+		} else {
+			b.reportTerms(o.Loss, at)
 		}
 		b.average(o.Params, gradients, weight)
 	}
@@ -67,6 +70,28 @@ func (b *Builder) Minimize(o Objective, update func(param int, gradient *graph.N
 		}
 	}
 	b.Site.Phase = graph.Phase{Round: b.Site.Round + 1}
+}
+
+// reportTerms finds each mean in a loss whose count depends on the batch, as it does where labels are ignored.
+// The host warns if the batches of an update have different counts, since it then takes a mean of means.
+func (b *Builder) reportTerms(loss *graph.Node, at diag.Span) {
+	isParameter := func(n *graph.Node) bool { return graph.VarOf(n) != nil && graph.VarOf(n).Kind == graph.Parameter }
+	seen := map[*graph.Node]bool{}
+	for todo := []*graph.Node{loss}; len(todo) > 0; {
+		n := todo[len(todo)-1]
+		todo = todo[:len(todo)-1]
+		if seen[n] || n.Shape.Elements() != 1 {
+			continue
+		}
+		seen[n], todo = true, append(todo, n.In...)
+		if n.Op != graph.Div {
+			continue
+		}
+		sources := graph.Ancestors(n.In[1])
+		if slices.ContainsFunc(sources, graph.Is[graph.Input]) && !slices.ContainsFunc(sources, isParameter) {
+			b.Results = append(b.Results, graph.Result{Kind: graph.Terms, Node: b.Reshape(n.In[1], nil), Span: at})
+		}
+	}
 }
 
 // clip scales the gradients so that their joint norm is at most the limit, as PyTorch's clip_grad_norm_ does.

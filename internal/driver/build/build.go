@@ -95,7 +95,8 @@ func (r *Routine) compile(opts Options, kernels *kernel.Set) *kernel.Sequence {
 		g = withoutNewLiterals(g, r.Block.Main().Graph)
 	}
 	options := compiler.Options{
-		Target: opts.Target, Precision: opts.Precision, Disable: opts.Disable, Short: r.isShort(),
+		Target: opts.Target, Precision: compiler.PrecisionOf(r.Routine, opts.Precision), Disable: opts.Disable,
+		Short: r.isShort(),
 	}
 	if opts.Watch != nil {
 		options.Watch = func(pass string, g *graph.Graph) { opts.Watch(r.Name, pass, g) }
@@ -158,12 +159,15 @@ func (p *Plan) shrink(limit int) error {
 
 // fit gives the routine its cheapest schedule within an arena, or else its smallest.
 func (r *Routine) fit(arena int) (err error) {
-	var over *planner.BudgetError
-	if r.Bytes() <= arena {
+	switch {
+	case r.Bytes() <= arena:
 		return nil
-	} else if arena <= r.Base {
+	case arena <= r.Base:
 		r.Schedule, err = planner.Least(r.Problem)
-	} else if r.Schedule, err = planner.Fit(r.Problem, arena-r.Base); errors.As(err, &over) {
+	default:
+		r.Schedule, err = planner.Fit(r.Problem, arena-r.Base)
+	}
+	if over, ok := errors.AsType[*planner.BudgetError](err); ok {
 		r.Schedule, err = over.Least, nil
 	}
 	if err != nil {

@@ -67,7 +67,7 @@ func (t *trainer) evaluate(ctx context.Context, block *program.Block, w io.Write
 	t.evaluated = t.evaluated || changesVariables(block)
 	tally := newTally(block)
 	outputs := &outputs{folder: t.folder}
-	defer outputs.discard()
+	defer outputs.close()
 	text := &printer{
 		block: block, w: t.options.Results, tokenizers: t.tokenizers, decoders: map[string]*tokenizer.Decoder{},
 	}

@@ -136,7 +136,7 @@ func (t *trainer) train(ctx context.Context) error {
 // finite, and after the last batch of an update it counts the step and logs the reports.
 func (t *trainer) receiver() func(driver.Batch) error {
 	block := t.program.Train
-	tally := newTally(block)
+	tally, terms := newTally(block), &termsCheck{}
 	return func(b driver.Batch) error {
 		for i, result := range b.Graph.Results {
 			if result.Kind == graph.Loss && !finite(b.Result(i).At(0)) {
@@ -144,9 +144,14 @@ func (t *trainer) receiver() func(driver.Batch) error {
 			}
 		}
 		tally.add(b)
+		if warning := terms.add(b); warning != "" {
+			t.progress.clear()
+			t.say("%s", warning)
+		}
 		if b.Graph != block.Main().Graph {
 			return nil
 		}
+		terms.endUpdate()
 		t.step++
 		t.evaluated = false
 		t.times.lap()

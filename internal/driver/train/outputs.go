@@ -14,7 +14,8 @@ import (
 	"tc/internal/program"
 )
 
-// outputs gathers the tensors of one evaluation on disk, since together they may exceed memory.
+// outputs gathers the tensors of one evaluation on disk, since together they may exceed memory. Call add for
+// each batch, then save, and close in any case. An output with Last keeps only the final batch.
 type outputs struct {
 	folder *folder
 	spools []*spool
@@ -40,7 +41,7 @@ func checkOutputs(block *program.Block) error {
 			if full.Name != short.Name || full.Last {
 				continue
 			}
-			a, b := joinable(full.Node.Type), joinable(short.Node.Type)
+			a, b := withRowAxis(full.Node.Type), withRowAxis(short.Node.Type)
 			if a.DType != b.DType || !slices.Equal(a.Shape[1:], b.Shape[1:]) {
 				d := diag.Errorf(full.Span, "output %s is %v for a full batch and %v for the short last one, "+
 					"which cannot be joined along the first axis", full.Name, full.Node.Type, short.Node.Type)
@@ -51,8 +52,8 @@ func checkOutputs(block *program.Block) error {
 	return nil
 }
 
-// joinable gives a scalar an axis to be joined along.
-func joinable(t tensor.Type) tensor.Type {
+// withRowAxis returns a copy of a type, in which a scalar has an axis to be joined along.
+func withRowAxis(t tensor.Type) tensor.Type {
 	if len(t.Shape) == 0 {
 		return tensor.Type{DType: t.DType, Shape: tensor.Shape{1}}
 	}
@@ -84,7 +85,7 @@ func (o *outputs) spool(result graph.Result) (*spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &spool{result.Name, joinable(result.Node.Type), file}
+	s := &spool{result.Name, withRowAxis(result.Node.Type), file}
 	s.Shape[0] = 0
 	o.spools = append(o.spools, s)
 	return s, os.Remove(file.Name())
@@ -97,7 +98,7 @@ func (s *spool) add(t tensor.Tensor, last bool) error {
 		s.Type = t.Type
 	} else {
 		offset = s.Bytes()
-		s.Shape[0] += joinable(t.Type).Shape[0]
+		s.Shape[0] += withRowAxis(t.Type).Shape[0]
 	}
 	_, err := s.file.WriteAt(t.Data[:t.Bytes()], int64(offset))
 	return err
@@ -117,7 +118,7 @@ func (o *outputs) save(name string) error {
 	return host.Replace(o.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, nil) })
 }
 
-func (o *outputs) discard() {
+func (o *outputs) close() {
 	for _, s := range o.spools {
 		_ = s.file.Close()
 	}

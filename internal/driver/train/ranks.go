@@ -4,7 +4,6 @@ package train
 // divides the batches among them.
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -79,14 +78,6 @@ func (r runner) agreeOnWeights() error {
 	}
 	checksum := fmt.Sprintf("the checksum %08x", sum)
 	return r.options.World.Agree(map[string]string{"the weights that they read": checksum})
-}
-
-// writeRank tells the device which rank it is.
-func (r runner) writeRank() error {
-	if r.program.Train == nil || r.program.Rank == nil {
-		return nil
-	}
-	return r.session.Write(r.program.Rank, 0, binary.LittleEndian.AppendUint32(nil, uint32(r.options.World.Rank())))
 }
 
 // batchShare says which of a block's batches this rank runs: rank, rank+size, rank+2*size and so on. Every

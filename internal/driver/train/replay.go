@@ -57,7 +57,8 @@ func (t *trainer) saveBefore(ctx context.Context, bad *dataError) error {
 	if err != nil {
 		t.say("warning: the state after step %d was not saved: %v; %s", t.step, err, t.describeSaved())
 	} else {
-		t.say("saved the state after step %d; mend the data, then go on with --resume --out %s", t.step, t.Folder())
+		t.say("saved the state after step %d; once the error is mended, go on with --resume --out %s", t.step,
+			t.Folder())
 	}
 	return bad.error
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,3 +106,33 @@ func describe(reports []report) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// A termsCheck notices an update whose batches average their losses over different counts.
+type termsCheck struct {
+	first  []float64 // the counts of the update's first batch
+	warned bool
+}
+
+// add returns a warning, once in a run.
+func (c *termsCheck) add(b driver.Batch) (warning string) {
+	nth := 0
+	for i, result := range b.Graph.Results {
+		if result.Kind != graph.Terms || c.warned {
+			continue
+		}
+		count := b.Result(i).At(0)
+		if nth == len(c.first) {
+			c.first = append(c.first, count)
+		} else if count != c.first[nth] {
+			c.warned = true
+			return fmt.Sprintf("warning: %v: one batch's loss is a mean over %g, and another's over %g, "+
+				"so an update takes a mean of means\n"+
+				"  give `minimize` each batch's count, as in `weight = sum(y != -100)`",
+				result.Span, c.first[nth], count)
+		}
+		nth++
+	}
+	return ""
+}
+
+func (c *termsCheck) endUpdate() { c.first = c.first[:0] }

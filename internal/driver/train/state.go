@@ -72,9 +72,6 @@ func persistent(p *program.Program) []*graph.Var {
 
 // initVariables gives the variables their saved values, or else their initial ones.
 func (r runner) initVariables() error {
-	if err := r.writeRank(); err != nil {
-		return err
-	}
 	if r.saved != nil {
 		if err := r.restore(); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 //
 // Its operands are q [B, H, T, D], k [B, G, S, D], v [B, G, S, E], Counters and, if Masked, a bool or f32 mask
 // [B, H, T, S]. Its outputs are the result as [B, T, H, E], and each row's log of the sum of exponentials [B,
-// H, T], which is +inf for a row with nothing to attend to. Dropout keeps a weight whose Random draw, by
+// H, T, LogSumParts], which is +inf for a row with nothing to attend to. Dropout keeps a weight whose Random draw, by
 // position in [B, H, T, S], is at least Dropout.
 type Attention struct {
 	Scale, Dropout float32
@@ -42,7 +42,17 @@ func positionMajor(heads *Node, width int) tensor.Type {
 }
 
 func (Attention) outputs(n *Node) []tensor.Type {
-	return []tensor.Type{n.Type, {DType: tensor.F32, Shape: n.In[0].Shape[:3]}}
+	parts := LogSumParts(n.In[len(n.In)-1].DType) // the last operand is the mask, or else the i32 counters
+	return []tensor.Type{n.Type, {DType: tensor.F32, Shape: resized(n.In[0].Shape, 3, parts)}}
+}
+
+// LogSumParts is how many numbers hold a row's log sum, under a mask of some type. An f32 mask can make every
+// score of a row -1e9, beside which the rest would be lost. So the largest score and the rest are then kept apart.
+func LogSumParts(mask tensor.DType) int {
+	if mask == tensor.F32 {
+		return 2
+	}
+	return 1
 }
 
 func (AttentionGrad) outputs(n *Node) []tensor.Type {
@@ -77,7 +87,7 @@ type attentionRow struct {
 	firstKey      int       // its first key in [B, G, S]
 	outFirstKey   int       // the same key in [B, S, G]
 	weights, keep []float64 // for each key: the softmax, and dropout's factor
-	logSum        float64
+	top, rest     float64   // of the log sum
 }
 
 // rows computes each query's attention weights in turn, and calls visit with them.
@@ -95,18 +105,18 @@ func (a Attention) rows(in []tensor.Tensor, visit func(*attentionRow)) {
 		for s := range keys {
 			score := float64(a.Scale) * dot(q[r.index*depth:][:depth], k[(r.firstKey+s)*depth:])
 			if a.Masked && in[4].DType == tensor.F32 {
-				score += in[4].At(r.index*keys + s)
+				score = tensor.F32.Round(score + in[4].At(r.index*keys+s)) // a large mask absorbs the score
 			}
 			hidden := a.Causal && s > t || a.Masked && in[4].DType == tensor.Bool && in[4].At(r.index*keys+s) == 0
 			r.weights[s] = choose(hidden, math.Inf(-1), score)
-			r.keep[s] = choose(Uniform(key, uint32(r.index*keys+s)) >= a.Dropout, 1/(1-float64(a.Dropout)), 0)
+			r.keep[s] = choose(Uniform(key, uint64(r.index*keys+s)) >= a.Dropout, 1/(1-float64(a.Dropout)), 0)
 		}
 		top, sum := slices.Max(r.weights), 0.0
 		for _, score := range r.weights {
 			sum += math.Exp(score - top)
 		}
 		empty := math.IsInf(top, -1)
-		r.logSum = choose(empty, math.Inf(1), top+math.Log(sum))
+		r.top, r.rest = choose(empty, math.Inf(1), top), choose(empty, 0, math.Log(sum))
 		for s, score := range r.weights {
 			r.weights[s] = choose(empty, 0, math.Exp(score-top)/sum)
 		}
@@ -131,7 +141,12 @@ func addScaled(to []float32, factor float64, x []float32) {
 func (a Attention) Compute(in, out []tensor.Tensor) {
 	v, result, width := tensor.As[float32](in[2].Data), tensor.As[float32](out[0].Data), in[2].Shape[3]
 	a.rows(in, func(r *attentionRow) {
-		out[1].Set(r.index, r.logSum)
+		if out[1].Shape[3] == 1 {
+			out[1].Set(r.index, r.top+r.rest)
+		} else {
+			out[1].Set(2*r.index, r.top)
+			out[1].Set(2*r.index+1, r.rest)
+		}
 		for s, weight := range r.weights {
 			addScaled(result[r.outIndex*width:][:width], weight*r.keep[s], v[(r.firstKey+s)*width:])
 		}
@@ -175,6 +190,8 @@ func (a Attention) gradient(b *Builder, n, g *Node, operand int) *Node {
 // maskGradient is the gradient by an f32 mask. That is as large as the scores, [B, H, T, S], so a fused kernel
 // would save no memory, and it is written with plain products.
 func (a Attention) maskGradient(b *Builder, n, result, logSums, g *Node) *Node {
+	defer func(full bool) { b.Site.Full = full }(b.Site.Full)
+	b.Site.Full = true // the exponential would magnify any rounding of the scores
 	q, mask := n.In[0], n.In[4]
 	// timesKeys takes rows [B, H, T, X] and keys [B, G, S, X] to their dot products [B, H, T, S].
 	timesKeys := func(rows, keys *Node) *Node {
@@ -182,7 +199,7 @@ func (a Attention) maskGradient(b *Builder, n, result, logSums, g *Node) *Node {
 		return b.Reshape(b.MatMul(b.Reshape(rows, shared), b.transposed(keys)), mask.Shape)
 	}
 	scores := b.Apply(Add, b.times(timesKeys(q, n.In[1]), float64(a.Scale)), mask)
-	weights := b.Apply(Exp, b.Apply(Sub, scores, b.Reshape(logSums, resized(mask.Shape, 3, 1))))
+	weights := b.Apply(Exp, b.logProbabilities(scores, b.Slice(logSums, 3, 0, 1, 1), b.Slice(logSums, 3, 1, 1, 1)))
 	if a.Causal {
 		weights = b.zeroUnless(b.Apply(LessEqual, b.Positions(mask.Shape, 3), b.Positions(mask.Shape, 2)), weights)
 	}

@@ -61,12 +61,12 @@ var seed = maphash.MakeSeed()
 
 // add returns the node for op, which is an earlier one if that is equal. A value of the backward pass never
 // merges with one of the forward pass: it is recomputed on purpose, so that the forward value need not be kept.
+// Nor does one in full precision merge with one that may be rounded.
 func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	checkSize(t.Shape)
 	if t.Shape.Elements() == 0 && len(in) > 0 {
 		op, in = Const{}, nil
 	}
-	backward := b.Site.Stage == Backward && len(in) > 0
 	hash := maphash.Comparable(seed, op) + uint64(t.DType)
 	mix := func(v int) { hash = (hash ^ hash>>29 ^ uint64(v)) * goldenRatio64 }
 	for _, size := range t.Shape {
@@ -77,7 +77,8 @@ func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	}
 	for ; b.byHash[hash] != nil; hash++ {
 		n := b.byHash[hash]
-		if n.Op == op && slices.Equal(n.In, in) && n.Equal(t) && backward == (n.Stage == Backward && len(in) > 0) {
+		sameSite := len(in) == 0 || n.Full == b.Site.Full && (n.Stage == Backward) == (b.Site.Stage == Backward)
+		if n.Op == op && slices.Equal(n.In, in) && n.Equal(t) && sameSite {
 			if !b.simplify && IsHeavy(n) {
 				b.repeats[n]++
 			}
@@ -85,6 +86,7 @@ func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 		}
 	}
 	n := &Node{ID: b.count, Op: op, In: slices.Clone(in), Type: t, Site: b.Site}
+	n.Rounded = isRounded(n)
 	b.count++
 	b.byHash[hash] = n
 	return n

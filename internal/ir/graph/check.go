@@ -25,20 +25,33 @@ func (b *Builder) CheckIndex(index *Node, limit int, allowed ...int) {
 	for _, v := range allowed {
 		bad = b.Apply(And, bad, b.Apply(NotEqual, flat, i32(v)))
 	}
-	positions := b.Positions(flat.Shape, 0)
-	first := b.Reduce(Min, b.Apply(Where, bad, positions, i32(math.MaxInt32)), AxesOf(0))
+	b.check(Result{Kind: BadIndex, Limit: limit}, index, bad)
+}
+
+// CheckDivisor makes a run stop if an element of an i32 divisor is 0.
+func (b *Builder) CheckDivisor(divisor *Node) {
+	if v, known := ConstValue(divisor); divisor.Shape.Elements() > 0 && (!known || v == 0) {
+		flat := b.Reshape(divisor, tensor.Shape{divisor.Shape.Elements()})
+		b.check(Result{Kind: ZeroDivisor}, divisor, b.Apply(Equal, flat, b.Scalar(tensor.I32, 0)))
+	}
+}
+
+// check adds a result that finds the first element of index for which the vector bad is true.
+func (b *Builder) check(check Result, index, bad *Node) {
+	flat, positions := b.Reshape(index, bad.Shape), b.Positions(bad.Shape, 0)
+	first := b.Reduce(Min, b.Apply(Where, bad, positions, b.Scalar(tensor.I32, math.MaxInt32)), AxesOf(0))
 	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node.In[0] == first }) { // already checked
 		return
 	}
 	value := b.Reduce(Add, b.zeroUnless(b.Apply(Equal, positions, first), flat), AxesOf(0))
-	check := Result{Kind: BadIndex, Node: b.Concat(0, first, value), Limit: limit}
+	check.Node = b.Concat(0, first, value)
 	if b.Site.Origin != nil {
 		check.Span = b.Site.Origin.Span
 	}
 	for _, field := range integerInputs(index) {
 		f := &b.inputs[field]
-		if f.Limit == 0 || limit < f.Limit {
-			f.Limit = limit
+		if f.Limit == 0 || check.Kind == BadIndex && check.Limit < f.Limit {
+			f.Limit = check.Limit
 		}
 		check.Name = f.Name
 		if index.Rank() > 0 && len(f.Shape) > 0 && index.Shape[0] == f.Shape[0] {

@@ -73,6 +73,7 @@ func (s Start) wellTyped(n *Node) bool { return s.Of.wellTyped(n) }
 
 func (w Wait) wellTyped(n *Node) bool { return keepsType(n) && n.In[0].Op == Start(w) }
 
+// A gradient would flow, and there is no rule for it. So asking for one is an error, rather than zero.
 func (Collective) passesGradient(int) bool { return true }
 func (Start) passesGradient(int) bool      { return true }
 func (Wait) passesGradient(int) bool       { return true }

@@ -1,6 +1,10 @@
 package graph
 
-import "tc/internal/ir/tensor"
+import (
+	"math"
+
+	"tc/internal/ir/tensor"
+)
 
 // A composite, such as softmax, is made of primitives but has a gradient of its own, which keeps fewer values
 // or is more stable than the chain rule on its parts. Its node only marks the result:
@@ -55,7 +59,7 @@ func (s softmax) gradient(b *Builder, n, g *Node, _ int) *Node {
 
 // logSum gives log(sum(exp(x))) as top + rest, which are kept apart so that large logits lose no digits.
 func (b *Builder) logSum(x *Node, axes Axes) (top, rest *Node) {
-	const largest = 0x1p127 // keeps the shift finite when the maximum is infinite
+	const largest = math.MaxFloat32 // keeps the shift finite when the maximum is infinite
 	top = b.Apply(Max, b.Apply(Min, b.Reduce(Max, x, axes), b.f32(largest)), b.f32(-largest))
 	return top, b.Apply(Log, b.Reduce(Add, b.Apply(Exp, b.Apply(Sub, x, top)), axes))
 }

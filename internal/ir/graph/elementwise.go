@@ -13,10 +13,12 @@ type Fn uint8
 
 // The elementwise primitives.
 const (
-	Cast Fn = iota // see tensor.DType.Round
+	Cast  Fn = iota // see tensor.DType.Round
+	Round           // to the nearest bf16 number
 	Neg
 	Abs
 	Exp
+	Expm1
 	Log
 	Log1p
 	Sqrt
@@ -31,7 +33,7 @@ const (
 	Sub
 	Mul
 	Div
-	FloorDiv // as in Python, but 0 for a divisor of 0
+	FloorDiv // as in PyTorch, but 0 for an integer divisor of 0, which CheckDivisor reports
 	Mod      // likewise
 	Pow
 	Max // NaN if either operand is
@@ -77,6 +79,7 @@ var fns [Where + 1]fnRule
 func init() {
 	same := func(_ *Builder, _, g *Node) *Node { return g }
 	negated := func(b *Builder, _, g *Node) *Node { return b.Apply(Neg, g) }
+	flat := func(b *Builder, n, _ *Node) *Node { return b.Full(n.Type, 0) }
 	unary := func(name string, takes dtypes, cost int, f func(float64) float64, p partial) fnRule {
 		return fnRule{name, 1, takes, false, cost, func(x, _, _ float64) float64 { return f(x) }, []partial{p}}
 	}
@@ -90,13 +93,17 @@ func init() {
 		return binary(name, bitwise, 1, func(x, y float64) float64 { return float64(f(int64(x), int64(y))) })
 	}
 	fns = [...]fnRule{
-		Cast: unary("cast", anything, 1, func(x float64) float64 { return x }, same),
-		Neg:  unary("neg", numbers, 1, func(x float64) float64 { return -x }, negated),
+		Cast:  unary("cast", anything, 1, func(x float64) float64 { return x }, same),
+		Round: unary("round_bf16", floats, 2, tensor.BF16.Round, same),
+		Neg:   unary("neg", numbers, 1, func(x float64) float64 { return -x }, negated),
 		Abs: unary("abs", numbers, 1, math.Abs, func(b *Builder, n, g *Node) *Node {
 			x, zero := n.In[0], b.f32(0)
 			return b.Apply(Where, b.Apply(Less, x, zero), b.Apply(Neg, g), b.zeroUnless(b.Apply(Less, zero, x), g))
 		}),
 		Exp: unary("exp", floats, 12, math.Exp, func(b *Builder, n, g *Node) *Node { return b.Apply(Mul, g, n) }),
+		Expm1: unary("expm1", floats, 20, math.Expm1, func(b *Builder, n, g *Node) *Node {
+			return b.Apply(Mul, g, b.Apply(Exp, n.In[0]))
+		}),
 		Log: unary("log", floats, 16, math.Log, func(b *Builder, n, g *Node) *Node { return b.Apply(Div, g, n.In[0]) }),
 		Log1p: unary("log1p", floats, 20, math.Log1p, func(b *Builder, n, g *Node) *Node {
 			return b.Apply(Div, g, b.Apply(Add, n.In[0], b.f32(1)))
@@ -120,7 +127,7 @@ func init() {
 			bell := b.Apply(Exp, b.Apply(Neg, b.Apply(Mul, n.In[0], n.In[0])))
 			return b.Apply(Mul, g, b.times(bell, 2/math.SqrtPi))
 		}),
-		Floor: unary("floor", floats, 1, math.Floor, func(b *Builder, n, _ *Node) *Node { return b.Full(n.Type, 0) }),
+		Floor: unary("floor", floats, 1, math.Floor, flat),
 		// The gradient reads the result, which the next layer keeps anyway.
 		Relu: unary("relu", floats, 1, func(x float64) float64 { return max(x, 0) },
 			func(b *Builder, n, g *Node) *Node { return b.zeroUnless(b.Apply(Less, b.f32(0), n), g) }),
@@ -133,8 +140,10 @@ func init() {
 		Div: binary("div", floats, 4, func(x, y float64) float64 { return x / y },
 			func(b *Builder, n, g *Node) *Node { return b.Apply(Div, g, n.In[1]) },
 			func(b *Builder, n, g *Node) *Node { return b.Apply(Neg, b.Apply(Mul, b.Apply(Div, g, n.In[1]), n)) }),
-		FloorDiv: binary("floordiv", integers, 30, floorDiv),
-		Mod:      binary("mod", integers, 30, floorMod),
+		FloorDiv: binary("floordiv", numbers, 30, floorDiv, flat, flat),
+		Mod: binary("mod", numbers, 30, floorMod, same, func(b *Builder, n, g *Node) *Node {
+			return b.Apply(Neg, b.Apply(Mul, g, b.Apply(FloorDiv, n.In...)))
+		}),
 		Pow: binary("pow", floats, 40, math.Pow,
 			func(b *Builder, n, g *Node) *Node {
 				x, y := n.In[0], n.In[1]
@@ -167,9 +176,22 @@ func init() {
 }
 
 func sigmoid(x float64) float64     { return 1 / (1 + math.Exp(-x)) }
-func floorDiv(x, y float64) float64 { return choose(y == 0, 0, math.Floor(x/y)) }
-func floorMod(x, y float64) float64 { return choose(y == 0, 0, x-y*math.Floor(x/y)) }
 func where(c, x, y float64) float64 { return choose(c != 0, x, y) }
+
+// floorMod is the exact remainder, with the sign of y.
+func floorMod(x, y float64) float64 {
+	rest := math.Mod(x, y)
+	return choose(rest != 0 && (rest < 0) != (y < 0), rest+y, rest)
+}
+
+// floorDiv is the quotient that goes with that remainder. So 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
+func floorDiv(x, y float64) float64 {
+	if y == 0 {
+		return x / y
+	}
+	rest := math.Mod(x, y)
+	return math.Round((x-rest)/y) - choose(rest != 0 && (rest < 0) != (y < 0), 1, 0)
+}
 
 // ifBelow passes the gradient where one operand is below another, and half of it at a tie.
 func ifBelow(low, high int) partial {
@@ -196,6 +218,9 @@ func (f Fn) Cost() int { return fns[f].cost }
 func (f Fn) Value(d tensor.DType, x, y, z float64) float64 {
 	if f == Mul && d == tensor.I32 { // a float64 would round the product before it wraps
 		return float64(int32(x) * int32(y))
+	}
+	if (f == FloorDiv || f == Mod) && d == tensor.I32 && y == 0 {
+		return 0
 	}
 	return d.Round(fns[f].value(x, y, z))
 }

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"encoding/gob"
 	"slices"
 
 	"tc/internal/ir/tensor"
@@ -58,7 +57,7 @@ func (op Gather) addGradient(b *Builder, n, g, sum *Node) *Node {
 // read it, in order along the axis.
 type ScatterAdd struct{ Axis int }
 
-func init() { gob.Register(ScatterAdd{}) }
+func init() { register(ScatterAdd{}) }
 
 // Name implements Op.
 func (ScatterAdd) Name() string { return "scatter_add" }

@@ -119,7 +119,7 @@ func (d *differentiation) propagate(n *Node) {
 	if state.sum == nil {
 		return
 	}
-	d.b.Site.Origin = n.Origin
+	d.b.Site.Origin, d.b.Site.Full = n.Origin, n.Full
 	state.sum = d.b.concatParts(state.sum)
 	for _, i := range operandOrder(n) {
 		in := n.In[i]
@@ -163,7 +163,7 @@ func operandOrder(n *Node) []int {
 // addTerm adds a term to a node's gradient. A term passes straight through any view but a slice, so that a
 // value used many times has one running sum, of its own size and layout.
 func (d *differentiation) addTerm(n, term *Node) {
-	for IsView(n) && !Is[Slice](n) && !d.states[n.ID].target {
+	for (IsView(n) && !Is[Slice](n) || Is[Hint](n)) && !d.states[n.ID].target {
 		n, term = n.In[0], n.Op.(differentiable).gradient(d.b, n, term, 0)
 	}
 	state := &d.states[n.ID]

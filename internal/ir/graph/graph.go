@@ -64,10 +64,16 @@ const (
 	// BadIndex is an i32[2]: the position of the first index outside its table, or the largest i32
 	// if there is none, and its value. Name is the input that it comes from, if any.
 	BadIndex
+	// ZeroDivisor is the same, for the first integer divisor that is 0.
+	ZeroDivisor
+	// Terms is the count that a loss is divided by, where that depends on the batch and batches have equal weights.
+	Terms
 )
 
 func (k ResultKind) String() string {
-	return [...]string{"mean", "total", "weight", "output", "text", "loss", "index check"}[k]
+	return [...]string{
+		"mean", "total", "weight", "output", "text", "loss", "index check", "divisor check", "terms",
+	}[k]
 }
 
 // Rows is the size of the batch that the graph takes, or 1 if it has no inputs.

@@ -7,7 +7,9 @@
 package graph
 
 import (
+	"encoding/gob"
 	"fmt"
+	"reflect"
 
 	"tc/internal/base/diag"
 	"tc/internal/ir/tensor"
@@ -20,6 +22,7 @@ type Node struct {
 	In []*Node
 	tensor.Type
 	Site
+	Rounded bool // its f32 elements are all bf16 numbers, so storing it as bf16 loses nothing
 }
 
 // An Op is a primitive with its attributes. Ops are comparable.
@@ -52,6 +55,17 @@ type Standalone interface {
 	Needs() Needs
 }
 
+// register lets a Standalone be a part of a kernel. Kernels are compared as JSON and cached as gobs, and both
+// would silently drop an attribute that is not exported.
+func register(op Standalone) {
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(op)) {
+		if !field.IsExported() {
+			panic(fmt.Sprintf("the attribute %s of %s must be exported", field.Name, op.Name()))
+		}
+	}
+	gob.Register(op)
+}
+
 // Needs are the layouts that a Standalone primitive requires. Its results are always row-major.
 type Needs struct {
 	Dense   bool // each operand is row-major; otherwise it has any strides
@@ -64,6 +78,7 @@ type Site struct {
 	Phase
 	Checkpoint int   // not 0 inside a `checkpoint` region, and different for each time one is entered
 	Sweep      int32 // of a backward value: which call of Builder.Gradients made it, from 1
+	Full       bool  // in a `full_precision` region, or the gradient of something that is
 	Clone      bool  // a forward value that the backward pass recomputes, so that the original need not be kept
 }
 

@@ -103,6 +103,9 @@ func (s *Site) appendText(line []byte) []byte {
 	number(" of minimize ", s.Round+1, 1)
 	number(" of gradient ", int(s.Sweep), 1)
 	number(" in checkpoint ", s.Checkpoint, 0)
+	if s.Full {
+		line = append(line, " in full precision"...)
+	}
 	if s.Clone {
 		line = append(line, " clone"...)
 	}

@@ -3,7 +3,7 @@ package graph
 import "tc/internal/ir/tensor"
 
 // Random is uniform in [0, 1): a function of Counters, the call and the element's row-major
-// position modulo 2^32. Every back end computes the bits that RandomKey and Uniform do.
+// position. Every back end computes the bits that RandomKey and Uniform do.
 type Random struct{ Call uint64 }
 
 // Name implements Op.
@@ -19,7 +19,7 @@ func (r Random) Compute(in, out []tensor.Tensor) {
 	key := RandomKey(tensor.As[uint32](in[0].Data), r.Call)
 	values := tensor.As[float32](out[0].Data)
 	for i := range values {
-		values[i] = Uniform(key, uint32(i))
+		values[i] = Uniform(key, uint64(i))
 	}
 }
 
@@ -32,8 +32,9 @@ func RandomKey(counters []uint32, call uint64) uint64 {
 
 // Uniform is draw number i of a key: the top 24 bits of a hash, which an f32 holds exactly. It needs only
 // 32-bit arithmetic, so every target can vectorise it.
-func Uniform(key uint64, i uint32) float32 {
-	return float32(mix32(mix32(i+uint32(key))^uint32(key>>32))>>8) / (1 << 24)
+func Uniform(key, i uint64) float32 {
+	high := uint32(key>>32) ^ uint32(i>>32)*uint32(goldenRatio64>>32)
+	return float32(mix32(mix32(uint32(i)+uint32(key))^high)>>8) / (1 << 24)
 }
 
 // goldenRatio64 is 2^64 divided by the golden ratio, the usual odd constant for mixing bits.

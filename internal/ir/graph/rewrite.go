@@ -64,7 +64,7 @@ func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
 		in = append(in, operand(x))
 	}
 	switch op := old.Op.(type) {
-	case Detach, composite:
+	case Detach, Hint, composite:
 		return in[0]
 	case Fn:
 		return r.apply(op, old.Type, in)

@@ -1,8 +1,6 @@
 package graph
 
 import (
-	"encoding/gob"
-
 	"tc/internal/ir/tensor"
 )
 
@@ -10,7 +8,7 @@ import (
 // products are both of this form, and so are their gradients.
 type Scan struct{}
 
-func init() { gob.Register(Scan{}) }
+func init() { register(Scan{}) }
 
 // Name implements Op.
 func (Scan) Name() string { return "scan" }
@@ -26,13 +24,18 @@ func (b *Builder) Scan(factors, terms *Node) *Node {
 
 // Compute implements Computer.
 func (Scan) Compute(in, out []tensor.Tensor) {
-	y := out[0]
+	y, carried := out[0], 0.0 // in a float64, or a long sum would drift
 	for i := range y.Shape.Elements() {
-		v := in[1].At(i)
-		if i%y.Shape[len(y.Shape)-1] > 0 {
-			v = Add.Value(y.DType, Mul.Value(y.DType, in[0].At(i), y.At(i-1), 0), v, 0)
+		factor, term := in[0].At(i), in[1].At(i)
+		switch {
+		case i%y.Shape[len(y.Shape)-1] == 0:
+			carried = term
+		case y.DType == tensor.F32:
+			carried = factor*carried + term
+		default:
+			carried = Add.Value(y.DType, Mul.Value(y.DType, factor, carried, 0), term, 0)
 		}
-		y.Set(i, v)
+		y.Set(i, carried)
 	}
 }
 

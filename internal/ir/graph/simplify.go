@@ -19,6 +19,8 @@ func (b *Builder) simplerFn(f Fn, t tensor.Type, operands []*Node) *Node {
 	switch {
 	case !slices.Contains(known[:len(operands)], false):
 		return b.Full(t, f.Value(t.DType, values[0], values[1], values[2]))
+	case f == Round && operands[0].Rounded:
+		return operands[0]
 	case f == Where && known[0]:
 		return b.Expand(operands[2-int(values[0])], t.Shape)
 	case (f == Add || f == Sub) && is(1, 0), (f == Mul || f == Div || f == Pow) && is(1, 1):

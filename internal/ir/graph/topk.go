@@ -2,7 +2,6 @@ package graph
 
 import (
 	"cmp"
-	"encoding/gob"
 	"slices"
 
 	"tc/internal/ir/tensor"
@@ -12,7 +11,7 @@ import (
 // largest of all, and of equal values the earlier comes first.
 type TopK struct{}
 
-func init() { gob.Register(TopK{}) }
+func init() { register(TopK{}) }
 
 // Name implements Op.
 func (TopK) Name() string { return "topk" }

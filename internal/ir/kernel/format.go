@@ -31,7 +31,9 @@ func (k *Kernel) Name() string {
 		for _, instr := range k.Loop.Body {
 			switch instr.Op {
 			case Apply:
-				addWord(instr.Fn.Name())
+				if instr.Fn != graph.Round {
+					addWord(instr.Fn.Name())
+				}
 			case Gather, Random:
 				addWord(instr.Op.String())
 			}
@@ -56,8 +58,12 @@ func (k *Kernel) Sizes() string {
 	if k.Heavy != nil {
 		return k.Heavy.Sizes()
 	}
-	sizes := make([]string, len(k.Loop.Axes))
-	for i, axis := range k.Loop.Axes {
+	return k.Loop.sizes()
+}
+
+func (l *Loop) sizes() string {
+	sizes := make([]string, len(l.Axes))
+	for i, axis := range l.Axes {
 		sizes[i] = fmt.Sprint(axis.Size)
 		if axis.Reduced {
 			sizes[i] = "(" + sizes[i] + ")"
@@ -67,7 +73,9 @@ func (k *Kernel) Sizes() string {
 }
 
 func (o Opcode) String() string {
-	return [...]string{"load", "gather", "scalar", "index", "random", "apply", "reduce", "store", "product"}[o]
+	return [...]string{
+		"load", "gather", "scalar", "index", "upper index", "random", "apply", "reduce", "store", "product",
+	}[o]
 }
 
 // String prints the whole kernel. Equal kernels, and only those, print alike.
@@ -77,6 +85,9 @@ func (k *Kernel) String() string {
 	}
 	var s strings.Builder
 	fmt.Fprintf(&s, "%s, %d scalars\n", k.Name(), k.Scalars)
+	if k.Full {
+		s.WriteString("  in full precision\n")
+	}
 	for i, operand := range k.Operands {
 		fmt.Fprintf(&s, "  p%d: %+v\n", i, operand)
 	}
@@ -85,7 +96,7 @@ func (k *Kernel) String() string {
 		fmt.Fprintf(&s, "  %s\n", fields)
 	}
 	if k.Loop != nil {
-		fmt.Fprintf(&s, "  for %v\n", k.Loop.Axes)
+		fmt.Fprintf(&s, "  for %s\n", k.Loop.sizes())
 		for i, instr := range k.Loop.Body {
 			fmt.Fprintf(&s, "    v%d: %v = %v\n", i, instr.DType, instr)
 		}
@@ -101,10 +112,10 @@ func (i Instr) String() string {
 		return fmt.Sprintf("gather p%d%v + %d * v%d of %d", i.Operand, i.Strides, i.Step, i.Args[0], i.Size)
 	case Scalar:
 		return fmt.Sprintf("s%d", i.Scalar)
-	case Index:
-		return fmt.Sprintf("index s%d + %v", i.Scalar, i.Strides)
+	case Index, UpperIndex:
+		return fmt.Sprintf("%v s%d + %v", i.Op, i.Scalar, i.Strides)
 	case Random:
-		return fmt.Sprintf("random p%d s%d v%d", i.Operand, i.Scalar, i.Args[0])
+		return fmt.Sprintf("random p%d s%d %v", i.Operand, i.Scalar, i.Args)
 	case Apply:
 		return fmt.Sprintf("%s %v", i.Fn.Name(), i.Args)
 	case Reduce:

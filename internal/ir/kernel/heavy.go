@@ -83,13 +83,21 @@ type Attention struct {
 	Causal         bool
 	Q, K, V, Out   View
 	Mask           *View // bool or f32 [B, H, T, S], if there is one
-	LogSums        int   // the operand of a dense f32 [B, H, T]
+	LogSums        int   // the operand of a dense f32 [B, H, T, LogSumParts]
 	Counters, Call int   // under dropout: an operand and a scalar, as for Random
 
 	// With Gradient, Out and LogSums are read, as is DOut, and the other three are written.
 	Gradient         bool
 	DOut, DQ, DK, DV View
 	Divided          bool // forbids a GPU to compute a whole head in one thread block
+}
+
+// LogSumParts is graph.LogSumParts, for an attention of k.
+func (a *Attention) LogSumParts(k *Kernel) int {
+	if a.Mask == nil {
+		return 1
+	}
+	return graph.LogSumParts(k.Operands[a.Mask.Operand].DType)
 }
 
 // Kind implements Heavy.

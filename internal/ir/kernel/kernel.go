@@ -17,6 +17,7 @@ type Kernel struct {
 	Scalars  int
 	Heavy    Heavy // may be nil
 	Loop     *Loop // nil unless Heavy is nil, a *MatMul or a *Conv
+	Full     bool  // it multiplies in f32, whatever the precision
 }
 
 // An Operand is a pointer to the element at index 0 of a view. Two operands may lie in one buffer.
@@ -79,8 +80,10 @@ const (
 	Scalar
 	// Index is the i32 sum of that word and each axis's position times its stride in Strides.
 	Index
-	// Random is graph.Uniform at Args[0], an Index that wraps modulo 2^32. Its key is
-	// graph.RandomKey of the four words at Operand and the launch's word number Scalar.
+	// UpperIndex is the upper 32 bits of that sum.
+	UpperIndex
+	// Random is graph.Uniform at Args[0], an Index, with an UpperIndex in Args[1] if there are that many draws. Its
+	// key is graph.RandomKey of the four words at Operand and the launch's word number Scalar.
 	Random
 	// Apply is Fn of Args. A comparison's or a cast's operand has a type of its own.
 	Apply

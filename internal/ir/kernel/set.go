@@ -14,7 +14,7 @@ type Set struct {
 // Intern returns the set's kernel that equals k, which is k if there was none.
 func (s *Set) Intern(k *Kernel) *Kernel {
 	s.key = s.key[:0]
-	s.ints(len(k.Operands), k.Scalars)
+	s.ints(len(k.Operands), k.Scalars, bit(k.Full))
 	for _, operand := range k.Operands {
 		s.ints(int(operand.DType), operand.Low, operand.High, bit(operand.Written), bit(operand.Aligned))
 	}

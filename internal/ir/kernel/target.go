@@ -56,6 +56,14 @@ const (
 	BF16 Precision = "bf16"
 )
 
+// For is the precision of one kernel.
+func (p Precision) For(k *Kernel) Precision {
+	if k.Full {
+		return F32
+	}
+	return p
+}
+
 // ProductType is how the operands and the result of a product are stored.
 func (p Precision) ProductType() tensor.DType {
 	if p == BF16 {

@@ -2,7 +2,8 @@ package tensor
 
 import "math"
 
-// A DType is an element type. What differs between them is in the table below, and nowhere else.
+// A DType is an element type. The table below has how each is stored and computed in. A back end or a file
+// format adds only its own name for it.
 type DType uint8
 
 // The element types. A program computes in the first four. BF16 is only a way to store an F32.

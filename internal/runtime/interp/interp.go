@@ -21,11 +21,11 @@ type interpreter struct {
 }
 
 // Open returns a device that needs no compilation.
-func Open(p *program.Program) device.Device { return OpenAmong(p, nil) }
+func Open(p *program.Program) device.Device { return OpenGraphs(p, p.Graphs(), nil) }
 
-// OpenAmong is Open for a process that is one of several ranks.
-func OpenAmong(p *program.Program, peers device.Peers) device.Device {
-	d := &interpreter{variables: p.Vars, graphs: p.Graphs(), vars: map[*graph.Var]tensor.Tensor{}, peers: peers}
+// OpenGraphs is Open with other graphs in the place of the program's. peers is nil unless there are several ranks.
+func OpenGraphs(p *program.Program, graphs []*graph.Graph, peers device.Peers) device.Device {
+	d := &interpreter{variables: p.Vars, graphs: graphs, vars: map[*graph.Var]tensor.Tensor{}, peers: peers}
 	for _, v := range p.Vars {
 		d.vars[v] = tensor.New(v.Type)
 	}
@@ -43,6 +43,9 @@ func (d *interpreter) Read(variable, offset int, into []byte) error {
 }
 
 func (d *interpreter) Submit(routine int, count graph.Count, inputs [][]byte) error {
+	if len(d.waiting) == device.MaxWaiting {
+		return device.ErrBusy
+	}
 	g := d.graphs[routine]
 	var roots []*graph.Node
 	for _, r := range g.Results {
