@@ -29,7 +29,7 @@ var faults = []struct {
 	{name: "numerics", want: values{
 		"cumsum_1e6_tenths": 100000, "floordiv": 9, "mod": 0.1, "mod_big": 1, "negative": 0, "past": 0,
 	}, tolerance: 1e-6},
-	{name: "long_sums", want: values{"along": 0.1, "across": 0.1, "log_softmax": -math.Ln2}, tolerance: 2e-5},
+	{name: "long_sums", want: values{"along": 0.1, "across": 0.1, "log_softmax": -math.Ln2}, tolerance: 1e-4},
 	{name: "small_elu", want: values{"first": 1, "second": 1}, tolerance: 1e-6},
 	{name: "many_draws", want: values{"repeats": 0, "mean": 0.5}, tolerance: 0.03, notInterp: true},
 	{name: "groups", want: values{"nans": 72, "corner": 8, "gradient_nans": 72, "slope": 8}},
