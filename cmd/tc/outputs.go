@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"tc/internal/base/host"
 	"tc/internal/driver"
@@ -55,7 +56,7 @@ func writeDump(p *program.Program, folder string, files map[string]string) error
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		path := filepath.Join(folder, name)
 		starts := func(start string) bool { return host.MayReplace(path, start) }
-		if !slices.ContainsFunc([]string{"input ", "v", "call ", "launch "}, starts) {
+		if !slices.ContainsFunc(strings.Fields("input v call 0 1 2 3 4 5 6 7 8 9"), starts) {
 			return usagef("--dump: tc did not write %s, so it was left alone; name another folder", path)
 		}
 	}
