@@ -3,6 +3,7 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -23,6 +24,7 @@ type Options struct {
 	Precision kernel.Precision
 	Disable   []string // names from Optimizations
 	Short     bool     // the graph is a program.Short variant
+	TileBytes int      // if set, all that can be split is, into tiles of this size
 
 	// Watch, if set, is shown the graph after each pass, even one that is disabled.
 	Watch func(pass string, g *graph.Graph)
@@ -31,7 +33,9 @@ type Options struct {
 // Compile runs the passes on a graph, then lowers and fuses it into calls of kernels. Each kernel is interned
 // in the set, so that all graphs of a program share equal ones.
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {
-	enabled := func(name string) bool { return !slices.Contains(opts.Disable, name) }
+	enabled := func(name string) bool {
+		return !slices.ContainsFunc(opts.Disable, func(off string) bool { return cmp.Or(Renamed[off], off) == name })
+	}
 	for _, pass := range passes {
 		if pass.graph == nil {
 			continue

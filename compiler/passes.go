@@ -1,10 +1,12 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"tc/compiler/internal/rewrite"
+	"tc/compiler/internal/split"
 	"tc/compiler/internal/spread"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
@@ -28,7 +30,7 @@ var passes = []pass{
 	{name: "clean", graph: anyTarget(rewrite.Clean)},
 	{name: "weave", optional: true, graph: anyTarget(rewrite.WeaveGradients)},
 	{name: "join", optional: true, graph: join},
-	{name: "chunk", optional: true, graph: chunk},
+	{name: "split", optional: true, graph: inTiles},
 	{name: "pad", optional: true, graph: pad},
 	{name: "clone", optional: true, graph: anyTarget(rewrite.CloneCheap)},
 	{name: "bucket", graph: anyTarget(rewrite.BucketCollectives)},
@@ -41,10 +43,10 @@ var order = []struct{ before, after, why string }{
 	{"round", "clean", "cleaning drops the hints, and makes a sum that starts from f32 zeros look like any other"},
 	{"clean", "weave", "no later pass knows of detach or of composites"},
 	{"weave", "join", "joining puts a product where its last term is"},
-	{"weave", "chunk", "chunking puts what it makes next to its first reader"},
-	{"join", "chunk", "a chunk's products are as large as they should be"},
-	{"chunk", "pad", "padding must see every product"},
-	{"chunk", "clone", "clones would hide that a chunk's gradient follows from its logits"},
+	{"weave", "split", "a pass over tiles follows the program's order"},
+	{"join", "split", "a tile's products are as large as they should be"},
+	{"split", "pad", "padding must see every product"},
+	{"split", "clone", "clones would hide that a tile's gradient follows from its forward values"},
 	{"pad", "clone", "cloning reads off the final graph what the backward pass needs"},
 	{"clone", "bucket", "buckets follow the order in which gradients are finally made"},
 }
@@ -66,6 +68,12 @@ func checkOrder(passes []pass) error {
 	}
 	return nil
 }
+
+// Renamed maps the earlier names of optimizations to today's.
+var Renamed = map[string]string{"chunk": "split"}
+
+// MixesRows reports whether a graph's work on one row of the batch depends on the other rows.
+func MixesRows(g *graph.Graph) bool { return split.MixesRows(rewrite.Clean(g)) }
 
 // Optimizations are the names that --disable accepts.
 var Optimizations = append(optionalPasses(), "winograd", "whole-heads", "fuse", "epilogue", "batch")
@@ -106,8 +114,11 @@ func join(g *graph.Graph, o Options) *graph.Graph {
 	return rewrite.JoinProducts(g, o.Target.LaunchFLOPs)
 }
 
-func chunk(g *graph.Graph, o Options) *graph.Graph {
-	return rewrite.ChunkLogits(g, o.Target.TileBytes/o.Precision.ProductType().Size(), o.Short)
+func inTiles(g *graph.Graph, o Options) *graph.Graph {
+	return split.Graph(g, split.Options{
+		TileBytes: cmp.Or(o.TileBytes, o.Target.TileBytes), Forced: o.TileBytes > 0,
+		Element: o.Precision.ProductType(), Short: o.Short,
+	})
 }
 
 func pad(g *graph.Graph, o Options) *graph.Graph {

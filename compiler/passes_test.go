@@ -30,11 +30,11 @@ func meanOfAll(c *devicetest.Case, x *graph.Node) *graph.Node {
 	return c.Reshape(c.Mean(x, 1<<x.Rank()-1), nil)
 }
 
-func TestWideLogitsAreMadeInChunks(t *testing.T) {
+func TestWideLogitsAreMadeInTiles(t *testing.T) {
 	const rows, classes = 384, 2048
 	for name, tt := range map[string]struct {
 		loss     func(c *devicetest.Case, mean *graph.Node) *graph.Node
-		products int // for each chunk
+		products int // for each tile
 	}{
 		"with their gradients": {func(_ *devicetest.Case, mean *graph.Node) *graph.Node { return mean }, 3},
 		"again if the gradient depends on the loss": {
@@ -49,7 +49,9 @@ func TestWideLogitsAreMadeInChunks(t *testing.T) {
 			loss := tt.loss(c, meanOfAll(c, c.CrossEntropy(flat, c.Ints(tensor.I32, classes, rows), 0)))
 			c.Output(loss, c.Reduce(graph.Max, logits, graph.AxesOf(2)))
 			c.Output(c.Gradients(loss, []*graph.Node{x, w, bias})...)
-			plan := c.Compare(t, simulated(kernel.AnyLoop))
+			backend := simulated(kernel.AnyLoop)
+			backend.Target.TileBytes = 1 << 20
+			plan := c.Compare(t, backend)
 			if got := count(plan, func(c kernel.Call) bool { return c.Kernel.Heavy != nil }); got != 2*tt.products {
 				t.Errorf("%d products, want %d", got, 2*tt.products)
 			}
@@ -57,6 +59,35 @@ func TestWideLogitsAreMadeInChunks(t *testing.T) {
 				t.Errorf("the arena is %d bytes, and the whole logits are %d", plan.Arena, whole)
 			}
 		})
+	}
+}
+
+func TestAVariableThatIsSetTwiceInTilesHasBothVersions(t *testing.T) {
+	c := devicetest.NewCase(1)
+	w := c.Var(16, 16)
+	c.Site.Stage = graph.Update
+	c.Assign(w, c.Apply(graph.Tanh, c.Read(w)))
+	between := c.Read(w)
+	c.Assign(w, c.Apply(graph.Exp, between))
+	c.Site.Stage = graph.Forward
+	c.Output(c.Transpose(between, 0, 1))
+	backend := simulated(kernel.AnyLoop)
+	backend.TileBytes = 256
+	c.Compare(t, backend)
+}
+
+func TestAWeightThatALoopUsesHasOneSumOfItsTiles(t *testing.T) {
+	const width, steps = 32, 12
+	c := devicetest.NewCase(1)
+	w, x := c.Floats(width, width), c.Floats(4, width)
+	for range steps {
+		x = c.Apply(graph.Tanh, c.Apply(graph.Mul, c.MatMul(x, w), c.Scalar(tensor.F32, 0.1)))
+	}
+	c.Output(c.Gradients(c.Probe(x), []*graph.Node{w})...)
+	backend := simulated(kernel.AnyLoop)
+	backend.TileBytes = 256
+	if arena := c.Compare(t, backend).Arena; arena > steps/2*w.Bytes() {
+		t.Errorf("an arena of %d for a weight of %d", arena, w.Bytes())
 	}
 }
 
@@ -127,15 +158,17 @@ func TestOddSidesArePaddedAndThePaddingNeverShows(t *testing.T) {
 	loss := meanOfAll(c, c.CrossEntropy(logits, c.Ints(tensor.I32, classes, rows), 0.1))
 	c.Output(loss, c.Reduce(graph.Min, logits, graph.AxesOf(1)))
 	c.Output(c.Gradients(loss, []*graph.Node{x, w, bias})...)
-	plan := c.Compare(t, likeAGPU())
+	backend := likeAGPU()
+	backend.Target.TileBytes = 1 << 20
+	plan := c.Compare(t, backend)
 	for _, call := range calls(plan) {
 		m, ok := call.Kernel.Heavy.(*kernel.MatMul)
 		if ok && (m.N%8 != 0 || slices.Max(m.A.Strides)%8 != 0 || slices.Max(m.B.Strides)%8 != 0) {
 			t.Errorf("this is not padded: %v", call.Kernel)
 		}
 	}
-	if chunk := rows / 2 * (classes + 5) * 4; plan.Arena > chunk*5/4 {
-		t.Errorf("the arena is %d bytes, so there is more than one chunk of %d", plan.Arena, chunk)
+	if tile := rows / 2 * (classes + 5) * 4; plan.Arena > tile*5/4 {
+		t.Errorf("the arena is %d bytes, so there is more than one tile of %d", plan.Arena, tile)
 	}
 }
 

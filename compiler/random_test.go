@@ -57,3 +57,26 @@ func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
 		})
 	}
 }
+
+func TestRandomProgramsInTinyTiles(t *testing.T) {
+	programs := uint64(30)
+	if os.Getenv("TC_LONG_TESTS") != "" {
+		programs = 3000
+	}
+	for seed := range programs {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			backend := simulated(kernel.AnyLoop)
+			switch seed % 5 {
+			case 1:
+				backend = likeAGPU()
+			case 2:
+				backend.Budget = build.Least
+			case 3:
+				backend.Precision, backend.Tolerance = kernel.BF16, 0.01
+			}
+			backend.TileBytes = []int{100, 400, 1500}[seed%3]
+			devicetest.RandomCase(seed, 6+int(seed%17), backend.Precision == kernel.BF16).Compare(t, backend)
+		})
+	}
+}

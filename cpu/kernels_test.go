@@ -78,6 +78,7 @@ func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
 				b = backend(kernel.BF16)
 				b.Tolerance = 0.1
 			}
+			b.TileBytes = []int{1000, 0, 0}[seed%3]
 			devicetest.RandomCase(seed, 12+int(seed%23), b.Precision == kernel.BF16).Compare(t, b)
 		})
 	}

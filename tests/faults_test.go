@@ -23,7 +23,7 @@ var faults = []struct {
 	{name: "bf16_recursion", flags: inBF16, want: values{"loss": 1814.9}, tolerance: 0.001},
 	{name: "bf16_running_sum", flags: inBF16, want: values{"acc": 601}},
 	{name: "precision", flags: inBF16, want: values{
-		"rounded": 0, "kept": 1.0 / 1024, "sum": 256, "widened": 257, "total": 300, "slope": 45150,
+		"rounded": 0, "kept": 1.0 / 1024, "sum": 256, "widened": 257, "count": 300, "total": 300, "slope": 45150,
 	}, tolerance: 1e-7},
 	{name: "finite_mask", want: values{"fused": 0.25, "written": 0.25}, tolerance: 1e-6},
 	{name: "numerics", want: values{

@@ -267,7 +267,7 @@ func TestResumeAfterShortenedMetrics(t *testing.T) {
 	tc(t, args(out, 5)...)
 	rows := strings.SplitAfter(string(read(t, out, "metrics.jsonl")), "\n")
 	write(t, filepath.Join(out, "metrics.jsonl"), rows[0]+rows[1]+rows[2][:20])
-	say(t, 0, "has lost the rows of steps 3 to 5", args(out, 6, "--resume")...)
+	say(t, 0, "has lost the rows of 3 of the 5 steps", args(out, 6, "--resume")...)
 	want := rows[0] + rows[1] + `{"block": "fit", "step": 6,`
 	if got := string(read(t, out, "metrics.jsonl")); !strings.HasPrefix(got, want) {
 		t.Errorf("the metrics are\n%s", got)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"tc/internal/base/host"
 	"tc/internal/driver"
@@ -15,11 +14,11 @@ import (
 // A fileKind is something that a flag writes. It may replace only another of its kind.
 type fileKind struct {
 	name  string
-	start string // its first bytes
+	start string // a regular expression for its first bytes
 }
 
 var (
-	webPage         = fileKind{"a web page", "<!doctype html"}
+	webPage         = fileKind{"a web page", "(?i)<!doctype html"}
 	compiledProgram = fileKind{"a compiled program", "PK\x03\x04"}
 	launchList      = fileKind{"a launch list", "arena: "}
 )
@@ -55,8 +54,7 @@ func checkEmit(p *program.Program, folder string, files map[string]string) error
 func writeDump(p *program.Program, folder string, files map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		path := filepath.Join(folder, name)
-		starts := func(start string) bool { return host.MayReplace(path, start) }
-		if !slices.ContainsFunc(strings.Fields("input v call 0 1 2 3 4 5 6 7 8 9"), starts) {
+		if !host.MayReplace(path, `input \S+: |v\d+: |call \d+: |\d+ bytes are planned`) {
 			return usagef("--dump: tc did not write %s, so it was left alone; name another folder", path)
 		}
 	}

@@ -16,6 +16,7 @@ type planFlags struct {
 	Target    string   `placeholder:"cpu|cuda|interp" help:"${target_help}"`
 	Precision string   `placeholder:"f32|tf32|bf16" help:"How floats are stored and multiplied: f32 by default."`
 	Disable   []string `hidden:"" placeholder:"PASS" help:"Leave out passes of the compiler, to find a fault in one."`
+	TileBytes int      `hidden:"" placeholder:"N" help:"Split all that can be into tiles of this size, to test that."`
 	Device    *int     `placeholder:"N" help:"Which GPU to use: 0 by default."`
 	Arch      string   `placeholder:"sm_NN" help:"${arch_help}"`
 	Ranks     *int     `placeholder:"N" help:"Plan for one of N ranks. A run gets them from mpirun or srun."`
@@ -24,7 +25,7 @@ type planFlags struct {
 
 func (f planFlags) options() driver.Options {
 	return driver.Options{
-		Target: f.Target, Precision: f.Precision, Budget: f.Budget, Disable: f.Disable,
+		Target: f.Target, Precision: f.Precision, Budget: f.Budget, Disable: f.Disable, TileBytes: f.TileBytes,
 		Device: f.Device, Arch: f.Arch, Ranks: f.Ranks, Shard: f.Shard, Say: say,
 	}
 }

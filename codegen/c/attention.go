@@ -118,7 +118,8 @@ func (p attentionPlan) source(k *kernel.Kernel) source {
 	t.define("DEPTH", p.Depth, "WIDTH", p.Width, "SCALE", floatLiteral(p.Scale), "CAUSAL", p.Causal)
 	t.define("DROPOUT", floatLiteral(p.Dropout), "KEEP", floatLiteral(keep))
 	t.define("LOG_SUMS", p.LogSums, "LOG_SUM_PARTS", p.LogSumParts(k), "COUNTERS", p.Counters, "CALL", p.Call)
-	t.define("MANY_DRAWS", p.Batch*p.Heads*p.Queries*p.Keys > 1<<32)
+	t.define("FIRST_DRAW", p.FirstDraw, "DRAW_QUERIES", p.Draws.Queries, "DRAW_KEYS", p.Draws.Keys)
+	t.define("MANY_DRAWS", p.Draws.All > 1<<32)
 	t.define("BLOCK", p.block, "KEY_BLOCK", keyBlock, "JOBS", p.jobs, "TASKS", p.tasks, "MEMORY_BYTES", p.stateBytes())
 	view := func(name string, v kernel.View) {
 		t.define(name+"_TYPE", elementType(k.Operands[v.Operand].DType), name+"_OPERAND", v.Operand,

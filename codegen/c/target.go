@@ -20,4 +20,5 @@ var Target = kernel.Target{
 	Reserved: func(int) int { return 0 },
 
 	RowMajorWeights: true,
+	TileBytes:       16 << 20, // enough for every thread of a large machine, and about the size of its last cache
 }

@@ -150,17 +150,18 @@ func (w *writer) attention() {
 		"Slices", t.slices, "DepthSlice", t.depthSlice, "WidthSlice", t.widthSlice)
 	w.constants("float", "Scale", a.Scale, "Dropout", a.Dropout, "Kept", kept)
 	w.constants("int", "LogSumParts", a.LogSumParts(w.k))
-	w.constants("bool", "Causal", a.Causal, "Masked", a.Mask != nil, "ManyDraws", queries*a.Keys > 1<<32)
+	w.constants("bool", "Causal", a.Causal, "Masked", a.Mask != nil, "ManyDraws", a.Draws.All > 1<<32)
+	w.constants("u64", "DrawQueries", a.Draws.Queries, "DrawKeys", a.Draws.Keys)
 	w.Line("#define IN_SHARED %t", t.shared > 0)
 	w.includeTiles(element, t.shared > 0)
 	w.include("random", "fold", "attention")
 
-	mask, random := "nullptr", "0"
+	mask, random := "nullptr", "Draws{}"
 	if a.Mask != nil {
 		mask = w.view(*a.Mask, a.Keys)
 	}
 	if a.Dropout > 0 {
-		random = fmt.Sprintf("random_key(p%d, s%d)", a.Counters, a.Call)
+		random = fmt.Sprintf("Draws{random_key(p%d, s%d), u64(s%d)}", a.Counters, a.Call, a.FirstDraw)
 	}
 	q, k, v, out := w.view(a.Q, a.Depth), w.view(a.K, a.Depth), w.view(a.V, a.Width), w.view(a.Out, a.Width)
 	inputs := fmt.Sprintf("%s, %s, %s, %s, %s", q, k, v, mask, random)

@@ -70,7 +70,7 @@ func (c *Case) Ints(d tensor.DType, limit int, shape ...int) *graph.Node {
 // Var is a variable that starts as normally distributed numbers. Its last value is compared too.
 func (c *Case) Var(shape ...int) *graph.Var {
 	t := filled(tensor.F32, shape, c.Rand.NormFloat64)
-	v := &graph.Var{Name: fmt.Sprint("w", len(c.vars)), Type: t.Type}
+	v := &graph.Var{Name: fmt.Sprint("w", len(c.vars)), Type: t.Type, Use: graph.Trained}
 	c.vars, c.initial = append(c.vars, v), append(c.initial, t.Data)
 	return v
 }

@@ -279,6 +279,8 @@ func (s *simulator) attention(h *kernel.Attention) {
 	counters := tensor.New(graph.CountType)
 	if h.Dropout > 0 {
 		counters.Data, op.Call = s.counters(h.Counters), s.launch.Scalars[h.Call]
+		op.Draws = h.Draws
+		op.Draws.First = int(s.launch.Scalars[h.FirstDraw])
 	}
 	in := []tensor.Tensor{
 		s.read(h.Q, h.Batch, h.Heads, h.Queries, h.Depth), s.read(h.K, h.Batch, h.KeyHeads, h.Keys, h.Depth),

@@ -24,6 +24,7 @@ import (
 type Options struct {
 	Target, Precision, Budget string
 	Disable                   []string
+	TileBytes                 int
 
 	Device *int
 	Arch   string
@@ -95,7 +96,7 @@ func (c *Compiler) resolveBuild() (err error) {
 	if o.Disable == nil {
 		o.Disable = strings.Fields(stored["disable"])
 	}
-	c.build = build.Options{Disable: o.Disable}
+	c.build = build.Options{Disable: o.Disable, TileBytes: o.TileBytes}
 	if err := c.SetPrecision(cmp.Or(o.Precision, stored["precision"], string(kernel.F32))); err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (c *Compiler) resolveBuild() (err error) {
 		return badOption("--budget: %v", err)
 	}
 	for _, pass := range o.Disable {
-		if !slices.Contains(compiler.Optimizations, pass) {
+		if !slices.Contains(compiler.Optimizations, pass) && compiler.Renamed[pass] == "" {
 			return badOption("--disable is any of %s, not %q", strings.Join(compiler.Optimizations, ", "), pass)
 		}
 	}

@@ -52,8 +52,20 @@ func TestRandomProgramsEqualTheInterpreter(t *testing.T) {
 			if seed%4 == 2 {
 				b.Budget = build.Least
 			}
+			b.TileBytes = []int{0, 1000, 0}[seed%3]
 			devicetest.RandomCase(seed, 8+int(seed%23), b.Precision != kernel.F32).Compare(t, b)
 		})
+	}
+}
+
+func TestABudgetChangesNoBitInTiles(t *testing.T) {
+	if os.Getenv("TC_LONG_TESTS") == "" {
+		t.Skip("long: set TC_LONG_TESTS")
+	}
+	for seed := range uint64(3) {
+		b := backend([]kernel.Precision{kernel.F32, kernel.BF16}[seed%2])
+		b.TileBytes = 400
+		devicetest.CheckBudgets(t, b, seed)
 	}
 }
 

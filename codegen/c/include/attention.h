@@ -211,14 +211,21 @@ INLINE void k_set_pace(k_ahead *ahead, i64 first, i64 end, i64 key, i64 tiles_pe
     ahead->pace = CEIL_DIV(ahead->rows * 3 / 2, groups * tiles_per_group);
 }
 
-// The lanes that dropout keeps.
-INLINE vi k_kept(uint64_t random, k_place at, i64 s, int j) {
-    i64 draw = ((at.b * HEADS + at.h) * QUERIES + at.query + j * VL) * KEYS + at.key + s;
-    return vuniform(random, vindex(draw, KEYS), MANY_DRAWS ? vupper_index(draw, KEYS) : vsplati(0)) >= DROPOUT;
+// Dropout's key, and the number of its first draw.
+typedef struct {
+    uint64_t key, first;
+} k_draws;
+
+INLINE k_draws k_random(const tc_args *args) {
+    if (DROPOUT == 0) return (k_draws){0};
+    return (k_draws){random_key(args->operands[COUNTERS], args->scalars[CALL]), args->scalars[FIRST_DRAW]};
 }
 
-INLINE uint64_t k_random(const tc_args *args) {
-    return DROPOUT > 0 ? random_key(args->operands[COUNTERS], args->scalars[CALL]) : 0;
+// The lanes that dropout keeps.
+INLINE vi k_kept(k_draws random, k_place at, i64 s, int j) {
+    i64 draw = random.first + ((at.b * HEADS + at.h) * DRAW_QUERIES + at.query + j * VL) * DRAW_KEYS + at.key + s;
+    vi upper = MANY_DRAWS ? vupper_index(draw, DRAW_KEYS) : vsplati(0);
+    return vuniform(random.key, vindex(draw, DRAW_KEYS), upper) >= DROPOUT;
 }
 
 INLINE vf k_exp(vf x) { return vexp2(x * LOG2_E); }

@@ -39,7 +39,7 @@ INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query
 }
 
 // Adds the part of all three gradients that comes from one group of queries and one block of keys.
-INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
+INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, k_draws random) {
     k_score(args, &state->ahead, state->weights, &state->block, BY_COLUMN(group->queries), at);
     PRODUCT(&state->ahead, at.keys, .c = BY_KEY(state->d_scores), .fresh = 1, ACROSS(state->block.values),
             .b = BY_COLUMN(group->d_out), .depth = WIDTH);
@@ -105,7 +105,7 @@ INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 visit, i64 key
 
 static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
     k_state *state = k_memory(args, task, thread);
-    uint64_t random = k_random(args);
+    k_draws random = k_random(args);
     for (i64 job = JOBS * task / TASKS; job < JOBS * (task + 1) / TASKS; job++) {
         i64 b = job / PARTS / KEY_HEADS, head = job / PARTS % KEY_HEADS;
         for (i64 block = job % PARTS; block < SHARING * BLOCKS; block += PARTS) {

@@ -14,7 +14,7 @@ typedef struct {
 _Static_assert(sizeof(k_state) <= MEMORY_BYTES, "attention's memory");
 
 // Adds one block of keys to the sums of a group of queries.
-INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, uint64_t random) {
+INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_place at, k_draws random) {
     k_score(args, &state->ahead, state->scores, &state->block, BY_COLUMN(group->queries), at);
     vf top[VECTORS], shift[VECTORS], factor[VECTORS], sum[VECTORS];
     UNROLL for (int j = 0; j < VECTORS; j++) top[j] = group->top[j];
@@ -66,7 +66,7 @@ INLINE void k_look_ahead(const tc_args *args, k_ahead *ahead, i64 job, i64 key) 
 
 static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
     k_state *state = k_memory(args, task, thread);
-    uint64_t random = k_random(args);
+    k_draws random = k_random(args);
     for (i64 job = JOBS * task / TASKS; job < JOBS * (task + 1) / TASKS; job++) {
         k_job now = k_job_at(job);
         i64 b = now.b, h = now.h, first = now.first, end = now.end;

@@ -81,6 +81,11 @@ template <int Height, int Length, int Size, int Padded> struct Panel {
 };
 #endif
 
+// Dropout's key, and the number of its first draw.
+struct Draws {
+    u64 key, first;
+};
+
 using Scores = Sums<WarpRows, Step>;
 
 // The queries and keys that a warp's scores belong to. The scores' rows are keys if ByKey, and otherwise queries.
@@ -108,9 +113,10 @@ template <bool ByKey> struct Patch {
     }
 
     // Dropout's factor for a weight.
-    INLINE float keep(int i, int j, u64 random) const {
-        const u64 draw = u64(head.query_number(query(i, j))) * Keys + key(i, j);
-        return Dropout == 0 || uniform(random, u32(draw), ManyDraws ? draw >> 32 : 0) >= Dropout ? Kept : 0;
+    INLINE float keep(int i, int j, Draws random) const {
+        const u64 row = (u64(head.batch) * Heads + head.head) * DrawQueries + query(i, j);
+        const u64 draw = random.first + row * DrawKeys + key(i, j);
+        return Dropout == 0 || uniform(random.key, u32(draw), ManyDraws ? draw >> 32 : 0) >= Dropout ? Kept : 0;
     }
 };
 

@@ -1,7 +1,7 @@
 // Attention with an online softmax: each row keeps its largest score so far, and rescales its sums when that grows.
 // The values are copied while the keys are multiplied, and the next keys while the values are.
 template <class Q, class K, class V, class Mask, class Out>
-INLINE void attend(Q q, K k, V v, Mask mask, u64 random, Out out, float* log_sums) {
+INLINE void attend(Q q, K k, V v, Mask mask, Draws random, Out out, float* log_sums) {
     const QueryShare share;
     Element* room = reinterpret_cast<Element*>(dynamic_shared());
     Panel<BlockRows, Queries, Depth, PaddedDepth> queries(room);

@@ -17,7 +17,7 @@ template <class Out, class DOut> INLINE float mean_gradient(Out out, DOut d_out,
 
 // Computes d_q. It also saves each row's mean_gradient in means, for by_keys.
 template <class Q, class K, class V, class Mask, class Out, class DOut, class DQ>
-INLINE void by_queries(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out,
+INLINE void by_queries(Q q, K k, V v, Mask mask, Draws random, Out out, DOut d_out,
                        const float* log_sums, float* means, DQ d_q) {
     const QueryShare share;
     Element* room = reinterpret_cast<Element*>(dynamic_shared());
@@ -72,7 +72,7 @@ using KeyPanel = Panel<BlockRows, Keys, Depth, PaddedDepth>;
 // transposed: a row is a key. At each step it calls save_scores(d_score) between two barriers, and use_scores(patch,
 // keys) after them.
 template <class Q, class K, class V, class Mask, class DOut, class DK, class DV, class Save, class Use>
-INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Mask mask, u64 random, DOut d_out,
+INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Mask mask, Draws random, DOut d_out,
                          const float* log_sums, const float* means, DK d_k, DV d_v, Save save_scores, Use use_scores) {
     static_assert(Step <= Threads, "a thread fetches each query's statistics");
     __shared__ Statistics statistics[Step];
@@ -125,7 +125,7 @@ INLINE void walk_queries(const KeyShare& share, Element* room, Q q, K k, V v, Ma
 }
 
 template <class Q, class K, class V, class Mask, class DOut, class DK, class DV>
-INLINE void by_keys(Q q, K k, V v, Mask mask, u64 random, DOut d_out,
+INLINE void by_keys(Q q, K k, V v, Mask mask, Draws random, DOut d_out,
                     const float* log_sums, const float* means, DK d_k, DV d_v) {
     walk_queries(KeyShare(), reinterpret_cast<Element*>(dynamic_shared()), q, k, v, mask, random, d_out,
                  log_sums, means, d_k, d_v, [](const Scores&) {}, [](const Patch<true>&, const KeyPanel&) {});

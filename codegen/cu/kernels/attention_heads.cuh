@@ -52,7 +52,7 @@ INLINE void add_to_d_q(const Patch<true>& patch, int first_key, const SharedScor
 }
 
 template <class Q, class K, class V, class Mask, class Out, class DOut, class DQ, class DK, class DV>
-INLINE void by_heads(Q q, K k, V v, Mask mask, u64 random, Out out, DOut d_out, const float* log_sums, float* means,
+INLINE void by_heads(Q q, K k, V v, Mask mask, Draws random, Out out, DOut d_out, const float* log_sums, float* means,
                      float* kept, DQ d_q, DK d_k, DV d_v) {
     const Head own{int(blockIdx.x / KeyHeads), int(blockIdx.x % KeyHeads)};
     for (int nth = 0; nth < HeadsPerKey; nth++) {

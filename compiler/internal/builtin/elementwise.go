@@ -36,6 +36,9 @@ func cast(d tensor.DType) func(*call) Value {
 		if x, ok := c.arg("x").(node); ok && x.DType == d && d == tensor.F32 && len(x.In) > 0 && graph.VarOf(x) == nil {
 			return c.Hint(graph.Wide, x)
 		}
+		if _, isNumber := number(c.arg("x")); isNumber && d == tensor.F32 {
+			return c.Hint(graph.Wide, c.as(c.arg("x"), d))
+		}
 		return c.as(c.arg("x"), d)
 	}
 }

@@ -188,9 +188,8 @@ func (e *evaluator) realize(v Value, t *target) Value {
 	return v
 }
 
-// replay returns a recipe's results in t. It reuses earlier ones, unless the training mode or the precision
-// differs or a variable
-// that they may depend on has been assigned since.
+// replay returns a recipe's results in t. It reuses earlier ones, unless the training mode or the precision differs, or
+// a variable that they may depend on has been assigned since.
 func (e *evaluator) replay(r *recipe, t *target) []*graph.Node {
 	here := *r
 	here.training = t.isBlock && e.training() && r.dependencies&(usesVariables|usesStep) != 0

@@ -23,8 +23,8 @@ func minimize(e *evaluator, c *call) Value {
 			WithHelp("minimize the sum of the losses, with a list of optimizers"))
 	}
 	outer := e.regions
-	e.setRegions(regions{evalMode: outer.evalMode,
-		full: outer.full}) // an enclosing `no_grad` or `checkpoint` does not apply
+	// An enclosing `no_grad` or `checkpoint` does not apply.
+	e.setRegions(regions{evalMode: outer.evalMode, full: outer.full})
 	loss := e.lossOf(args[0])
 	optimizers, params := e.trainedBy(args[1], e.originAt(c.at).Span)
 	objective := step.Objective{Loss: loss}

@@ -136,7 +136,7 @@ func (e *evaluator) region(s *lang.Region) bool {
 func (e *evaluator) setRegions(r regions) {
 	e.regions = r
 	if e.block != nil {
-		e.block.Site.Checkpoint, e.block.Site.Full = r.checkpoint, r.full
+		e.block.Site.Checkpoint, e.block.Site.Full = r.checkpoint, r.full || e.update != nil
 	}
 }
 

@@ -76,7 +76,6 @@ func (f *fusion) renumber() {
 // absorbProducers moves each elementwise operation into the kernel that reads it, if there is only one, so that
 // its result needs no memory. A cheap operation with a few readers is repeated in each.
 func (f *fusion) absorbProducers() {
-	const maxRepeats = 4 // the most kernels that may each compute one cheap value
 	for _, g := range slices.Backward(f.groups) {
 		op := g.ops[0]
 		if op.IsHeavy() || op.Kind == lower.Reduce || op.Out[0].Home.Kind != kernel.Temporary {
@@ -94,7 +93,7 @@ func (f *fusion) absorbProducers() {
 		case len(readers) == 0 || slices.ContainsFunc(readers, refuses):
 		case len(readers) == 1:
 			f.sink(g, readers[0])
-		case len(readers) <= maxRepeats && isCheap(op):
+		case len(readers) <= maxRepeats(op):
 			f.repeat(g, readers)
 		}
 	}
@@ -131,6 +130,18 @@ func isDuplicate(op *lower.Op, operand int) bool {
 	return slices.ContainsFunc(op.In[:operand], func(r lower.Ref) bool { return r.Value == op.In[operand].Value })
 }
 
+// maxRepeats is the most kernels that may each compute an operation's value, rather than load it.
+func maxRepeats(op *lower.Op) int {
+	switch {
+	case op.Over != nil:
+	case op.Tile != nil && op.Tile.Wide: // enough for a loss with all its parts, and a report
+		return 12
+	case isCheap(op):
+		return 4
+	}
+	return 1
+}
+
 // isCheap reports whether computing a value again costs no more than loading it.
 func isCheap(op *lower.Op) bool {
 	const maxCost = 2 // in additions: allows add, mul, comparisons and max, but not div or exp
@@ -141,7 +152,7 @@ func isCheap(op *lower.Op) bool {
 		}
 	}
 	fewInstructions := op.Kind == lower.Copy || op.Kind == lower.Apply && op.Fn.Cost() <= maxCost
-	return large <= 1 && op.Over == nil && fewInstructions
+	return large <= 1 && fewInstructions
 }
 
 // repeat gives each reader its own copy of g's one operation, or does nothing unless all of them can take it.

@@ -31,7 +31,7 @@ func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Se
 			call.Args[i] = kernel.Arg{Buffer: buffer(r.Value), Offset: r.Offset * r.Value.DType.Size()}
 		}
 		for _, v := range outputs {
-			call.Once = call.Once || !isTemporary(v) || !isForward(v.Def)
+			call.Once = call.Once || !isTemporary(v) || !isForward(v.Def) && (v.Tile == nil || !v.Tile.Replayable)
 			if v.Def.Over != nil {
 				call.Overwrites = append(call.Overwrites, kernel.Alias{Read: buffer(v.Def.Over), Write: buffer(v)})
 				continue

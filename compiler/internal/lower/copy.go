@@ -131,10 +131,14 @@ func (l *lowering) addAt(n *graph.Node, at graph.AddAt) Ref {
 func (l *lowering) assign(n *graph.Node, a graph.Assign) Ref {
 	before, value := l.refs[n.In[0].ID], l.ref(n.In[1])
 	if value.Value == before.Value { // a view of the variable itself would be overwritten as it is read
-		value = l.copyOf(value, n.Type, rowMajor(n.Rank()))
+		value = l.copyOf(value, n.In[1].Type, rowMajor(n.Rank()))
 	}
 	after := l.home(kernel.Home{Kind: kernel.InVar, Var: a.Var})
-	l.copyInto(after, value, n.Shape, before.Value)
+	to, shape := after, n.In[1].Shape
+	if !slices.Equal(shape, n.Shape) {
+		to = after.sliced(a.Part(), shape[a.Axis])
+	}
+	l.copyInto(to, value, shape, before.Value)
 	return after
 }
 

@@ -140,6 +140,8 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 		}
 		if a.Dropout > 0 {
 			h.Counters, h.Call = read(counters).Operand, bind.Scalar(a.Call)
+			h.Draws, h.FirstDraw = a.Draws.Or(queries[:3], h.Keys), bind.Scalar(uint64(a.Draws.First))
+			h.Draws.First = 0
 		}
 		if gradient {
 			h.Out, h.LogSums, h.DOut = byHead(read(last-2)), read(last-1).Operand, byHead(read(last))

@@ -29,6 +29,7 @@ type lowering struct {
 	node        *graph.Node // the one being lowered
 	refs        []Ref       // by node ID
 	uses        []int       // by node ID: how many operands and results it is
+	mayWait     []bool      // by node ID: see apply
 	onlyRounded []bool      // by node ID: see findRounded
 
 	casts     map[*Value]*Value // the latest copy of each value in its other type
@@ -66,6 +67,7 @@ func Graph(g *graph.Graph, options Options) *Program {
 		results[r.Node] = append(results[r.Node], i)
 	}
 	l.findRounded(nodes)
+	l.findWaiting(nodes)
 	for _, n := range nodes {
 		l.node = n
 		l.refs[n.ID] = l.lower(n)
@@ -107,7 +109,7 @@ func (l *lowering) lower(n *graph.Node) Ref {
 		if op == graph.Round {
 			return l.round(n)
 		}
-		return l.elementwise(&Op{Kind: Apply, Fn: op, In: l.operands(n)})
+		return l.apply(n)
 	case graph.Gather:
 		return l.gather(n, op)
 	case graph.Reduce:
@@ -174,17 +176,6 @@ func (op *Op) link() {
 	if op.Over != nil {
 		op.Over.Next = op
 	}
-}
-
-// elementwise emits a loop for the current node, with a result that is laid out as its operands are.
-func (l *lowering) elementwise(op *Op) Ref {
-	n := l.node
-	order := followLayout(n.Shape, op.In)
-	result := l.newValue(l.storedType(n), order)
-	op.Dest = result
-	op.arrange(n.Shape, 0, order)
-	l.emit(op)
-	return result
 }
 
 func (l *lowering) gather(n *graph.Node, g graph.Gather) Ref {

@@ -12,7 +12,7 @@ import (
 // products' operands that are variables or inputs. Those are cast here, so that the casts are short-lived.
 
 // maxCastAge is how many operations ago a cast may have last been read, for another phase to share it. It is a
-// rough line between two cases. Where forward and backward work alternate chunk by chunk, they should share one
+// rough line between two cases. Where forward and backward work alternate tile by tile, they should share one
 // cast. Where a whole pass lies between them, sharing would keep the cast in memory all that time.
 const maxCastAge = 64
 

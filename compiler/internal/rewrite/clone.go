@@ -55,7 +55,7 @@ func CloneCheap(g *graph.Graph) *graph.Graph {
 						operands[in] = clone(in)
 					}
 				}
-				r.Site = graph.Site{Origin: n.Origin, Phase: reader.Phase, Clone: true}
+				r.Site = graph.Site{Origin: n.Origin, Phase: reader.Phase, Clone: true, Tile: n.Tile}
 				clones[n] = r.Remake(n, func(in *graph.Node) *graph.Node { return operands[in] })
 				r.Site = reader.Site
 			}
@@ -132,7 +132,11 @@ func newCloning(nodes []*graph.Node) *cloning {
 			dominators[root] = c.commonDominator(dominators[root], n)
 		}
 	}
-	for _, n := range dominators {
+	for root, n := range dominators {
+		// A wide product is stored anyway, as it is or rounded.
+		for root.Tile != nil && root.Tile.Wide && n != root && (n.Op != graph.Round || c.parent[n.ID] != root) {
+			n = c.parent[n.ID]
+		}
 		needed[c.smallestFrom(n).ID] = true
 	}
 	c.needed = slices.DeleteFunc(slices.Clone(nodes), func(n *graph.Node) bool { return !needed[n.ID] })

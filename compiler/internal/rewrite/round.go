@@ -45,7 +45,7 @@ type rounding struct {
 type roundingFacts struct {
 	readers    int
 	reader     *graph.Node // the last one; nil for a result
-	mayRound   bool        // it is not on the way from a parameter's gradient to the update
+	mayRound   bool        // it is a forward value, or the backward pass goes on to sum it; a final gradient is not
 	isFactor   bool        // a heavy operation of the backward pass reads it
 	narrow     bool        // it follows from products and numbers alone, by operations that suit bf16
 	terms      int         // if it is a sum
@@ -74,7 +74,7 @@ func newRounding(g *graph.Graph) *rounding {
 		}
 		own := r.of(n)
 		own.mayRound = own.mayRound || n.Stage == graph.Forward
-		leadsOn := n.Stage != graph.Update && (own.mayRound || graph.Is[graph.Reduce](n) || graph.IsHeavy(n))
+		leadsOn := n.Stage == graph.Backward && (own.mayRound || graph.Is[graph.Reduce](n) || graph.IsHeavy(n))
 		for _, in := range n.In {
 			facts := r.of(in)
 			facts.readers, facts.reader = facts.readers+1, n
@@ -155,7 +155,7 @@ func (r *rounding) roundsElementwise(n *graph.Node, f graph.Fn) bool {
 		}
 	}
 	own.narrow = own.narrow && own.terms <= maxRoundedTerms
-	if !own.narrow || !finishes && tensors < 2 {
+	if !own.narrow || !finishes && (tensors < 2 || n.Shape.Elements() == 1) {
 		return false
 	}
 	reader := r.onlyReader(n)

@@ -59,7 +59,8 @@ func (b *Builder) Minimize(o Objective, update func(param int, gradient *graph.N
 		b.average(o.Params, gradients, weight)
 	}
 
-	b.Site.Stage = graph.Update
+	defer func(full bool) { b.Site.Full = full }(b.Site.Full)
+	b.Site.Stage, b.Site.Full = graph.Update, true // an optimizer's own products are never rounded
 	if o.ClipNorm != nil {
 		b.clip(gradients, o.ClipNorm)
 	}
@@ -88,7 +89,9 @@ func (b *Builder) reportTerms(loss *graph.Node, at diag.Span) {
 			continue
 		}
 		sources := graph.Ancestors(n.In[1])
-		if slices.ContainsFunc(sources, graph.Is[graph.Input]) && !slices.ContainsFunc(sources, isParameter) {
+		varies := slices.ContainsFunc(sources, graph.Is[graph.Input]) ||
+			slices.ContainsFunc(sources, graph.Is[graph.Random])
+		if varies && !slices.ContainsFunc(sources, isParameter) {
 			b.Results = append(b.Results, graph.Result{Kind: graph.Terms, Node: b.Reshape(n.In[1], nil), Span: at})
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 )
 
 // Replace writes a file beside the old one, syncs it, then renames it. Whatever fails, and whenever
@@ -49,8 +49,9 @@ func create(path string, write func(io.Writer) error) error {
 }
 
 // MayReplace reports whether nothing would be lost by writing a file of some kind to the path: it holds nothing,
-// or a file that starts as that kind does, in any letter case.
+// or a file that starts as that kind does. start is a regular expression.
 func MayReplace(path, start string) bool {
+	const headBytes = 256
 	info, err := os.Stat(path)
 	if err != nil {
 		return true // writing will say what is wrong, if anything is
@@ -63,8 +64,8 @@ func MayReplace(path, start string) bool {
 		return false
 	}
 	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, int64(len(start))))
-	return err == nil && strings.EqualFold(string(head), start[:len(head)])
+	head, err := io.ReadAll(io.LimitReader(file, headBytes))
+	return err == nil && (len(head) == 0 || regexp.MustCompile("^(?:"+start+")").Match(head))
 }
 
 // WriteError describes a failure to write a file, without the name of the system call. It returns nil for nil.

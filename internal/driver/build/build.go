@@ -27,6 +27,7 @@ type Options struct {
 	Precision kernel.Precision
 	Budget    Budget
 	Disable   []string // of compiler.Optimizations
+	TileBytes int      // see compiler.Options
 
 	// Watch, if set, is called with each routine's graph after each pass.
 	Watch func(routine, pass string, g *graph.Graph)
@@ -96,7 +97,7 @@ func (r *Routine) compile(opts Options, kernels *kernel.Set) *kernel.Sequence {
 	}
 	options := compiler.Options{
 		Target: opts.Target, Precision: compiler.PrecisionOf(r.Routine, opts.Precision), Disable: opts.Disable,
-		Short: r.isShort(),
+		Short: r.isShort(), TileBytes: opts.TileBytes,
 	}
 	if opts.Watch != nil {
 		options.Watch = func(pass string, g *graph.Graph) { opts.Watch(r.Name, pass, g) }

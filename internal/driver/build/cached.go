@@ -20,7 +20,7 @@ import (
 // that have the same name, such as GPU architectures.
 func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
 	places, numbers := placesOf(p)
-	choices := fmt.Sprintf("%v %#v %q", opts.Precision, opts.Budget, opts.Disable)
+	choices := fmt.Sprintf("%v %#v %q %d", opts.Precision, opts.Budget, opts.Disable, opts.TileBytes)
 	key := cache.KeyOf("plan", thisBinary(), opts.Target.Name, variant, choices, digestOf(p, numbers))
 	entry, err := cache.Open().Get(key, func() ([]byte, error) {
 		plan, err := New(p, opts)
@@ -68,7 +68,7 @@ func digestOf(p *program.Program, places map[*graph.Origin]int) string {
 	hash := sha256.New()
 	placeNumber := func(o *graph.Origin) string { return strconv.Itoa(places[o]) }
 	for _, v := range p.Vars {
-		fmt.Fprintln(hash, v.Name, v.Type)
+		fmt.Fprintln(hash, v.Name, v.Type, v.Use)
 	}
 	for _, r := range p.Routines() {
 		fmt.Fprintln(hash, r.Name, p.Ranks, r.Block == p.Train)

@@ -10,6 +10,7 @@ import (
 	"tc/codegen/c"
 	"tc/compiler"
 	"tc/internal/base/cache"
+	"tc/internal/devicetest"
 	"tc/internal/driver/build"
 	"tc/internal/ir/kernel"
 )
@@ -17,7 +18,7 @@ import (
 func TestACachedPlanIsTheFreshOne(t *testing.T) {
 	t.Setenv("TC_CACHE", t.TempDir())
 	folder := cache.Open().Dir()
-	text := randomProgram(rand.New(rand.NewPCG(5, 1)))
+	text := devicetest.RandomSource(rand.New(rand.NewPCG(5, 1)))
 	plain := build.Options{Target: c.Target, Precision: kernel.F32}
 	for _, tt := range []struct {
 		change, text string

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"tc/internal/driver"
+	"tc/internal/format/safetensors"
 )
 
 // checksums has the CRC-32C of each tensor of a state, by name, and that of its metadata under stateKey.
@@ -32,15 +33,30 @@ func (s *state) check() error {
 	if json.Unmarshal([]byte(text), &want) != nil || want[stateKey] != extend(0, []byte(s.file.Metadata[stateKey])) {
 		return errors.New("its header does not match its checksum")
 	}
-	buffer := make([]byte, driver.PieceBytes)
 	for _, entry := range s.file.Entries {
-		sum := crc32.New(castagnoli)
-		if _, err := io.CopyBuffer(sum, io.NewSectionReader(entry.Raw, 0, entry.Raw.Size()), buffer); err != nil {
+		sum, err := checksumOf(entry)
+		if err != nil {
 			return err
 		}
-		if sum.Sum32() != want[entry.Name] {
+		if sum != want[entry.Name] {
 			return fmt.Errorf("%s does not match its checksum", entry.Name)
 		}
 	}
 	return nil
+}
+
+func checksumOf(entry *safetensors.Entry) (uint32, error) {
+	sum, buffer := crc32.New(castagnoli), make([]byte, min(driver.PieceBytes, entry.Raw.Size()+1))
+	_, err := io.CopyBuffer(sum, io.NewSectionReader(entry.Raw, 0, entry.Raw.Size()), buffer)
+	return sum.Sum32(), err
+}
+
+// sameBytes reports whether two tensors, which may be missing, can be read and are equal.
+func sameBytes(a, b *safetensors.Entry) bool {
+	if a == nil || b == nil {
+		return false
+	}
+	x, errA := checksumOf(a)
+	y, errB := checksumOf(b)
+	return errA == nil && errB == nil && x == y
 }

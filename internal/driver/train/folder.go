@@ -42,9 +42,8 @@ type folder struct {
 	begun   bool     // the run has written to it, so it stays even if the run fails
 }
 
-// claimFolder creates and locks the folder for a run of p, which is a part of whole. It refuses one that holds
-// another run, unless the options
-// say to resume or overwrite that. The result must be released, even after an error.
+// claimFolder creates and locks the folder for a run of p, which is a part of whole. It refuses one that holds another
+// run, unless the options say to resume or overwrite that. The result must be released, even after an error.
 func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 	f := &folder{
 		dir:   options.Out,
@@ -128,9 +127,14 @@ func (f *folder) has(name string) bool {
 	return err == nil
 }
 
-// clear removes an earlier run's files, the state first, so that it is never resumed with new logs.
-func (f *folder) clear() error {
+// clear removes an earlier run's files, the state first, so that it is never resumed with new logs. It keeps
+// the file that the run takes its initial values from, until better ones replace it.
+func (f *folder) clear(initial string) error {
+	kept, _ := os.Stat(initial)
 	for _, name := range f.files {
+		if info, err := os.Stat(f.path(name)); err == nil && os.SameFile(info, kept) {
+			continue
+		}
 		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

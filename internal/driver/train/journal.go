@@ -123,7 +123,7 @@ func (r runner) metricsUpToState() (length int64, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	last := 0 // the step of the last row that is kept
+	last, found := 0, 0 // the step of the last row that is kept, and how many steps have a row
 	if err == nil {
 		defer file.Close()
 		for lines, end := bufio.NewReader(file), int64(0); last < r.saved.Step; {
@@ -136,12 +136,16 @@ func (r runner) metricsUpToState() (length int64, err error) {
 			end += int64(len(line))
 			var logged struct{ Step int }
 			if json.Unmarshal(line, &logged) == nil && logged.Step <= r.saved.Step {
+				if logged.Step > last {
+					found++
+				}
 				last, length = logged.Step, end
 			}
 		}
 	}
-	if last < r.saved.Step {
-		r.say("warning: %s has lost the rows of steps %d to %d", r.folder.path(metricsFile), last+1, r.saved.Step)
+	if found < r.saved.Step {
+		r.say("warning: %s has lost the rows of %d of the %d steps", r.folder.path(metricsFile), r.saved.Step-found,
+			r.saved.Step)
 	}
 	return length, nil
 }

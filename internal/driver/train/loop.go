@@ -69,7 +69,7 @@ func (t *trainer) begin() (err error) {
 	}
 	t.folder.begun = true
 	if t.saved == nil {
-		if err := t.folder.clear(); err != nil {
+		if err := t.folder.clear(t.options.Weights); err != nil {
 			return err
 		}
 	}

@@ -31,9 +31,8 @@ func (r *Run) resume(p *program.Program) (err error) {
 		return fmt.Errorf("cannot resume %s, since %s is damaged: %w\n  restore it from a copy%s",
 			r.Folder(), stateFile, err, r.suggestWeights(", or "))
 	}
-	ended := r.folder.readSummary()
-	r.saved.Precision = cmp.Or(r.saved.Precision, ended.Flags.Precision)
-	r.saved.Ended = ended.Steps == r.saved.Step && r.folder.has(weightsFile)
+	r.saved.Precision = cmp.Or(r.saved.Precision, r.folder.recordedPrecision())
+	r.saved.HasWeights = r.folder.has(weightsFile)
 	if differences := r.saved.differences(p); len(differences) > 0 {
 		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s",
 			r.Folder(), diag.List(differences, "\n  "))
@@ -74,8 +73,8 @@ func (r *Run) startAgain(p *program.Program) error {
 
 // fileStarts tells a run's files from other programs' files of the same common names.
 var fileStarts = map[string]string{
-	metricsFile: `{"block": `, classesFile: "{\n  \"version\": ", SummaryFile: "{\n  \"format\": ",
-	TraceFile: `{"displayTimeUnit": `,
+	metricsFile: `\{"block": `, classesFile: `\{\s*"version": `, SummaryFile: `\{\s*"format": `,
+	TraceFile: `\{"displayTimeUnit": `,
 }
 
 func (r *Run) suggestWeights(separator string) string {
@@ -85,18 +84,13 @@ func (r *Run) suggestWeights(separator string) string {
 	return separator + "to start a new run from its weights, give --weights " + r.folder.path(weightsFile)
 }
 
-// An ending is what a resume needs of run.json, which is written with the weights.
-type ending struct {
-	Steps int
-	Flags struct{ Precision string }
-}
-
-func (f *folder) readSummary() ending {
-	e := ending{Steps: -1}
+// recordedPrecision is the one in run.json, for a state of version 1. It is "" if that cannot be read.
+func (f *folder) recordedPrecision() string {
+	var summary struct{ Flags struct{ Precision string } }
 	if text, err := os.ReadFile(f.path(SummaryFile)); err == nil {
-		_ = json.Unmarshal(text, &e) // the state does not depend on this file
+		_ = json.Unmarshal(text, &summary)
 	}
-	return e
+	return summary.Flags.Precision
 }
 
 // takeFingerprints records the program's sources and its data, and warns of those that differ from the saved ones.
@@ -146,7 +140,7 @@ func (r *Run) Precision(asked, otherwise string) string {
 // restoreEvaluated gives an evaluation alone what the run's other eval blocks have set. A state is taken before
 // its step's evaluations, so those values are only in the weights.
 func (r runner) restoreEvaluated() error {
-	if r.program.Train != nil || !r.saved.Ended || len(r.setByOthers) == 0 {
+	if r.program.Train != nil || !r.saved.HasWeights || len(r.setByOthers) == 0 {
 		return nil
 	}
 	return r.withAllRanks(func(*graph.Var) bool { return false }, func(all runner) error {
@@ -155,6 +149,13 @@ func (r runner) restoreEvaluated() error {
 			return err
 		}
 		defer file.Close()
+		for _, v := range all.program.VarsOf(graph.Parameter) {
+			if v.Use == graph.Trained && !sameBytes(file.Lookup(v.Name), r.saved.file.Lookup(v.Name)) {
+				r.say("%s is not of step %d, so what other eval blocks set is as it was before that step's evaluations",
+					weightsFile, r.saved.Step)
+				return nil
+			}
+		}
 		return driver.Fill(all.variables, all.program.Vars, func(name string) *safetensors.Entry {
 			entry, saved := file.Lookup(name), r.saved.file.Lookup(name)
 			if !r.setByOthers[name] || entry == nil || !slices.Equal(entry.Shape, saved.Shape) {

@@ -100,7 +100,7 @@ func (r *Run) open(whole *program.Program) (err error) {
 		return err
 	}
 	if r.saved != nil && r.options.Only != "" {
-		r.looksOnly = r.steps == r.saved.Step && (p.Train == nil || r.saved.Ended)
+		r.looksOnly = r.steps == r.saved.Step && (p.Train == nil || r.saved.HasWeights)
 		r.setByOthers = setByOtherEvals(whole, r.options.Only)
 	}
 	if err := r.openData(whole, p); err != nil {

@@ -34,8 +34,8 @@ type state struct {
 	Precision    string            `json:"precision,omitempty"`
 	Fingerprints map[string]uint32 `json:"fingerprints,omitempty"` // see Run.fingerprints
 
-	// Ended says that the folder's weights are of this step too. It is found on resuming, and never saved.
-	Ended bool `json:"ended,omitempty"`
+	// HasWeights says that the folder has weights too. It is found on resuming, and never saved.
+	HasWeights bool `json:"has_weights,omitempty"`
 
 	file *safetensors.File
 }

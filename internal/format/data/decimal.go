@@ -25,6 +25,7 @@ type decimals struct {
 // evidence counts the cells that make sense with only one mark.
 type evidence struct {
 	points, commas int
+	ambiguous      int    // the cells that make sense with either
 	firstComma     record // the row of the first with a comma, which is in this column
 	column         int
 }
@@ -55,9 +56,11 @@ func (e *evidence) shows() (shown marks, cells int) {
 // observe takes note of a cell that will be read as a number.
 func (d *decimals) observe(r record, column int) {
 	if cell := r.cell(column); d.given == 0 && strings.ContainsAny(cell, ".,") {
-		if mark := readNumber(cell).marks; mark == point || mark == comma {
-			d.byColumn[column].add(r, column, mark)
-			d.all.add(r, column, mark)
+		if n := readNumber(cell); n.marks == point || n.marks == comma {
+			d.byColumn[column].add(r, column, n.marks)
+			d.all.add(r, column, n.marks)
+		} else if n.isAmbiguous() {
+			d.byColumn[column].ambiguous++
 		}
 	}
 }
@@ -97,9 +100,15 @@ func (d *decimals) markFor(cell string, column int) marks {
 		usual = comma
 	}
 	own, cells := d.byColumn[column].shows()
+	others, _ := d.all.shows()
+	if own == written && (own == usual || own == point) || own == point && usual == point {
+		return own
+	}
 	if own != 0 {
-		// One stray cell is not enough to multiply its neighbours by a thousand.
-		if own == written || own == usual || own != point|comma && cells > 1 {
+		// A few stray cells are not enough to change their neighbours by a factor of a thousand.
+		const mostForEach = 4
+		enough := cells*mostForEach >= d.byColumn[column].ambiguous && (cells > 1 || own == usual)
+		if own != point|comma && others == own && enough {
 			return own
 		}
 		return 0
@@ -109,7 +118,6 @@ func (d *decimals) markFor(cell string, column int) marks {
 	if written == comma {
 		likeliest = usual
 	}
-	others, _ := d.all.shows()
 	if others == likeliest || others == 0 && written == point && usual == point {
 		return likeliest
 	}

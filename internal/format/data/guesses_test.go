@@ -114,6 +114,35 @@ func TestAFirstRowWithWordsIsData(t *testing.T) {
 	}
 }
 
+func TestFirstRowsAndStrayCells(t *testing.T) {
+	rows := func(format string) (text string) {
+		for i := range 20 {
+			text += fmt.Sprintf(format+"\n", 101+i*7%13)
+		}
+		return text
+	}
+	no := false
+	for _, c := range []struct {
+		text string
+		spec program.Source
+		want string // in the note or the error
+	}{
+		{"Country,1990,2000,2015\n" + rows("C%[1]d,1.%[1]d,2.5,3.5"), program.Source{}, "20 rows, a header"},
+		{"0,1,2\n3,4,5\n" + rows("%d,7,1"), program.Source{}, "give header ="},
+		{"alice,NA,NA,cat\n" + rows("bob,%d,2,cat"), program.Source{}, `"NA" is a missing value`},
+		{"1,,\n" + rows("%d,2,0"), program.Source{Header: &no}, "line 1, column 3"},
+		{rows("%d 2 0") + "# batch 2 follows\n", program.Source{}, "20 rows, no header, 1 other line"},
+		{rows("1.%d,2,0") + "\"2,5\",2,0\n\"3,5\",2,0\n", program.Source{}, "decimal ="},
+		{encode("windows-1251", "1,2,кот\n1,2,пёс\n"), program.Source{Encoding: "shift_jis"}, "encoding ="},
+	} {
+		c.spec.Path, c.spec.Target = write(t, "t.csv", c.text), "-1"
+		got, err := readWhole(c.spec, 2)
+		if said := fmt.Sprint(got.Note, err); !strings.Contains(said, c.want) {
+			t.Errorf("%.40q: got %q, want %q", c.text, said, c.want)
+		}
+	}
+}
+
 func TestTheDelimiterCanBeGiven(t *testing.T) {
 	path := write(t, "t.txt", "a:b:y\n1,5:2,5:0\n")
 	got, err := readWhole(program.Source{Path: path, Target: "y", Delimiter: ":"}, 2)

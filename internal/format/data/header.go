@@ -5,6 +5,7 @@ package data
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,10 +21,20 @@ type sample struct {
 	width   int    // of most rows
 	filled  int    // the most cells that hold something in a row of the lower half
 	numeric []bool // by column: most of the lower half's cells are numbers
+
+	startsWithNumbers bool // most rows do
 }
 
 func newSample(rows []record) *sample {
-	s := &sample{rows: rows, width: commonWidth(rows)}
+	s, numbers := &sample{rows: rows, width: commonWidth(rows)}, 0
+	for _, r := range rows[1:] {
+		if isNumber(r.cells[0]) {
+			numbers++
+		} else if r.cells[0] != "" && r.cells[0][0] != '#' {
+			numbers--
+		}
+	}
+	s.startsWithNumbers = numbers > 0
 	votes := make([]int, s.width)
 	for _, r := range rows[len(rows)/2:] {
 		s.filled = max(s.filled, count(r.cells, isFilled))
@@ -44,16 +55,16 @@ func newSample(rows []record) *sample {
 // isWide tells a row of the table from a title.
 func (s *sample) isWide(r record) bool { return 2*count(r.cells, isFilled) > s.filled }
 
-func (s *sample) isComment(r record) bool { return isComment(r, s.width) }
+func (s *sample) isComment(r record) bool { return isComment(r, s.width, s.startsWithNumbers) }
 
 // isComment reports a line that starts with # and could not be a row of a table of this width.
-func isComment(r record, width int) bool {
+func isComment(r record, width int, startsWithNumbers bool) bool {
 	first := r.cells[0]
 	if len(r.cells) == 1 {
 		return first[0] == '#' && !isMissing(first) || strings.HasPrefix(first, "```")
 	}
-	couldBeRow := len(r.cells) <= width && r.written >= width && slices.ContainsFunc(r.cells[1:], isNumber)
-	return strings.HasPrefix(first, "# ") && !couldBeRow
+	fits := len(r.cells) <= width && r.written >= width && slices.ContainsFunc(r.cells[1:], isNumber)
+	return strings.HasPrefix(first, "# ") && (!fits || startsWithNumbers)
 }
 
 // inNumericColumns counts a row's numbers and words in those columns.
@@ -80,9 +91,12 @@ func (s *sample) findTop(spec *program.Source) (top int, isHeader bool, err erro
 	}
 	top, header := s.firstData()
 	switch {
-	case spec.Header != nil && !*spec.Header && header >= 0 && len(s.rows[header].cells) == s.width:
-		return header, false, nil // a row that does not look like data is then an error, and is not lost
 	case spec.Header != nil && !*spec.Header:
+		// Any line of the table's width is then a row. A faulty one is an error, and is not lost.
+		isRow := func(r record) bool { return r.written == s.width && !s.isComment(r) }
+		if i := slices.IndexFunc(s.rows[:top], isRow); i >= 0 {
+			top = i
+		}
 		return min(top, len(s.rows)-1), false, nil
 	case header >= 0:
 		return header, true, nil
@@ -105,7 +119,9 @@ func (s *sample) firstData() (top, header int) {
 	// A row above that is mostly numbers is a faulty one, which must not be taken for a title.
 	for ; top > 0; top-- {
 		r := s.rows[top-1]
-		if numbers, words := s.inNumericColumns(r); numbers < max(words, 1) || !s.isWide(r) || s.isComment(r) {
+		numbers, words := s.inNumericColumns(r)
+		isFaulty := numbers >= max(words, 1) && s.isWide(r) || s.lacksValues(r)
+		if !isFaulty || s.isComment(r) {
 			break
 		}
 	}
@@ -115,6 +131,12 @@ func (s *sample) firstData() (top, header int) {
 		}
 	}
 	return top, header
+}
+
+// lacksValues reports whether a row reaches the table's last column, but has gaps where the others have numbers.
+func (s *sample) lacksValues(r record) bool {
+	_, words := s.inNumericColumns(r)
+	return words == 0 && len(r.cells) == s.width && slices.ContainsFunc(r.cells, isMissing) && r.cells[0] != ""
 }
 
 // namesColumnsByNumber decides whether a first row of numbers is a header: pandas' 0, 1, 2, say, or
@@ -130,10 +152,48 @@ func (s *sample) namesColumnsByNumber(top int) (bool, error) {
 		(first.cells[0] == "" || words > 0 || n >= 3 && count(below[0].cells, hasFraction) >= n-1) {
 		return true, nil
 	}
-	if words == 0 && (risesEvenly(first) && !slices.ContainsFunc(below, risesEvenly) || s.hasOnlyNewClasses(top)) {
+	if s.risesAlone(top) && slices.ContainsFunc(first.cells, isWord) {
+		return true, nil
+	}
+	isRare := func(like func(record) bool) bool {
+		const oneIn = 10
+		alike := slices.DeleteFunc(slices.Clone(below), func(r record) bool { return !like(r) })
+		return like(first) && oneIn*len(alike) < len(below)
+	}
+	counts := func(r record) bool { return countsFromZero(r) >= 2 && countsFromZero(r) == count(r.cells, isNumber) }
+	if words == 0 && (isRare(risesEvenly) || isRare(counts) || s.risesAlone(top) || s.hasOnlyNewClasses(top)) {
 		return false, fmt.Errorf("line %d may be the header or a row of data; %s", first.line, headerHint)
 	}
 	return false, nil
+}
+
+// risesAlone reports whether the first row's numbers rise, as years or wavelengths do, and none is like the
+// numbers below it: it lies outside their range, or is whole where they have fractions.
+func (s *sample) risesAlone(top int) bool {
+	const leastRows = 3
+	first, below := s.rows[top], s.rows[top+1:]
+	columns, previous := 0, math.Inf(-1)
+	for c, numeric := range s.numeric {
+		if !numeric || !isNumber(first.cell(c)) {
+			continue
+		}
+		v, low, high, fractions := readNumber(first.cell(c)).withPoint, math.Inf(1), math.Inf(-1), 0
+		for _, r := range below {
+			n := readNumber(r.cell(c))
+			low, high = min(low, n.withPoint), max(high, n.withPoint)
+			if strings.ContainsAny(r.cell(c), ".,") {
+				fractions++
+			}
+		}
+		// An extreme value of the column itself is near the others.
+		isOutside := v > high+(high-low) || v < low-(high-low)
+		isOnlyWhole := !strings.ContainsAny(first.cell(c), ".,") && fractions == len(below)
+		if v <= previous || !isOutside && !isOnlyWhole {
+			return false
+		}
+		columns, previous = columns+1, v
+	}
+	return columns >= 2 && len(below) >= leastRows
 }
 
 // countsFromZero returns how many numbers a row has if they are 0, 1, 2 and so on, or else 0.

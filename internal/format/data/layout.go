@@ -34,6 +34,8 @@ type layout struct {
 	features  []int
 	remarks   []int // the features that look like none: an id, or a column without numbers
 	blank     []int // columns without a name or values
+
+	startsWithNumbers bool // so a line that starts with # is no row
 }
 
 func findLayout(file textFile, spec *program.Source, needsTarget bool) (*layout, error) {
@@ -42,7 +44,9 @@ func findLayout(file textFile, spec *program.Source, needsTarget bool) (*layout,
 	if err != nil {
 		return nil, err
 	}
-	top, isHeader, err := newSample(rows).findTop(spec)
+	sample := newSample(rows)
+	l.startsWithNumbers = sample.startsWithNumbers
+	top, isHeader, err := sample.findTop(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +56,7 @@ func findLayout(file textFile, spec *program.Source, needsTarget bool) (*layout,
 		l.takeHeader(rows[0], rows[1:])
 		rows = rows[1:]
 	}
-	rows = slices.DeleteFunc(rows, func(r record) bool { return isComment(r, l.width) })
+	rows = slices.DeleteFunc(rows, func(r record) bool { return isComment(r, l.width, l.startsWithNumbers) })
 	if len(rows) == 0 {
 		return nil, errors.New("there are no rows of data")
 	}
@@ -272,7 +276,7 @@ func (l *layout) fault(r record, column int, problem error) error {
 // explainGarbled adds the likely cause to an error about cells that were not decoded properly.
 func explainGarbled(err error, cells ...string) error {
 	if slices.ContainsFunc(cells, isGarbled) {
-		return fmt.Errorf("%w; the file is not UTF-8, so %s", err, encodingHint)
+		return fmt.Errorf("%w; its bytes could not be decoded, so %s", err, encodingHint)
 	}
 	return err
 }
@@ -293,7 +297,7 @@ func (l *layout) eachRow(visit func(record) error) (skipped int, err error) {
 		case err != nil:
 			return 0, err
 		case r.line < l.firstLine:
-		case isComment(r, l.width) || headerRepeats && slices.Equal(r.cells, l.header):
+		case isComment(r, l.width, l.startsWithNumbers) || headerRepeats && slices.Equal(r.cells, l.header):
 			skipped++
 		default:
 			if err := cmp.Or(l.checkWidth(r), visit(r)); err != nil {

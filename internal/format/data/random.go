@@ -21,7 +21,8 @@ type randomSource struct {
 }
 
 // Random is the source of a block without data. Floats are normal, and the integers of field i
-// are uniform below limits[i]. Where that is 0 or missing, i32 stays below 10, and u8 and bool
+// are uniform below limits[i], and not 0 if it is a Divisor. Where that is 0 or missing, i32 stays below 10,
+// and u8 and bool
 // take every value. One pass is one batch.
 func Random(fields []graph.Field, limits []int, seed uint64) Source {
 	s := &randomSource{fields: fields, seed: seed}
@@ -33,7 +34,9 @@ func Random(fields []graph.Field, limits []int, seed uint64) Source {
 		random := rand.New(rand.NewPCG(seed, hash(seed, i)))
 		pool := tensor.New(tensor.Type{DType: f.DType, Shape: tensor.Shape{poolElements}})
 		for j := range poolElements {
-			if limit > 0 {
+			if limit > 1 && f.Divisor {
+				pool.Set(j, float64(1+random.IntN(limit-1)))
+			} else if limit > 0 {
 				pool.Set(j, float64(random.IntN(limit)))
 			} else {
 				pool.Set(j, random.NormFloat64())

@@ -34,11 +34,12 @@ func (f textFile) decoded(asUTF8 transform.Transformer) (io.Reader, error) {
 	}
 	decoder := unicode.BOMOverride(asUTF8)
 	switch strings.ToLower(f.encoding) {
-	case "":
+	case "", "utf-8-sig":
 	case "utf-32": // which the index of the web's encodings lacks
 		decoder = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder()
 	default:
-		named, err := htmlindex.Get(f.encoding)
+		named, err := htmlindex.Get(strings.Replace(strings.ToLower(f.encoding), "latin-", "latin",
+			1)) // as Python spells it
 		if err != nil {
 			return nil, fmt.Errorf(`%q is not a known encoding; names are like "utf-8", "windows-1251" and "shift_jis"`,
 				f.encoding)
@@ -63,7 +64,9 @@ func refuseArchives(head []byte) error {
 }
 
 // isGarbled reports whether a text shows that its file was decoded in the wrong way.
-func isGarbled(text string) bool { return !utf8.ValidString(text) || strings.Contains(text, "\x00") }
+func isGarbled(text string) bool {
+	return !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\ufffd")
+}
 
 // check decodes the whole file, and reports whether that leaves its bytes as they are.
 func (f textFile) check() (unchanged bool, err error) {
@@ -83,6 +86,8 @@ func (f textFile) check() (unchanged bool, err error) {
 		case errors.Is(err, encoding.ErrInvalidUTF8), bytes.IndexByte(part, 0) >= 0:
 			return false, fmt.Errorf(`line %d is not UTF-8 text; %s, or give "bytes" to take the file as it is`,
 				line, encodingHint)
+		case f.encoding != "" && bytes.Contains(part, []byte("\ufffd")):
+			return false, fmt.Errorf("line %d is not %s text", line, f.encoding)
 		case err == nil:
 			line++
 		case err == io.EOF:

@@ -18,6 +18,22 @@ type Attention struct {
 	Scale, Dropout float32
 	Causal, Masked bool
 	Call           uint64
+	Draws          Draws
+}
+
+// Draws places a tile of attention in the whole, so that it has the whole's dropout. It is zero for a whole one.
+type Draws struct {
+	First         int // the draw for the tile's first weight
+	Queries, Keys int // of the whole
+	All           int // the draws of the whole
+}
+
+// Or returns d for a tile, and otherwise the Draws of a whole with that many rows [B, H, T] and keys.
+func (d Draws) Or(rows tensor.Shape, keys int) Draws {
+	if d == (Draws{}) {
+		return Draws{Queries: rows[2], Keys: keys, All: rows.Elements() * keys}
+	}
+	return d
 }
 
 // AttentionGrad takes Attention's operands, then its two outputs and the first's gradient. It gives
@@ -96,6 +112,7 @@ func (a Attention) rows(in []tensor.Tensor, visit func(*attentionRow)) {
 	heads, length, depth := in[0].Shape[1], in[0].Shape[2], in[0].Shape[3]
 	groups, keys := in[1].Shape[1], in[1].Shape[2]
 	key := RandomKey(tensor.As[uint32](in[3].Data), a.Call)
+	draws := a.Draws.Or(in[0].Shape[:3], keys)
 	r := &attentionRow{weights: make([]float64, keys), keep: make([]float64, keys)}
 	for r.index = range len(q) / depth {
 		batch, head, t := r.index/length/heads, r.index/length%heads, r.index%length
@@ -109,7 +126,8 @@ func (a Attention) rows(in []tensor.Tensor, visit func(*attentionRow)) {
 			}
 			hidden := a.Causal && s > t || a.Masked && in[4].DType == tensor.Bool && in[4].At(r.index*keys+s) == 0
 			r.weights[s] = choose(hidden, math.Inf(-1), score)
-			r.keep[s] = choose(Uniform(key, uint64(r.index*keys+s)) >= a.Dropout, 1/(1-float64(a.Dropout)), 0)
+			draw := draws.First + ((batch*heads+head)*draws.Queries+t)*draws.Keys + s
+			r.keep[s] = choose(Uniform(key, uint64(draw)) >= a.Dropout, 1/(1-float64(a.Dropout)), 0)
 		}
 		top, sum := slices.Max(r.weights), 0.0
 		for _, score := range r.weights {

@@ -77,7 +77,8 @@ func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	}
 	for ; b.byHash[hash] != nil; hash++ {
 		n := b.byHash[hash]
-		sameSite := len(in) == 0 || n.Full == b.Site.Full && (n.Stage == Backward) == (b.Site.Stage == Backward)
+		sameSite := len(in) == 0 ||
+			n.Full == b.Site.Full && (n.Stage == Backward) == (b.Site.Stage == Backward) && n.pass() == b.Site.pass()
 		if n.Op == op && slices.Equal(n.In, in) && n.Equal(t) && sameSite {
 			if !b.simplify && IsHeavy(n) {
 				b.repeats[n]++

@@ -50,7 +50,9 @@ func (b *Builder) check(check Result, index, bad *Node) {
 	}
 	for _, field := range integerInputs(index) {
 		f := &b.inputs[field]
-		if f.Limit == 0 || check.Kind == BadIndex && check.Limit < f.Limit {
+		if check.Kind == ZeroDivisor {
+			f.Divisor = true
+		} else if f.Limit == 0 || check.Limit < f.Limit {
 			f.Limit = check.Limit
 		}
 		check.Name = f.Name

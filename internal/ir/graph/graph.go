@@ -31,8 +31,9 @@ type Merge struct {
 type Field struct {
 	Name string
 	tensor.Type
-	Span  diag.Span
-	Limit int // the smallest table or class axis that it indexes, or 0; set by the Builder
+	Span    diag.Span
+	Limit   int  // the smallest table or class axis that it indexes, or 0; set by the Builder
+	Divisor bool // an integer is divided by it; likewise
 }
 
 // A Result is a value that goes to the host after each batch.

@@ -80,6 +80,7 @@ type Site struct {
 	Sweep      int32 // of a backward value: which call of Builder.Gradients made it, from 1
 	Full       bool  // in a `full_precision` region, or the gradient of something that is
 	Clone      bool  // a forward value that the backward pass recomputes, so that the original need not be kept
+	Tile       *Tile // nil unless the pass `split` has divided it, or has found that it cannot
 }
 
 // An Origin is a place in the user's own files, never in the standard library.

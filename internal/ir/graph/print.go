@@ -25,7 +25,7 @@ func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 	var line []byte
 	for _, n := range g.Nodes() {
 		spelling, known := spellings[n.Op]
-		if !known || Is[Literal](n) || Is[Permute](n) { // the text of these two depends on the node's type
+		if !known || Is[Literal](n) || Is[Permute](n) || Is[Assign](n) { // their text depends on the node's type
 			spelling = spell(n, g)
 			spellings[n.Op] = spelling
 		}
@@ -60,7 +60,12 @@ func spell(n *Node, g *Graph) string {
 		return name + "_start"
 	case Wait:
 		return name + "_wait"
-	case Read, Assign:
+	case Assign:
+		if !n.Equal(n.In[1].Type) {
+			return fmt.Sprintf("%s %s from %d on axis %d", name, op.Var.Name, op.Start, op.Axis)
+		}
+		return name + " " + op.Var.Name
+	case Read:
 		return name + " " + VarOf(n).Name
 	case Input:
 		return name + " " + g.Inputs[op.Field].Name
@@ -103,6 +108,7 @@ func (s *Site) appendText(line []byte) []byte {
 	number(" of minimize ", s.Round+1, 1)
 	number(" of gradient ", int(s.Sweep), 1)
 	number(" in checkpoint ", s.Checkpoint, 0)
+	number(" in pass ", s.pass(), 0)
 	if s.Full {
 		line = append(line, " in full precision"...)
 	}

@@ -1,6 +1,10 @@
 package graph
 
-import "slices"
+import (
+	"slices"
+
+	"tc/internal/ir/tensor"
+)
 
 // A Rewriter copies a graph node by node, in order. On the way it simplifies, merges equal nodes,
 // and drops what only differentiation needed.
@@ -63,21 +67,27 @@ func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
 	for _, x := range old.In {
 		in = append(in, operand(x))
 	}
-	switch op := old.Op.(type) {
+	return r.RemakeAs(old.Op, old, old.Shape, in)
+}
+
+// RemakeAs makes a node like an old one, with its own attributes, shape and operands.
+func (r *Rewriter) RemakeAs(op Op, old *Node, shape tensor.Shape, in []*Node) *Node {
+	t := tensor.Type{DType: old.DType, Shape: shape}
+	switch op := op.(type) {
 	case Detach, Hint, composite:
 		return in[0]
 	case Fn:
-		return r.apply(op, old.Type, in)
+		return r.apply(op, t, in)
 	case Reshape:
-		return r.Reshape(in[0], old.Shape)
+		return r.Reshape(in[0], shape)
 	case Permute:
 		return r.Permute(in[0], op.Axes(old.Rank())...)
 	case Expand:
-		return r.Expand(in[0], old.Shape)
+		return r.Expand(in[0], shape)
 	case Slice:
-		return r.Slice(in[0], op.Axis, op.Start, old.Shape[op.Axis], op.Step)
+		return r.Slice(in[0], op.Axis, op.Start, shape[op.Axis], op.Step)
 	}
-	return r.add(old.Op, old.Type, in...)
+	return r.add(op, t, in...)
 }
 
 // Graph returns the copy of g.

@@ -44,8 +44,11 @@ const (
 type Read struct{ Var *Var }
 
 // Assign is a variable's next version. Its operands are the version before, whose place it takes,
-// and the new value.
-type Assign struct{ Var *Var }
+// and the new value. That may be a part, which replaces the positions from Start on along Axis.
+type Assign struct {
+	Var         *Var
+	Axis, Start int
+}
 
 // Name implements Op.
 func (Read) Name() string { return "read" }
@@ -54,7 +57,17 @@ func (Read) Name() string { return "read" }
 func (Assign) Name() string { return "set" }
 
 // Compute implements Computer.
-func (Assign) Compute(in, out []tensor.Tensor) { copy(out[0].Data, in[1].Data) }
+func (a Assign) Compute(in, out []tensor.Tensor) {
+	if in[1].Equal(out[0].Type) {
+		copy(out[0].Data, in[1].Data)
+		return
+	}
+	copy(out[0].Data, in[0].Data)
+	a.Part().walk(out[0].Shape, in[1].Shape, func(i, at int) { out[0].Set(at, in[1].At(i)) })
+}
+
+// Part is where a value that is smaller than the variable goes.
+func (a Assign) Part() Slice { return Slice{a.Axis, a.Start, 1} }
 
 // Read is the variable's value at this point of the program.
 func (b *Builder) Read(v *Var) *Node {
@@ -68,8 +81,13 @@ func (b *Builder) Read(v *Var) *Node {
 func (b *Builder) Assign(v *Var, value *Node) {
 	require(v.Equal(value.Type), "set", b.Read(v), value)
 	if v.Bytes() > 0 {
-		b.current[v] = b.add(Assign{v}, v.Type, b.Read(v), value)
+		b.current[v] = b.add(Assign{Var: v}, v.Type, b.Read(v), value)
 	}
+}
+
+// AssignPart returns the version of a variable that follows another, with a part of it replaced.
+func (b *Builder) AssignPart(version, part *Node, axis, start int) *Node {
+	return b.add(Assign{VarOf(version), axis, start}, version.Type, version, part)
 }
 
 // VarOf returns the variable that n is a version of, or nil.
@@ -96,7 +114,8 @@ func (b *Builder) Aside(assign func()) *Graph {
 func (r Read) wellTyped(n *Node) bool { return len(n.In) == 0 && n.Equal(r.Var.Type) }
 
 func (a Assign) wellTyped(n *Node) bool {
-	return len(n.In) == 2 && VarOf(n.In[0]) == a.Var && n.Equal(a.Var.Type) && n.Equal(n.In[1].Type)
+	return len(n.In) == 2 && VarOf(n.In[0]) == a.Var && n.Equal(a.Var.Type) &&
+		(n.Equal(n.In[1].Type) || a.Part().selects(n, n.In[1]))
 }
 
 func (Read) passesGradient(int) bool   { return false }

@@ -82,9 +82,11 @@ type Attention struct {
 	Scale, Dropout float32
 	Causal         bool
 	Q, K, V, Out   View
-	Mask           *View // bool or f32 [B, H, T, S], if there is one
-	LogSums        int   // the operand of a dense f32 [B, H, T, LogSumParts]
-	Counters, Call int   // under dropout: an operand and a scalar, as for Random
+	Mask           *View       // bool or f32 [B, H, T, S], if there is one
+	LogSums        int         // the operand of a dense f32 [B, H, T, LogSumParts]
+	Counters, Call int         // under dropout: an operand and a scalar, as for Random
+	Draws          graph.Draws // under dropout; its First is 0
+	FirstDraw      int         // the scalar that has that instead
 
 	// With Gradient, Out and LogSums are read, as is DOut, and the other three are written.
 	Gradient         bool

@@ -12,8 +12,7 @@ type Target struct {
 	Epilogue func(Heavy) Epilogue
 	// RowMajorWeights asks that a matrix which many products take as B is copied once to [K, N].
 	RowMajorWeights bool
-	// TileBytes is the best size for a chunk of a wide value, such as a language model's logits. With 0, chunks
-	// have the fewest rows at which a product is still efficient.
+	// TileBytes is the best size for a tile of a large tensor. With 0, nothing is split.
 	TileBytes int
 	// ProductMultiple is what the sides of a matrix product should be multiples of. It may be nil.
 	ProductMultiple func(Precision) int

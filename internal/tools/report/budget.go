@@ -3,11 +3,14 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
+	"tc/compiler"
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
 	"tc/internal/ir/kernel"
+	"tc/internal/program"
 )
 
 // A Point is one plan on the curve of memory against time.
@@ -62,7 +65,7 @@ func Refusal(e *build.BudgetError) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "the program does not fit in %s: the least that would do is %s (%d bytes)\n",
 		host.Size(e.Budget), host.Size(m.Arena), m.Arena)
-	s.WriteString(m.kindTable().String() + m.lineTable(lineRows).String())
+	s.WriteString(m.kindTable().String() + m.lineTable(lineRows).String() + m.wholeTable().String())
 	t := &table{title: "What to change"}
 	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.",
 		budgetFor(m.Arena), percent(m.Recompute)))
@@ -94,12 +97,22 @@ func (m *Memory) advice(budget int) (advice []string) {
 
 // batchAdvice suggests a smaller batch. It takes a const that equals the first input's rows to be the batch size.
 func (m *Memory) batchAdvice(budget int) string {
-	inputs := m.peakRoutine.Inputs
-	for _, c := range m.peakRoutine.plan.Program.Consts {
-		if c.IsInt && len(inputs) > 0 && c.Value == fmt.Sprint(inputs[0].Shape[0]) {
-			return fmt.Sprintf("Make the batch smaller: `tc plan --memory --fit %s --budget %s` finds the largest. "+
-				"`accumulate` keeps the rows of an update.", c.Name, budgetFor(budget))
-		}
+	const fit = "`tc plan --memory --fit CONST` finds the largest value of a const."
+	u := m.peakRoutine
+	if len(u.Inputs) == 0 || len(u.Inputs[0].Shape) == 0 || u.Inputs[0].Shape[0] == 1 {
+		return "Shorten the sequences, or shrink the images or the model: " + fit
 	}
-	return "Make the batch or the sequences smaller: `tc plan --memory --fit CONST` finds the largest value of a const."
+	advice := "Make the batch or the sequences smaller: " + fit
+	isBatch := func(c program.Setting) bool { return c.IsInt && c.Value == fmt.Sprint(u.Inputs[0].Shape[0]) }
+	if i := slices.IndexFunc(u.plan.Program.Consts, isBatch); i >= 0 {
+		advice = fmt.Sprintf("Make the batch smaller: `tc plan --memory --fit %s --budget %s` finds the largest.",
+			u.plan.Program.Consts[i].Name, budgetFor(budget))
+	}
+	switch {
+	case u.Block == nil || u.Block != u.plan.Program.Train:
+		return advice
+	case compiler.MixesRows(u.Graph):
+		return advice + " That changes the loss, since its rows depend on each other."
+	}
+	return advice + " `accumulate` keeps the rows of an update."
 }

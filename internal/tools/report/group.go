@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // groupBy gathers items with equal keys, in the order in which the keys first appear.
@@ -45,10 +47,13 @@ func folded(path string) string {
 	return strings.Join(parts, ".")
 }
 
-// contents names the tensors of a group, as in "f32[64, 128] x 512, and 3 more".
+// contents names the tensors of a group, as in "f32[64, 128] x 512, and 3 more" or "2 tiles of f32[4096, 128]".
 func contents(allocations []allocation) string {
-	types := largestFirst(groupBy(allocations, func(a allocation) string { return a.typ.String() }))
-	text := types[0][0].typ.String() + times(len(types[0]))
+	types := largestFirst(groupBy(allocations, func(a allocation) string { return fmt.Sprint(a.usersType(), a.whole) }))
+	text := types[0][0].usersType() + times(len(types[0]))
+	if types[0][0].whole != nil {
+		text = english.Plural(len(types[0]), "tile", "") + " of " + types[0][0].usersType()
+	}
 	if rest := len(allocations) - len(types[0]); rest > 0 {
 		text += fmt.Sprintf(", and %d more", rest)
 	}

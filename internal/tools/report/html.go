@@ -114,7 +114,7 @@ func (d *pageData) routine(u *usage) pageRoutine {
 	flag := map[bool]int{true: 1}
 	for _, a := range u.allocations {
 		counted, _ := u.counted(a)
-		tensor := d.tensors.of(a.typ.String() + " " + a.name)
+		tensor := d.tensors.of(contents([]allocation{a}) + " " + a.name)
 		addRow(r.Allocations, columns, int(a.kind), tensor, place(lineOf(a.span, a.path)),
 			a.offset, a.bytes, a.first, counted, a.last, flag[a.fixed], flag[a.replayed])
 	}

@@ -39,6 +39,9 @@ type allocation struct {
 	kind          Kind
 	name          string // of a variable or an input; else the operation that made it
 	typ           tensor.Type
+	whole         tensor.Shape    // of the tensor that it is a tile of, or nil
+	inTile        bool            // a loop over tiles makes it
+	obstacle      *graph.Obstacle // why it is not in tiles, or why all its tiles are needed at once
 	span          diag.Span
 	path          string
 	offset, bytes int
@@ -48,7 +51,16 @@ type allocation struct {
 	takesOver     int  // the allocation whose bytes it reuses at its first launch, or -1
 }
 
-// A usage is everything that is in the arena while one routine runs. Its first allocations are, one for
+// usersType is the type of the tensor that the program speaks of, which may be larger than the allocation.
+func (a allocation) usersType() string {
+	if a.whole == nil {
+		return a.typ.String()
+	}
+	return tensor.Type{DType: a.typ.DType, Shape: a.whole}.String()
+}
+
+// A usage is everything that is in the arena while one routine runs. Its first allocations are, one for one, the
+// planner's spans.
 type usage struct {
 	*build.Routine
 	plan        *build.Plan
@@ -119,6 +131,9 @@ func (u *usage) addSpans() {
 		} else {
 			b := u.Sequence.Buffers[span.Buffer]
 			a.kind, a.name, a.typ = Gradients, b.Op, b.Type
+			if b.Tile != nil {
+				a.whole, a.inTile, a.obstacle = b.WholeOf(b.Shape), b.Tile.Pass > 0, b.Tile.Obstacle
+			}
 			if b.Stage == graph.Forward || b.Clone {
 				a.kind = Activations
 			}

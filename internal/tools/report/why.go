@@ -18,9 +18,11 @@ import (
 // A Story is the lifetime of a group of tensors that one line made, with one type, in one block.
 type Story struct {
 	Line
-	Block   string `json:"block"`
-	Name    string `json:"name"` // of a variable or an input; else the operation that made it
-	Type    string `json:"type"`
+	Block string `json:"block"`
+	Name  string `json:"name"` // of a variable or an input; else the operation that made it
+	Type  string `json:"type"`
+	// Tile is the type of the largest tile, if the tensors are made in tiles. The numbers below then count tiles.
+	Tile    string `json:"tile,omitempty"`
 	Kind    string `json:"kind"`
 	Bytes   int    `json:"bytes"` // of each
 	Tensors int    `json:"tensors"`
@@ -30,7 +32,10 @@ type Story struct {
 	// The rest describes the first tensor of the group. Made and Freed are absent if its place is fixed.
 	Made     *Moment  `json:"made,omitempty"`
 	Freed    *Moment  `json:"freed,omitempty"`
-	NeededBy []Moment `json:"needed_by"` // the first launch of each line and phase that reads it
+	NeededBy []Moment `json:"needed_by"`               // the first launch of each line and phase that reads it
+	Whole    string   `json:"whole_because,omitempty"` // why all of it is needed at once, though it is large
+
+	peakBytes int
 }
 
 // Why describes the tensors that a line made (FILE:LINE), or those of a model, a variable or an input (its path).
@@ -53,7 +58,8 @@ func (m *Memory) Why(what string) ([]Story, error) {
 		for _, group := range groupBy(found, func(i int) string {
 			a := u.allocations[i]
 			forward := a.fixed || a.replayed || u.call(a.first).Stage == graph.Forward
-			return fmt.Sprint(a.span.File.Name, a.span.Line, folded(a.path), folded(a.name), a.typ, a.kind, forward)
+			return fmt.Sprint(a.span.File.Name, a.span.Line, folded(a.path), folded(a.name), a.usersType(), a.whole,
+				a.kind, forward)
 		}) {
 			stories = append(stories, m.story(u, group, readers))
 		}
@@ -188,9 +194,12 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 	first := u.allocations[group[0]]
 	story := Story{
 		Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name,
-		Type: first.typ.String(), Kind: first.kind.String(), Bytes: first.bytes, NeededBy: []Moment{},
+		Type: first.usersType(), Kind: first.kind.String(), NeededBy: []Moment{}, Whole: u.obstacleTo(first),
 	}
 	for _, i := range group {
+		if a := u.allocations[i]; a.bytes > story.Bytes {
+			story.Bytes, story.Tile = a.bytes, map[bool]string{true: a.typ.String()}[a.whole != nil]
+		}
 		if a := u.allocations[i]; a.replayed {
 			story.Replays++
 		} else {
@@ -198,7 +207,7 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 		}
 		laterVersionAtPeak := u.allocations[i].last < u.peak && u.peak <= u.allocations[u.lastVersion(i)].last
 		if u == m.peakRoutine && (u.isLive(u.allocations[i], u.peak) || laterVersionAtPeak) {
-			story.AtPeak++
+			story.AtPeak, story.peakBytes = story.AtPeak+1, story.peakBytes+u.allocations[i].bytes
 		}
 		if u.allocations[i].path != first.path {
 			story.Path, story.Name = folded(first.path), folded(first.name)
@@ -234,8 +243,12 @@ func Tell(what string, stories []Story) string {
 			fmt.Fprintf(&s, "and %d smaller, which --json lists\n\n", len(stories)-i)
 			break
 		}
+		count := times(story.Tensors)
+		if story.Tile != "" {
+			count = fmt.Sprintf(" in %d tiles of %s", story.Tensors, story.Tile)
+		}
 		title := strings.TrimSpace(fmt.Sprintf("%s%s (%s, %s each): %s at %v %s",
-			story.Type, times(story.Tensors), story.Kind, host.Size(story.Bytes),
+			story.Type, count, story.Kind, host.Size(story.Bytes),
 			story.Name, story.Line, strings.TrimPrefix(story.Path, story.Name)))
 		t := &table{title: title}
 		if story.Made != nil {
@@ -249,10 +262,13 @@ func Tell(what string, stories []Story) string {
 		} else {
 			t.add("freed", "never: its place is fixed")
 		}
+		if story.Whole != "" {
+			t.add("whole because", story.Whole)
+		}
 		if story.Replays > 0 {
 			t.add("recomputed", fmt.Sprint(story.Replays, " times in all"))
 		}
-		t.add("at the peak", fmt.Sprintf("%d live, %s", story.AtPeak, host.Size(story.AtPeak*story.Bytes)))
+		t.add("at the peak", fmt.Sprintf("%d live, %s", story.AtPeak, host.Size(story.peakBytes)))
 		s.WriteString(strings.TrimPrefix(t.String(), "\n") + "\n")
 	}
 	return strings.TrimSuffix(s.String(), "\n")

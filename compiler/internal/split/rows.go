@@ -1,0 +1,50 @@
+package split
+
+import (
+	"slices"
+
+	"tc/internal/ir/graph"
+)
+
+// MixesRows reports whether the gradient for one row of a batch depends on what the model makes of the other rows, as
+// with a batch norm or a contrastive loss. Then several small batches do not add up to one large batch.
+func MixesRows(g *graph.Graph) bool {
+	type dependence struct {
+		rows           []cut // of each output, if it follows from the batch row by row
+		mixed, trained bool  // it follows from several rows, and from a parameter
+	}
+	s := newSplitting(g, Options{})
+	of := make([]dependence, len(s.values))
+	for _, n := range s.nodes {
+		own := &of[n.ID]
+		if graph.Is[graph.Input](n) && n.Rank() > 0 && n.Shape[0] > 1 {
+			own.rows = []cut{along(n.Shape, 0)}
+		}
+		own.trained = graph.VarOf(n) != nil && graph.VarOf(n).Use == graph.Trained
+		for _, in := range n.In {
+			own.mixed, own.trained = own.mixed || of[in.ID].mixed, own.trained || of[in.ID].trained
+			if n.Stage == graph.Backward && in.Stage == graph.Forward && of[in.ID].mixed && of[in.ID].trained {
+				return true
+			}
+		}
+		first := slices.IndexFunc(n.In, func(in *graph.Node) bool { return of[in.ID].rows != nil })
+		if first < 0 {
+			continue
+		}
+		if pick, ok := n.Op.(graph.Pick); ok {
+			own.rows = of[n.In[0].ID].rows[pick.Output:]
+			continue
+		}
+		d, ok := s.divide(n, slot{index: first}, of[n.In[first].ID].rows[0])
+		for i, in := range n.In {
+			rows := of[in.ID].rows
+			ok = ok && (rows == nil || d.in[i].exists() && rows[0].axis == d.in[i].axis)
+		}
+		if ok && d.out[0].exists() {
+			own.rows = d.out
+		} else {
+			own.mixed = true
+		}
+	}
+	return false
+}
