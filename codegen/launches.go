@@ -2,6 +2,7 @@
 package codegen
 
 import (
+	"cmp"
 	"slices"
 
 	"tc/internal/ir/graph"
@@ -15,6 +16,7 @@ type Writer struct {
 	// Each variable's index in the program's Vars, and each source position's in its Places.
 	Vars   map[*graph.Var]int
 	Places map[*graph.Origin]int
+	Loops  Loops // of the routine to be written next
 
 	program   *launch.Program
 	kernels   map[*kernel.Kernel]int // index in the program's Kernels
@@ -32,35 +34,67 @@ func NewWriter(p *launch.Program) *Writer {
 
 // Routine returns r with a launch for each step of a plan. The plan's offsets count from base in the arena.
 func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Plan, base int) *launch.Routine {
-	// Number the kernels in the sequence's order, not the plan's, so that every budget shares one build of them.
-	for _, call := range s.Calls {
-		w.kernelIndex(call.Kernel)
-	}
+	w.numberKernels(s)
 	r.Launches = make([]launch.Launch, len(plan.Steps))
 	for i, step := range plan.Steps {
-		call := &s.Calls[step.Op]
-		l := launch.Launch{Kernel: w.kernelIndex(call.Kernel), Scalars: call.Scalars, Replay: step.Replay}
-		l.Stage, l.Place = call.Stage, w.Places[call.Origin]
-		reads, writes := call.Buffers()
-		l.Operands = make([]int, len(call.Args))
-		for k, arg := range call.Args {
-			buffers, spans := reads, step.Reads
-			if call.Kernel.Operands[k].Written {
-				buffers, spans = writes, step.Writes
-			}
-			if span := spans[slices.Index(buffers, arg.Buffer)]; span != planner.NoSpan {
-				l.Operands[k] = base + plan.Spans[span].Offset + arg.Offset
+		operands := make([]int, 0, len(s.Calls[step.Op].Args))
+		l := w.launch(s, plan, step, func(home kernel.Home, offset int) {
+			if home.Kind == kernel.Temporary {
+				operands = append(operands, base+offset)
 			} else {
-				l.Operands[k] = w.homeOffset(&r, s.Buffers[arg.Buffer].Home) + arg.Offset
+				operands = append(operands, w.homeOffset(&r, home)+offset)
 			}
-		}
+		})
 		if step.Workspace != planner.NoSpan {
-			span := plan.Spans[step.Workspace]
-			l.Workspace = launch.Slot{Offset: base + span.Offset, Bytes: span.Bytes}
+			l.Workspace.Offset += base
 		}
+		l.Operands = operands
 		r.Launches[i] = l
 	}
 	return &r
+}
+
+// numberKernels goes by the sequence's order, not the plan's, so that every budget shares one build of the kernels.
+func (w *Writer) numberKernels(s *kernel.Sequence) {
+	for _, call := range s.Calls {
+		w.kernelIndex(call.Kernel)
+		if loop := call.Iterations; loop != nil {
+			for _, carry := range loop.Carries {
+				w.kernelIndex(carry.Copy)
+				w.kernelIndex(cmp.Or(carry.Fill, carry.Copy))
+			}
+			w.numberKernels(w.Loops[loop].Body)
+		}
+	}
+}
+
+// launch writes a step, all but its operands. It calls operand for each of those, with its offset from its home. For a
+// temporary, as for the workspace, that is from the start of the planned region.
+func (w *Writer) launch(
+	s *kernel.Sequence, plan *planner.Plan, step planner.Step, operand func(home kernel.Home, offset int),
+) launch.Launch {
+	call := &s.Calls[step.Op]
+	l := launch.Launch{Kernel: w.kernelIndex(call.Kernel), Scalars: call.Scalars, Replay: step.Replay}
+	l.Stage, l.Place = call.Stage, w.Places[call.Origin]
+	reads, writes := call.Buffers()
+	for k, arg := range call.Args {
+		buffers, spans := reads, step.Reads
+		if call.Kernel.Operands[k].Written {
+			buffers, spans = writes, step.Writes
+		}
+		if span := spans[slices.Index(buffers, arg.Buffer)]; span != planner.NoSpan {
+			arg.Offset += plan.Spans[span].Offset
+		}
+		operand(s.Buffers[arg.Buffer].Home, arg.Offset)
+	}
+	if step.Workspace != planner.NoSpan {
+		span := plan.Spans[step.Workspace]
+		l.Workspace = launch.Slot{Offset: span.Offset, Bytes: span.Bytes}
+	}
+	if call.Iterations != nil {
+		l.Loop = w.loop(call.Iterations, l)
+	}
+	return l
 }
 
 // kernelIndex is a kernel's position in the program. It adds the kernel if it is new.

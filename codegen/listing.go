@@ -19,7 +19,8 @@ func Listing(p *launch.Program) string {
 		fmt.Fprintf(&s, "\n%s: %d launches, inputs @%d, results @%d\n",
 			r.Name, len(r.Launches), r.In.Offset, r.Out.Offset)
 		for i, l := range r.Launches {
-			fmt.Fprintf(&s, "  %5d %s\n", i, launchLine(p, l))
+			fmt.Fprintf(&s, "  %5d %s\n", i, launchLine(p, l, addresses(l)))
+			listLoop(&s, p, l.Loop, "        ")
 		}
 	}
 	for i, k := range p.Kernels {
@@ -28,11 +29,58 @@ func Listing(p *launch.Program) string {
 	return s.String()
 }
 
-func launchLine(p *launch.Program, l launch.Launch) string {
+func addresses(l launch.Launch) (texts []string) {
+	for _, offset := range l.Operands {
+		texts = append(texts, fmt.Sprint("@", offset))
+	}
+	return texts
+}
+
+// listLoop prints a loop's launches, if there is one. An operand counts from one of the loop's own, as in p2, or from its
+// workspace, w. t is the position, and s the slot of the tape or the snapshot.
+func listLoop(s *strings.Builder, p *launch.Program, loop *launch.Loop, indent string) {
+	if loop == nil {
+		return
+	}
+	part := func(title string, launches []launch.Inner) {
+		if len(launches) > 0 {
+			fmt.Fprintf(s, "%s%s:\n", indent, title)
+		}
+		for _, l := range launches {
+			var operands []string
+			for _, at := range l.At {
+				operands = append(operands, addressText(at))
+			}
+			fmt.Fprintf(s, "%s  %s\n", indent, launchLine(p, l.Launch, operands))
+			listLoop(s, p, l.Loop, indent+"    ")
+		}
+	}
+	part("first", loop.Start)
+	part(fmt.Sprint(loop.Tape.Count, " times"), loop.Body)
+	part(fmt.Sprintf("%d times, for a tape of %d slots", loop.Tape.Replays(), loop.Tape.Block), loop.Replay)
+	part(fmt.Sprintf("to save one of %d snapshots", loop.Tape.Snapshots), loop.Save)
+	part("to restore one", loop.Restore)
+}
+
+func addressText(at launch.Address) string {
+	text := fmt.Sprintf("p%d%+d", at.Base, at.Offset)
+	if at.Base == launch.InWorkspace {
+		text = fmt.Sprintf("w%+d", at.Offset)
+	}
+	if at.PerPosition != 0 {
+		text += fmt.Sprintf("%+dt", at.PerPosition)
+	}
+	if at.PerSlot != 0 {
+		text += fmt.Sprintf("%+ds", at.PerSlot)
+	}
+	return text
+}
+
+func launchLine(p *launch.Program, l launch.Launch, operands []string) string {
 	k := p.Kernels[l.Kernel]
 	var reads, writes []string
-	for i, offset := range l.Operands {
-		if at := fmt.Sprint("@", offset); k.Operands[i].Written {
+	for i, at := range operands {
+		if k.Operands[i].Written {
 			writes = append(writes, at)
 		} else {
 			reads = append(reads, at)

@@ -33,24 +33,33 @@ type Options struct {
 // Compile runs the passes on a graph, then lowers and fuses it into calls of kernels. Each kernel is interned
 // in the set, so that all graphs of a program share equal ones.
 func Compile(g *graph.Graph, opts Options, kernels *kernel.Set) *kernel.Sequence {
+	return compile(g, nil, opts, kernels)
+}
+
+// compile is Compile, also for a loop's body, which has a frame.
+func compile(g *graph.Graph, frame *lower.Frame, opts Options, kernels *kernel.Set) *kernel.Sequence {
 	enabled := func(name string) bool {
 		return !slices.ContainsFunc(opts.Disable, func(off string) bool { return cmp.Or(Renamed[off], off) == name })
 	}
 	for _, pass := range passes {
-		if pass.graph == nil {
+		if pass.graph == nil || frame != nil && pass.entersLoops {
 			continue
 		}
 		if !pass.optional || enabled(pass.name) {
 			g = pass.graph(g, opts)
 		}
 		verify(pass.name, func() error { return graph.Verify(g) })
-		if opts.Watch != nil {
+		if opts.Watch != nil && frame == nil {
 			opts.Watch(pass.name, g)
 		}
 	}
 	ops := lower.Graph(g, lower.Options{
 		Target: opts.Target, Precision: opts.Precision,
 		Winograd: enabled("winograd"), WholeHeads: enabled("whole-heads"),
+		Kernels: kernels, Frame: frame,
+		CompileBody: func(body *graph.Graph, frame *lower.Frame) *kernel.Sequence {
+			return compile(body, frame, opts, kernels)
+		},
 	})
 	if !enabled("epilogue") {
 		opts.Target.Epilogue = func(kernel.Heavy) kernel.Epilogue { return kernel.StoreOnly }

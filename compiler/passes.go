@@ -18,16 +18,19 @@ import (
 type pass struct {
 	name     string
 	optional bool // --disable takes its name
-	program  func(*program.Program, Source)
-	graph    func(*graph.Graph, Options) *graph.Graph
+	// entersLoops says that it rewrites the bodies of loops too. The others run on each body when that is lowered.
+	entersLoops bool
+	program     func(*program.Program, Source)
+	graph       func(*graph.Graph, Options) *graph.Graph
 }
 
 // passes are in the order in which they run. Lowering, fusion and batching follow.
 var passes = []pass{
 	{name: "spread", program: func(p *program.Program, _ Source) { spread.Updates(p) }},
 	{name: "shard", program: shard},
-	{name: "round", graph: round},
+	{name: "round", entersLoops: true, graph: round},
 	{name: "clean", graph: anyTarget(rewrite.Clean)},
+	{name: "loops", entersLoops: true, graph: anyTarget(rewrite.TidyLoops)},
 	{name: "weave", optional: true, graph: anyTarget(rewrite.WeaveGradients)},
 	{name: "join", optional: true, graph: join},
 	{name: "split", optional: true, graph: inTiles},
@@ -42,6 +45,8 @@ var order = []struct{ before, after, why string }{
 	{"shard", "round", "Load has run before Compile does"},
 	{"round", "clean", "cleaning drops the hints, and makes a sum that starts from f32 zeros look like any other"},
 	{"clean", "weave", "no later pass knows of detach or of composites"},
+	{"clean", "loops", "it hoists what rounding and cleaning have left invariant"},
+	{"loops", "weave", "the outputs of a loop that nothing reads must not keep work alive"},
 	{"weave", "join", "joining puts a product where its last term is"},
 	{"weave", "split", "a pass over tiles follows the program's order"},
 	{"join", "split", "a tile's products are as large as they should be"},

@@ -9,15 +9,18 @@ import (
 // pollEvery is how many launches run between two polls of MPI, which moves data only while it is being called.
 const pollEvery = 4
 
-// runWithCollectives runs the launches from begin up to end. It gives the runtime a stretch of kernels at a time, and
-// calls MPI in between.
-func (m *machine) runWithCollectives(routine, begin, end int) time.Duration {
+// runInStretches runs the launches from begin up to end. It gives the runtime a stretch of kernels at a time, and
+// calls MPI or runs a loop in between.
+func (m *machine) runInStretches(routine, begin, end int) time.Duration {
 	started, launches := time.Now(), m.program.Routines[routine].Launches
 	for i := begin; i < end; i++ {
 		switch l := &launches[i]; {
 		case m.program.Kernels[l.Kernel].Collective() != nil:
 			m.runKernels(routine, begin, i)
 			m.communicate(l)
+		case l.Loop != nil:
+			m.runKernels(routine, begin, i)
+			m.runLoop(l)
 		case m.inFlight > 0 && i+1-begin == pollEvery:
 			m.runKernels(routine, begin, i+1)
 			m.peers.Poll()

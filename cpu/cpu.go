@@ -46,6 +46,10 @@ type machine struct {
 	spare   []byte
 	results [][]byte
 	call    [4]uintptr // tc_run's arguments, kept here so that a run allocates nothing
+
+	loops   map[*launch.Loop]unrolledLoop // each loop that is a routine's own launch; zero if it is long
+	words   []uint64                      // the launches of a loop that are next to run
+	starved bool                          // the runtime had no memory for some of those
 }
 
 // A finishedRun has results that wait for Collect.
@@ -91,27 +95,33 @@ func (m *machine) start(threads int) (err error) {
 		return fmt.Errorf("the system refused to start %d threads", threads)
 	}
 	for i, routine := range m.program.Routines {
-		words := encode(routine.Launches)
-		m.routines[i], _, _ = purego.SyscallN(m.library.prepare, m.pool, uintptr(unsafe.Pointer(&m.mapping[skip])),
-			uintptr(unsafe.Pointer(unsafe.SliceData(words))), uintptr(len(routine.Launches)), uintptr(len(words)))
+		var words []uint64
+		for k := range routine.Launches {
+			words = encode(words, &routine.Launches[k])
+		}
+		m.routines[i] = m.hand(m.library.prepare, words, len(routine.Launches))
 		if m.routines[i] == 0 {
 			return fmt.Errorf("no memory for the %d launches of %s", len(routine.Launches), routine.Name)
 		}
 	}
+	m.unrollShortLoops()
 	return nil
 }
 
-// encode writes launches in the layout of runtime.c's struct launch.
-func encode(launches []launch.Launch) (words []uint64) {
-	for _, l := range launches {
-		words = append(words, uint64(l.Kernel), uint64(l.Workspace.Offset))
-		words = append(words, uint64(len(l.Operands)), uint64(len(l.Scalars)))
-		for _, offset := range l.Operands {
-			words = append(words, uint64(offset))
-		}
-		words = append(words, l.Scalars...)
+// hand calls a function of the runtime that takes encoded launches.
+func (m *machine) hand(function uintptr, words []uint64, launches int) uintptr {
+	result, _, _ := purego.SyscallN(function, m.pool, uintptr(unsafe.Pointer(unsafe.SliceData(m.arena))),
+		uintptr(unsafe.Pointer(unsafe.SliceData(words))), uintptr(launches), uintptr(len(words)))
+	return result
+}
+
+// encode appends a launch in the layout of runtime.c's struct launch.
+func encode(words []uint64, l *launch.Launch) []uint64 {
+	words = append(words, uint64(l.Kernel), uint64(l.Workspace.Offset), uint64(len(l.Operands)), uint64(len(l.Scalars)))
+	for _, offset := range l.Operands {
+		words = append(words, uint64(offset))
 	}
-	return words
+	return append(words, l.Scalars...)
 }
 
 func (m *machine) slot(s launch.Slot) []byte { return m.arena[s.Offset:][:s.Bytes] }
@@ -140,6 +150,9 @@ func (m *machine) Step(number int, count graph.Count, inputs [][]byte, visit fun
 			visit(i, m.run(number, i, i+1))
 		}
 	}
+	if m.starved {
+		return fmt.Errorf("no memory for the launches of a loop in %s", routine.Name)
+	}
 	m.waiting = append(m.waiting, finishedRun{routine, m.slot(routine.Out)})
 	return nil
 }
@@ -156,8 +169,8 @@ func (m *machine) checkRun(routine int, inputs [][]byte) error {
 }
 
 func (m *machine) run(routine, begin, end int) time.Duration {
-	if m.peers != nil {
-		return m.runWithCollectives(routine, begin, end)
+	if m.peers != nil || len(m.loops) > 0 {
+		return m.runInStretches(routine, begin, end)
 	}
 	return m.runKernels(routine, begin, end)
 }

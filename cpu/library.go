@@ -13,7 +13,7 @@ type library struct {
 	file   *os.File // kept open: dlopen knows a library by its path, so no other may get the same descriptor
 	handle uintptr
 
-	open, prepare, run, close uintptr // the runtime's functions
+	open, prepare, run, runOnce, close uintptr // the runtime's functions
 }
 
 // openLibrary loads a library from a private copy of its bytes, so that nothing can replace them after their check.
@@ -35,7 +35,9 @@ func openLibrary(code []byte) (_ *library, err error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	symbols := map[string]*uintptr{"tc_open": &l.open, "tc_prepare": &l.prepare, "tc_run": &l.run, "tc_close": &l.close}
+	symbols := map[string]*uintptr{
+		"tc_open": &l.open, "tc_prepare": &l.prepare, "tc_run": &l.run, "tc_run_once": &l.runOnce, "tc_close": &l.close,
+	}
 	for name, address := range symbols {
 		if *address, err = purego.Dlsym(l.handle, name); err != nil {
 			return nil, errors.Join(err, l.unload())

@@ -43,7 +43,8 @@ type Device struct {
 	owned     []nvidia.Resource // for Close to release
 	libraries *Libraries
 	functions [][]nvidia.Function // by kernel, and then by entry
-	graphs    []nvidia.Graph      // by routine; 0 if it has no launches, or under CUDA_LAUNCH_BLOCKING=1
+	graphs    []nvidia.Graph      // by routine; 0 if it has no launches or too many, or if blocking
+	blocking  bool                // CUDA_LAUNCH_BLOCKING is 1
 	pipeline
 	collectives
 }
@@ -131,23 +132,16 @@ func (d *Device) initialize() error {
 
 // capture records every routine as a CUDA graph now, so that a lack of memory shows before the first step.
 func (d *Device) capture() error {
-	if os.Getenv(blockingVariable) == "1" {
+	if d.blocking = os.Getenv(blockingVariable) == "1"; d.blocking {
 		return nil
 	}
 	for number, routine := range d.program.Routines {
-		if len(routine.Launches) == 0 {
+		if len(routine.Launches) == 0 || isTooLong(&routine) {
 			continue
 		}
 		var captured nvidia.Graph
 		err := keep(d, &captured, func() (nvidia.Graph, error) {
-			return d.driver.Capture(d.compute, func() error {
-				for i := range routine.Launches {
-					if err := d.launch(&routine.Launches[i]); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
+			return d.driver.Capture(d.compute, func() error { return d.launchAll(routine.Unrolled) })
 		})()
 		if err != nil {
 			return err
@@ -155,6 +149,20 @@ func (d *Device) capture() error {
 		d.graphs[number] = captured
 	}
 	return nil
+}
+
+// maxUnrolled is the most launches that loops may add to a CUDA graph. The driver keeps each one outside the arena, so
+// longer loops are queued launch by launch in every step, which takes no memory.
+const maxUnrolled = 1 << 15
+
+func isTooLong(routine *launch.Routine) bool {
+	room := len(routine.Launches) + maxUnrolled
+	for range routine.Unrolled {
+		if room--; room < 0 {
+			break
+		}
+	}
+	return room < 0
 }
 
 // explainOutOfMemory adds sizes and advice to an out-of-memory error. It returns other errors as they are.

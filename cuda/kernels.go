@@ -5,7 +5,7 @@ package cuda
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"iter"
 
 	"tc/codegen/cu"
 	"tc/cuda/internal/nvidia"
@@ -45,8 +45,7 @@ func (d *Device) loadModule(cubin []byte, entries []cu.Entry) (functions []nvidi
 func (d *Device) runProductsOnce() error {
 	ran := make([]bool, len(d.program.Kernels))
 	for _, routine := range d.program.Routines {
-		for i := range routine.Launches {
-			l := &routine.Launches[i]
+		for l := range routine.Unrolled {
 			if d.libraries.products[l.Kernel] == nil || ran[l.Kernel] {
 				continue
 			}
@@ -54,6 +53,16 @@ func (d *Device) runProductsOnce() error {
 			if err := cmp.Or(d.launch(l), d.failed(l, d.driver.Finish(d.compute))); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// launchAll queues launches on the compute stream.
+func (d *Device) launchAll(launches iter.Seq[*launch.Launch]) error {
+	for l := range launches {
+		if err := d.launch(l); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -106,8 +115,10 @@ func kernelName(p *launch.Program, kernel int) string {
 // firstLaunch finds a launch of a kernel.
 func firstLaunch(p *launch.Program, kernel int) *launch.Launch {
 	for _, routine := range p.Routines {
-		if i := slices.IndexFunc(routine.Launches, func(l launch.Launch) bool { return l.Kernel == kernel }); i >= 0 {
-			return &routine.Launches[i]
+		for l := range routine.Unrolled {
+			if l.Kernel == kernel {
+				return l
+			}
 		}
 	}
 	return &launch.Launch{Kernel: kernel}

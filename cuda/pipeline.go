@@ -70,6 +70,9 @@ func (d *Device) Submit(number int, count graph.Count, inputs [][]byte) error {
 		if captured := d.graphs[number]; captured != 0 {
 			return d.faulted(d.driver.Replay(d.compute, captured))
 		}
+		if !d.blocking {
+			return d.launchAll(routine.Unrolled)
+		}
 		return d.step(routine, func(int, time.Duration) {})
 	})
 }
@@ -145,7 +148,7 @@ func (d *Device) step(routine *launch.Routine, visit func(launch int, took time.
 		var took time.Duration
 		err := inOrder(
 			func() error { return d.driver.Record(d.compute, d.began) },
-			func() error { return d.launch(l) },
+			func() error { return d.launchAll(l.Unrolled()) },
 			func() error { return d.failed(l, d.driver.Record(d.compute, d.ended)) },
 			func() error { return d.failed(l, d.driver.Await(d.ended)) },
 			func() (err error) { took, err = d.driver.Elapsed(d.began, d.ended); return err },

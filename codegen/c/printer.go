@@ -25,6 +25,7 @@ var printers = map[string]printer{
 	"conv":        convPrinter,
 	"attention":   attentionPrinter,
 	"collective":  collectivePrinter,
+	"repeat":      collectivePrinter, // it has no source either: the host unrolls it
 	"scan":        {source: scanSource, seconds: secondsFromWork(scanWork)},
 	"scatter_add": {source: scatterSource, seconds: secondsFromWork(scatterWork)},
 	"topk":        {source: topKSource, seconds: secondsFromWork(topKWork)},

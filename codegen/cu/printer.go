@@ -17,6 +17,7 @@ var printers = map[string]printer{
 	"conv":        {print: (*writer).conv, workspace: convWorkspace, cost: convCost},
 	"attention":   {print: (*writer).attention, workspace: attentionWorkspace, cost: attentionCost},
 	"collective":  {print: func(*writer) {}}, // it has no source: NCCL does it
+	"repeat":      {print: func(*writer) {}}, // nor has a loop: the host unrolls it
 	"scan":        {print: (*writer).scan},
 	"scatter_add": {print: (*writer).scatterAdd, cost: scatterCost},
 	"topk":        {print: (*writer).topK, cost: topKCost},

@@ -38,6 +38,7 @@ typedef struct {
 } step;
 
 typedef struct routine {
+    _Atomic int holders; // the pool's list, the latest job, and the threads that are going through it
     struct routine *next;
     i64 *starts; // the index of each launch's first step, and then the number of steps
     step steps[];
@@ -47,6 +48,7 @@ typedef struct routine {
 typedef struct {
     const step *begin, *end;
     i64 base;
+    routine *of;
 } job;
 
 typedef struct {
@@ -213,6 +215,15 @@ static void run_job(thread *self, job j) {
     }
 }
 
+// A late worker may still be reading a routine after its job is done, so the last to let go of one frees it.
+static void hold(routine *r) {
+    if (r) r->holders++;
+}
+
+static void release(routine *r) {
+    if (r && --r->holders == 0) free(r);
+}
+
 // A worker's main loop.
 static void *serve(void *argument) {
     thread *self = argument;
@@ -222,15 +233,19 @@ static void *serve(void *argument) {
         wait_until(self, &p->jobs, seen + 1);
         pthread_mutex_lock(&p->lock);
         job j = p->job;
+        hold(j.of);
         seen = p->jobs.value;
         pthread_mutex_unlock(&p->lock);
         if (!j.begin) return NULL;
         run_job(self, j);
+        release(j.of);
     }
 }
 
 static void post(pool *p, job j) {
     pthread_mutex_lock(&p->lock);
+    hold(j.of);
+    release(p->job.of);
     p->job = j;
     pthread_mutex_unlock(&p->lock);
     p->jobs.value++; // after the unlock, so that a spinning thread does not go to sleep on the lock
@@ -290,8 +305,8 @@ typedef struct {
 
 static launch *after(const launch *l) { return (launch *)(l->rest + l->operands + l->scalars); }
 
-// Turns a list of launches, `words` long, into steps. Returns a routine, which lasts as long as the pool, or NULL.
-EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launches, i64 words) {
+// Turns a list of launches, `words` long, into steps. Returns a routine that the caller holds, or NULL.
+static routine *prepare(char *arena, const launch *list, i64 launches, i64 words) {
     i64 steps = 1;
     const launch *counted = list;
     for (i64 i = 0; i < launches; i++, counted = after(counted)) {
@@ -299,8 +314,7 @@ EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launche
     }
     routine *r = malloc(sizeof(routine) + steps * sizeof(step) + (launches + 1 + words) * sizeof(i64));
     if (!r) return NULL;
-    r->next = p->routines;
-    p->routines = r;
+    atomic_init(&r->holders, 1);
     r->starts = (i64 *)(r->steps + steps);
     launch *l = (launch *)(r->starts + launches + 1);
     if (words > 0) memcpy(l, list, words * sizeof(i64));
@@ -319,10 +333,18 @@ EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launche
     return r;
 }
 
+// Returns a routine that lasts as long as the pool, or NULL.
+EXPORT routine *tc_prepare(pool *p, char *arena, const launch *list, i64 launches, i64 words) {
+    routine *r = prepare(arena, list, launches, words);
+    if (!r) return NULL;
+    r->next = p->routines;
+    return p->routines = r;
+}
+
 // Runs a routine's launches from begin up to end, and returns the nanoseconds that they took.
-EXPORT i64 tc_run(pool *p, const routine *r, i64 begin, i64 end) {
+EXPORT i64 tc_run(pool *p, routine *r, i64 begin, i64 end) {
     i64 start = nanoseconds();
-    job j = {r->steps + r->starts[begin], r->steps + r->starts[end], 0};
+    job j = {r->steps + r->starts[begin], r->steps + r->starts[end], 0, r};
     j.base = p->done.value - j.begin->first;
     float_mode before = swap_float_mode(FLUSH_DENORMALS);
     // If every step has one task, the caller runs them all and the workers are left alone.
@@ -330,4 +352,13 @@ EXPORT i64 tc_run(pool *p, const routine *r, i64 begin, i64 end) {
     run_job(&p->threads[0], j);
     swap_float_mode(before);
     return nanoseconds() - start;
+}
+
+// Runs a list of launches that is not kept, such as some iterations of a loop. Returns 0 if there is no memory for it.
+EXPORT i64 tc_run_once(pool *p, char *arena, const launch *list, i64 launches, i64 words) {
+    routine *r = prepare(arena, list, launches, words);
+    if (!r) return 0;
+    tc_run(p, r, 0, launches);
+    release(r);
+    return 1;
 }

@@ -37,6 +37,9 @@ var statements = []string{
 	"x = x + table(i32(arange(batch) * 5 % 37)) * linear(x, table.weight)[:, :1]",
 	"x = softmax(x @ x.T / width + (arange(batch)[none] - arange(batch)[:, none]) / 9, -1) @ x",
 	"x = attention(x[none, none], layers[N](x)[none, none], x[none, none], causal = true, dropout = 0.1)[0, 0] + x",
+	"(x, old), ys = scan(advance, [x, old], randn(23, width))\n x = x + mean(ys)",
+	"x = x + scan(sweep, x, length = 9, reverse = true)[1][2]",
+	"x = x + tanh(grad(sum(tanh(layers[N](x)) ** 2), x))",
 }
 
 // RandomSource has two updates a step, with randomness, batch statistics, tied and frozen weights and `set`.
@@ -55,6 +58,14 @@ frozen = nn.Linear(width, width)
 state average = zeros(width)
 trained = layers + norms + [table]
 opt = optim.%s
+fn advance(carry, shift) {
+    h = tanh(layers[1](dropout(carry[0], 0.1)) + carry[1] * sigmoid(shift))
+    return [h, carry[0]], mean(frozen(h))
+}
+fn sweep(h, unused) {
+    h = scan(advance, [h, h], table.weight[:5])[0][0]
+    return h, h
+}
 train fit {
 `, 5+r.IntN(20), 3+r.IntN(14), optimizers[r.IntN(2)])
 	for round := range 2 {

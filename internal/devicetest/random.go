@@ -34,6 +34,7 @@ type generator struct {
 	smooth bool
 	pool   []*graph.Node // the values of this round so far
 	calls  uint64        // the last identity given to a random draw
+	depth  int           // of the loops and gradients that are being made
 }
 
 func oneOf[T any](g *generator, choices ...T) T { return choices[g.Rand.IntN(len(choices))] }

@@ -75,7 +75,9 @@ func (s *simulator) Step(routine int, count graph.Count, inputs [][]byte, visit 
 		copy(s.arena[slot.Offset:][:slot.Bytes], inputs[i])
 	}
 	for i := range r.Launches {
-		s.run(s.program.Kernels[r.Launches[i].Kernel], r.Launches[i])
+		for l := range r.Launches[i].Unrolled() {
+			s.run(s.program.Kernels[l.Kernel], *l)
+		}
 		visit(i, 0)
 	}
 	var results [][]byte

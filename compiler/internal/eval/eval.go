@@ -57,8 +57,9 @@ type evaluator struct {
 	frame   *frame
 	at      diag.Span // the latest operation or statement
 	regions regions
-	block   *block  // nil at top level
-	update  *update // the optimizer's `update` that is running, if any
+	block   *block    // nil at top level
+	update  *update   // the optimizer's `update` that is running, if any
+	scanAt  diag.Span // the innermost `scan` whose function is running, if any
 
 	scratch      *scratchGraph
 	variables    []*variable

@@ -198,6 +198,7 @@ func (e *evaluator) replay(r *recipe, t *target) []*graph.Node {
 	if ok && upToDate && earlier.training == here.training && earlier.full == t.Site.Full {
 		return earlier.results
 	}
+	defer t.OutsideLoops()() // the results are shared with what is outside
 	var results []*graph.Node
 	made := e.runRecipe(&here, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
 	for _, v := range e.leaves(made) {

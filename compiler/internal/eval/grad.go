@@ -13,7 +13,7 @@ import (
 // depends on none of them.
 func grad(e *evaluator, c *call) Value {
 	args := c.match("loss", "xs")
-	b := e.trainBlock(c)
+	b := e.currentBlock(c)
 	loss := e.lossOf(args[0])
 	var targets []*graph.Node
 	wanted := map[*graph.Node]bool{}
@@ -29,7 +29,7 @@ func grad(e *evaluator, c *call) Value {
 		}
 	}
 	isTarget := func(n *graph.Node) bool { return wanted[n] }
-	flow := e.flow(loss, isTarget, args[0].at)
+	flow := e.flow(loss)
 	e.checkVersions(flow, targets, args[0].at)
 	if !slices.ContainsFunc(flow, isTarget) {
 		panic(errUnreached(loss, isTarget, args[0].at, "the values given to `grad`"))
@@ -42,7 +42,10 @@ func grad(e *evaluator, c *call) Value {
 			g = b.Full(targets[next].Type, 0)
 		}
 		next++
-		return b.Detach(g, "grad")
+		if e.regions.noGrad {
+			return b.Detach(g, "no_grad")
+		}
+		return b.Distinct(g)
 	})
 }
 
@@ -68,7 +71,7 @@ func errOutdated(at diag.Span, current *graph.Node) *diag.Diagnostic {
 
 // keepDistinct keeps an operation's results from merging with equal nodes, if `grad` may differentiate by them.
 func (e *evaluator) keepDistinct(result Value) Value {
-	if e.distinctTypes == nil || !e.block.isTrain {
+	if e.distinctTypes == nil {
 		return result
 	}
 	return e.mapLeaves(result, func(v Value) Value {

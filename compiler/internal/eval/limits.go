@@ -38,7 +38,7 @@ func (e *evaluator) spend(steps int) {
 	if e.steps > maxSteps {
 		panic(diag.Errorf(e.at, "compiling takes more than the limit of %d steps", maxSteps).
 			WithHelp("loops are unrolled when compiling; " +
-				"use tensor operations for work on many elements, and a block's `steps` to repeat it"))
+				"use `scan` for a long one, tensor operations for many elements, and a block's `steps` to repeat it"))
 	}
 }
 
@@ -62,11 +62,11 @@ func checkLength(at diag.Span, length int) {
 	if length > maxLength || length < 0 {
 		panic(diag.Errorf(at, "this is longer than the limit of %d items for a list, a loop or a string", maxLength).
 			WithHelp("loops are unrolled when compiling; " +
-				"use `arange` for a tensor, and a block's `steps` to repeat it"))
+				"use `scan` for a long one, `arange` for a tensor, and a block's `steps` to repeat it"))
 	}
 }
 
-const unrolledHelp = "loops are unrolled when compiling; use fewer iterations, or operations on whole tensors"
+const unrolledHelp = "a `for` loop is unrolled when compiling; write it with `scan`, which is compiled once"
 
 // A loop's final size is estimated only once it has run minIterations, and made 1/minShareOfLimit of the most
 // operations that are allowed.

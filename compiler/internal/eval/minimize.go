@@ -17,11 +17,7 @@ func minimize(e *evaluator, c *call) Value {
 	if e.update != nil {
 		panic(diag.Errorf(c.at, "`minimize` is not allowed inside an optimizer's `update`"))
 	}
-	if b.Accumulate > 1 && b.firstLoss != nil {
-		panic(diag.Errorf(c.at, "a block with `accumulate` has only one `minimize`").
-			WithNote(b.firstLoss.Span, "the first is here").
-			WithHelp("minimize the sum of the losses, with a list of optimizers"))
-	}
+	e.refuseInScan(c.at, "`minimize`", onceHelp)
 	outer := e.regions
 	// An enclosing `no_grad` or `checkpoint` does not apply.
 	e.setRegions(regions{evalMode: outer.evalMode, full: outer.full})
@@ -43,8 +39,9 @@ func minimize(e *evaluator, c *call) Value {
 	if b.firstLoss == nil {
 		b.firstLoss = &graph.Result{Node: loss, Span: b.Site.Origin.Span}
 	}
+	known := len(b.step.Sums())
 	b.step.Minimize(objective, func(i int, gradient *graph.Node) { e.runUpdate(optimizers[i], params[i], gradient, c) })
-	for _, sum := range b.step.Sums() {
+	for _, sum := range b.step.Sums()[known:] {
 		e.addVariable(sum)
 	}
 	e.setRegions(outer)
@@ -61,7 +58,7 @@ func (e *evaluator) clipNorm(arg *argument) *graph.Node {
 func (e *evaluator) trainBlock(c *call) *block {
 	b := e.currentBlock(c)
 	if !b.isTrain {
-		panic(diag.Errorf(c.at, "`%s` is not allowed in an eval block, which has no gradients", c.name).
+		panic(diag.Errorf(c.at, "`%s` is not allowed in an eval block", c.name).
 			WithHelp("move it to the `train` block"))
 	}
 	return b
@@ -113,7 +110,7 @@ func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span
 		trained[p.Var] = true
 	}
 	isTarget := func(n *graph.Node) bool { return trained[graph.VarOf(n)] }
-	flow := e.flow(loss, isTarget, at)
+	flow := e.flow(loss)
 	for _, n := range flow {
 		if v := graph.VarOf(n); trained[v] && n != e.block.Read(v) {
 			panic(errOutdated(at, e.block.Read(v)).
@@ -126,20 +123,10 @@ func (e *evaluator) checkFlow(loss *graph.Node, params []*variable, at diag.Span
 	}
 }
 
-// flow returns graph.Flow(loss). It rejects a loss that depends on a target through the result of a `grad`, since
-// that would need a second derivative.
-func (e *evaluator) flow(loss *graph.Node, isTarget func(*graph.Node) bool, at diag.Span) []*graph.Node {
+// flow is graph.Flow, counted against the limit on work.
+func (e *evaluator) flow(loss *graph.Node) []*graph.Node {
 	e.spend(e.block.Len() / visitsPerStep)
-	flow := graph.Flow(loss)
-	grads := slices.DeleteFunc(slices.Clone(flow), func(n *graph.Node) bool {
-		return n.Op != graph.Detach{By: "grad"} || isTarget(n)
-	})
-	if slices.ContainsFunc(graph.Ancestors(grads...), isTarget) {
-		panic(diag.Errorf(at, "this gradient would flow through `grad`, which cannot be differentiated again").
-			WithNote(grads[0].Origin.Span, "`grad` is called here").
-			WithHelp("use its result as a constant: `detach(grad(...))`"))
-	}
-	return flow
+	return graph.Flow(loss)
 }
 
 // errUnreached explains a gradient that reaches no target, and names the operation that stops it, if there is one.

@@ -41,6 +41,7 @@ func (e *evaluator) scalar(arg *argument, what string) *graph.Node {
 // reserveName checks that an argument of `report` or `output` has a name that is new in the block, and adds it to
 // taken. It returns the argument's position in the user's files.
 func (e *evaluator) reserveName(c *call, arg *argument, taken map[string]diag.Span) diag.Span {
+	e.refuseInScan(c.at, "`"+c.name+"`", onceHelp)
 	if arg.name == "" {
 		panic(diag.Errorf(arg.at, "each argument of `%s` needs a name", c.name).
 			WithHelp("write `%s(name = value)`", c.name))
@@ -107,6 +108,7 @@ func output(e *evaluator, c *call) Value {
 
 func printText(e *evaluator, c *call) Value {
 	args, b := c.match("ids", "tokenizer = none"), e.currentBlock(c)
+	e.refuseInScan(c.at, "`print_text`", onceHelp)
 	ids := e.node(args[0], "`ids`")
 	if ids.DType != tensor.I32 && ids.DType != tensor.U8 {
 		panic(diag.Errorf(args[0].at, "`print_text` takes i32 tokens, not %v", ids.Type).

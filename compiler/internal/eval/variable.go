@@ -157,6 +157,8 @@ func (e *evaluator) store(v *variable, value Value, s *lang.Assign) {
 		e.initializers = append(e.initializers, initializer{v, value})
 		return
 	}
+	e.refuseInScan(s.Span(), "`set`", "pass the value on in the carry, and `set` it after the `scan`; "+
+		"call a layer that keeps statistics in `eval_mode`")
 	n := e.snapshot(value).(*graph.Node)
 	e.block.Site.Origin = e.originAt(s.Span())
 	e.block.assign(v, n)

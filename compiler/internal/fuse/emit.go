@@ -3,7 +3,6 @@ package fuse
 // This file writes a group of operations as a kernel.
 
 import (
-	"math"
 	"slices"
 
 	"tc/compiler/internal/lower"
@@ -37,7 +36,7 @@ func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.Vi
 	}
 	// Alignment is promised only where a vector could use it, so that more kernels are equal.
 	fillsVector := slices.Contains(r.Strides, 1) && operand.High*d.Size() >= kernel.AlignedBytes
-	operand.Aligned = fillsVector && r.Offset*d.Size()%kernel.AlignedBytes == 0
+	operand.Aligned = fillsVector && !r.Value.Unaligned && r.Offset*d.Size()%kernel.AlignedBytes == 0
 	o.operands, o.refs = append(o.operands, operand), append(o.refs, r)
 	return kernel.View{Operand: len(o.operands) - 1, Strides: r.Strides}
 }
@@ -111,11 +110,7 @@ func (w *loopWriter) operand(op *lower.Op, i int) int {
 func (w *loopWriter) generate(r lower.Ref) int {
 	d := r.Generator.DType
 	if c, ok := r.Generator.Op.(graph.Const); ok {
-		bits := uint32(int32(c.Value()))
-		if d == tensor.F32 {
-			bits = math.Float32bits(float32(c.Value()))
-		}
-		return w.add(kernel.Instr{Op: kernel.Scalar, DType: d, Scalar: w.Scalar(uint64(bits))})
+		return w.add(kernel.Instr{Op: kernel.Scalar, DType: d, Scalar: w.Scalar(lower.Word(d, c.Value()))})
 	}
 	index := w.add(kernel.Instr{
 		Op: kernel.Index, DType: tensor.I32,

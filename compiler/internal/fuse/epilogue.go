@@ -120,7 +120,8 @@ func (f *fusion) biasToConvert(g *group) *lower.Ref {
 		return nil
 	}
 	bias := g.addend()
-	fits := bias.Value.DType == g.stored() && bias.Offset*g.stored().Size()%kernel.AlignedBytes == 0
+	fits := bias.Value.DType == g.stored() && !bias.Value.Unaligned &&
+		bias.Offset*g.stored().Size()%kernel.AlignedBytes == 0
 	if fits || !g.isBias(bias) {
 		return nil
 	}

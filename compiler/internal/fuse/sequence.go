@@ -26,13 +26,14 @@ func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Se
 		outputs := f.outputs(g)
 		k, args := w.kernelOf(g, outputs, kernels), &w.operands
 		call := kernel.Call{Kernel: k, Scalars: slices.Clone(args.scalars), Site: cmp.Or(g.heavy, outputs[0].Def).Site}
+		call.Iterations = g.ops[0].Iterations
 		call.Args = make([]kernel.Arg, len(args.refs))
 		for i, r := range args.refs {
 			call.Args[i] = kernel.Arg{Buffer: buffer(r.Value), Offset: r.Offset * r.Value.DType.Size()}
 		}
 		for _, v := range outputs {
 			call.Once = call.Once || !isTemporary(v) || !isForward(v.Def) && (v.Tile == nil || !v.Tile.Replayable)
-			if v.Def.Over != nil {
+			if v.Def.Over != nil && v == v.Def.Out[0] {
 				call.Overwrites = append(call.Overwrites, kernel.Alias{Read: buffer(v.Def.Over), Write: buffer(v)})
 				continue
 			}

@@ -74,14 +74,14 @@ func (l *lowering) inMemory(n *graph.Node) Ref {
 // caller may overwrite it. If n's own value will not do, it is a copy with its axes in the given order.
 func (l *lowering) owned(n *graph.Node, order []int) Ref {
 	r := l.ref(n)
-	exclusive := r.covers(n.Shape) && r.Value.Home.Kind == kernel.Temporary &&
+	exclusive := r.covers(n.Shape) && (r.Value.Home.Kind == kernel.Temporary || l.isCarry(r.Value)) &&
 		r.Value.DType == n.DType && len(r.Value.Readers) == 0
 	x := n
 	for ; graph.IsView(x); x = x.In[0] {
 		exclusive = exclusive && l.uses[x.ID] == 1
 	}
 	exclusive = exclusive && l.uses[x.ID] == 1 && l.refs[x.ID].Value == r.Value
-	if exclusive && len(r.Value.Def.Out) == 1 && r.Value.Def.Out[0] == r.Value {
+	if exclusive && (r.Value.Def == nil || len(r.Value.Def.Out) == 1 && r.Value.Def.Out[0] == r.Value) {
 		return r
 	}
 	return l.copyOf(r, n.Type, order)

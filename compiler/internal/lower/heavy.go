@@ -20,7 +20,12 @@ func (l *lowering) heavy(n *graph.Node) Ref {
 		return l.attention(n, op, false)
 	case graph.AttentionGrad:
 		return l.attention(n, op.Attention, true)
+	case graph.Loop:
+		return l.repeat(n, op)
 	case graph.Pick:
+		if loop := l.loops[n.In[0]]; loop != nil {
+			return loop.outputs[op.Output]
+		}
 		return Ref{Value: l.refs[n.In[0].ID].Value.Def.Out[op.Output], Strides: stridesIn(n.Shape, rowMajor(n.Rank()))}
 	case graph.Standalone:
 		return l.standalone(n, op)
@@ -44,18 +49,21 @@ func (l *lowering) product(n *graph.Node, axes tensor.Shape, in []Ref, heavy fun
 	return result
 }
 
+// needsDense reports whether a product's operand, which is at r, must or should be copied to row-major order. A small
+// weight that a loop multiplies many times is worth one such copy, if the target prefers that.
+func (l *lowering) needsDense(x *graph.Node, r Ref, isLoopWeight bool) bool {
+	const smallWeight = 4 << 20 // bytes
+	rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
+	return r.Value == nil || min(rows, columns) != 1 ||
+		isLoopWeight && l.Target.RowMajorWeights && x.Bytes() <= smallWeight && columns != 1
+}
+
 func (l *lowering) matMul(n *graph.Node) Ref {
-	// A small weight that a loop multiplies many times is worth one row-major copy, if the target prefers that.
-	const (
-		manyUses    = 4
-		smallWeight = 4 << 20 // bytes
-	)
+	const manyUses = 4
 	in := make([]Ref, 2)
 	for i, x := range n.In {
 		r := l.ref(x)
-		rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
-		inLoop := i == 1 && l.Target.RowMajorWeights && l.uses[x.ID] >= manyUses && x.Bytes() <= smallWeight
-		if r.Value == nil || min(rows, columns) != 1 || inLoop && columns != 1 {
+		if l.needsDense(x, r, i == 1 && l.uses[x.ID] >= manyUses) {
 			r = l.dense(x)
 		}
 		in[i] = l.asFactor(r)

@@ -20,6 +20,10 @@ type Options struct {
 	Precision kernel.Precision
 	// The methods that a back end may choose: see kernel.Conv and kernel.Attention.
 	Winograd, WholeHeads bool
+
+	Kernels     *kernel.Set
+	CompileBody func(*graph.Graph, *Frame) *kernel.Sequence
+	Frame       *Frame // if the graph is a loop's body
 }
 
 type lowering struct {
@@ -35,6 +39,11 @@ type lowering struct {
 	casts     map[*Value]*Value // the latest copy of each value in its other type
 	copies    map[copyKey]Ref
 	snapshots map[*Op]*Op // by the operation that they must precede
+
+	// By the node of a loop:
+	loops   map[*graph.Node]*repetition
+	taped   map[*graph.Node][]int       // its outputs that are on its tape
+	sources map[*graph.Node]*graph.Node // the loop whose tape it reads
 }
 
 // A copyKey names a node's row-major copy. For an input or a parameter, each phase makes its own: the original
@@ -51,6 +60,9 @@ func Graph(g *graph.Graph, options Options) *Program {
 		Options: options, casts: map[*Value]*Value{}, copies: map[copyKey]Ref{}, snapshots: map[*Op]*Op{},
 	}
 	l.Counters = &Value{Buffer: kernel.Buffer{Type: graph.CountType, Home: kernel.Home{Kind: kernel.InCounters}}}
+	if l.Frame != nil && l.Frame.Counters >= 0 {
+		l.Counters = l.Frame.Inputs[l.Frame.Counters].Value
+	}
 	if len(nodes) == 0 {
 		return &l.Program
 	}
@@ -68,16 +80,23 @@ func Graph(g *graph.Graph, options Options) *Program {
 	}
 	l.findRounded(nodes)
 	l.findWaiting(nodes)
+	l.findTapes(nodes)
 	for _, n := range nodes {
 		l.node = n
 		l.refs[n.ID] = l.lower(n)
 		for _, i := range results[n] {
-			if n.Bytes() > 0 {
+			if l.Frame == nil && n.Bytes() > 0 {
 				l.copyInto(l.home(kernel.Home{Kind: kernel.InResult, Index: i}), l.ref(n), n.Shape, nil)
+			} else if l.Frame != nil && i >= l.Frame.Carries {
+				l.copyInto(l.Frame.Results[i], l.ref(n), n.Shape, nil)
 			}
 		}
 	}
-	l.placeSnapshots()
+	if l.Frame != nil {
+		l.finishBody(g)
+	} else {
+		l.placeSnapshots()
+	}
 	return &l.Program
 }
 
@@ -93,6 +112,9 @@ func (l *lowering) lower(n *graph.Node) Ref {
 	case graph.Literal:
 		return l.home(kernel.Home{Kind: kernel.InConstant, Data: op.Data})
 	case graph.Input:
+		if l.Frame != nil {
+			return l.bodyInput(n, op.Field)
+		}
 		return l.home(kernel.Home{Kind: kernel.InInput, Index: op.Field})
 	case graph.Read:
 		return l.home(kernel.Home{Kind: kernel.InVar, Var: op.Var})
@@ -123,8 +145,9 @@ func (l *lowering) lower(n *graph.Node) Ref {
 }
 
 // ref is how the operation being made reads a node. If its value has been overwritten, that is a snapshot.
-func (l *lowering) ref(n *graph.Node) Ref {
-	r := l.refs[n.ID]
+func (l *lowering) ref(n *graph.Node) Ref { return l.current(l.refs[n.ID]) }
+
+func (l *lowering) current(r Ref) Ref {
 	if r.Value != nil && r.Value.Next != nil {
 		r.Value = l.snapshot(r.Value)
 	}

@@ -4,6 +4,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"tc/internal/ir/graph"
@@ -18,6 +19,8 @@ type Value struct {
 	Readers []*Op
 	Next    *Op // the operation that overwrites it
 	Number  int // of its buffer, from 1, once it has one
+	// Unaligned says that it may not start at a multiple of kernel.AlignedBytes, as in a loop a row of a stack may not.
+	Unaligned bool
 
 	elements int // cached, because fusion asks often
 }
@@ -67,7 +70,8 @@ type Op struct {
 	Over      *Value // the version whose place Out[0] takes
 
 	// Heavy describes a heavy operation, given how to make its refs into a kernel's operands.
-	Heavy func(Binder) kernel.Heavy
+	Heavy      func(Binder) kernel.Heavy
+	Iterations *kernel.Iterations // of a loop
 
 	Index int // its place in the order
 	ID    int // different for each, from 0
@@ -78,6 +82,14 @@ type Binder interface {
 	Read(r Ref, shape tensor.Shape) kernel.View
 	Write(r Ref, shape tensor.Shape) kernel.View
 	Scalar(word uint64) int
+}
+
+// Word is a constant as a kernel's scalar.
+func Word(d tensor.DType, v float64) uint64 {
+	if d == tensor.F32 {
+		return uint64(math.Float32bits(float32(v)))
+	}
+	return uint64(uint32(int32(v)))
 }
 
 // IsHeavy reports whether each target has code of its own for the operation.

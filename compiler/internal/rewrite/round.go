@@ -6,7 +6,7 @@ package rewrite
 //   - A product, a convolution or attention rounds its operands, and its result with any bias and ReLU.
 //   - A sum of such results, or of simple functions of them, is rounded too. That keeps a LoRA layer's result, and
 //     a residual stream that began as bf16, at half the size. A sum of many terms is not: it would stall.
-//   - All else is f32, as is anything in `full_precision`, and the parameters' gradients.
+//   - All else is f32, as is anything in `full_precision`, the parameters' gradients, and what enters or leaves a loop.
 
 import (
 	"slices"
@@ -25,6 +25,9 @@ func RoundProducts(g *graph.Graph, explicit bool) *graph.Graph {
 	r.explicit = explicit
 	return graph.Rewrite(g, func(w *graph.Rewriter, n *graph.Node) *graph.Node {
 		r.Rewriter = w
+		if loop, ok := n.Op.(graph.Loop); ok {
+			return w.RemakeWith(loop.With(RoundProducts(loop.Graph(), true)), n)
+		}
 		made := r.withRoundedOperands(n)
 		if r.rounds(n) {
 			return r.Apply(graph.Round, made)

@@ -28,7 +28,7 @@ func MixesRows(g *graph.Graph) bool {
 			}
 		}
 		first := slices.IndexFunc(n.In, func(in *graph.Node) bool { return of[in.ID].rows != nil })
-		if first < 0 {
+		if first < 0 || graph.Is[graph.Loop](n) { // the rows are not followed through a loop
 			continue
 		}
 		if pick, ok := n.Op.(graph.Pick); ok {

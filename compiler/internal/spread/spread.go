@@ -35,6 +35,8 @@ func equalizeUpdates(p *program.Program, g *graph.Graph) *graph.Graph {
 			return nil
 		case graph.Input, graph.Random:
 			differs[n] = true
+		case graph.Loop:
+			differs[n] = op.Draws
 		case graph.Read:
 			differs[n] = ownVars[op.Var]
 		}

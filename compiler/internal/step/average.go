@@ -1,6 +1,8 @@
 package step
 
 import (
+	"fmt"
+
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
 )
@@ -26,13 +28,20 @@ func (b *Builder) average(params []*graph.Var, gradients []*graph.Node, weight *
 // Only the batches before the last store those sums. The last uses them, and clears them.
 func (b *Builder) sumOverBatches(params []*graph.Var, gradients []*graph.Node, weight *graph.Node) (total *graph.Node) {
 	add := func(name string, origin *graph.Origin, term *graph.Node) *graph.Node {
+		if b.Site.Round > 0 {
+			name += fmt.Sprint("_", b.Site.Round+1)
+		}
 		v := &graph.Var{Name: name, Kind: graph.Accumulator, Type: term.Type, Origin: origin}
-		b.sums = append(b.sums, v)
 		sum := b.Apply(graph.Add, b.Read(v), term)
+		b.sums, b.added = append(b.sums, v), append(b.added, sum)
 		b.Assign(v, sum)
 		return sum
 	}
+	earlier := len(b.sums)
 	b.accumulating = b.Aside(func() {
+		for i, v := range b.sums[:earlier] {
+			b.Assign(v, b.added[i])
+		}
 		total = add("weight.sum", b.Site.Origin, weight)
 		for i, g := range gradients {
 			if g != nil {

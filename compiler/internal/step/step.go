@@ -21,6 +21,7 @@ type Builder struct {
 	accumulating *graph.Graph // what each but the last runs
 	firstUpdated int          // the first node ID that is not in that graph
 	sums         []*graph.Var
+	added        []*graph.Node // each sum with this batch's term
 }
 
 // New starts a block on b. Each of its updates averages the given number of batches on each of the ranks.
@@ -38,7 +39,6 @@ type Objective struct {
 
 // Minimize differentiates the loss, and calls update for each parameter that it reaches, with the
 // parameter's position and its final gradient. update must assign the parameter its new value.
-// With several batches to an update, a block may call Minimize only once.
 func (b *Builder) Minimize(o Objective, update func(param int, gradient *graph.Node)) {
 	weight := o.Weight
 	if weight == nil {
@@ -154,5 +154,9 @@ func (b *Builder) Graphs() (full, accumulating *graph.Graph) {
 	b.accumulating.Results = slices.DeleteFunc(slices.Clone(full.Results), func(r graph.Result) bool {
 		return late[r.Node.ID]
 	})
+	if b.Site.Round > 1 { // only the last batch makes the updates that come before the last Minimize
+		isUpdate := func(assign *graph.Node) bool { return assign.Stage == graph.Update }
+		b.accumulating = graph.WithoutAssigns(b.accumulating, isUpdate)
+	}
 	return full, b.accumulating
 }

@@ -58,6 +58,12 @@ type Routine struct {
 
 	Base  int // where its planned region starts in the arena
 	slots launch.Routine
+
+	// With loops, Sequence and Problem depend on the size of the tapes. They are made from compiled.
+	target   kernel.Target
+	compiled *kernel.Sequence
+	loops    codegen.Loops
+	whole    *Routine // as it is without a budget
 }
 
 // Bytes is the arena that the routine would need by itself.
@@ -72,15 +78,14 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	plan := &Plan{Program: p}
 	var kernels kernel.Set
 	for i, routine := range p.Routines() {
-		r := &Routine{Routine: routine, Number: i}
-		plan.Routines = append(plan.Routines, r)
-		r.Sequence = r.compile(opts, &kernels)
-		r.Problem = problemOf(r.Sequence, opts.Target)
-		var err error
-		if r.Plain, err = planner.Plain(r.Problem); err != nil {
-			return nil, fmt.Errorf("planning %s: %w", r.Name, err)
+		r := &Routine{Routine: routine, Number: i, target: opts.Target}
+		r.compiled = r.compile(opts, &kernels)
+		r, err := r.withTapes(wholeTapes, planner.Plain)
+		if err != nil {
+			return nil, fmt.Errorf("planning %s: %w", routine.Name, err)
 		}
-		r.Schedule = r.Plain
+		r.Plain, r.whole = r.Schedule, r
+		plan.Routines = append(plan.Routines, r)
 	}
 	plan.Launch = layOut(p, plan.Routines, opts)
 	plan.Launch.Places, plan.places = placesOf(p)
@@ -138,8 +143,7 @@ func (p *Plan) Within(budget Budget) (*Plan, error) {
 func (p *Plan) fork() *Plan {
 	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted, places: p.places}
 	for _, r := range p.Routines {
-		r = new(*r)
-		r.Schedule, plan.Routines = r.Plain, append(plan.Routines, r)
+		plan.Routines = append(plan.Routines, new(*r.whole))
 	}
 	return plan
 }
@@ -163,18 +167,27 @@ func (r *Routine) fit(arena int) (err error) {
 	switch {
 	case r.Bytes() <= arena:
 		return nil
-	case arena <= r.Base:
-		r.Schedule, err = planner.Least(r.Problem)
+	case r.hasTapes():
+		err = r.fitTapes(arena)
 	default:
-		r.Schedule, err = planner.Fit(r.Problem, arena-r.Base)
-	}
-	if over, ok := errors.AsType[*planner.BudgetError](err); ok {
-		r.Schedule, err = over.Least, nil
+		r.Schedule, err = closest(r.Problem, arena-r.Base)
 	}
 	if err != nil {
 		return fmt.Errorf("planning %s: %w", r.Name, err)
 	}
 	return nil
+}
+
+// closest returns the cheapest plan within some bytes, or else the smallest.
+func closest(p *planner.Problem, bytes int) (*planner.Plan, error) {
+	if bytes <= 0 {
+		return planner.Least(p)
+	}
+	plan, err := planner.Fit(p, bytes)
+	if over, ok := errors.AsType[*planner.BudgetError](err); ok {
+		return over.Least, nil
+	}
+	return plan, err
 }
 
 // finish checks the schedules and writes their launch lists.
@@ -194,6 +207,7 @@ func (p *Plan) finish() error {
 		if err := check.Plan(r.Problem, r.Schedule, p.Arena-r.Base); err != nil {
 			return fmt.Errorf("the plan of %s failed its check, which is a fault in tc: %w", r.Name, err)
 		}
+		writer.Loops = r.loops
 		p.Launch.Routines = append(p.Launch.Routines, *writer.Routine(r.slots, r.Sequence, r.Schedule, r.Base))
 	}
 	var cost, plain float64

@@ -16,7 +16,7 @@ func placesOf(p *program.Program) ([]launch.Place, map[*graph.Origin]int) {
 	}
 	places, byKey, byOrigin := []launch.Place{{}}, map[key]int{}, map[*graph.Origin]int{}
 	for _, g := range p.Graphs() {
-		for _, n := range g.Nodes() {
+		for n := range g.AllNodes {
 			if n.Origin == nil || n.Origin.Span.File == nil {
 				continue
 			}

@@ -37,16 +37,15 @@ func (p *Plan) Largest() *Routine {
 
 // Tradeoff returns plans from the smallest arena to the one without a budget. Recompute never rises along them.
 func (p *Plan) Tradeoff() ([]*Plan, error) {
-	largest := p.fork().Largest()
-	schedules, err := planner.Tradeoff(largest.Problem)
+	choices, err := p.fork().Largest().tradeoff()
 	if err != nil {
 		return nil, err
 	}
 	var rows []*Plan
-	for _, schedule := range schedules {
+	for _, choice := range choices {
 		plan := p.fork()
-		plan.Largest().Schedule = schedule
-		if err := plan.shrink(largest.Base + schedule.Bytes); err != nil {
+		plan.Routines[choice.Number] = choice
+		if err := plan.shrink(choice.Bytes()); err != nil {
 			return nil, err
 		}
 		if err := plan.finish(); err != nil {
@@ -60,4 +59,18 @@ func (p *Plan) Tradeoff() ([]*Plan, error) {
 		}
 	}
 	return rows, nil
+}
+
+// tradeoff returns copies of a routine that has no budget, from its smallest plan to that one.
+func (r *Routine) tradeoff() ([]*Routine, error) {
+	if r.hasTapes() {
+		return r.tapeTradeoff()
+	}
+	schedules, err := planner.Tradeoff(r.Problem)
+	rows := make([]*Routine, len(schedules))
+	for i, schedule := range schedules {
+		rows[i] = new(*r)
+		rows[i].Schedule = schedule
+	}
+	return rows, err
 }

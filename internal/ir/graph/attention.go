@@ -92,6 +92,8 @@ func (b *Builder) Attention(op Attention, q, k, v, mask *Node) *Node {
 	}
 	if op.Dropout == 0 {
 		op.Call = 0
+	} else {
+		in[3] = b.drawCounters()
 	}
 	return b.Transpose(b.pick(b.add(op, positionMajor(q, v.Shape[3]), in...), 0), 1, 2)
 }
@@ -189,7 +191,7 @@ func (op AttentionGrad) Compute(in, out []tensor.Tensor) {
 	})
 }
 
-// Only an operation's first output carries a gradient.
+// Only attention's first output carries a gradient. Operations with more are jointlyDifferentiable.
 func (Pick) gradient(_ *Builder, _, g *Node, _ int) *Node { return g }
 
 func (a Attention) gradient(b *Builder, n, g *Node, operand int) *Node {
@@ -205,31 +207,6 @@ func (a Attention) gradient(b *Builder, n, g *Node, operand int) *Node {
 	return a.maskGradient(b, n, result, logSums, g)
 }
 
-// maskGradient is the gradient by an f32 mask. That is as large as the scores, [B, H, T, S], so a fused kernel
-// would save no memory, and it is written with plain products.
-func (a Attention) maskGradient(b *Builder, n, result, logSums, g *Node) *Node {
-	defer func(full bool) { b.Site.Full = full }(b.Site.Full)
-	b.Site.Full = true // the exponential would magnify any rounding of the scores
-	q, mask := n.In[0], n.In[4]
-	// timesKeys takes rows [B, H, T, X] and keys [B, G, S, X] to their dot products [B, H, T, S].
-	timesKeys := func(rows, keys *Node) *Node {
-		shared := tensor.Shape{q.Shape[0], keys.Shape[1], q.Shape[1] / keys.Shape[1] * q.Shape[2], rows.Shape[3]}
-		return b.Reshape(b.MatMul(b.Reshape(rows, shared), b.transposed(keys)), mask.Shape)
-	}
-	scores := b.Apply(Add, b.times(timesKeys(q, n.In[1]), float64(a.Scale)), mask)
-	weights := b.Apply(Exp, b.logProbabilities(scores, b.Slice(logSums, 3, 0, 1, 1), b.Slice(logSums, 3, 1, 1, 1)))
-	if a.Causal {
-		weights = b.zeroUnless(b.Apply(LessEqual, b.Positions(mask.Shape, 3), b.Positions(mask.Shape, 2)), weights)
-	}
-	byWeights := timesKeys(b.Transpose(g, 1, 2), n.In[2])
-	if a.Dropout > 0 {
-		kept := b.Apply(LessEqual, b.f32(float64(a.Dropout)), b.Random(a.Call, mask.Shape))
-		byWeights = b.zeroUnless(kept, b.times(byWeights, 1/(1-float64(a.Dropout))))
-	}
-	mean := b.Transpose(b.Reduce(Add, b.Apply(Mul, g, result), AxesOf(3)), 1, 2)
-	return b.Apply(Mul, weights, b.Apply(Sub, byWeights, mean))
-}
-
 func (a Attention) wellTyped(n *Node) bool {
 	return len(n.In) == a.operands() && n.Equal(positionMajor(n.In[0], n.In[2].Shape[3]))
 }
@@ -242,9 +219,8 @@ func (p Pick) wellTyped(n *Node) bool {
 	return len(n.In) == 1 && p.Output < len(n.In[0].Outputs()) && n.Equal(n.In[0].Outputs()[p.Output])
 }
 
-func (Attention) passesGradient(int) bool     { return true }
-func (AttentionGrad) passesGradient(int) bool { return true }
-func (Pick) passesGradient(int) bool          { return true }
+func (Attention) passesGradient(int) bool { return true }
+func (Pick) passesGradient(int) bool      { return true }
 
 // operands counts q, k, v, the counters and any mask.
 func (a Attention) operands() int {

@@ -47,11 +47,17 @@ type Builder struct {
 	inputs           []Field
 	checks           []Result
 	current          map[*Var]*Node // the last Assign of each variable
+
+	draws         *Node              // the counters of the innermost open loop, if any
+	loopGradients map[string][]*Node // by the IDs of a loop and of its outputs' gradients
 }
 
 // NewBuilder starts a graph.
 func NewBuilder() *Builder {
-	return &Builder{byHash: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{}}
+	return &Builder{
+		byHash: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{},
+		loopGradients: map[string][]*Node{},
+	}
 }
 
 // Len is how many nodes have been made.

@@ -173,7 +173,9 @@ func (b *Builder) Root(squares *Node) *Node {
 }
 
 func (norm) gradient(b *Builder, n, g *Node, _ int) *Node {
-	return b.zeroUnless(b.Apply(NotEqual, n, b.f32(0)), b.Apply(Div, g, b.times(n, 2)))
+	// The divisor is never 0, or this gradient's own gradient would be 0 / 0 there.
+	positive := b.Apply(NotEqual, n, b.f32(0))
+	return b.zeroUnless(positive, b.Apply(Div, g, b.Apply(Where, positive, b.times(n, 2), b.f32(1))))
 }
 
 func (marker) wellTyped(n *Node) bool { return len(n.In) >= 2 && n.Equal(n.In[0].Type) }

@@ -50,7 +50,7 @@ func isIndexFor(index, values *Node) bool {
 }
 
 func (op Gather) addGradient(b *Builder, n, g, sum *Node) *Node {
-	return b.add(ScatterAdd(op), sum.Type, sum, n.In[1], g)
+	return b.ScatterAdd(sum, n.In[1], g, op.Axis)
 }
 
 // ScatterAdd takes (base, index, values) to base with each value added where Gather would have
@@ -64,6 +64,23 @@ func (ScatterAdd) Name() string { return "scatter_add" }
 
 // Needs implements Standalone.
 func (ScatterAdd) Needs() Needs { return Needs{InPlace: true} }
+
+// ScatterAdd adds f32 values into a base of the same rank. The i32 index broadcasts to the values.
+func (b *Builder) ScatterAdd(base, index, values *Node, axis int) *Node {
+	fits := values.Rank() == base.Rank() && base.Equal(values.resized(axis, base.Shape[axis]))
+	require(fits && base.DType == tensor.F32 && index.DType == tensor.I32, "scatter_add", base, index, values)
+	if values.Shape.Elements() == 0 {
+		return base
+	}
+	return b.add(ScatterAdd{axis}, base.Type, base, b.Expand(index, values.Shape), values)
+}
+
+func (s ScatterAdd) gradient(b *Builder, n, g *Node, operand int) *Node {
+	if operand == 0 {
+		return g
+	}
+	return b.Gather(g, n.In[1], s.Axis)
+}
 
 // Compute implements Computer.
 func (s ScatterAdd) Compute(in, out []tensor.Tensor) {

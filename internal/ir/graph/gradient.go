@@ -7,7 +7,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// Detach equals its operand, and stops gradients. By is what the user wrote: detach, no_grad or grad.
+// Detach equals its operand, and stops gradients. By is what the user wrote: detach or no_grad.
 type Detach struct{ By string }
 
 // Name implements Op.
@@ -27,6 +27,12 @@ func (b *Builder) Detach(x *Node, by string) *Node {
 // A differentiable operation gives the gradient by one of its f32 operands, from the gradient g of its node n.
 type differentiable interface {
 	gradient(b *Builder, n, g *Node, operand int) *Node
+}
+
+// A jointlyDifferentiable operation has several outputs that carry gradients. It gives those by all its operands at
+// once. In both lists, nil stands for none.
+type jointlyDifferentiable interface {
+	gradients(b *Builder, n *Node, byOutput []*Node) []*Node
 }
 
 // A sparse operation reads only part of its first operand, as a slice or a lookup does. It adds its gradient
@@ -78,33 +84,77 @@ func (b *Builder) Gradients(loss *Node, targets []*Node) []*Node {
 	b.differentiations++
 	b.simplify, b.Site.Stage, b.Site.Checkpoint, b.Site.Sweep = true, Backward, 0, b.differentiations
 
-	d := differentiation{b: b, states: make([]gradientState, b.count)}
-	for _, n := range targets {
-		d.states[n.ID] = gradientState{target: true, wanted: true}
+	wanted := make([]term, len(targets))
+	for i, n := range targets {
+		wanted[i].of = n
 	}
-	flow := Flow(loss)
+	return b.pullBack([]term{{loss, b.Full(loss.Type, 1)}}, wanted)
+}
+
+// A term is a gradient, or a part of one, with the value that it belongs to.
+type term struct{ of, gradient *Node }
+
+// pullBack takes gradients back from the seeds' values, and returns each target's. Those are added to the gradient
+// that the target starts with, if it has one. A target without a value is ignored.
+func (b *Builder) pullBack(seeds, targets []term) []*Node {
+	d := differentiation{b: b, states: make([]gradientState, b.count), byOutput: map[*Node][]*Node{}}
+	for _, t := range targets {
+		if t.of != nil {
+			d.states[t.of.ID] = gradientState{target: true, wanted: true, sum: t.gradient}
+		}
+	}
+	roots := make([]*Node, len(seeds))
+	for i, seed := range seeds {
+		roots[i] = seed.of
+		d.states[seed.of.ID].sum = d.plus(d.states[seed.of.ID].sum, seed.gradient)
+	}
+	flow := ancestors(roots, flows)
+	var inner []*Node // backward values that are now differentiated themselves
 	for _, n := range flow {
 		for i, in := range n.In {
 			if d.states[in.ID].wanted && flows(n, i) {
 				d.states[n.ID].wanted = true
+				if n.Stage == Backward {
+					inner = append(inner, n)
+				}
 			}
 		}
 	}
-	d.states[loss.ID].sum = b.Full(loss.Type, 1)
+	makeForward(inner)
 	for _, n := range slices.Backward(flow) {
 		d.propagate(n)
 	}
 	gradients := make([]*Node, len(targets))
-	for i, n := range targets {
-		gradients[i] = d.states[n.ID].sum
+	for i, t := range targets {
+		if t.of != nil {
+			gradients[i] = d.states[t.of.ID].sum
+		}
 	}
 	return gradients
+}
+
+// makeForward moves the backward pass that led to some values into the forward stage. To the differentiation that goes
+// through it, that is what it is: its values are kept, cloned or recomputed like any others.
+func makeForward(values []*Node) {
+	for _, n := range ancestors(values, func(n *Node, operand int) bool { return n.In[operand].Phase == n.Phase }) {
+		n.Stage, n.Sweep = Forward, 0
+	}
 }
 
 // A differentiation is the state of one call of Gradients.
 type differentiation struct {
 	b      *Builder
 	states []gradientState // by node ID
+	// byOutput has the gradients of a jointlyDifferentiable node's outputs.
+	byOutput map[*Node][]*Node
+}
+
+// plus adds a term to a sum, which is nil if it has none yet.
+func (d *differentiation) plus(sum, term *Node) *Node {
+	if sum == nil {
+		return term
+	}
+	return d.b.Apply(Add, sum, term)
 }
 
 type gradientState struct {
@@ -116,11 +166,22 @@ type gradientState struct {
 // propagate hands a node's gradient, now complete, to its operands.
 func (d *differentiation) propagate(n *Node) {
 	state := &d.states[n.ID]
-	if state.sum == nil {
+	if state.sum == nil && d.byOutput[n] == nil {
 		return
 	}
 	d.b.Site.Origin, d.b.Site.Full = n.Origin, n.Full
+	if op, ok := n.Op.(jointlyDifferentiable); ok {
+		for i, g := range op.gradients(d.b, n, d.byOutput[n]) {
+			if g != nil && d.states[n.In[i].ID].wanted {
+				d.addTerm(n.In[i], g)
+			}
+		}
+		return
+	}
 	state.sum = d.b.concatParts(state.sum)
+	if pick, ok := n.Op.(Pick); ok && d.addToOutput(n.In[0], pick.Output, state.sum) {
+		return
+	}
 	for _, i := range operandOrder(n) {
 		in := n.In[i]
 		to := &d.states[in.ID]
@@ -139,6 +200,18 @@ func (d *differentiation) propagate(n *Node) {
 			panic(errNoRule(n))
 		}
 	}
+}
+
+// addToOutput adds to the gradient of one output of n, and reports whether n is jointlyDifferentiable.
+func (d *differentiation) addToOutput(n *Node, output int, g *Node) bool {
+	_, joint := n.Op.(jointlyDifferentiable)
+	if joint && d.states[n.ID].wanted {
+		if d.byOutput[n] == nil {
+			d.byOutput[n] = make([]*Node, len(n.Outputs()))
+		}
+		d.byOutput[n][output] = d.plus(d.byOutput[n][output], g)
+	}
+	return joint
 }
 
 // operandOrder is the order in which a node's operands get their gradients. It matters for a convolution. A
@@ -166,11 +239,7 @@ func (d *differentiation) addTerm(n, term *Node) {
 	for (IsView(n) && !Is[Slice](n) || Is[Hint](n)) && !d.states[n.ID].target {
 		n, term = n.In[0], n.Op.(differentiable).gradient(d.b, n, term, 0)
 	}
-	state := &d.states[n.ID]
-	if state.sum != nil {
-		term = d.b.Apply(Add, state.sum, term)
-	}
-	state.sum = term
+	d.states[n.ID].sum = d.plus(d.states[n.ID].sum, term)
 }
 
 func (Detach) wellTyped(n *Node) bool { return keepsType(n) }

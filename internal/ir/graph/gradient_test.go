@@ -1,6 +1,8 @@
 package graph_test
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -83,6 +85,23 @@ func formulas() map[string]formula {
 			return b.Attention(op, x[0], x[1], x[2], x[3])
 		}},
 
+		"attention with a bool mask": {shapes{{1, 2, 3, 2}, {1, 2, 4, 2}}, func(b *Builder, x []*Node) *Node {
+			scores := tensor.Shape{3, 4} // the first row has nothing to attend to
+			return b.Attention(graph.Attention{Scale: 0.7}, x[0], x[1], x[1],
+				b.Apply(graph.Less, b.Positions(scores, 1), b.Positions(scores, 0)))
+		}},
+		"scatter_add": {shapes{{2, 3}, {4, 3}}, func(b *Builder, x []*Node) *Node {
+			return b.ScatterAdd(x[0], b.Apply(graph.Mod, b.Positions(x[1].Shape, 0), b.Scalar(tensor.I32, 2)), x[1], 0)
+		}},
+		"loop": {shapes{{2, 2}, {3, 2, 2}, {2, 2}}, func(b *Builder, x []*Node) *Node {
+			return loop(b, x[0], x[1], x[2], false, func(h *Node) *Node { return h })
+		}},
+		"loop in a reversed loop": {shapes{{2, 2}, {3, 2, 2}, {2, 2}}, func(b *Builder, x []*Node) *Node {
+			return loop(b, x[0], x[1], x[2], true, func(h *Node) *Node {
+				return b.Reshape(b.Mean(loop(b, h, x[1], x[2], false, func(h *Node) *Node { return h }), 1), h.Shape)
+			})
+		}},
+
 		"softmax":       matrix(func(b *Builder, x *Node) *Node { return b.Softmax(x, 0) }),
 		"log_softmax":   matrix(func(b *Builder, x *Node) *Node { return b.LogSoftmax(x, 1) }),
 		"logsumexp":     matrix(func(b *Builder, x *Node) *Node { return b.LogSumExp(x, graph.AxesOf(0, 1)) }),
@@ -92,7 +111,7 @@ func formulas() map[string]formula {
 		"rms norm":      standardize(false),
 	}
 	for _, f := range []graph.Fn{
-		graph.Neg, graph.Abs, graph.Exp, graph.Sin, graph.Cos,
+		graph.Neg, graph.Abs, graph.Exp, graph.Expm1, graph.Sin, graph.Cos,
 		graph.Tanh, graph.Sigmoid, graph.Erf, graph.Floor, graph.Relu,
 	} {
 		all[f.Name()] = matrix(func(b *Builder, x *Node) *Node { return b.Apply(f, x) })
@@ -100,7 +119,7 @@ func formulas() map[string]formula {
 	for _, f := range []graph.Fn{graph.Log, graph.Log1p, graph.Sqrt} {
 		all[f.Name()] = matrix(func(b *Builder, x *Node) *Node { return b.Apply(f, b.Apply(graph.Abs, x)) })
 	}
-	for _, f := range []graph.Fn{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Max, graph.Min} {
+	for _, f := range []graph.Fn{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Mod, graph.Max, graph.Min} {
 		apply := func(b *Builder, x []*Node) *Node { return b.Apply(f, x[0], x[1]) }
 		all[f.Name()] = formula{shapes{{2, 3}, {2, 1}}, apply}
 	}
@@ -111,25 +130,65 @@ func formulas() map[string]formula {
 	return all
 }
 
-// probe is a weighted sum of the formula, with its gradients.
-func (f formula) probe(operands []tensor.Tensor) (float64, []tensor.Tensor) {
+// loop runs three iterations, with two carries, a slice of xs, an invariant and random draws.
+func loop(b *Builder, first, xs, weight *Node, reverse bool, inner func(h *Node) *Node) *Node {
+	l := b.OpenLoop(3, reverse)
+	h, older := l.Carry(first), l.Carry(b.Full(first.Type, 0.5))
+	l.DrawAnew(7)
+	next := b.Apply(graph.Add, b.MatMul(h, weight), b.Apply(graph.Mul, older, l.Slice(xs)))
+	next = inner(b.Apply(graph.Tanh, b.Apply(graph.Mul, next, b.Random(1, h.Shape))))
+	out := l.Close([]*Node{next, h, b.Apply(graph.Sin, next)}, 0)
+	return b.Apply(graph.Add, out[1], out[2])
+}
+
+// weighted is a scalar that depends on each element of y, and not linearly, so that it has gradients of any order.
+func weighted(b *Builder, y *Node) *Node {
+	flat := b.Reshape(y, tensor.Shape{y.Shape.Elements()})
+	phases := b.Cast(b.Iota(flat.Shape[0]), tensor.F32)
+	terms := b.Apply(graph.Sin, b.Apply(graph.Add, b.Apply(graph.Mul, flat, b.Scalar(tensor.F32, 0.5)), phases))
+	return b.Reshape(b.Reduce(graph.Add, terms, graph.AxesOf(0)), nil)
+}
+
+// probe returns a scalar with its gradients. It follows from the formula at order 1, and at each higher order from the
+// gradients of the one before.
+func (f formula) probe(operands []tensor.Tensor, order int, differentiate bool) (float64, []tensor.Tensor) {
 	b := graph.NewBuilder()
 	var x []*Node
 	for _, operand := range operands {
 		x = append(x, b.Literal(operand))
 	}
-	y := f.build(b, x)
-	flat := b.Reshape(y, tensor.Shape{y.Shape.Elements()})
-	weights := b.Apply(graph.Cos, b.Cast(b.Iota(flat.Shape[0]), tensor.F32))
-	sum := b.Reshape(b.Reduce(graph.Add, b.Apply(graph.Mul, flat, weights), graph.AxesOf(0)), nil)
-	values := interp.Values(append(b.Gradients(sum, x), sum)...)
-	return values[len(x)].At(0), values[:len(x)]
+	gradients := func(sum *Node) []*Node {
+		all := b.Gradients(sum, x)
+		for i, g := range all {
+			all[i] = cmp.Or(g, b.Full(x[i].Type, 0))
+		}
+		return all
+	}
+	sum := weighted(b, f.build(b, x))
+	for range order - 1 {
+		next := b.Scalar(tensor.F32, 0)
+		for _, g := range gradients(sum) {
+			next = b.Apply(graph.Add, next, weighted(b, g))
+		}
+		sum = next
+	}
+	if !differentiate {
+		return interp.Values(sum)[0].At(0), nil
+	}
+	return 0, interp.Values(gradients(sum)...)
 }
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	const step = 1.0 / 512
+	for order := 1; order <= 3; order++ {
+		checkGradients(t, order)
+	}
+}
+
+func checkGradients(t *testing.T, order int) {
+	const step = 1.0 / 256
+	tolerance := 1e-3 * float64(order*order) // each order rounds more, and bends more within a step
 	for name, f := range formulas() {
-		t.Run(name, func(t *testing.T) {
+		t.Run(fmt.Sprint(name, " ", order), func(t *testing.T) {
 			grid := rand.New(rand.NewPCG(1, 2)).Perm(128)
 			var operands []tensor.Tensor
 			for _, shape := range f.shapes {
@@ -141,17 +200,17 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 				}
 				operands = append(operands, operand)
 			}
-			_, gradients := f.probe(operands)
+			_, gradients := f.probe(operands, order, true)
 			for k, operand := range operands {
 				for i := range operand.Shape.Elements() {
 					x := operand.At(i)
 					operand.Set(i, x+step)
-					above, _ := f.probe(operands)
+					above, _ := f.probe(operands, order, false)
 					operand.Set(i, x-step)
-					below, _ := f.probe(operands)
+					below, _ := f.probe(operands, order, false)
 					operand.Set(i, x)
 					got, want := gradients[k].At(i), (above-below)/(2*step)
-					if !(math.Abs(got-want) <= 1e-3*(1+math.Abs(want))) {
+					if !(math.Abs(got-want) <= tolerance*(1+math.Abs(want))) {
 						t.Fatalf("by element %d of operand %d: %v, want %v", i, k, got, want)
 					}
 				}
@@ -161,23 +220,12 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestAMissingRuleIsAnError(t *testing.T) {
-	sum := func(b *Builder, x *Node) *Node { return b.Reshape(b.Reduce(graph.Add, x, 1<<x.Rank()-1), nil) }
-	for name, through := range map[string]func(b *Builder, x *Node) *Node{
-		"all_reduce": func(b *Builder, x *Node) *Node { return b.Collective(graph.AllReduce, x, 2) },
-		"attention_grad": func(b *Builder, x *Node) *Node {
-			return b.Gradients(sum(b, b.Attention(graph.Attention{Scale: 1}, x, x, x, nil)), []*Node{x})[0]
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			defer func() {
-				misuse, _ := recover().(graph.Misuse)
-				if !strings.Contains(string(misuse), name+", which has no rule") {
-					t.Errorf("got %q", misuse)
-				}
-			}()
-			b := graph.NewBuilder()
-			x := b.Input(graph.Field{Type: tensor.Type{DType: tensor.F32, Shape: tensor.Shape{1, 1, 2, 2}}})
-			b.Gradients(sum(b, through(b, x)), []*Node{x})
-		})
-	}
+	defer func() {
+		if misuse, _ := recover().(graph.Misuse); !strings.Contains(string(misuse), "all_reduce, which has no rule") {
+			t.Errorf("got %q", misuse)
+		}
+	}()
+	b := graph.NewBuilder()
+	x := b.Input(graph.Field{Type: tensor.Type{DType: tensor.F32}})
+	b.Gradients(b.Collective(graph.AllReduce, x, 2), []*Node{x})
 }

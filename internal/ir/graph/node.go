@@ -15,7 +15,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Node is an immutable value.
+// A Node is a value. Only its stage ever changes: see makeForward.
 type Node struct {
 	ID int // inputs have lower IDs; the order of IDs is the program's
 	Op Op

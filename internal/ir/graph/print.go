@@ -18,8 +18,13 @@ import (
 // It leaves out nothing that compiling depends on, so the text can also be the graph's key in a cache.
 func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 	out := bufio.NewWriter(w)
+	printIndented(out, g, place, "")
+	return out.Flush()
+}
+
+func printIndented(out *bufio.Writer, g *Graph, place func(*Origin) string, indent string) {
 	for _, field := range g.Inputs {
-		fmt.Fprintf(out, "input %s: %v\n", field.Name, field.Type)
+		fmt.Fprintf(out, "%sinput %s: %v\n", indent, field.Name, field.Type)
 	}
 	spellings := map[Op]string{} // a cache: an unrolled loop has many nodes, but few different operations
 	var line []byte
@@ -29,7 +34,7 @@ func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 			spelling = spell(n, g)
 			spellings[n.Op] = spelling
 		}
-		line = append(appendName(line[:0], n), ": "...)
+		line = append(appendName(append(line[:0], indent...), n), ": "...)
 		line = append(append(n.Append(line), " = "...), spelling...)
 		for i, in := range n.In {
 			line = appendName(append(line, [...]string{"(", ", "}[min(i, 1)]...), in)
@@ -39,11 +44,13 @@ func Print(w io.Writer, g *Graph, place func(*Origin) string) error {
 		}
 		line = append(n.appendText(append(line, "  # "...)), ", "...)
 		_, _ = out.Write(append(append(line, place(n.Origin)...), '\n')) // Flush returns any error
+		if loop, ok := n.Op.(Loop); ok {
+			printIndented(out, loop.Graph(), place, indent+"    ")
+		}
 	}
 	for _, r := range g.Results {
-		fmt.Fprintf(out, "result v%d: %v %q\n", r.Node.ID, r.Kind, r.Name)
+		fmt.Fprintf(out, "%sresult v%d: %v %q\n", indent, r.Node.ID, r.Kind, r.Name)
 	}
-	return out.Flush()
 }
 
 func appendName(line []byte, n *Node) []byte {
@@ -78,6 +85,9 @@ func spell(n *Node, g *Graph) string {
 		return name + " " + spellLiteral(tensor.Tensor{Type: n.Type, Data: []byte(op.Data)})
 	case Permute:
 		return fmt.Sprint(name, op.Axes(n.Rank()))
+	case Loop:
+		return fmt.Sprintf("%s{Count:%d Reverse:%t Carries:%d Slices:%d Draws:%t Residuals:%d}",
+			name, op.Count, op.Reverse, op.Carries, op.Slices, op.Draws, op.Residuals)
 	case Reduce:
 		return fmt.Sprint(name, op.Axes)
 	}

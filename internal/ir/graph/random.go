@@ -11,7 +11,15 @@ func (Random) Name() string { return "rand" }
 
 // Random draws an f32 tensor. Calls with different identities draw independently.
 func (b *Builder) Random(call uint64, shape tensor.Shape) *Node {
-	return b.add(Random{call}, tensor.Type{DType: tensor.F32, Shape: shape}, b.counters())
+	return b.add(Random{call}, tensor.Type{DType: tensor.F32, Shape: shape}, b.drawCounters())
+}
+
+// drawCounters is what a draw depends on: the step's counters, or in a loop the iteration's.
+func (b *Builder) drawCounters() *Node {
+	if b.draws != nil {
+		return b.draws
+	}
+	return b.counters()
 }
 
 // Compute implements Computer.

@@ -70,6 +70,13 @@ func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
 	return r.RemakeAs(old.Op, old, old.Shape, in)
 }
 
+// RemakeWith is Copy with other attributes.
+func (r *Rewriter) RemakeWith(op Op, old *Node) *Node {
+	changed := *old
+	changed.Op = op
+	return r.Copy(&changed)
+}
+
 // RemakeAs makes a node like an old one, with its own attributes, shape and operands.
 func (r *Rewriter) RemakeAs(op Op, old *Node, shape tensor.Shape, in []*Node) *Node {
 	t := tensor.Type{DType: old.DType, Shape: shape}
@@ -101,5 +108,17 @@ func (r *Rewriter) Graph(g *Graph) *Graph {
 		out.Assigns[i] = r.Get(n)
 	}
 	out.cachedNodes, out.cachedRoots = out.Nodes(), out.roots()
+	return out
+}
+
+// WithoutAssigns returns a copy of g in which some assignments do not happen. All else stays as it was built.
+func WithoutAssigns(g *Graph, skip func(assign *Node) bool) *Graph {
+	out := Rewrite(g, func(r *Rewriter, n *Node) *Node {
+		if Is[Assign](n) && skip(n) {
+			return r.Get(n.In[0])
+		}
+		return r.copyExactly(n, r.Get)
+	})
+	out.Assigns = slices.DeleteFunc(out.Assigns, Is[Read])
 	return out
 }

@@ -23,7 +23,7 @@ type Heavy interface {
 
 // A launch list is cached as a gob, which must know each type that a Heavy can have.
 func init() {
-	for _, heavy := range []Heavy{&MatMul{}, &Conv{}, &Attention{}, &Standalone{}, &Collective{}, &Batch{}} {
+	for _, heavy := range []Heavy{&MatMul{}, &Conv{}, &Attention{}, &Standalone{}, &Collective{}, &Batch{}, &Repeat{}} {
 		gob.Register(heavy)
 	}
 }

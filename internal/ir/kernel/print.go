@@ -14,10 +14,20 @@ func (s *Sequence) Print(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	var kernels []*Kernel
 	numbers := map[*Kernel]int{}
-	for i, call := range s.Calls {
-		if _, seen := numbers[call.Kernel]; !seen {
-			numbers[call.Kernel], kernels = len(kernels), append(kernels, call.Kernel)
+	s.printCalls(out, "", func(k *Kernel) int {
+		if _, seen := numbers[k]; !seen {
+			numbers[k], kernels = len(kernels), append(kernels, k)
 		}
+		return numbers[k]
+	})
+	for i, k := range kernels {
+		fmt.Fprintf(out, "\nkernel %d: %v", i, k)
+	}
+	return out.Flush()
+}
+
+func (s *Sequence) printCalls(out io.Writer, indent string, number func(*Kernel) int) {
+	for i, call := range s.Calls {
 		var made, used []string
 		reads, writes := call.Buffers()
 		for _, b := range writes {
@@ -26,13 +36,12 @@ func (s *Sequence) Print(w io.Writer) error {
 		for _, b := range reads {
 			used = append(used, s.BufferName(b))
 		}
-		fmt.Fprintf(out, "call %d: %s = kernel %d %s(%s)  # %v, %v\n", i, strings.Join(made, ", "),
-			numbers[call.Kernel], call.Kernel.Name(), strings.Join(used, ", "), call.Stage, call.Origin)
+		fmt.Fprintf(out, "%scall %d: %s = kernel %d %s(%s)  # %v, %v\n", indent, i, strings.Join(made, ", "),
+			number(call.Kernel), call.Kernel.Name(), strings.Join(used, ", "), call.Stage, call.Origin)
+		if call.Iterations != nil {
+			call.Iterations.Body.printCalls(out, indent+"    ", number)
+		}
 	}
-	for i, k := range kernels {
-		fmt.Fprintf(out, "\nkernel %d: %v", i, k)
-	}
-	return out.Flush()
 }
 
 // BufferName is a temporary's number, or else what lives in the buffer.

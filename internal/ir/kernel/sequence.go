@@ -48,6 +48,8 @@ type Call struct {
 	Kernel  *Kernel
 	Args    []Arg // for each of the kernel's operands
 	Scalars []uint64
+	// Iterations is set if the kernel is a Repeat.
+	Iterations *Iterations
 
 	// In Overwrites, the write is the next version of the read, and must use its memory. In Reuses, the write
 	// may use the read's memory, if nothing needs the read afterwards.

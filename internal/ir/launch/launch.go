@@ -69,6 +69,7 @@ type Launch struct {
 	Operands  []int // offsets in the arena, in bytes
 	Scalars   []uint64
 	Workspace Slot
+	Loop      *Loop // if the kernel is a kernel.Repeat
 
 	Stage  graph.Stage
 	Place  int

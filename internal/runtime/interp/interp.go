@@ -108,6 +108,12 @@ func evaluate(roots []*graph.Node, peers device.Peers, leaf func(*graph.Node) []
 		switch op := n.Op.(type) {
 		case graph.Pick:
 			values[n] = []tensor.Tensor{values[n.In[0]][op.Output]}
+		case graph.Loop:
+			in := make([]tensor.Tensor, len(n.In))
+			for i, operand := range n.In {
+				in[i] = values[operand][0]
+			}
+			values[n] = runLoop(op, in, n.Outputs())
 		case graph.Collective:
 			in, out := values[n.In[0]][0].Data, tensor.New(n.Type)
 			if op == graph.AllReduce {

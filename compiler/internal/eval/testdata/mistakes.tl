@@ -102,22 +102,15 @@ train fit {
 ---
 opt = optim.SGD(net)
 train fit {
-    g = grad(sum(net(x) ** 2), x)
-    minimize(sum(g * g), opt) ### `detach(grad(...))`
+    no_grad { g = grad(sum(net(x) ** 2), x) } ### `no_grad` cuts
 }
 ---
 train fit {
     minimize(mean(net(x)), [optim.SGD(net), optim.SGD(net.bias)]) ### train `net.bias` ~ disjoint
 }
 ---
-opt = optim.SGD(net)
-train fit(accumulate = 2) {
-    minimize(mean(net(x)), opt)
-    minimize(mean(net(x)), opt) ### only one `minimize`
-}
----
 eval test {
-    minimize(mean(net(x)), optim.SGD(net)) ### no gradients
+    minimize(mean(net(x)), optim.SGD(net)) ### not allowed in an eval block
 }
 ---
 train fit {
@@ -244,3 +237,38 @@ train fit {
     minimize(cost, optim.SGD(early))
     by = grad(cost, [early, fixed]) ### outdated value of `early` ~ call `grad` before
 }
+---
+fn add(sum, item) { return sum + item, none }
+z = scan(add, 0.0, x) ### only allowed inside a block
+---
+fn add(sum, item) { return sum + item, none }
+train fit { z = scan(add, 0.0, x) } ### starts as f32[] ~ keeps its types and shapes
+---
+fn add(sum, item) { return sum + item }
+train fit { z = scan(add, x[0], x) } ### must return `carry, y` ~ `return carry, none`
+---
+fn keep(carry, item) { return carry, item }
+train fit { z = scan(keep, none, [zeros(4), zeros(5)]) } ### the first of `xs` is f32[4] ~ cannot slice f32[5]
+---
+fn keep(carry, item) { return carry, item }
+train fit { z = scan(keep, none, zeros(4), length = 5) } ### `length` is 5
+---
+fn keep(carry, item) { return carry, item }
+train fit { z = scan(keep, none, [x, 2]) } ### i32[] has none
+---
+fn keep(carry, item) { return carry, item }
+train fit { z = scan(keep, x, none) } ### needs `xs` or a `length`
+---
+train fit { z = scan(x, x, x) } ### takes a function first
+---
+fn count(carry, item) {
+    set total += 1 ### `set` is not allowed in the function of a `scan` ~ in the carry
+    return carry, none
+}
+train fit { z = scan(count, none, x) }
+---
+fn log_each(carry, item) {
+    report(each = sum(item)) ### `report` is not allowed in the function of a `scan`
+    return carry, none
+}
+train fit { z = scan(log_each, none, x) }

@@ -1,0 +1,238 @@
+package build
+
+// This file plans a routine's loops. To the planner a loop is one operation: its body's plan is its workspace, and its
+// tape is a buffer like any other. What is chosen here is the size of the tapes, which sets the backward loops' cost.
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"tc/codegen"
+	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
+	"tc/planner"
+	"tc/planner/check"
+)
+
+// A tapeShare sets the size of all tapes of a routine, in equal ratios from the least, at 0, to the whole, at 1.
+type tapeShare float64
+
+const (
+	leastTapes tapeShare = 0
+	wholeTapes tapeShare = 1
+)
+
+// maxReplays is how often the least tape has an iteration run again, on average. A backward iteration takes about twice
+// as long as a forward one, so that makes a loop and its gradient about 2.3 times as slow.
+const maxReplays = 4
+
+// checkpointsFor returns the schedule with the fewest replays whose tape is within its share.
+func checkpointsFor(loop *kernel.Iterations, share tapeShare) launch.Checkpoints {
+	count, snapshotBytes := loop.Count, codegen.SnapshotBytes(loop)
+	whole := launch.Checkpoints{Count: count, Block: count}
+	if share >= wholeTapes || loop.SlotBytes == 0 {
+		return whole
+	}
+	within := func(room int) (best launch.Checkpoints, replays int) {
+		const stride = 32 // each number of snapshots that is tried is about 1/stride above the last
+		replays = math.MaxInt
+		for snapshots := 1; snapshots <= count; snapshots += 1 + snapshots/stride {
+			block := (room - snapshots*snapshotBytes) / loop.SlotBytes
+			if c := (launch.Checkpoints{Count: count, Block: block, Snapshots: snapshots}); block < 1 {
+				break
+			} else if c.Replays() < replays {
+				best, replays = c, c.Replays()
+			}
+		}
+		return best, replays
+	}
+	most := codegen.TapeBytes(loop, whole)
+	low, least := 0, most
+	for low+1 < least {
+		middle := (low + least) / 2
+		if _, replays := within(middle); replays <= maxReplays*count {
+			least = middle
+		} else {
+			low = middle
+		}
+	}
+	room := max(least, int(float64(least)*math.Pow(float64(most)/float64(least), float64(share))))
+	if best, replays := within(room); room < most && replays < math.MaxInt {
+		return best
+	}
+	return whole
+}
+
+// A loopPlanning plans the loops of one routine, for one share.
+type loopPlanning struct {
+	target kernel.Target
+	share  tapeShare
+	plans  codegen.Loops
+}
+
+// problem plans a sequence's loops. It returns the sequence with its tapes at their chosen size, and its problem.
+func (p *loopPlanning) problem(s *kernel.Sequence) (*kernel.Sequence, *planner.Problem, error) {
+	if !hasLoops(s) {
+		return s, problemOf(s, p.target), nil
+	}
+	s = &kernel.Sequence{Buffers: slices.Clone(s.Buffers), Calls: slices.Clone(s.Calls)}
+	for i := range s.Calls {
+		if call := &s.Calls[i]; call.Iterations != nil {
+			if err := p.plan(call.Iterations); err != nil {
+				return nil, nil, err
+			}
+			p.resize(s, call)
+		}
+	}
+	problem := problemOf(s, p.target)
+	for i, call := range s.Calls {
+		if loop := call.Iterations; loop != nil {
+			problem.Ops[i].Workspace, problem.Ops[i].Cost = p.plans.Workspace(loop), p.total(loop, p.seconds)
+		}
+	}
+	return s, problem, nil
+}
+
+func hasLoops(s *kernel.Sequence) bool {
+	return slices.ContainsFunc(s.Calls, func(call kernel.Call) bool { return call.Iterations != nil })
+}
+
+// plan chooses a loop's tape, and plans its body.
+func (p *loopPlanning) plan(loop *kernel.Iterations) error {
+	body, problem, err := p.problem(loop.Body)
+	if err != nil {
+		return err
+	}
+	plan, err := planner.Plain(problem)
+	if err != nil {
+		return err
+	}
+	if err := check.Plan(problem, plan, 0); err != nil {
+		return fmt.Errorf("the plan of a loop's body failed its check, which is a fault in tc: %w", err)
+	}
+	p.plans[loop] = &codegen.LoopPlan{Body: body, Plan: plan, Tape: checkpointsFor(loop, p.share)}
+	if loop.Source != nil {
+		p.plans[loop].Tape = p.plans[loop.Source].Tape
+	}
+	return nil
+}
+
+// resize makes a loop's call, and its tape, what its plan needs.
+func (p *loopPlanning) resize(s *kernel.Sequence, call *kernel.Call) {
+	loop, k := call.Iterations, *call.Kernel
+	tape := p.plans[loop].Tape
+	k.Heavy = &kernel.Repeat{Count: loop.Count, Work: p.total(loop, func(c *kernel.Call) float64 { return c.Kernel.FLOPs() })}
+	call.Kernel = &k
+	if tape.IsWhole() { // nothing runs again, so what the forward loop read need not be kept
+		call.Args = call.Args[:loop.FirstReplayed]
+		return
+	}
+	forward := loop
+	if loop.Source != nil {
+		forward = loop.Source
+	}
+	s.Buffers[call.Args[loop.Tape].Buffer].Shape = tensor.Shape{codegen.TapeBytes(forward, tape)}
+}
+
+// total adds up a measure of each call that a loop launches, replays included.
+func (p *loopPlanning) total(loop *kernel.Iterations, measure func(*kernel.Call) float64) (sum float64) {
+	plan := p.plans[loop]
+	for _, step := range plan.Plan.Steps {
+		sum += float64(loop.Count) * measure(&plan.Body.Calls[step.Op])
+	}
+	if replays := plan.Tape.Replays(); loop.Source != nil {
+		for _, step := range p.plans.Replayed(loop.Source) {
+			sum += float64(replays) * measure(&p.plans[loop.Source].Body.Calls[step.Op])
+		}
+	}
+	return sum
+}
+
+func (p *loopPlanning) seconds(call *kernel.Call) float64 {
+	if call.Iterations != nil {
+		return p.total(call.Iterations, p.seconds)
+	}
+	return p.target.Seconds(call.Kernel)
+}
+
+// withTapes returns a copy of the routine whose tapes have the given share, and which solve has scheduled.
+func (r *Routine) withTapes(share tapeShare, solve func(*planner.Problem) (*planner.Plan, error)) (*Routine, error) {
+	r = new(*r)
+	p := &loopPlanning{target: r.target, share: share, plans: codegen.Loops{}}
+	var err error
+	if r.Sequence, r.Problem, err = p.problem(r.compiled); err != nil {
+		return nil, err
+	}
+	r.loops = p.plans
+	r.Schedule, err = solve(r.Problem)
+	return r, err
+}
+
+// hasTapes reports whether some loop of the routine has a tape.
+func (r *Routine) hasTapes() bool {
+	for loop := range r.loops {
+		if loop.Source != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// fitTapes is fit for a routine that has tapes. It tries the largest tapes with which nothing else is recomputed, and
+// has the planner do what it can with the whole tapes, the least, and those halfway. None of those sizes depends on the
+// budget, so a larger one does not cost more.
+func (r *Routine) fitTapes(arena int) error {
+	const halvings = 12
+	var best *Routine
+	try := func(share tapeShare, solve func(*planner.Problem) (*planner.Plan, error)) (fits bool, _ error) {
+		c, err := r.withTapes(share, solve)
+		if err != nil {
+			return false, err
+		}
+		if best == nil || max(c.Bytes(), arena) < max(best.Bytes(), arena) ||
+			max(c.Bytes(), arena) == max(best.Bytes(), arena) && c.Schedule.Cost < best.Schedule.Cost {
+			best = c
+		}
+		return c.Bytes() <= arena, nil
+	}
+	for _, share := range []tapeShare{wholeTapes, wholeTapes / 2, leastTapes} {
+		if _, err := try(share, func(p *planner.Problem) (*planner.Plan, error) { return closest(p, arena-r.Base) }); err != nil {
+			return err
+		}
+	}
+	low, high := leastTapes, wholeTapes
+	for i := 0; i < halvings && best.Bytes() <= arena; i++ {
+		middle := (low + high) / 2
+		switch fits, err := try(middle, planner.Plain); {
+		case err != nil:
+			return err
+		case fits:
+			low = middle
+		default:
+			high = middle
+		}
+	}
+	*r = *best
+	return nil
+}
+
+// tapeTradeoff is Routine.tradeoff for one that has tapes: its plans for budgets at equal ratios between the two ends.
+func (r *Routine) tapeTradeoff() ([]*Routine, error) {
+	const budgets = 10
+	least := new(*r)
+	if err := least.fit(0); err != nil {
+		return nil, err
+	}
+	rows, ratio := []*Routine{least}, float64(r.Schedule.Bytes)/float64(max(least.Schedule.Bytes, 1))
+	for i := 1; i < budgets; i++ {
+		row := new(*r)
+		if err := row.fit(r.Base + int(float64(least.Schedule.Bytes)*math.Pow(ratio, float64(i)/budgets))); err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	slices.SortStableFunc(rows, func(a, b *Routine) int { return a.Bytes() - b.Bytes() })
+	return append(rows, r), nil
+}
