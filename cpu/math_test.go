@@ -76,7 +76,7 @@ func TestFunctionsAreAccurate(t *testing.T) {
 	x, y, i, j := vector(tensor.F32, xs), vector(tensor.F32, ys), vector(tensor.I32, is), vector(tensor.I32, js)
 	add(x, y, 1, 0, graph.Neg, graph.Abs, graph.Sqrt, graph.Floor, graph.Relu)
 	add(x, y, 1, 3, graph.Exp, graph.Expm1, graph.Log, graph.Log1p, graph.Sin, graph.Cos, graph.Tanh, graph.Sigmoid,
-		graph.Erf)
+		graph.Erf, graph.Atan)
 	add(x, y, 2, 0, graph.Max, graph.Min, graph.Less, graph.LessEqual, graph.Equal, graph.NotEqual)
 	add(x, y, 2, 3, graph.Pow)
 	add(i, j, 1, 0, graph.Neg, graph.Abs)

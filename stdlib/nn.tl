@@ -117,6 +117,84 @@ model BatchNorm2d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, 
     }
 }
 
+model BatchNorm3d(num_features: int, eps = 1e-5, momentum = 0.1, affine = true, track_running_stats = true) {
+    if affine {
+        param weight = ones(num_features)
+        param bias = zeros(num_features)
+    } else {
+        weight, bias = none, none
+    }
+    if track_running_stats {
+        state running_mean = zeros(num_features)
+        state running_var = ones(num_features)
+    } else {
+        running_mean, running_var = none, none
+    }
+
+    fn forward(x) {
+        check_channels("BatchNorm3d", x, num_features)
+        assert(x.ndim == 5, "BatchNorm3d takes [N, C, D, H, W], not " + str(x.shape))
+        return batch_norm(x, running_mean, running_var, weight, bias, momentum, eps)
+    }
+}
+
+model InstanceNorm1d(num_features: int, eps = 1e-5, momentum = 0.1, affine = false, track_running_stats = false) {
+    if affine {
+        param weight = ones(num_features)
+        param bias = zeros(num_features)
+    } else {
+        weight, bias = none, none
+    }
+    if track_running_stats {
+        state running_mean = zeros(num_features)
+        state running_var = ones(num_features)
+    } else {
+        running_mean, running_var = none, none
+    }
+
+    fn forward(x) {
+        return instance_norm(x, 1, num_features, running_mean, running_var, weight, bias, momentum, eps)
+    }
+}
+
+model InstanceNorm2d(num_features: int, eps = 1e-5, momentum = 0.1, affine = false, track_running_stats = false) {
+    if affine {
+        param weight = ones(num_features)
+        param bias = zeros(num_features)
+    } else {
+        weight, bias = none, none
+    }
+    if track_running_stats {
+        state running_mean = zeros(num_features)
+        state running_var = ones(num_features)
+    } else {
+        running_mean, running_var = none, none
+    }
+
+    fn forward(x) {
+        return instance_norm(x, 2, num_features, running_mean, running_var, weight, bias, momentum, eps)
+    }
+}
+
+model InstanceNorm3d(num_features: int, eps = 1e-5, momentum = 0.1, affine = false, track_running_stats = false) {
+    if affine {
+        param weight = ones(num_features)
+        param bias = zeros(num_features)
+    } else {
+        weight, bias = none, none
+    }
+    if track_running_stats {
+        state running_mean = zeros(num_features)
+        state running_var = ones(num_features)
+    } else {
+        running_mean, running_var = none, none
+    }
+
+    fn forward(x) {
+        return instance_norm(x, 3, num_features, running_mean, running_var, weight, bias, momentum, eps)
+    }
+}
+
 model Conv1d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1,
              groups = 1, bias = true, padding_mode = "zeros") {
     check_groups("Conv1d", groups, [in_channels, out_channels])
@@ -151,6 +229,39 @@ model Conv2d(in_channels: int, out_channels: int, kernel_size, stride = 1, paddi
     }
 }
 
+model Conv3d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, dilation = 1,
+             groups = 1, bias = true, padding_mode = "zeros") {
+    check_groups("Conv3d", groups, [in_channels, out_channels])
+    shape = [out_channels, in_channels // groups] + per_axis(kernel_size, 3)
+    param weight = uniform(shape, shape[1] * shape[2] * shape[3] * shape[4])
+    if bias {
+        param bias = uniform([out_channels], shape[1] * shape[2] * shape[3] * shape[4])
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        x, zero_padding = padded(x, shape[2:], padding, dilation, padding_mode)
+        return conv3d(x, weight, bias, stride, zero_padding, dilation, groups)
+    }
+}
+
+model ConvTranspose1d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, output_padding = 0,
+                      groups = 1, bias = true, dilation = 1) {
+    check_groups("ConvTranspose1d", groups, [in_channels, out_channels])
+    shape = [in_channels, out_channels // groups] + per_axis(kernel_size, 1)
+    param weight = uniform(shape, shape[1] * shape[2])
+    if bias {
+        param bias = uniform([out_channels], shape[1] * shape[2])
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return conv_transpose1d(x, weight, bias, stride, padding, output_padding, groups, dilation)
+    }
+}
+
 model ConvTranspose2d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, output_padding = 0,
                       groups = 1, bias = true, dilation = 1) {
     check_groups("ConvTranspose2d", groups, [in_channels, out_channels])
@@ -167,6 +278,96 @@ model ConvTranspose2d(in_channels: int, out_channels: int, kernel_size, stride =
     }
 }
 
+model ConvTranspose3d(in_channels: int, out_channels: int, kernel_size, stride = 1, padding = 0, output_padding = 0,
+                      groups = 1, bias = true, dilation = 1) {
+    check_groups("ConvTranspose3d", groups, [in_channels, out_channels])
+    shape = [in_channels, out_channels // groups] + per_axis(kernel_size, 3)
+    param weight = uniform(shape, shape[1] * shape[2] * shape[3] * shape[4])
+    if bias {
+        param bias = uniform([out_channels], shape[1] * shape[2] * shape[3] * shape[4])
+    } else {
+        bias = none
+    }
+
+    fn forward(x) {
+        return conv_transpose3d(x, weight, bias, stride, padding, output_padding, groups, dilation)
+    }
+}
+
+model MaxPool1d(kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false) {
+    fn forward(x) {
+        return max_pool1d(x, kernel_size, stride, padding, dilation, ceil_mode)
+    }
+}
+
+model MaxPool2d(kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false) {
+    fn forward(x) {
+        return max_pool2d(x, kernel_size, stride, padding, dilation, ceil_mode)
+    }
+}
+
+model MaxPool3d(kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false) {
+    fn forward(x) {
+        return max_pool3d(x, kernel_size, stride, padding, dilation, ceil_mode)
+    }
+}
+
+model AvgPool1d(kernel_size, stride = none, padding = 0, ceil_mode = false, count_include_pad = true) {
+    fn forward(x) {
+        return avg_pool1d(x, kernel_size, stride, padding, ceil_mode, count_include_pad)
+    }
+}
+
+model AvgPool2d(kernel_size, stride = none, padding = 0, ceil_mode = false, count_include_pad = true,
+                divisor_override = none) {
+    fn forward(x) {
+        return avg_pool2d(x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    }
+}
+
+model AvgPool3d(kernel_size, stride = none, padding = 0, ceil_mode = false, count_include_pad = true,
+                divisor_override = none) {
+    fn forward(x) {
+        return avg_pool3d(x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    }
+}
+
+model AdaptiveAvgPool1d(output_size) {
+    fn forward(x) {
+        return adaptive_avg_pool1d(x, output_size)
+    }
+}
+
+model AdaptiveAvgPool2d(output_size) {
+    fn forward(x) {
+        return adaptive_avg_pool2d(x, output_size)
+    }
+}
+
+model AdaptiveAvgPool3d(output_size) {
+    fn forward(x) {
+        return adaptive_avg_pool3d(x, output_size)
+    }
+}
+
+model AdaptiveMaxPool1d(output_size) {
+    fn forward(x) {
+        return adaptive_max_pool1d(x, output_size)
+    }
+}
+
+model AdaptiveMaxPool2d(output_size) {
+    fn forward(x) {
+        return adaptive_max_pool2d(x, output_size)
+    }
+}
+
+model AdaptiveMaxPool3d(output_size) {
+    fn forward(x) {
+        return adaptive_max_pool3d(x, output_size)
+    }
+}
+
 model GRUCell(input_size: int, hidden_size: int, bias = true) {
     param weight_ih = uniform([3 * hidden_size, input_size], hidden_size)
     param weight_hh = uniform([3 * hidden_size, hidden_size], hidden_size)
@@ -179,10 +380,7 @@ model GRUCell(input_size: int, hidden_size: int, bias = true) {
 
     fn forward(x, hx = none) {
         h = hidden("GRUCell", hx, x, hidden_size)
-        x_reset, x_keep, x_new = chunk(linear(x, weight_ih, bias_ih), 3, dim = -1)
-        h_reset, h_keep, h_new = chunk(linear(h, weight_hh, bias_hh), 3, dim = -1)
-        new = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
-        return new + sigmoid(x_keep + h_keep) * (h - new)
+        return gru_step(linear(x, weight_ih, bias_ih), [h], weight_hh, bias_hh)[0]
     }
 }
 
@@ -199,10 +397,126 @@ model LSTMCell(input_size: int, hidden_size: int, bias = true) {
     fn forward(x, hx = none) {
         assert(hx == none or (is_list(hx) and len(hx) == 2),
                "LSTMCell takes its state as a list: write cell(x, [h, c])")
-        h, c = [hidden("LSTMCell", part, x, hidden_size) for part in ([none, none] if hx == none else hx)]
-        i, f, g, o = chunk(linear(x, weight_ih, bias_ih) + linear(h, weight_hh, bias_hh), 4, dim = -1)
-        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
-        return sigmoid(o) * tanh(c), c
+        before = [hidden("LSTMCell", part, x, hidden_size) for part in ([none, none] if hx == none else hx)]
+        return lstm_step(linear(x, weight_ih, bias_ih), before, weight_hh, bias_hh)
+    }
+}
+
+model GRU(input_size: int, hidden_size: int, num_layers: int = 1, bias = true, batch_first = false, dropout = 0,
+          bidirectional = false) {
+    for name, initial in recurrent_fields(3, input_size, hidden_size, num_layers, bias, bidirectional) {
+        named_param(name, initial)
+    }
+
+    fn forward(x, hx = none) {
+        fn field(name) {
+            return named_param(name)
+        }
+        y, last = recurrent("GRU", gru_step, field, x, [hx], hidden_size, num_layers, bias, batch_first, dropout,
+                            bidirectional)
+        return y, last[0]
+    }
+}
+
+model LSTM(input_size: int, hidden_size: int, num_layers: int = 1, bias = true, batch_first = false, dropout = 0,
+           bidirectional = false) {
+    for name, initial in recurrent_fields(4, input_size, hidden_size, num_layers, bias, bidirectional) {
+        named_param(name, initial)
+    }
+
+    fn forward(x, hx = none) {
+        assert(hx == none or (is_list(hx) and len(hx) == 2), "LSTM takes its state as a list: write lstm(x, [h, c])")
+        fn field(name) {
+            return named_param(name)
+        }
+        return recurrent("LSTM", lstm_step, field, x, [none, none] if hx == none else hx, hidden_size, num_layers, bias,
+                         batch_first, dropout, bidirectional)
+    }
+}
+
+model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = true, kdim: int = none, vdim: int = none,
+                         batch_first = false) {
+    assert(num_heads > 0 and embed_dim % num_heads == 0,
+           "MultiheadAttention: " + str(embed_dim) + " features do not divide into " + str(num_heads) + " heads")
+    packed = kdim in [none, embed_dim] and vdim in [none, embed_dim]
+    if packed {
+        param in_proj_weight = xavier(3 * embed_dim, embed_dim)
+    } else {
+        param q_proj_weight = xavier(embed_dim, embed_dim)
+        param k_proj_weight = xavier(embed_dim, kdim or embed_dim)
+        param v_proj_weight = xavier(embed_dim, vdim or embed_dim)
+    }
+    if bias {
+        param in_proj_bias = zeros(3 * embed_dim)
+    }
+    out_proj = Linear(embed_dim, embed_dim, bias)
+    if bias {
+        set out_proj.bias = zeros(embed_dim)
+    }
+
+    # The weights cost nothing unless they are used.
+    fn forward(query, key, value, key_padding_mask = none, need_weights = true, attn_mask = none,
+               average_attn_weights = true, is_causal = false) {
+        assert(query.ndim in [2, 3] and key.ndim == query.ndim and value.ndim == query.ndim,
+               "MultiheadAttention takes three tensors of 3 axes, or of 2 without a batch, not " + str([query, key, value]))
+        axes = "t" if query.ndim == 2 else "b t" if batch_first else "t b"
+        heads = "1 h t d" if query.ndim == 2 else "b h t d"
+        matrices = chunk(in_proj_weight, 3) if packed else [q_proj_weight, k_proj_weight, v_proj_weight]
+        q, k, v = [rearrange(linear(x, w, b), axes + " (h d) -> " + heads, h = num_heads)
+                   for x, w, b in zip([query, key, value], matrices, chunk(in_proj_bias, 3) if bias else [none] * 3)]
+        # As in PyTorch, `is_causal` says that `attn_mask` is the causal one, which then need not be read.
+        mask = joint_mask(none if is_causal else attn_mask, key_padding_mask, q.shape[:3] + k.shape[2:3])
+        y = out_proj(rearrange(attention(q, k, v, mask, is_causal, dropout = dropout), heads + " -> " + axes + " (h d)"))
+        if not need_weights {
+            return y, none
+        }
+        scores = q @ k.T * rsqrt(q.shape[3])
+        if mask != none {
+            scores = where(mask, scores, -inf) if mask.dtype == bool else scores + mask
+        }
+        weights = softmax(where(tril(ones(scores.shape[2:], dtype = bool)), scores, -inf) if is_causal else scores, -1)
+        weights = mean(weights, 1) if average_attn_weights else weights
+        return y, weights[0] if query.ndim == 2 else weights
+    }
+}
+
+# Mirrors each image with probability p. Outside training, it does nothing.
+model RandomHorizontalFlip(p = 0.5) {
+    assert(p >= 0 and p <= 1, "RandomHorizontalFlip: `p` must be between 0 and 1")
+
+    fn forward(x) {
+        assert(x.ndim == 4, "RandomHorizontalFlip takes [N, C, H, W], not " + str(x.shape))
+        return where(rand(x.shape[0], 1, 1, 1) < p, flip(x, -1), x) if training else x
+    }
+}
+
+# Resizes a random box of each image, of a share `scale` of its area and a width `ratio` times its height. Outside
+# training, it resizes the whole image.
+model RandomResizedCrop(size, scale = [0.08, 1.0], ratio = [3 / 4, 4 / 3], interpolation = "bilinear", antialias = true) {
+    height, width = per_axis(size, 2)
+    for ends in [scale, ratio] {
+        assert(is_list(ends) and len(ends) == 2 and ends[0] > 0 and ends[0] <= ends[1],
+               "RandomResizedCrop: `scale` and `ratio` must each be [least, most], above 0")
+    }
+    assert(interpolation in ["nearest", "bilinear"] or interpolation == "bicubic" and antialias,
+           "RandomResizedCrop: `interpolation` must be \"nearest\", \"bilinear\", or with `antialias` \"bicubic\"")
+
+    fn forward(x) {
+        assert(x.ndim == 4 and x.dtype in [u8, f32], "RandomResizedCrop takes u8 or f32 [N, C, H, W], not " + str(x))
+        n, channels, rows, columns = x.shape
+        if training {
+            top, left, tall, wide = random_boxes(n, rows, columns, scale, ratio)
+        } else if [rows, columns] == [height, width] {
+            return x
+        } else {
+            top, left, tall, wide = [full([1], side) for side in [0, 0, rows, columns]]
+        }
+        full_precision {
+            down = resampling(top, tall, rows, height, interpolation, antialias)
+            across = resampling(left, wide, columns, width, interpolation, antialias)
+            y = down[:, none] @ reshape(flatten(f32(x), 1, 2) @ across.T, [n, channels, rows, width])
+        }
+        return y if x.dtype == f32 else u8(clamp(y + 0.5, 0, 255))
     }
 }
 
@@ -341,6 +655,154 @@ fn batch_norm(x, running_mean, running_var, weight, bias, momentum, eps) {
         y = (x - reshape(running_mean, channels)) * reshape(rsqrt(running_var + eps), channels)
     }
     return y if weight == none else y * reshape(weight, channels) + reshape(bias, channels)
+}
+
+fn instance_norm(x, axes, num_features, running_mean, running_var, weight, bias, momentum, eps) {
+    layer = "InstanceNorm" + str(axes) + "d"
+    assert(x.ndim - axes in [1, 2],
+           layer + " takes " + str(axes + 2) + " axes, or one less without a batch, not " + str(x.shape))
+    batch = x if x.ndim == axes + 2 else x[none]
+    if weight != none or running_mean != none {
+        check_channels(layer, batch, num_features)
+    }
+    channels = [-1] + [1] * axes
+    if training or running_mean == none {
+        n = flatten(batch, 2).shape[2]
+        assert(n > 1, layer + " needs more than one value for each channel of an image, but its input is " + str(x.shape))
+        y, means, variances = standardize(batch, range(2, axes + 2), eps)
+        if running_mean != none {
+            set running_mean = (1 - momentum) * running_mean + momentum * mean(means, 0)
+            set running_var = (1 - momentum) * running_var + momentum * n / (n - 1) * mean(variances, 0)
+        }
+    } else {
+        y = (batch - reshape(running_mean, channels)) * reshape(rsqrt(running_var + eps), channels)
+    }
+    return reshape(y if weight == none else y * reshape(weight, channels) + reshape(bias, channels), x.shape)
+}
+
+# One step of a recurrent layer, from the input's share of the gates. A state is a list, with the output first.
+fn gru_step(from_input, before, weight_hh, bias_hh) {
+    h = before[0]
+    x_reset, x_keep, x_new = chunk(from_input, 3, dim = -1)
+    h_reset, h_keep, h_new = chunk(linear(h, weight_hh, bias_hh), 3, dim = -1)
+    new = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
+    return [new + sigmoid(x_keep + h_keep) * (h - new)]
+}
+
+fn lstm_step(from_input, before, weight_hh, bias_hh) {
+    h, c = before
+    i, f, g, o = chunk(from_input + linear(h, weight_hh, bias_hh), 4, dim = -1)
+    c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+    return sigmoid(o) * tanh(c), c
+}
+
+# The names and initial values of an LSTM's or a GRU's parameters.
+fn recurrent_fields(gates, input_size, hidden_size, num_layers, bias, bidirectional) {
+    assert(hidden_size > 0 and num_layers > 0, "a recurrent layer's `hidden_size` and `num_layers` must be above 0")
+    rows, fields = gates * hidden_size, []
+    for layer in range(num_layers) {
+        inputs = input_size if layer == 0 else len(endings(layer, bidirectional)) * hidden_size
+        shapes = [["weight_ih", [rows, inputs]], ["weight_hh", [rows, hidden_size]], ["bias_ih", [rows]], ["bias_hh", [rows]]]
+        fields += [[name + ending, uniform(shape, hidden_size)]
+                   for ending in endings(layer, bidirectional) for name, shape in shapes[:4 if bias else 2]]
+    }
+    return fields
+}
+
+# What the names of a layer's parameters end in, for each direction.
+fn endings(layer, bidirectional) {
+    return ["_l" + str(layer) + direction for direction in (["", "_reverse"] if bidirectional else [""])]
+}
+
+# Runs the layers of an LSTM or a GRU, and returns the last one's outputs and the final states. `field` finds a parameter.
+fn recurrent(kind, advance, field, x, first, size, num_layers, bias, batch_first, rate, bidirectional) {
+    assert(x.ndim in [2, 3], kind + " takes a sequence of 3 axes, or of 2 without a batch, not " + str(x.shape))
+    swapped = batch_first and x.ndim == 3
+    x = transpose(x, 0, 1) if swapped else x
+    shape = [num_layers * len(endings(0, bidirectional))] + x.shape[1:-1] + [size]
+    first = [zeros(shape) if part == none else part for part in first]
+    for part in first {
+        assert(part.shape == shape, kind + ": the state must be " + str(shape) + ", not " + str(part.shape))
+    }
+    last = []
+    for layer in range(num_layers) {
+        x, outputs = dropout(x, rate) if layer > 0 else x, []
+        for backwards, ending in enumerate(endings(layer, bidirectional)) {
+            weights = [field("weight_" + name + ending) for name in ["ih", "hh"]]
+            biases = [field("bias_" + name + ending) if bias else none for name in ["ih", "hh"]]
+            final, y = sweep(advance, x, [part[len(last)] for part in first], weights, biases, backwards == 1)
+            last, outputs = last + [final], outputs + [y]
+        }
+        x = cat(outputs, -1)
+    }
+    return transpose(x, 0, 1) if swapped else x, [stack([final[i] for final in last]) for i in range(len(first))]
+}
+
+# One direction of one layer. The input's share of the gates is a single product for all steps, which is faster, if that
+# takes at most 16 MiB. Otherwise it is made step by step, so that a budget can drop it.
+fn sweep(advance, x, first, weights, biases, reverse) {
+    at_once = flatten(x, 0, -2).shape[0] * weights[0].shape[0] <= 4 * 2 ** 20
+    fn each(before, item) {
+        after = advance(item if at_once else linear(item, weights[0], biases[0]), before, weights[1], biases[1])
+        return after, after[0]
+    }
+    return scan(each, first, linear(x, weights[0], biases[0]) if at_once else x, reverse = reverse)
+}
+
+fn xavier(rows, columns) {
+    return (2 * rand(as_list([rows, columns])) - 1) * sqrt(6 / max(rows + columns, 1))
+}
+
+# Joins MultiheadAttention's masks into one for `attention`, whose scores have the given shape. A bool of PyTorch's layer is
+# true where attending is not allowed, and one of `attention` where it is.
+fn joint_mask(attn_mask, key_padding_mask, shape) {
+    n, heads, queries, keys = shape
+    masks = []
+    if attn_mask != none {
+        assert(attn_mask.shape in [[queries, keys], [n * heads, queries, keys]],
+               "MultiheadAttention: `attn_mask` must be " + str([queries, keys]) + ", or that for each head of each row, not " +
+               str(attn_mask.shape))
+        masks += [attn_mask[none, none] if attn_mask.ndim == 2 else reshape(attn_mask, shape)]
+    }
+    if key_padding_mask != none {
+        assert(key_padding_mask.shape == [n, keys] or n == 1 and key_padding_mask.shape == [keys],
+               "MultiheadAttention: `key_padding_mask` must be " + str([n, keys]) + ", not " + str(key_padding_mask.shape))
+        masks += [reshape(key_padding_mask, [n, 1, 1, keys])]
+    }
+    if [mask for mask in masks if mask.dtype != bool] {
+        return sum([where(mask, -inf, 0) if mask.dtype == bool else mask for mask in masks])
+    }
+    return ~(masks[0] | masks[-1]) if masks else none
+}
+
+# Draws the top, left, height and width of a box in each of n images. As in torchvision, it takes the first of ten draws
+# that fits, or else the largest box at the centre that has an allowed ratio.
+fn random_boxes(n, rows, columns, scale, ratio) {
+    area = rows * columns * lerp(scale[0], scale[1], rand(n, 10))
+    aspect = exp(lerp(log(ratio[0]), log(ratio[1]), rand(n, 10)))
+    tall, wide = round(sqrt(area / aspect)), round(sqrt(area * aspect))
+    fits = (tall >= 1) & (tall <= rows) & (wide >= 1) & (wide <= columns)
+    chosen, found = argmax(fits, 1), amax(fits, 1)
+    tall = where(found, tall[arange(n), chosen], max(1, min(rows, round(columns / ratio[0]))))
+    wide = where(found, wide[arange(n), chosen], max(1, min(columns, round(rows * ratio[1]))))
+    top, left = [where(found, minimum(floor(rand(n) * (room + 1)), room), floor(room / 2))
+                 for room in [rows - tall, columns - wide]]
+    return top, left, tall, wide
+}
+
+# The matrices [N, size, length] that resize a part of each image's axis, `extent` long from `start`, to `size`.
+fn resampling(start, extent, length, size, interpolation, antialias) {
+    stride, position = (extent / size)[:, none, none], arange(length) - start[:, none, none]
+    if interpolation == "nearest" {
+        return f32(position == floor(arange(size)[:, none] * stride))
+    }
+    d = abs(position + 0.5 - (arange(size)[:, none] + 0.5) * stride) / (maximum(stride, 1) if antialias else 1)
+    weights = relu(1 - d)
+    if interpolation == "bicubic" {
+        weights = where(d < 1, (1.5 * d - 2.5) * d * d + 1, where(d < 2, ((2.5 - 0.5 * d) * d - 4) * d + 2, 0))
+    }
+    weights = where((position >= 0) & (position < extent[:, none, none]), weights, 0)
+    return weights / sum(weights, -1, keepdim = true)
 }
 
 # Returns x, and the padding that the convolution must still add. A convolution can only pad with zeros, so for any

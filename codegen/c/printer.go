@@ -20,15 +20,16 @@ type printer struct {
 
 // printers are by kernel.Kernel.Kind.
 var printers = map[string]printer{
-	"loop":        loopPrinter,
-	"matmul":      matMulPrinter,
-	"conv":        convPrinter,
-	"attention":   attentionPrinter,
-	"collective":  collectivePrinter,
-	"repeat":      collectivePrinter, // it has no source either: the host unrolls it
-	"scan":        {source: scanSource, seconds: secondsFromWork(scanWork)},
-	"scatter_add": {source: scatterSource, seconds: secondsFromWork(scatterWork)},
-	"topk":        {source: topKSource, seconds: secondsFromWork(topKWork)},
+	"loop":           loopPrinter,
+	"matmul":         matMulPrinter,
+	"conv":           convPrinter,
+	"attention":      attentionPrinter,
+	"collective":     collectivePrinter,
+	"repeat":         collectivePrinter, // it has no source either: the host unrolls it
+	"scan":           {source: scanSource, seconds: secondsFromWork(scanWork)},
+	"scatter_add":    {source: scatterSource, seconds: secondsFromWork(scatterWork)},
+	"scatter_reduce": {source: scatterSource, seconds: secondsFromWork(scatterWork)},
+	"topk":           {source: topKSource, seconds: secondsFromWork(topKWork)},
 }
 
 func printerOf(k *kernel.Kernel) printer {

@@ -28,7 +28,7 @@ func scatterLane(s *clike.Scatter) int {
 	return lane
 }
 
-// scatterSource prints out[index[i]] += values[i], for each i along the scatter's axis in order.
+// scatterSource prints out[index[i]] += values[i], or another fold, for each i along the scatter's axis in order.
 func scatterSource(k *kernel.Kernel) source {
 	s := clike.ScatterOf(k)
 	row := kernel.View{Operand: s.Out.Operand, Strides: append([]int(nil), s.Out.Strides...)}
@@ -39,7 +39,8 @@ func scatterSource(k *kernel.Kernel) source {
 		n.Line("const i64 at = clamp(%s, %d) * %d;", index, s.Size, s.Out.Strides[s.Axis])
 		n.vectorLoopIfAny(func(lanes string) {
 			target := n.address(row) + " + at"
-			sum := n.load(row, target, lanes) + " + " + n.load(s.Values, n.address(s.Values), lanes)
+			sum := fmt.Sprintf("%s_%v(%s, %s)", s.Fn.Name(), k.Operands[s.Out.Operand].DType,
+				n.load(row, target, lanes), n.load(s.Values, n.address(s.Values), lanes))
 			n.store(row, target, sum, lanes)
 		})
 	})

@@ -137,7 +137,7 @@ func TestPrimitives(t *testing.T) {
 	logic := []graph.Fn{graph.And, graph.Or, graph.Xor}
 	floatUnary := []graph.Fn{
 		graph.Neg, graph.Abs, graph.Exp, graph.Log, graph.Log1p, graph.Sqrt, graph.Sin, graph.Cos,
-		graph.Tanh, graph.Sigmoid, graph.Erf, graph.Floor, graph.Relu,
+		graph.Tanh, graph.Sigmoid, graph.Erf, graph.Atan, graph.Floor, graph.Relu,
 	}
 	check(t, exact, []form{
 		{"f32", "fn_pow", kernel.F32, all(tensor.F32, special, floatUnary,

@@ -11,16 +11,17 @@ type printer struct {
 
 // printers are by kernel.Kernel.Kind.
 var printers = map[string]printer{
-	"loop":        {print: (*writer).loop, cost: loopCost},
-	"batch":       {print: (*writer).batch, cost: batchCost},
-	"matmul":      {print: (*writer).matMul, cost: matMulCost},
-	"conv":        {print: (*writer).conv, workspace: convWorkspace, cost: convCost},
-	"attention":   {print: (*writer).attention, workspace: attentionWorkspace, cost: attentionCost},
-	"collective":  {print: func(*writer) {}}, // it has no source: NCCL does it
-	"repeat":      {print: func(*writer) {}}, // nor has a loop: the host unrolls it
-	"scan":        {print: (*writer).scan},
-	"scatter_add": {print: (*writer).scatterAdd, cost: scatterCost},
-	"topk":        {print: (*writer).topK, cost: topKCost},
+	"loop":           {print: (*writer).loop, cost: loopCost},
+	"batch":          {print: (*writer).batch, cost: batchCost},
+	"matmul":         {print: (*writer).matMul, cost: matMulCost},
+	"conv":           {print: (*writer).conv, workspace: convWorkspace, cost: convCost},
+	"attention":      {print: (*writer).attention, workspace: attentionWorkspace, cost: attentionCost},
+	"collective":     {print: func(*writer) {}}, // it has no source: NCCL does it
+	"repeat":         {print: func(*writer) {}}, // nor has a loop: the host unrolls it
+	"scan":           {print: (*writer).scan},
+	"scatter_add":    {print: (*writer).scatterAdd, cost: scatterCost},
+	"scatter_reduce": {print: (*writer).scatterAdd, cost: scatterCost},
+	"topk":           {print: (*writer).topK, cost: topKCost},
 }
 
 func printerOf(k *kernel.Kernel) printer {

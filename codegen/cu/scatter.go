@@ -58,12 +58,13 @@ func (w *writer) scatterAdd() {
 	w.offsetFunction("index_offset", s.Shape, s.Index.Strides, p.listAxes, []int{s.Axis})
 	w.offsetFunction("value_offset", s.Shape, s.Values.Strides, p.listAxes, []int{s.Axis}, p.columnAxes)
 	w.offsetFunction("table_offset", table, s.Out.Strides, p.listAxes, []int{s.Axis}, p.columnAxes)
-	w.include("scatter")
+	w.include("elementwise", "scatter")
 	function, blocks := "scatter_columns", w.blocksFor(p.lists*p.columns)
 	if p.buckets > 0 {
 		function, blocks = "scatter_buckets", p.lists*p.buckets*p.strips()
 	}
-	w.call("", blocks, 0, "%s(p%d, p%d, p%d);", function, s.Index.Operand, s.Values.Operand, s.Out.Operand)
+	w.call("", blocks, 0, "%s(p%d, p%d, p%d, [](auto a, auto b) { return fn_%s(a, b); });",
+		function, s.Index.Operand, s.Values.Operand, s.Out.Operand, s.Fn.Name())
 }
 
 func scatterCost(k *kernel.Kernel, _ Card, _ kernel.Precision) cost {

@@ -16,6 +16,7 @@ import (
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 	"tc/internal/runtime/device"
 	"tc/internal/runtime/interp"
 	"tc/planner"
@@ -120,7 +121,7 @@ func train(plan *build.Plan, d device.Device, poison bool) (record []byte) {
 				must(0, d.Submit(r.Number, count, nil))
 			}
 			for i, result := range must(d.Collect()) {
-				if r.Results[i].Node.DType == tensor.F32 {
+				if r.Results[i].Node.DType == tensor.F32 && r.Results[i].Kind != graph.Summary {
 					record = append(record, result...)
 				}
 			}
@@ -137,18 +138,41 @@ func train(plan *build.Plan, d device.Device, poison bool) (record []byte) {
 	return record
 }
 
+func load(t *testing.T, text string) *program.Program {
+	t.Helper()
+	source := compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(text), nil }}
+	p, _, err := compiler.Load("random.tl", source, nil)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	return p
+}
+
+// CheckPrints fails the test unless a random program gives the same bits with a `print` after each statement.
+func CheckPrints(t *testing.T, backend Backend, seed uint64) {
+	t.Helper()
+	text := RandomSource(rand.New(rand.NewPCG(seed, 1)))
+	printing := strings.NewReplacer(
+		"\nx = ", "\nprint(x, layers[1](x), randn(2))\nx = ", "    return [h,", "    print(h)\n    return [h,",
+	).Replace(strings.ReplaceAll(text, "\nx = layers[0]", "\n x = layers[0]"))
+	var records [2][]byte
+	for i, source := range []string{text, printing} {
+		plan := must(build.New(load(t, source), backend.Options))
+		records[i] = train(plan, must(backend.Open(plan.Launch)), false)
+	}
+	if !bytes.Equal(records[0], records[1]) {
+		t.Errorf("printing changes a result:\n%s", printing)
+	}
+}
+
 // CheckBudgets trains a random program without a budget, in the least one, and in a random one between them. It fails
 // the test unless all give the same bits, and in f32 nearly what the interpreter does.
 func CheckBudgets(t *testing.T, backend Backend, seed uint64) {
 	t.Helper()
 	r := rand.New(rand.NewPCG(seed, 1))
 	text := RandomSource(r)
-	source := compiler.Source{ReadFile: func(string) ([]byte, error) { return []byte(text), nil }}
-	program, _, err := compiler.Load("random.tl", source, nil)
-	if err != nil {
-		t.Fatalf("%v\n%s", err, text)
-	}
-	plain := must(build.New(program, backend.Options))
+	p := load(t, text)
+	plain := must(build.New(p, backend.Options))
 	want := train(plain, must(backend.Open(plain.Launch)), false)
 	if bytes.Contains(want, []byte{0, 0, 0xc0, 0x7f}) {
 		t.Fatalf("the program makes a NaN, which would hide a poisoned read:\n%s", text)
@@ -156,7 +180,7 @@ func CheckBudgets(t *testing.T, backend Backend, seed uint64) {
 	if backend.Precision == kernel.F32 {
 		floats := tensor.Type{DType: tensor.F32, Shape: tensor.Shape{len(want) / 4}}
 		got := tensor.Tensor{Type: floats, Data: want}
-		reference := tensor.Tensor{Type: floats, Data: train(plain, interp.Open(program), false)}
+		reference := tensor.Tensor{Type: floats, Data: train(plain, interp.Open(p), false)}
 		if at := firstDifference(got, reference, 1e-3); at >= 0 {
 			t.Errorf("number %d is %v, and the interpreter's is %v:\n%s", at, got.At(at), reference.At(at), text)
 		}

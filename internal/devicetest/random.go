@@ -172,7 +172,7 @@ func unary(g *generator, x *graph.Node) *graph.Node {
 	case 2:
 		return g.Apply(graph.Mul, x, g.Apply(graph.Sigmoid, x))
 	}
-	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp, graph.Expm1), g.bounded(x))
+	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Atan, graph.Erf, graph.Exp, graph.Expm1), g.bounded(x))
 }
 
 func binary(g *generator, x *graph.Node) *graph.Node {

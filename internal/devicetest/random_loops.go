@@ -83,5 +83,16 @@ func scatter(g *generator, x *graph.Node) *graph.Node {
 	axis, base := g.axis(x), slices.Clone(x.Shape)
 	index := oneOf(g, slices.Clone(x.Shape), slices.Repeat(tensor.Shape{1}, x.Rank()))
 	index[axis], base[axis] = x.Shape[axis], oneOf(g, 1, 3, 8)
-	return g.scaled(g.ScatterAdd(g.leaf(base), g.Ints(tensor.I32, base[axis], index...), x, axis), x.Shape[axis])
+	at := g.Ints(tensor.I32, base[axis], index...)
+	switch g.Rand.IntN(5) {
+	case 0:
+		return g.Scatter(oneOf(g, graph.Max, graph.Min), g.Floats(base...), at, g.withNoise(x), axis)
+	case 1:
+		return g.Scatter(graph.Mul, g.leaf(base), at, g.Apply(graph.Sigmoid, x), axis)
+	case 2:
+		f, counts := oneOf(g, graph.Add, graph.Max), g.Ints(tensor.I32, 3, base...)
+		counts = g.Scatter(f, counts, at, g.Ints(tensor.I32, 2, x.Shape...), axis)
+		return g.Apply(graph.Mul, x, g.bounded(g.Cast(g.Gather(counts, at, axis), tensor.F32)))
+	}
+	return g.scaled(g.ScatterAdd(g.leaf(base), at, x, axis), x.Shape[axis])
 }

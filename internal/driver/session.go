@@ -28,6 +28,7 @@ type Session struct {
 	variables map[*graph.Var]int
 	waiting   []Batch                                       // pushed, and not yet pulled
 	timer     func(routine, launch int, took time.Duration) // may be nil
+	say       func(format string, args ...any)              // for `print`; may be nil
 }
 
 // Open builds a plan's kernels, and gives it its arena.
@@ -50,6 +51,9 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 	}
 	s := Attach(plan, d)
 	s.rank = c.Options.World.Rank()
+	if s.rank == 0 {
+		s.say = c.Options.Say
+	}
 	if err := s.writeRank(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -135,6 +139,7 @@ func (s *Session) Pull() (b Batch, err error) {
 	if b.Results, err = s.device.Collect(); err != nil {
 		return b, err
 	}
+	s.showPrints(b)
 	return b, b.checkIndexes()
 }
 

@@ -136,6 +136,16 @@ INLINE vf erf_f32(vf x) {
     return (vf)((vi)vabs(vexp2m1(a * p)) | vsign(x));
 }
 
+// Above 1, atan(x) is pi/2 - atan(1/x). Up to 1 it is an odd polynomial.
+INLINE vf atan_f32(vf x) {
+    vi large = vabs(x) > 1;
+    vf t = vselect(large, 1 / vabs(x), vabs(x)), s = t * t;
+    vf p = POLY7(s, -0.333331525f, 0.199937731f, -0.142110556f, 0.106660038f,
+                 -0.0755221173f, 0.0432118252f, -0.0163679048f, 0.00292068603f);
+    vf angle = vfma(p * s, t, t);
+    return (vf)((vi)vselect(large, 1.57079633f - angle, angle) | vsign(x));
+}
+
 // Splits a positive x into a mantissa, from sqrt(1/2) to sqrt(2), times 2 to an exponent. 0x3f3504f3 is sqrt(1/2).
 INLINE vi vexponent(vf x) { return (vi)((vu)x - 0x3f3504f3) >> 23; }
 INLINE vf vmantissa(vf x) { return (vf)((vu)x - ((vu)vexponent(x) << 23)); }

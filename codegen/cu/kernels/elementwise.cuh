@@ -6,6 +6,7 @@ INLINE float fn_expm1(float x) { return expm1f(x); }
 INLINE float fn_log(float x) { return logf(x); }
 INLINE float fn_log1p(float x) { return log1pf(x); }
 INLINE float fn_sqrt(float x) { return sqrtf(x); }
+INLINE float fn_atan(float x) { return atanf(x); }
 INLINE float fn_tanh(float x) { return tanhf(x); }
 INLINE float fn_sigmoid(float x) { return __frcp_rn(1 + expf(-x)); }
 INLINE float fn_erf(float x) { return erff(x); }

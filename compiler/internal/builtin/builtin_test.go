@@ -55,7 +55,8 @@ func (f fuzzer) list(item func() Value) Value {
 }
 
 func (f fuzzer) string() Value {
-	return pick(f, "same", "reflect", "circular", "replicate", "area", "bicubic", "linear", "none", "",
+	return pick(f, "same", "reflect", "circular", "replicate", "area", "bicubic", "linear", "none", "", "amax", "prod",
+		"mean", "bilinear", "reflection",
 		"ij,jk", "...i,...i->...", "ii", "aab,b->a",
 		"a b -> b a", "... (a 1) -> a (...)", "(...) -> ...", "a ... -> (a ...)", "->", "é -> é")
 }
@@ -69,6 +70,8 @@ func (f fuzzer) any() Value {
 		func() Value { return pick(f, 0, 0.5, 1, -1, 2.5, 1e30, 1e-30, math.NaN(), math.Inf(1), math.Inf(-1)) })()
 }
 
+const tensorParams = "x other weight bias logits target q v index ids mask condition src source grid"
+
 func (f fuzzer) argument(name string, fallback Value) Value {
 	_, needed := fallback.(required)
 	switch {
@@ -76,11 +79,11 @@ func (f fuzzer) argument(name string, fallback Value) Value {
 		return f.any()
 	case !needed && f.IntN(2) == 0:
 		return fallback
-	case slices.Contains(strings.Fields("x other weight bias logits target q v index ids mask condition"), name):
+	case slices.Contains(strings.Fields(tensorParams), name):
 		return f.tensor()
 	case name == "tensors" || name == "operands":
 		return f.list(func() Value { return f.tensor() })
-	case slices.Contains(strings.Fields("pattern equation mode reduction"), name):
+	case slices.Contains(strings.Fields("pattern equation mode reduction reduce padding_mode"), name):
 		return f.string()
 	case fallback == true || fallback == false:
 		return f.IntN(2) == 0

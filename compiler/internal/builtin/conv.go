@@ -2,17 +2,20 @@ package builtin
 
 import (
 	"math"
+	"strings"
 
 	"tc/internal/ir/graph"
-	"tc/internal/ir/tensor"
 )
 
 // Convolutions. The language's images are channels-first, as PyTorch's are, and the primitives take [N, H, W, C].
 
 // The layouts of an input and a weight, by the number of axes that the filter moves along.
 var (
-	imageLayouts  = [...][]string{1: {"[N, C, L]", "[C, L]"}, 2: {"[N, C, H, W]", "[C, H, W]"}}
-	filterLayouts = [...]string{1: "[out, in / groups, k]", 2: "[out, in / groups, kh, kw]"}
+	imageLayouts = [...][]string{
+		1: {"[N, C, L]", "[C, L]"}, 2: {"[N, C, H, W]", "[C, H, W]"}, 3: {"[N, C, D, H, W]", "[C, D, H, W]"},
+	}
+	filterLayouts     = [...]string{1: "[out, in / groups, k]", 2: "[out, in / groups, kh, kw]"}
+	transposedLayouts = [...]string{1: "[in, out / groups, k]", 2: "[in, out / groups, kh, kw]"}
 )
 
 // heightAndWidth reads an option, such as `stride`, for both axes. A 1-D convolution is a 2-D one of height 1,
@@ -30,7 +33,7 @@ func (c *call) window(axes int) graph.Window {
 		Dilation: c.heightAndWidth("dilation", axes, 1),
 		Groups:   c.intAtLeast("groups", 1),
 	}
-	if _, named := c.arg("padding").(string); !named || c.name == "conv_transpose2d" {
+	if _, named := c.arg("padding").(string); !named || strings.HasPrefix(c.name, "conv_transpose") {
 		w.Padding = c.heightAndWidth("padding", axes, 0)
 	}
 	return w
@@ -89,46 +92,65 @@ func conv(axes int) func(*call) Value {
 		if axes == 1 {
 			filter = c.unsqueeze(weight, 2)
 		}
-		_, named := c.arg("padding").(string)
-		same := named && c.choice("padding", "same", "valid") == "same"
 		for i := range 2 {
-			if reach := w.Dilation[i] * (filter.Shape[2+i] - 1); same {
-				if w.Stride[i] != 1 {
-					panic(mistake(`%s: padding = "same" needs a stride of 1`, c.name).
-						withHelp("give the padding as a number, such as %d", reach/2))
-				}
-				// The primitive pads both ends equally, so an odd position is added at the end here.
-				w.Padding[i] = reach / 2
-				image = c.padAxis(image, 1+i, 0, reach%2, "constant", c.f32(0))
-			}
-			if w.Positions(i, image.Shape[1+i], filter.Shape[2+i]) == 0 {
-				panic(mistake("%s: the filter, %v, is larger than the padded input, %v", c.name, weight.Type, x.Type).
-					withHelp("add padding, or use a smaller kernel"))
-			}
+			image, _ = c.fitWindow(&w, i, image, 1+i, filter.Shape[2+i], x, weight)
 		}
 		return c.channelsFirst(c.Conv(w, image, filter), x, weight, axes)
 	}
 }
 
-func convTranspose(c *call) Value {
-	x := c.withLayout("x", c.floats("x"), imageLayouts[2]...)
-	weight := c.withLayout("weight", c.floats("weight"), "[in, out / groups, kh, kw]")
-	w, features, extra := c.window(2), c.channelsLast(x, 2), c.heightAndWidth("output_padding", 2, 0)
-	c.checkFilter(x, weight, features.Shape[3], weight.Shape[0], w.Groups)
-	var size [2]int
-	for i := range size {
-		if extra[i] >= max(w.Stride[i], w.Dilation[i]) {
-			panic(c.wrong("output_padding", "less than the stride or the dilation", int64(extra[i])))
+// fitWindow applies a padding of "same" to axis i of a window, which moves a filter of some size along an axis of an
+// image. It returns the image to convolve, and the filter's positions. x and weight are the arguments, for errors.
+func (c *call) fitWindow(w *graph.Window, i int, image node, axis, size int, x, weight node) (node, int) {
+	_, named := c.arg("padding").(string)
+	if reach := w.Dilation[i] * (size - 1); named && c.choice("padding", "same", "valid") == "same" {
+		if w.Stride[i] != 1 {
+			panic(mistake(`%s: padding = "same" needs a stride of 1`, c.name).
+				withHelp("give the padding as a number, such as %d", reach/2))
 		}
-		lastStart := cappedProduct([]int{features.Shape[1+i], w.Stride[i]}) - w.Stride[i]
-		span := w.Dilation[i]*(weight.Shape[2+i]-1) + 1
-		size[i] = lastStart + span - 2*w.Padding[i] + extra[i]
-		if size[i] < 1 || features.Shape[1+i] == 0 {
-			panic(mistake("conv_transpose2d: a padding of %v leaves nothing of %v under the filter %v",
-				tensor.Shape(w.Padding[:]), x.Type, weight.Type))
-		}
-		// An output padding of a stride or more makes room for further positions of the filter.
-		features = c.padAxis(features, 1+i, 0, extra[i]/w.Stride[i], "constant", c.f32(0))
+		// The primitive pads both ends equally, so an odd position is added at the end here.
+		w.Padding[i] = reach / 2
+		image = c.padAxis(image, axis, 0, reach%2, "constant", c.f32(0))
 	}
-	return c.channelsFirst(c.ConvTranspose(w, features, weight, size[0], size[1]), x, weight, 2)
+	positions := w.Positions(i, image.Shape[axis], size)
+	if positions == 0 {
+		panic(mistake("%s: the filter, %v, is larger than the padded input, %v", c.name, weight.Type, x.Type).
+			withHelp("add padding, or use a smaller kernel"))
+	}
+	return image, positions
+}
+
+// convTranspose returns conv_transpose1d or conv_transpose2d.
+func convTranspose(axes int) func(*call) Value {
+	return func(c *call) Value {
+		x := c.withLayout("x", c.floats("x"), imageLayouts[axes]...)
+		weight := c.withLayout("weight", c.floats("weight"), transposedLayouts[axes])
+		w, features, extra := c.window(axes), c.channelsLast(x, axes), c.heightAndWidth("output_padding", axes, 0)
+		c.checkFilter(x, weight, features.Shape[3], weight.Shape[0], w.Groups)
+		filter := weight
+		if axes == 1 {
+			filter = c.unsqueeze(weight, 2)
+		}
+		var size [2]int
+		for i := range size {
+			features, size[i] = c.fitTransposed(w, i, features, 1+i, filter.Shape[2+i], extra[i], x, weight)
+		}
+		return c.channelsFirst(c.ConvTranspose(w, features, filter, size[0], size[1]), x, weight, axes)
+	}
+}
+
+// fitTransposed is fitWindow for a transposed convolution, with an output padding of extra. It returns the features to
+// convolve, and the length of the result.
+func (c *call) fitTransposed(w graph.Window, i int, features node, axis, size, extra int, x, weight node) (node, int) {
+	if extra >= max(w.Stride[i], w.Dilation[i]) {
+		panic(c.wrong("output_padding", "less than the stride or the dilation", int64(extra)))
+	}
+	lastStart := cappedProduct([]int{features.Shape[axis], w.Stride[i]}) - w.Stride[i]
+	length := lastStart + w.Dilation[i]*(size-1) + 1 - 2*w.Padding[i] + extra
+	if length < 1 || features.Shape[axis] == 0 {
+		panic(mistake("%s: a padding of %d leaves nothing of %v under the filter %v",
+			c.name, w.Padding[i], x.Type, weight.Type))
+	}
+	// An output padding of a stride or more makes room for further positions of the filter.
+	return c.padAxis(features, axis, 0, extra/w.Stride[i], "constant", c.f32(0)), length
 }

@@ -10,7 +10,7 @@ import (
 // folds has the functions for compile-time numbers, which keep a float64's precision.
 var folds = map[graph.Fn]func(float64) float64{
 	graph.Exp: math.Exp, graph.Expm1: math.Expm1, graph.Log: math.Log, graph.Log1p: math.Log1p, graph.Sqrt: math.Sqrt,
-	graph.Sin: math.Sin, graph.Cos: math.Cos, graph.Tanh: math.Tanh, graph.Erf: math.Erf,
+	graph.Sin: math.Sin, graph.Cos: math.Cos, graph.Tanh: math.Tanh, graph.Erf: math.Erf, graph.Atan: math.Atan,
 	graph.Sigmoid: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 }
 

@@ -13,8 +13,9 @@ func Index(context *Context, x *graph.Node, subscripts []Subscript) (_ Value, er
 	c := &call{Context: context, name: "indexing"}
 	skipped := skippedAxes(x, subscripts)
 	var shape tensor.Shape // of the result so far: axes are dropped and added in one reshape
-	var index node
-	y, axis, indexed := x, 0, 0 // indexed is the axis of the result that index applies to
+	var indexes []node
+	var indexed []int // the axis of the result that each index applies to
+	y, axis := x, 0
 	for _, s := range subscripts {
 		switch position, isInt := s.Value.(int64); {
 		case s.Ellipsis:
@@ -29,18 +30,17 @@ func Index(context *Context, x *graph.Node, subscripts []Subscript) (_ Value, er
 			continue
 		case isInt:
 			y = c.narrow(y, axis, inRange(x, axis, position), 1)
-		case index != nil:
-			return nil, mistake("only one subscript of %v can be a tensor or a list", x.Type).
-				withHelp("to pick one element of each row, write gather(x, 1, index[:, none])")
 		default:
-			index, indexed = c.subscriptIndex(x, axis, s.Value), len(shape)
+			indexes, indexed = append(indexes, c.subscriptIndex(x, axis, s.Value)), append(indexed, len(shape))
 			shape = append(shape, x.Shape[axis])
 		}
 		axis++
 	}
 	y = c.Reshape(y, append(shape, x.Shape[axis:]...))
-	if index != nil {
-		y = c.take(y, indexed, index)
+	if len(indexes) == 1 {
+		y = c.take(y, indexed[0], indexes[0])
+	} else if len(indexes) > 1 {
+		y = c.takeSeveral(y, indexed, indexes)
 	}
 	return y, nil
 }

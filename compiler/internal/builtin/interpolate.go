@@ -124,9 +124,11 @@ func (r resizing) linear(i, k int) (int, float64) {
 	return source, 1 - math.Abs(at-float64(source))
 }
 
-// cubic is Keys's cubic convolution kernel, with the same coefficient a as PyTorch.
+// cubicCoefficient is the a of Keys's cubic convolution kernel, as PyTorch has it.
+const cubicCoefficient = -0.75
+
 func (r resizing) cubic(i, k int) (int, float64) {
-	const a = -0.75
+	const a = cubicCoefficient
 	source := math.Floor(r.centre(i)) + float64(k-1)
 	d := math.Abs(r.centre(i) - source)
 	if d <= 1 {

@@ -111,3 +111,64 @@ func binaryCrossEntropy(c *call) Value {
 	}
 	return c.reduceLosses(losses, nil)
 }
+
+// nllLoss takes log-probabilities [..., classes], and class indices [...].
+func nllLoss(c *call) Value {
+	x, target := c.withMinRank("x", c.floats("x"), 1), c.indexes("target")
+	last := x.Rank() - 1
+	c.needElements(x, graph.AxesOf(last))
+	if !slices.Equal(target.Shape, x.Shape[:last]) {
+		panic(mistake("nll_loss: the log-probabilities are %v, so the target must be i32%v, but it is %v",
+			x.Type, x.Shape[:last], target.Type).withHelp("classes are on the last axis: move them there with permute"))
+	}
+	ignored := c.int("ignore_index")
+	kept := c.Apply(graph.NotEqual, target, c.i32(ignored))
+	ids := c.zeroUnless(kept, c.checkedIndex(target, x.Shape[last], ignored))
+	losses, weights := c.Apply(graph.Neg, c.unflatten(c.Gather(x, c.unsqueeze(ids, last), last), last)), c.f32(1)
+	if weight := c.optionalFloats("weight", x.Shape[last:], x); weight != nil {
+		weights = c.take(weight, 0, ids)
+		losses = c.mul(losses, weights)
+	}
+	return c.reduceLosses(c.zeroUnless(kept, losses), c.sum(c.flat(c.zeroUnless(kept, weights)), 0))
+}
+
+func klDiv(c *call) Value {
+	x, target := c.predictionAndTarget("x")
+	var losses node
+	if c.bool("log_target") {
+		losses = c.mul(c.Apply(graph.Exp, target), c.sub(target, x))
+	} else { // 0 log 0 is 0
+		logTarget := c.Apply(graph.Log, c.where(c.equal(target, c.f32(0)), c.f32(1), target))
+		losses = c.mul(target, c.sub(logTarget, x))
+	}
+	if c.choice("reduction", "mean", "batchmean", "sum", "none") != "batchmean" {
+		return c.reduceLosses(losses, nil)
+	}
+	rows := x.Shape[:min(1, x.Rank())].Elements()
+	return c.div(c.Reshape(c.sum(c.flat(losses), 0), nil), c.f32(float64(rows)))
+}
+
+// huber is quadratic in an error up to a threshold, and linear beyond it, with the threshold as its slope.
+func (c *call) huber(threshold float64) node {
+	d := c.sub(c.predictionAndTarget("x"))
+	size := c.Apply(graph.Abs, d)
+	linear := c.times(c.sub(size, c.f32(threshold/2)), threshold)
+	return c.where(c.less(size, c.f32(threshold)), c.times(c.mul(d, d), 0.5), linear)
+}
+
+func huberLoss(c *call) Value {
+	if !(c.number("delta") > 0) {
+		panic(c.wrong("delta", "above 0", c.arg("delta")))
+	}
+	return c.reduceLosses(c.huber(c.number("delta")), nil)
+}
+
+func smoothL1Loss(c *call) Value {
+	beta := c.number("beta")
+	if beta == 0 {
+		return l1Loss(c)
+	} else if !(beta > 0) {
+		panic(c.wrong("beta", "at least 0", c.arg("beta")))
+	}
+	return c.reduceLosses(c.times(c.huber(beta), 1/beta), nil)
+}

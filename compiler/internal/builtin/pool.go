@@ -11,23 +11,24 @@ import (
 // maxTaps is the longest window that is computed as one strided slice (a tap) for each of its positions.
 const maxTaps = 8
 
-// A pooling is how a window moves along one axis. Pooling in two dimensions is two of these.
+// A pooling is how a window moves along one axis. Pooling in several dimensions is one of these for each.
 type pooling struct {
 	axis, size, positions             int // size is the input's length, and positions the output's
 	kernel, stride, padding, dilation int
 }
 
-// poolings returns the pooling of the last two axes. The width comes first, so that a maximum chooses the first of
+// poolings returns the pooling of the last axes. The width comes first, so that a maximum chooses the first of
 // equal values in row-major order.
 func (c *call) poolings(x node, dilation []int) []pooling {
-	kernel, padding := c.perAxis("kernel_size", 2, 1), c.perAxis("padding", 2, 0)
+	axes := len(dilation)
+	kernel, padding := c.perAxis("kernel_size", axes, 1), c.perAxis("padding", axes, 0)
 	stride := kernel
 	if len(c.list("stride")) > 0 {
-		stride = c.perAxis("stride", 2, 1)
+		stride = c.perAxis("stride", axes, 1)
 	}
-	var both []pooling
-	for _, i := range []int{1, 0} {
-		axis := x.Rank() - 2 + i
+	var all []pooling
+	for i := axes - 1; i >= 0; i-- {
+		axis := x.Rank() - axes + i
 		p := pooling{
 			axis: axis, size: x.Shape[axis],
 			kernel: kernel[i], stride: stride[i], padding: padding[i], dilation: dilation[i],
@@ -45,9 +46,9 @@ func (c *call) poolings(x node, dilation []int) []pooling {
 				c.name, tensor.Shape(kernel), x.Type).withHelp("use a smaller kernel, or pool fewer times"))
 		}
 		p.positions = room/p.stride + 1
-		both = append(both, p)
+		all = append(all, p)
 	}
-	return both
+	return all
 }
 
 // span is how many input positions one window extends over.
@@ -90,9 +91,9 @@ func (c *call) foldTaps(x node, p pooling, combine func(sofar, next node) node) 
 
 // maxPool selects an element instead of using Max, so that the first of equal values gets all the gradient. A
 // window with a NaN gives NaN.
-func maxPool(c *call) Value {
-	x := c.withLayout("x", c.summable(), imageLayouts[2]...)
-	for _, p := range c.poolings(x, c.perAxis("dilation", 2, 1)) {
+func (c *call) maxPool(axes int) Value {
+	x := c.withLayout("x", c.summable(), imageLayouts[axes]...)
+	for _, p := range c.poolings(x, c.perAxis("dilation", axes, 1)) {
 		x = c.padToWindows(x, p, graph.Max.Identity(x.DType))
 		if p.kernel <= maxTaps {
 			x = c.foldTaps(x, p, func(best, next node) node {
@@ -100,17 +101,26 @@ func maxPool(c *call) Value {
 			})
 			continue
 		}
-		x = c.windows(x, p)
-		chosen := c.equal(c.Positions(x.Shape, p.axis+1), c.ArgMax(x, p.axis+1))
-		x = c.unflatten(c.sum(c.zeroUnless(chosen, x), p.axis+1), p.axis+1)
+		x = c.firstLargest(c.windows(x, p), p.axis+1)
 	}
 	return c.Cast(x, promote(c.arg("x")))
 }
 
-func avgPool(c *call) Value {
-	x := c.withLayout("x", c.floats("x"), imageLayouts[2]...)
-	both := c.poolings(x, []int{1, 1})
-	for _, p := range both {
+// firstLargest replaces an axis by the first of its largest elements.
+func (c *call) firstLargest(x node, axis int) node {
+	chosen := c.equal(c.Positions(x.Shape, axis), c.ArgMax(x, axis))
+	return c.unflatten(c.sum(c.zeroUnless(chosen, x), axis), axis)
+}
+
+// inDimensions returns a built-in that works on a number of axes.
+func inDimensions(axes int, f func(*call, int) Value) func(*call) Value {
+	return func(c *call) Value { return f(c, axes) }
+}
+
+func (c *call) avgPool(axes int) Value {
+	x := c.withLayout("x", c.floats("x"), imageLayouts[axes]...)
+	all := c.poolings(x, unitShape(axes))
+	for _, p := range all {
 		x = c.padToWindows(x, p, 0)
 		if p.kernel <= maxTaps && !p.isTiling() {
 			x = c.foldTaps(x, p, c.add)
@@ -118,10 +128,14 @@ func avgPool(c *call) Value {
 			x = c.unflatten(c.sum(c.windows(x, p), p.axis+1), p.axis+1)
 		}
 	}
-	if c.has("divisor_override") {
+	if axes > 1 && c.has("divisor_override") {
 		return c.times(x, 1/float64(c.intAtLeast("divisor_override", 1)))
 	}
-	return c.mul(x, c.div(c.f32(1), c.mul(c.windowCounts(x, both[0]), c.windowCounts(x, both[1]))))
+	counts := c.windowCounts(x, all[0])
+	for _, p := range all[1:] {
+		counts = c.mul(counts, c.windowCounts(x, p))
+	}
+	return c.mul(x, c.div(c.f32(1), counts))
 }
 
 // windowCounts returns how many positions each window averages over, in a shape that broadcasts to the result y.

@@ -86,6 +86,12 @@ func (c *call) randomBelow(n int, shape tensor.Shape) node {
 	return c.Apply(graph.Mod, c.sub(biased, scaled(n)), c.i32(n))
 }
 
+// randperm sorts random keys. They have 31 bits, so that ties, which keep their order, are too rare to matter.
+func randperm(c *call) Value {
+	n := c.intAtLeast("n", 0)
+	return c.Cast(c.TopK(c.randomBelow(math.MaxInt32, tensor.Shape{n}), n), c.dtype(tensor.I32))
+}
+
 func dropout(c *call) Value {
 	x, training := c.tensor("x"), c.Training
 	if c.has("training") {

@@ -7,7 +7,7 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// The functions that work along axes: reductions, softmax, cumulative sums and products, and topk.
+// The functions that work along axes: reductions, softmax, cumulative sums and products, topk and sort.
 
 // reducedAxes are those that `dim` names, or all.
 func (c *call) reducedAxes(x node) graph.Axes {
@@ -192,15 +192,33 @@ func cumulative(f graph.Fn) func(*call) Value {
 
 func topK(c *call) Value {
 	x := c.withMinRank("x", c.tensor("x"), 1)
-	k, axis, last := c.intAtLeast("k", 0), c.axis("dim", x), x.Rank()-1
+	k, axis := c.intAtLeast("k", 0), c.axis("dim", x)
 	c.bool("sorted") // only checked: the result is always sorted
 	if k > x.Shape[axis] {
 		panic(mistake("topk: `k` is %d, but axis %d of %v has only %d", k, axis, x.Type, x.Shape[axis]))
 	}
+	return c.sorted(x, axis, k, c.bool("largest"))
+}
+
+func sort(c *call) Value {
+	x := c.withMinRank("x", c.tensor("x"), 1)
+	axis := c.axis("dim", x)
+	c.bool("stable") // only checked: it always is
+	return c.sorted(x, axis, x.Shape[axis], c.bool("descending"))
+}
+
+func argsort(c *call) Value { return sort(c).([]Value)[1] }
+
+// sorted returns the first k values of an axis in order, and their positions. A NaN is larger than any number.
+func (c *call) sorted(x node, axis, k int, descending bool) []Value {
+	last := x.Rank() - 1
 	rows := c.Transpose(x, axis, last)
 	keys := c.as(rows, arithmeticType(x))
-	if !c.bool("largest") { // a NaN comes last
-		keys = c.where(c.equal(keys, keys), c.reverseOrder(keys), c.Scalar(keys.DType, graph.Max.Identity(keys.DType)))
+	if !descending {
+		keys = c.reverseOrder(keys)
+		if keys.DType == tensor.F32 { // only a NaN gets the lowest key
+			keys = c.where(c.equal(keys, keys), c.Apply(graph.Max, keys, c.f32(-math.MaxFloat32)), c.f32(math.Inf(-1)))
+		}
 	}
 	index := c.TopK(keys, k)
 	if k > 0 {

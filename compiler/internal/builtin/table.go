@@ -8,6 +8,13 @@ import (
 	"tc/internal/ir/tensor"
 )
 
+// The parameters that a function has in each number of dimensions.
+const (
+	transposedParams = "(x, weight, bias = none, stride = 1, padding = 0, output_padding = 0, groups = 1, dilation = 1)"
+	maxPoolParams    = "(x, kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false)"
+	avgPoolParams    = "(x, kernel_size, stride = none, padding = 0, ceil_mode = false, count_include_pad = true"
+)
+
 // functions holds each built-in that is written in Go, by name. The rest are in stdlib/prelude.tl.
 var functions = define(map[string]func(*call) Value{
 	"f32(x)":       cast(tensor.F32),
@@ -25,6 +32,7 @@ var functions = define(map[string]func(*call) Value{
 	"sqrt(x)":                          floating(graph.Sqrt),
 	"sin(x)":                           floating(graph.Sin),
 	"cos(x)":                           floating(graph.Cos),
+	"atan(x)":                          floating(graph.Atan),
 	"tanh(x)":                          floating(graph.Tanh),
 	"sigmoid(x)":                       floating(graph.Sigmoid),
 	"erf(x)":                           floating(graph.Erf),
@@ -50,9 +58,11 @@ var functions = define(map[string]func(*call) Value{
 	"cumsum(x, dim = none)":                                                   cumulative(graph.Add),
 	"cumprod(x, dim = none)":                                                  cumulative(graph.Mul),
 	"topk(x, k, dim = -1, largest = true, sorted = true)":                     topK,
-	"softmax(x, dim)":                                                         softmax((*graph.Builder).Softmax),
-	"log_softmax(x, dim)":                                                     softmax((*graph.Builder).LogSoftmax),
-	"normalize(x, p = 2, dim, eps = 1e-12)":                                   normalize,
+	"sort(x, dim = -1, descending = false, stable = false)":                   sort,
+	"argsort(x, dim = -1, descending = false, stable = false)":                argsort,
+	"softmax(x, dim)":                       softmax((*graph.Builder).Softmax),
+	"log_softmax(x, dim)":                   softmax((*graph.Builder).LogSoftmax),
+	"normalize(x, p = 2, dim, eps = 1e-12)": normalize,
 
 	"reshape(x, *shape)":                           reshape,
 	"flatten(x, start_dim = 0, end_dim = -1)":      flatten,
@@ -79,6 +89,12 @@ var functions = define(map[string]func(*call) Value{
 	"gather(x, dim, index)": gather,
 	"one_hot(ids, n)":       oneHot,
 
+	"scatter_add(x, dim, index, src)":                                 scatterAdd,
+	"scatter_reduce(x, dim, index, src, reduce, include_self = true)": scatterReduce,
+	"index_add(x, dim, index, source, alpha = 1)":                     indexAdd,
+
+	`grid_sample(x, grid, mode = "bilinear", padding_mode = "zeros", align_corners = none)`: gridSample,
+
 	"zeros(*size, dtype = f32)":                                filled(0),
 	"ones(*size, dtype = f32)":                                 filled(1),
 	"full(size, fill_value, dtype = f32)":                      full,
@@ -94,6 +110,7 @@ var functions = define(map[string]func(*call) Value{
 	"rand_like(x, dtype = f32)":                                  randomLike((*call).uniform),
 	"randn_like(x, dtype = f32)":                                 randomLike((*call).normal),
 	"randint(low = none, high = none, size = none, dtype = i32)": randint,
+	"randperm(n, dtype = i32)":                                   randperm,
 	"dropout(x, p = 0.5, training = training)":                   dropout,
 	"gumbel_softmax(logits, tau = 1, hard = false, dim = -1)":    gumbelSoftmax,
 	"categorical(logits)":                                        categorical,
@@ -104,14 +121,26 @@ var functions = define(map[string]func(*call) Value{
 
 	"conv1d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)": conv(1),
 	"conv2d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)": conv(2),
+	"conv3d(x, weight, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)": conv3d,
 
-	"conv_transpose2d(x, weight, bias = none, stride = 1, padding = 0, output_padding = 0, " +
-		"groups = 1, dilation = 1)": convTranspose,
+	"conv_transpose1d" + transposedParams: convTranspose(1),
+	"conv_transpose2d" + transposedParams: convTranspose(2),
+	"conv_transpose3d" + transposedParams: convTranspose3d,
 
-	"max_pool2d(x, kernel_size, stride = none, padding = 0, dilation = 1, ceil_mode = false)": maxPool,
+	"max_pool1d" + maxPoolParams: inDimensions(1, (*call).maxPool),
+	"max_pool2d" + maxPoolParams: inDimensions(2, (*call).maxPool),
+	"max_pool3d" + maxPoolParams: inDimensions(3, (*call).maxPool),
 
-	"avg_pool2d(x, kernel_size, stride = none, padding = 0, ceil_mode = false, " +
-		"count_include_pad = true, divisor_override = none)": avgPool,
+	"avg_pool1d" + avgPoolParams + ")":                          inDimensions(1, (*call).avgPool),
+	"avg_pool2d" + avgPoolParams + ", divisor_override = none)": inDimensions(2, (*call).avgPool),
+	"avg_pool3d" + avgPoolParams + ", divisor_override = none)": inDimensions(3, (*call).avgPool),
+
+	"adaptive_avg_pool1d(x, output_size)": adaptivePool(1, false),
+	"adaptive_avg_pool2d(x, output_size)": adaptivePool(2, false),
+	"adaptive_avg_pool3d(x, output_size)": adaptivePool(3, false),
+	"adaptive_max_pool1d(x, output_size)": adaptivePool(1, true),
+	"adaptive_max_pool2d(x, output_size)": adaptivePool(2, true),
+	"adaptive_max_pool3d(x, output_size)": adaptivePool(3, true),
 
 	"layer_norm(x, weight = none, bias = none, eps = 1e-5)":             layerNorm,
 	"rms_norm(x, weight = none, eps = 1e-6)":                            rmsNorm,
@@ -122,6 +151,11 @@ var functions = define(map[string]func(*call) Value{
 
 	`mse_loss(x, target, reduction = "mean")`: mseLoss,
 	`l1_loss(x, target, reduction = "mean")`:  l1Loss,
+
+	`huber_loss(x, target, reduction = "mean", delta = 1.0)`:                      huberLoss,
+	`smooth_l1_loss(x, target, reduction = "mean", beta = 1.0)`:                   smoothL1Loss,
+	`kl_div(x, target, reduction = "mean", log_target = false)`:                   klDiv,
+	`nll_loss(x, target, weight = none, ignore_index = -100, reduction = "mean")`: nllLoss,
 
 	`cross_entropy(logits, target, weight = none, ignore_index = -100, ` +
 		`reduction = "mean", label_smoothing = 0)`: crossEntropy,

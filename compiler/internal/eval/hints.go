@@ -28,7 +28,7 @@ const (
 	deviceHelp     = "remove it: `--target` chooses the device for the whole program"
 	activationHelp = "activations are functions: call `relu(x)`, or list `relu` itself in a Sequential"
 	plainLayerHelp = "a layer without parameters is a function, such as " +
-		"`dropout(x, 0.1)`, `flatten(x, 1)` or `max_pool2d(x, 2)`; for a Sequential, wrap it in a `fn`"
+		"`dropout(x, 0.1)` or `flatten(x, 1)`; for a Sequential, wrap it in a `fn`"
 	lossHelp = "losses are functions: " +
 		"`cross_entropy(logits, y)`, `mse_loss`, `l1_loss`, `binary_cross_entropy_with_logits`"
 )
@@ -48,7 +48,6 @@ var (
 		"epoch":                     "`step` counts the finished training steps",
 		"concat concatenate":        "write `cat`",
 
-		"print": "log a number with `report(name = value)`; check a shape with `assert` or an annotation",
 		"DataLoader": "give the block a source, as in `train fit(data = data.csv(path, target))`, " +
 			"and declare each `input`",
 	})
@@ -68,7 +67,6 @@ var (
 		"requires_grad":       "a parameter is frozen by leaving it out of the optimizer",
 		"t mT":                "write `x.T`",
 		"mm bmm dot":          "write `a @ b`",
-		"pow square":          "write `x ** n`",
 		"eq ne lt le gt ge":   "write the operator, as in `a == b`",
 		"add sub mul div":     "write the operator, as in `a + b`",
 		"repeat tile":         "write `expand`, `repeat_interleave` or `cat`",
@@ -95,18 +93,16 @@ var (
 	listHints = hints(map[string]string{"append extend insert": "lists never change: write `xs += [x]`"})
 
 	moduleHints = hints(map[string]string{
-		"nn.ReLU nn.GELU nn.SiLU nn.Tanh nn.Sigmoid nn.LeakyReLU nn.Softplus":                  activationHelp,
-		"nn.Dropout nn.Flatten nn.Softmax nn.LogSoftmax nn.MaxPool2d nn.AvgPool2d nn.Identity": plainLayerHelp,
-		"nn.CrossEntropyLoss nn.NLLLoss nn.MSELoss nn.L1Loss nn.BCEWithLogitsLoss nn.BCELoss":  lossHelp,
+		"nn.ReLU nn.GELU nn.SiLU nn.Tanh nn.Sigmoid nn.LeakyReLU nn.Softplus":                 activationHelp,
+		"nn.Dropout nn.Flatten nn.Softmax nn.LogSoftmax nn.Identity":                          plainLayerHelp,
+		"nn.CrossEntropyLoss nn.NLLLoss nn.MSELoss nn.L1Loss nn.BCEWithLogitsLoss nn.BCELoss": lossHelp,
 
-		"nn.AdaptiveAvgPool2d":  "write `mean(x, dim = [2, 3])`",
 		"nn.Module":             "write `model Name(arguments) { ... }`",
 		"nn.ModuleList":         "use a plain list: `blocks = [Block() for i in range(n)]`",
 		"nn.Parameter":          "write `param name = initial_value`",
 		"nn.functional":         "built-in functions have no prefix: write `relu(x)`",
 		"nn.utils":              "to clip gradients, write `minimize(loss, opt, clip_norm = 1.0)`",
-		"nn.LSTM nn.GRU nn.RNN": "call an `nn.LSTMCell` or `nn.GRUCell` in a `for` loop",
-		"nn.MultiheadAttention": "project with `nn.Linear`, and call `attention(q, k, v)`",
+		"nn.RNN":                "use `nn.GRU` or `nn.LSTM`, or write the cell and call `scan`",
 		"optim.lr_scheduler":    "give `lr` an expression of `step`, such as `optim.cosine(step, peak, warmup, total)`",
 		"data.TensorDataset":    "save the arrays, and write `data.arrays(path)`",
 		"nn.TransformerEncoder": "build the block from `nn.Linear`, `nn.LayerNorm` and `attention`",

@@ -31,6 +31,7 @@ type unit struct {
 	// callNumbers numbers the calls in source order, separately for each function, each block and the top level.
 	// Random draws depend on these and not on positions, so that formatting a file changes no result.
 	callNumbers map[*lang.Call]uint64
+	ownsPrint   bool // it declares a function called print
 }
 
 func parse(file *diag.File) *unit {
@@ -38,7 +39,11 @@ func parse(file *diag.File) *unit {
 	if err != nil {
 		panic(err)
 	}
-	u := &unit{tree.Stmts, map[*lang.Call]uint64{}}
+	u := &unit{stmts: tree.Stmts, callNumbers: map[*lang.Call]uint64{}}
+	u.ownsPrint = slices.ContainsFunc(u.stmts, func(s lang.Stmt) bool {
+		f, ok := s.(*lang.Func)
+		return ok && f.Name.Text == "print"
+	})
 	count := uint64(0)
 	for _, stmt := range tree.Stmts {
 		u.numberCalls(stmt, nil, &count)
@@ -51,6 +56,10 @@ func (u *unit) numberCalls(root, inside lang.Node, count *uint64) {
 	lang.Inspect(root, func(n lang.Node) bool {
 		switch n := n.(type) {
 		case *lang.Call:
+			if n != inside && u.isPrint(n) { // counted apart, so that adding one changes no draw
+				u.numberCalls(n, n, new(mix(*count, hashName("print"))))
+				return false
+			}
 			*count++
 			u.callNumbers[n] = *count
 		case *lang.Func, *lang.Block:
@@ -150,6 +159,7 @@ func (e *evaluator) standardModule(name string) *module {
 	switch name {
 	case "nn":
 		m.scope.put("Sequential", &native{"Sequential", sequential}, definition, diag.Span{})
+		m.scope.put("named_param", &native{"named_param", namedParam}, definition, diag.Span{})
 	case "data":
 		defineSources(m.scope)
 	}

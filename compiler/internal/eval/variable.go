@@ -71,21 +71,26 @@ func (e *evaluator) defineVariable(s *lang.Define) {
 		kind = graph.OptimizerState
 	}
 	e.requireTopLevel(s.Span(), "making a "+strings.Replace(s.Keyword, "param", "parameter", 1))
-	value := e.eval(s.Value)
+	v := e.declare(kind, s.Name.Text, e.eval(s.Value), s.Span(), s.Value.Span())
+	e.bind(s.Name, v, declared)
+	e.nameAfter(s.Name.Text, v)
+}
+
+// declare makes a variable with an initial value.
+func (e *evaluator) declare(kind graph.VarKind, name string, value Value, at, valueAt diag.Span) *variable {
 	if f, ok := floatOf(value); ok && kind == graph.Parameter {
 		value = f
 	}
-	value = e.tensor(value, s.Value.Span(), "the initial value of `"+s.Name.Text+"`")
+	value = e.tensor(value, valueAt, "the initial value of `"+name+"`")
 	t, _ := typeOf(value)
 	if kind == graph.Parameter && t.DType != tensor.F32 {
-		panic(diag.Errorf(s.Value.Span(), "a parameter must be f32, not %v", t).
+		panic(diag.Errorf(valueAt, "a parameter must be f32, not %v", t).
 			WithHelp("cast it with `f32(x)`, or make it a `state`"))
 	}
-	v := e.newVariable(kind, t, e.originAt(s.Span()))
-	v.key = s.Name.Text
+	v := e.newVariable(kind, t, e.originAt(at))
+	v.key = name
 	e.initializers = append(e.initializers, initializer{v, value})
-	e.bind(s.Name, v, declared)
-	e.nameAfter(s.Name.Text, v)
+	return v
 }
 
 // set changes a variable in a block. At top level, it changes the variable's initial value.

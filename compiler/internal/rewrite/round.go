@@ -68,6 +68,7 @@ func (r *rounding) of(n *graph.Node) *roundingFacts { return &r.values[valueOf(n
 func newRounding(g *graph.Graph) *rounding {
 	nodes := g.Nodes()
 	r := &rounding{values: make([]roundingFacts, idLimit(nodes)), rounded: map[*graph.Node]*graph.Node{}}
+	onlyPrinted := findOnlyPrinted(g)
 	for _, result := range g.Results {
 		r.of(result.Node).readers++
 	}
@@ -79,6 +80,9 @@ func newRounding(g *graph.Graph) *rounding {
 		own.mayRound = own.mayRound || n.Stage == graph.Forward
 		leadsOn := n.Stage == graph.Backward && (own.mayRound || graph.Is[graph.Reduce](n) || graph.IsHeavy(n))
 		for _, in := range n.In {
+			if onlyPrinted[n.ID] && !onlyPrinted[valueOf(in).ID] {
+				continue
+			}
 			facts := r.of(in)
 			facts.readers, facts.reader = facts.readers+1, n
 			facts.mayRound = facts.mayRound || leadsOn
@@ -86,6 +90,27 @@ func newRounding(g *graph.Graph) *rounding {
 		}
 	}
 	return r
+}
+
+// findOnlyPrinted marks, by ID, the nodes that are there only for a `print`. They do not count as readers of the others,
+// or printing a value would change how it is rounded.
+func findOnlyPrinted(g *graph.Graph) []bool {
+	nodes := g.Nodes()
+	only := make([]bool, idLimit(nodes)) // at first, what follows from a printed value
+	for _, n := range nodes {
+		only[n.ID] = graph.IsPrinted(n) || slices.ContainsFunc(n.In, func(in *graph.Node) bool { return only[in.ID] })
+	}
+	roots := slices.Clone(g.Assigns)
+	for _, result := range g.Results {
+		if result.Kind != graph.Summary && !only[result.Node.ID] {
+			roots = append(roots, result.Node)
+		}
+	}
+	only = slices.Repeat([]bool{true}, len(only))
+	for _, n := range graph.Ancestors(roots...) {
+		only[n.ID] = false
+	}
+	return only
 }
 
 // onlyReader returns the node that reads a value, or nil unless it has just that one use.

@@ -66,6 +66,10 @@ func (s *splitting) ways(n *graph.Node) (ways []way) {
 			if axis < last {
 				alike(axis)
 			}
+		case graph.ScatterFold:
+			if axis != op.Axis {
+				alike(axis)
+			}
 		case graph.ScatterAdd:
 			if axis != op.Axis {
 				alike(axis)

@@ -45,7 +45,7 @@ type Builder struct {
 	byHash           map[uint64]*Node // all nodes; one whose hash is taken has the next free key
 	repeats          map[*Node]int    // how often a heavy node was asked for again
 	inputs           []Field
-	checks           []Result
+	checks           []Result       // and summaries
 	current          map[*Var]*Node // the last Assign of each variable
 
 	draws         *Node              // the counters of the innermost open loop, if any
@@ -125,7 +125,7 @@ func IsHeavy(n *Node) bool {
 	return false
 }
 
-// Finish returns the graph of the index checks, the results and all assignments.
+// Finish returns the graph of the index checks, the summaries, the results and all assignments.
 func (b *Builder) Finish(results []Result) *Graph { return b.graph(slices.Concat(b.checks, results)) }
 
 func (b *Builder) graph(results []Result) *Graph {

@@ -24,6 +24,7 @@ const (
 	Sqrt
 	Sin
 	Cos
+	Atan
 	Tanh
 	Sigmoid
 	Erf
@@ -116,6 +117,9 @@ func init() {
 		}),
 		Cos: unary("cos", floats, 20, math.Cos, func(b *Builder, n, g *Node) *Node {
 			return b.Apply(Neg, b.Apply(Mul, g, b.Apply(Sin, n.In[0])))
+		}),
+		Atan: unary("atan", floats, 20, math.Atan, func(b *Builder, n, g *Node) *Node {
+			return b.Apply(Div, g, b.Apply(Add, b.f32(1), b.Apply(Mul, n.In[0], n.In[0])))
 		}),
 		Tanh: unary("tanh", floats, 16, math.Tanh, func(b *Builder, n, g *Node) *Node {
 			return b.Apply(Mul, g, b.Apply(Sub, b.f32(1), b.Apply(Mul, n, n)))

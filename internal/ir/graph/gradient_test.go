@@ -90,9 +90,6 @@ func formulas() map[string]formula {
 			return b.Attention(graph.Attention{Scale: 0.7}, x[0], x[1], x[1],
 				b.Apply(graph.Less, b.Positions(scores, 1), b.Positions(scores, 0)))
 		}},
-		"scatter_add": {shapes{{2, 3}, {4, 3}}, func(b *Builder, x []*Node) *Node {
-			return b.ScatterAdd(x[0], b.Apply(graph.Mod, b.Positions(x[1].Shape, 0), b.Scalar(tensor.I32, 2)), x[1], 0)
-		}},
 		"loop": {shapes{{2, 2}, {3, 2, 2}, {2, 2}}, func(b *Builder, x []*Node) *Node {
 			return loop(b, x[0], x[1], x[2], false, func(h *Node) *Node { return h })
 		}},
@@ -111,7 +108,7 @@ func formulas() map[string]formula {
 		"rms norm":      standardize(false),
 	}
 	for _, f := range []graph.Fn{
-		graph.Neg, graph.Abs, graph.Exp, graph.Expm1, graph.Sin, graph.Cos,
+		graph.Neg, graph.Abs, graph.Exp, graph.Expm1, graph.Sin, graph.Cos, graph.Atan,
 		graph.Tanh, graph.Sigmoid, graph.Erf, graph.Floor, graph.Relu,
 	} {
 		all[f.Name()] = matrix(func(b *Builder, x *Node) *Node { return b.Apply(f, x) })
@@ -122,6 +119,11 @@ func formulas() map[string]formula {
 	for _, f := range []graph.Fn{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Mod, graph.Max, graph.Min} {
 		apply := func(b *Builder, x []*Node) *Node { return b.Apply(f, x[0], x[1]) }
 		all[f.Name()] = formula{shapes{{2, 3}, {2, 1}}, apply}
+	}
+	for _, f := range []graph.Fn{graph.Add, graph.Mul, graph.Max, graph.Min} {
+		all["scatter "+f.Name()] = formula{shapes{{2, 3}, {4, 3}}, func(b *Builder, x []*Node) *Node {
+			return b.Scatter(f, x[0], b.Apply(graph.Mod, b.Positions(x[1].Shape, 0), b.Scalar(tensor.I32, 2)), x[1], 0)
+		}}
 	}
 	for _, f := range []graph.Fn{graph.Add, graph.Max, graph.Min} {
 		reduce := func(b *Builder, x *Node) *Node { return b.Reduce(f, x, graph.AxesOf(0)) }

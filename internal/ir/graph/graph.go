@@ -46,6 +46,9 @@ type Result struct {
 	Last      bool // of an Output: keep the last batch's alone
 	Limit     int  // of a BadIndex: the size of the table
 	RowLength int  // of a BadIndex: the indexes in each row of the batch, or 0 if they are not in rows
+
+	Of         tensor.Type // of a Summary: what it describes
+	Iterations int         // of a Summary: how many of those, in a loop
 }
 
 // A ResultKind says what the host does with a result.
@@ -69,11 +72,13 @@ const (
 	ZeroDivisor
 	// Terms is the count that a loss is divided by, where that depends on the batch and batches have equal weights.
 	Terms
+	// Summary is what `print` shows of a tensor: see Result.Describe.
+	Summary
 )
 
 func (k ResultKind) String() string {
 	return [...]string{
-		"mean", "total", "weight", "output", "text", "loss", "index check", "divisor check", "terms",
+		"mean", "total", "weight", "output", "text", "loss", "index check", "divisor check", "terms", "print",
 	}[k]
 }
 

@@ -132,7 +132,7 @@ func (l *OpenLoop) Close(results []*Node, residuals int) []*Node {
 	next := len(from)
 	for _, check := range checks {
 		if varies(check.Node) {
-			check.Node = b.overIterations(check.Kind, b.pick(loop, next))
+			check = b.overIterations(check, b.pick(loop, next))
 			next++
 		}
 		b.checks = append(b.checks, check)
@@ -218,8 +218,13 @@ func (b *Builder) copyExactly(n *Node, operand func(*Node) *Node) *Node {
 }
 
 // overIterations makes one result for the host from the stack of each iteration's.
-func (b *Builder) overIterations(_ ResultKind, rows *Node) *Node {
+func (b *Builder) overIterations(r Result, rows *Node) Result {
+	if r.Kind == Summary {
+		r.Node, r.Iterations = b.joinSummaries(rows), r.Iterations*rows.Shape[0]
+		return r
+	}
 	// Of an index check, the first that failed. If none did, any will do.
 	failed := b.Apply(NotEqual, b.Slice(rows, 1, 0, 1, 1), b.Scalar(tensor.I32, math.MaxInt32))
-	return b.Reshape(b.Gather(rows, b.ArgMax(b.Cast(failed, tensor.I32), 0), 0), rows.Shape[1:])
+	r.Node = b.Reshape(b.Gather(rows, b.ArgMax(b.Cast(failed, tensor.I32), 0), 0), rows.Shape[1:])
+	return r
 }

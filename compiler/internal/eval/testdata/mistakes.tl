@@ -100,11 +100,6 @@ train fit {
     minimize(sum(h * h), opt) ### outdated value of `net.
 }
 ---
-opt = optim.SGD(net)
-train fit {
-    no_grad { g = grad(sum(net(x) ** 2), x) } ### `no_grad` cuts
-}
----
 train fit {
     minimize(mean(net(x)), [optim.SGD(net), optim.SGD(net.bias)]) ### train `net.bias` ~ disjoint
 }
