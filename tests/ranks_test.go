@@ -302,3 +302,19 @@ func TestRanksResumeToTheSameBits(t *testing.T) {
 		}
 	}
 }
+
+// Rank 0 alone has an evaluation's reports, and all ranks must stop at the same step.
+func TestRanksStopEarly(t *testing.T) {
+	const program = `import optim
+param w = 0.0
+opt = optim.SGD(w, lr = 1)
+train fit(steps = 50) { minimize(-w, opt) }
+eval test(every = 2, keep_min = "miss", patience = 2) { report(miss = abs(w - 6)) }
+`
+	out := t.TempDir()
+	onRanks(t, 2, out, write(t, filepath.Join(t.TempDir(), "model.tl"), program), "--target", "interp")
+	best, steps := readTensors(t, out, "best.safetensors")["w"].At(0), readSummary(t, out).Steps
+	if best != 6 || steps != 10 {
+		t.Errorf("the best w is %v and the run ends at step %d, want 6 and 10", best, steps)
+	}
+}

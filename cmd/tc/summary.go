@@ -26,7 +26,8 @@ type summary struct {
 	StepMS     float64 `json:"step_ms"`
 	CompileS   float64 `json:"compile_s"`
 
-	GPU *driver.GPUUsage `json:"gpu,omitempty"`
+	Best *train.Score     `json:"best,omitempty"`
+	GPU  *driver.GPUUsage `json:"gpu,omitempty"`
 }
 
 // summaryFormat is the version of run.json's format.
@@ -45,6 +46,7 @@ func (j *job) summarise() error {
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,
 		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compiling.Seconds(), GPU: j.gpu,
+		Best: done.Best,
 	}
 	if err := j.run.WriteJSON(train.SummaryFile, s); err != nil {
 		return err

@@ -15,9 +15,18 @@ type Block struct {
 	Steps      int     // in an eval block, 0 means one pass over the source (or once, without inputs)
 	Every      int     // 0: only after the last training step
 	Accumulate int     // the batches of one update, at least 1
+	Keep       *Keep   // nil unless the run keeps the weights of this eval block's best evaluation
 
 	// Variants are the graphs that a batch may run. They differ in their role, or in their inputs' shapes.
 	Variants []*Variant
+}
+
+// A Keep says which evaluation of a block is the best.
+type Keep struct {
+	Report   string
+	Max      bool // more is better
+	Patience int  // training ends after so many evaluations in a row that are not the best; 0 for never
+	Span     diag.Span
 }
 
 // A Variant is a block's graph for one kind of batch.

@@ -86,6 +86,14 @@ func (p *Program) Blocks() []*Block {
 	return append([]*Block{p.Train}, p.Evals...)
 }
 
+// Keeper is the eval block that has a Keep, or nil.
+func (p *Program) Keeper() *Block {
+	if i := slices.IndexFunc(p.Evals, func(b *Block) bool { return b.Keep != nil }); i >= 0 {
+		return p.Evals[i]
+	}
+	return nil
+}
+
 // VarNumbers gives each variable's position.
 func (p *Program) VarNumbers() map[*graph.Var]int {
 	numbers := make(map[*graph.Var]int, len(p.Vars))

@@ -63,6 +63,7 @@ func (e *evaluator) defineBlock(s *lang.Block) {
 	}
 	e.nameVariables()
 	b.Variants = e.buildBlock(s, b, 0)
+	checkKept(b)
 	if rows := e.ShortBatch[b.Name]; !isTrain && rows > 0 {
 		b.Variants = append(b.Variants, e.buildBlock(s, b, rows)...)
 	}
@@ -76,8 +77,10 @@ func (e *evaluator) blockOptions(s *lang.Block) *program.Block {
 		args = c.match("data = none", "steps = 100", "accumulate = 1")
 		b.Steps, b.Accumulate = args[1].count(0, defaultTrainingSteps), args[2].count(1, 1)
 	} else {
-		args = c.match("data = none", "steps = none", "every = none")
+		args = c.match("data = none", "steps = none", "every = none",
+			"keep_min = none", "keep_max = none", "patience = none")
 		b.Steps, b.Every = args[1].count(1, 0), args[2].count(0, 0)
+		b.Keep = e.keepOf(b, args[3], args[4], args[5])
 	}
 	if src, ok := args[0].value.(*source); ok {
 		b.Source = &src.Source

@@ -92,7 +92,10 @@ func (t *trainer) evaluate(ctx context.Context, block *program.Block, w io.Write
 	if len(reports) > 0 {
 		_, _ = fmt.Fprintf(w, "%s, step %d: %s\n", block.Name, t.step, describe(reports))
 	}
-	return t.journal.add(block.Name, t.step, reports)
+	if err := t.journal.add(block.Name, t.step, reports); err != nil || block != keeper(t.program) {
+		return err
+	}
+	return t.judge(block, reports)
 }
 
 // A printer prints the tokens of print_text as they come.

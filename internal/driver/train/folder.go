@@ -29,6 +29,7 @@ const (
 	classesFile = "classes.json"
 	lockFile    = ".lock"
 
+	BestFile    = "best.safetensors"
 	SummaryFile = "run.json"
 	TraceFile   = "trace.json"
 )
@@ -48,6 +49,9 @@ func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 	f := &folder{
 		dir:   options.Out,
 		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile},
+	}
+	if keeper(p) != nil {
+		f.files = append(f.files, BestFile)
 	}
 	for _, block := range p.Evals {
 		if len(resultsOf(block.Main().Graph, graph.Output)) == 0 {

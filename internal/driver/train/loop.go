@@ -28,6 +28,7 @@ type trainer struct {
 	progress   *progress
 	tokenizers map[string]*tokenizer.Tokenizer // by path
 	times      stepTimes
+	contest    contest
 }
 
 func (t *trainer) run(ctx context.Context) error {
@@ -62,6 +63,7 @@ func (t *trainer) begin() (err error) {
 	if err := t.initVariables(); err != nil {
 		return err
 	}
+	t.contest = t.openContest()
 	if !t.writesFolder() {
 		t.progress = newProgress(t.options, t.step, t.steps)
 		t.journal, err = nullJournal()
@@ -98,7 +100,7 @@ func (t *trainer) train(ctx context.Context) error {
 	}
 	defer pipe.feed.stop()
 	for lastSave := t.rankSync.now(); t.step < t.steps; {
-		if err := t.evaluateDue(ctx); err != nil {
+		if err := t.evaluateDue(ctx); err != nil || t.contest.over {
 			return err
 		}
 		t.times.start()
@@ -173,6 +175,12 @@ func isDue(block *program.Block, step int) bool {
 // evaluateDue runs the evaluations between two steps. Once one of them has changed a variable,
 // there is no state to save until the next step has ended, so an interruption waits for that.
 func (t *trainer) evaluateDue(ctx context.Context) error {
+	spoilsState := func(b *program.Block) bool { return isDue(b, t.step) && changesVariables(b) }
+	if t.mayEnd() && slices.ContainsFunc(t.program.Evals, spoilsState) {
+		if err := t.save(); err != nil {
+			return err
+		}
+	}
 	for _, block := range t.program.Evals {
 		if !isDue(block, t.step) {
 			continue
@@ -195,10 +203,14 @@ func (t *trainer) finish(ctx context.Context) error {
 		return err
 	}
 	for _, block := range t.program.Evals {
+		if t.contest.over && isDue(block, t.step) {
+			continue // it has just run
+		}
 		if err := t.evaluate(ctx, block, t.options.Results); err != nil {
 			return err
 		}
 	}
+	t.announceBest()
 	return t.saveWeights()
 }
 

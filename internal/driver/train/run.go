@@ -62,6 +62,7 @@ type Summary struct {
 	Step     int           // finished training steps, those before a resume included
 	StepTime time.Duration // the median, without the first step unless it is the only one
 	Seed     uint64
+	Best     *Score // of the weights in BestFile; nil if the run keeps none
 }
 
 // Open checks the folder, the saved state, the weights and the data, so that a mistake in them is found
@@ -192,7 +193,7 @@ func (r *Run) Train(ctx context.Context, s *driver.Session) error {
 	t := &trainer{runner: r.runnerFor(s), step: r.firstStep()}
 	t.rankSync, ctx = newRankSync(ctx, r.options.World)
 	err := t.run(ctx)
-	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed}
+	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed, Best: t.contest.kept}
 	return err
 }
 

@@ -49,11 +49,13 @@ func (r runner) store(name string, vars []*graph.Var, metadata map[string]string
 	return host.Replace(r.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, metadata) })
 }
 
-func (r runner) saveWeights() error {
+func (r runner) saveWeights() error { return r.storeWeights(weightsFile, map[string]string{}) }
+
+func (r runner) storeWeights(name string, metadata map[string]string) error {
 	if !r.writesFolder() {
 		return nil
 	}
 	// The transformers library reads only files whose metadata names a framework.
-	metadata := map[string]string{"format": "pt"}
-	return r.store(weightsFile, r.program.VarsOf(graph.Parameter, graph.State), metadata)
+	metadata["format"] = "pt"
+	return r.store(name, r.program.VarsOf(graph.Parameter, graph.State), metadata)
 }

@@ -31,6 +31,8 @@ type state struct {
 	Ranks   int               `json:"ranks,omitempty"`
 	Skew    int               `json:"skew,omitempty"` // batches read so far, minus Step * accumulate * Ranks
 
+	Standing standing `json:"standing,omitzero"`
+
 	Precision    string            `json:"precision,omitempty"`
 	Fingerprints map[string]uint32 `json:"fingerprints,omitempty"` // see Run.fingerprints
 
@@ -101,6 +103,7 @@ func (t *trainer) save() error {
 		Version: stateVersion, Step: t.step, Seed: t.seed, Steps: t.options.Steps,
 		Consts: map[string]string{}, Schema: t.schema, Logs: t.journal.marked,
 		Ranks: t.options.World.Size(), Skew: t.skew(), Precision: t.precision, Fingerprints: t.fingerprints,
+		Standing: t.contest.at(t.step),
 	}
 	for _, c := range t.program.Consts {
 		s.Consts[c.Name] = c.Value
