@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"tc/internal/base/diag"
+	"tc/internal/base/host"
 	"tc/internal/driver/build"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
@@ -36,7 +36,7 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 	if size := c.Options.World.Size(); c.Ranks != size {
 		return nil, badOption("the plan is for %d ranks, and this job has %d", c.Ranks, size)
 	}
-	debug.FreeOSMemory() // so that the compiler's garbage is not resident at the same time as the arena
+	host.ReleaseHeap() // so that the compiler's garbage is not resident at the same time as the arena
 	objects := c.archive.Objects
 	if world := c.Options.World; world != nil {
 		// The first rank of each machine fills the cache of kernels, while the others wait.

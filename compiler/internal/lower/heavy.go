@@ -85,8 +85,9 @@ func (l *lowering) conv(n *graph.Node, c graph.Conv) Ref {
 	if c.Makes == graph.Filter {
 		axes = tensor.Shape{n.Shape[0], n.Shape[1:].Elements()}
 	}
+	direct := !l.Winograd
 	return l.product(n, axes, in, func(k Binder) kernel.Heavy {
-		conv := &kernel.Conv{Conv: c, Direct: !l.Winograd}
+		conv := &kernel.Conv{Conv: c, Direct: direct}
 		conv.First, conv.Second = k.Read(in[0], n.In[0].Shape).Operand, k.Read(in[1], n.In[1].Shape).Operand
 		conv.Image, conv.Filter, conv.Features = graph.ConvParts(c.Makes, n.Shape, n.In[0].Shape, n.In[1].Shape)
 		return conv

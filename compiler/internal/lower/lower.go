@@ -97,7 +97,7 @@ func Graph(g *graph.Graph, options Options) *Program {
 	} else {
 		l.placeSnapshots()
 	}
-	return &l.Program
+	return new(l.Program) // a copy, so that the graph and the tables by node need not outlive this
 }
 
 // lower emits the operations of a node, and returns where its value is.

@@ -51,11 +51,13 @@ const (
 
 // An Op is a primitive over laid-out values.
 type Op struct {
-	Kind       Kind
-	Fn         graph.Fn
+	Kind      Kind
+	Fn        graph.Fn
+	DType     tensor.DType // of the result, before it is stored
+	Rounds    bool         // storing the result changes it, to a bf16 number
+	Scattered bool         // see Dest
+
 	Step, Size int
-	DType      tensor.DType // of the result, before it is stored
-	Rounds     bool         // storing the result changes it, to a bf16 number
 	graph.Site
 
 	// Axes are outermost first. Except in a heavy operation, each Ref of In has a stride for each of them.
@@ -64,10 +66,9 @@ type Op struct {
 
 	// Dest is where a loop's result goes. Unless Scattered, that is all of its value, in the order
 	// of the axes that are not reduced.
-	Dest      Ref
-	Scattered bool
-	Out       []*Value
-	Over      *Value // the version whose place Out[0] takes
+	Dest Ref
+	Out  []*Value
+	Over *Value // the version whose place Out[0] takes
 
 	// Heavy describes a heavy operation, given how to make its refs into a kernel's operands.
 	Heavy      func(Binder) kernel.Heavy
@@ -157,7 +158,13 @@ func DenseStrides(axes []kernel.Axis, rows bool) []int {
 	return strides
 }
 
+// unitStride is shared by most refs of elementwise work, of which an unrolled loop has very many.
+var unitStride = []int{1}
+
 func pick(values, positions []int) []int {
+	if len(positions) == 1 && values[positions[0]] == 1 {
+		return unitStride
+	}
 	picked := make([]int, len(positions))
 	for i, position := range positions {
 		picked[i] = values[position]

@@ -45,3 +45,21 @@ func TestABudgetChangesNoBit(t *testing.T) {
 		})
 	}
 }
+
+func TestPrintingChangesNoBit(t *testing.T) {
+	seeds := uint64(2)
+	if os.Getenv("TC_LONG_TESTS") != "" {
+		seeds = 40
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			backend := devicetest.Backend{Open: devicetest.Simulate}
+			if seed%4 >= 2 {
+				backend.Open = func(p *launch.Program) (device.Device, error) { return cpu.Open(p, cpu.Options{}) }
+			}
+			backend.Target, backend.Precision = c.Target, []kernel.Precision{kernel.BF16, kernel.F32}[seed%2]
+			devicetest.CheckPrints(t, backend, seed)
+		})
+	}
+}

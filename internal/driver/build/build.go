@@ -80,7 +80,7 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	for i, routine := range p.Routines() {
 		r := &Routine{Routine: routine, Number: i, target: opts.Target}
 		r.compiled = r.compile(opts, &kernels)
-		r, err := r.withTapes(wholeTapes, planner.Plain)
+		r, err := r.withTapes(wholeTapes)
 		if err != nil {
 			return nil, fmt.Errorf("planning %s: %w", routine.Name, err)
 		}

@@ -157,8 +157,8 @@ func (p *loopPlanning) seconds(call *kernel.Call) float64 {
 	return p.target.Seconds(call.Kernel)
 }
 
-// withTapes returns a copy of the routine whose tapes have the given share, and which solve has scheduled.
-func (r *Routine) withTapes(share tapeShare, solve func(*planner.Problem) (*planner.Plan, error)) (*Routine, error) {
+// withTapes returns a copy of the routine whose tapes have the given share, with its plain plan.
+func (r *Routine) withTapes(share tapeShare) (*Routine, error) {
 	r = new(*r)
 	p := &loopPlanning{target: r.target, share: share, plans: codegen.Loops{}}
 	var err error
@@ -166,7 +166,7 @@ func (r *Routine) withTapes(share tapeShare, solve func(*planner.Problem) (*plan
 		return nil, err
 	}
 	r.loops = p.plans
-	r.Schedule, err = solve(r.Problem)
+	r.Schedule, err = planner.Plain(r.Problem)
 	return r, err
 }
 
@@ -180,39 +180,53 @@ func (r *Routine) hasTapes() bool {
 	return false
 }
 
-// fitTapes is fit for a routine that has tapes. It tries the largest tapes with which nothing else is recomputed, and
-// has the planner do what it can with the whole tapes, the least, and those halfway. None of those sizes depends on the
-// budget, so a larger one does not cost more.
+// largestTape is the bytes of the routine's largest tape, which no schedule can go under.
+func (r *Routine) largestTape() (bytes int) {
+	for _, call := range r.Sequence.Calls {
+		if loop := call.Iterations; loop != nil && loop.Source != nil {
+			bytes = max(bytes, r.Sequence.Buffers[call.Args[loop.Tape].Buffer].Bytes())
+		}
+	}
+	return bytes
+}
+
+// fitTapes is fit for a routine that has tapes. It finds the largest tapes with which nothing else is recomputed. Then it
+// has the planner do what it can with the least tapes, the whole ones, and those halfway. None of those sizes depends on
+// the budget, so a larger one does not cost more.
 func (r *Routine) fitTapes(arena int) error {
 	const halvings = 12
 	var best *Routine
-	try := func(share tapeShare, solve func(*planner.Problem) (*planner.Plan, error)) (fits bool, _ error) {
-		c, err := r.withTapes(share, solve)
-		if err != nil {
-			return false, err
-		}
-		if best == nil || max(c.Bytes(), arena) < max(best.Bytes(), arena) ||
-			max(c.Bytes(), arena) == max(best.Bytes(), arena) && c.Schedule.Cost < best.Schedule.Cost {
+	keep := func(c *Routine) {
+		if best == nil || c.Bytes() <= arena && c.Schedule.Cost < best.Schedule.Cost {
 			best = c
 		}
-		return c.Bytes() <= arena, nil
 	}
-	for _, share := range []tapeShare{wholeTapes, wholeTapes / 2, leastTapes} {
-		if _, err := try(share, func(p *planner.Problem) (*planner.Plan, error) { return closest(p, arena-r.Base) }); err != nil {
-			return err
-		}
-	}
-	low, high := leastTapes, wholeTapes
-	for i := 0; i < halvings && best.Bytes() <= arena; i++ {
+	for i, low, high := 0, leastTapes, wholeTapes; i < halvings && arena > r.Base; i++ {
 		middle := (low + high) / 2
-		switch fits, err := try(middle, planner.Plain); {
+		c, err := r.withTapes(middle)
+		switch {
 		case err != nil:
 			return err
-		case fits:
+		case c.Bytes() <= arena:
+			keep(c)
 			low = middle
 		default:
 			high = middle
 		}
+	}
+	for _, share := range []tapeShare{leastTapes, wholeTapes / 2, wholeTapes} {
+		c, err := r.withTapes(share)
+		if err != nil {
+			return err
+		}
+		if best != nil && (c.Schedule.Cost >= best.Schedule.Cost || r.Base+c.largestTape() > arena) {
+			continue
+		}
+		if c.Schedule, err = closest(c.Problem, arena-r.Base); err != nil {
+			return err
+		}
+		keep(c)
+		arena = max(arena, best.Bytes()) // if the least tapes do not fit, their plan is the least
 	}
 	*r = *best
 	return nil
