@@ -34,6 +34,7 @@ var passes = []pass{
 	{name: "pad", optional: true, graph: pad},
 	{name: "clone", optional: true, graph: anyTarget(rewrite.CloneCheap)},
 	{name: "bucket", graph: anyTarget(rewrite.BucketCollectives)},
+	{name: "encode", graph: anyTarget(rewrite.EncodeBlocks)},
 }
 
 // order lists the constraints on the table above, each with its reason. They are checked when tc starts.
@@ -49,6 +50,7 @@ var order = []struct{ before, after, why string }{
 	{"split", "clone", "clones would hide that a tile's gradient follows from its forward values"},
 	{"pad", "clone", "cloning reads off the final graph what the backward pass needs"},
 	{"clone", "bucket", "buckets follow the order in which gradients are finally made"},
+	{"bucket", "encode", "no other pass knows of a variable's blocks"},
 }
 
 func init() {

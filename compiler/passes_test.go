@@ -225,3 +225,17 @@ func TestProductsOutsideALoopAreNotJoined(t *testing.T) {
 		t.Errorf("a temporary of %d elements: the weights were copied side by side", got)
 	}
 }
+
+func TestStoredVariablesEqualTheInterpreter(t *testing.T) {
+	for _, format := range tensor.Formats {
+		for _, backend := range []devicetest.Backend{simulated(kernel.AnyLoop), likeAGPU()} {
+			for _, backend.Precision = range []kernel.Precision{kernel.F32, kernel.BF16} {
+				c := devicetest.NewCase(1)
+				devicetest.ReadStored(format)(c)
+				devicetest.WriteStored(format)(c)
+				backend.Tolerance = 1e-6
+				c.Compare(t, backend)
+			}
+		}
+	}
+}

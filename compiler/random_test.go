@@ -14,7 +14,7 @@ import (
 // simulated is a back end that runs kernels in Go, with a made-up cost model.
 func simulated(epilogue kernel.Epilogue) devicetest.Backend {
 	target := kernel.Target{
-		Align: 64, RowMajorWeights: true,
+		Align: 64, RowMajorWeights: true, ReadsAnyFactor: epilogue == kernel.AnyLoop,
 		Epilogue:  func(kernel.Heavy) kernel.Epilogue { return epilogue },
 		Workspace: func(*kernel.Kernel) int { return 0 },
 		Seconds:   func(k *kernel.Kernel) float64 { return 1e-6 + k.FLOPs()/1e11 + float64(k.Bytes())/1e10 },

@@ -12,6 +12,7 @@ import (
 	"tc/internal/driver/build"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
+	"tc/internal/ir/tensor"
 	"tc/internal/program"
 	"tc/internal/runtime/device"
 )
@@ -53,6 +54,21 @@ func planned(t testing.TB, c *devicetest.Case, precision kernel.Precision) (*pro
 func TestKernelsEqualTheInterpreter(t *testing.T) {
 	for name, fill := range cases {
 		t.Run(name, func(t *testing.T) { newCase(fill).Compare(t, backend(kernel.F32)) })
+	}
+}
+
+func TestStoredVariables(t *testing.T) {
+	for _, format := range tensor.Formats {
+		for _, precision := range []kernel.Precision{kernel.F32, kernel.BF16} {
+			if !long && (format == tensor.F32 || (format == tensor.Int8) != (precision == kernel.BF16)) {
+				continue
+			}
+			t.Run(fmt.Sprint(format, "/", precision), func(t *testing.T) {
+				c := newCase(devicetest.ReadStored(format))
+				devicetest.WriteStored(format)(c)
+				c.Compare(t, backend(precision))
+			})
+		}
 	}
 }
 

@@ -229,7 +229,7 @@ func TestDamagedStateIsRefused(t *testing.T) {
 	for damaged, want := range map[string]string{
 		whole[:len(whole)-200] + strings.Repeat("\x00", 200):    "does not match its checksum",
 		strings.Replace(whole, `step\":3`, `step\":2`, 1):       "its header does not match",
-		strings.Replace(whole, `version\":2`, `version\":1`, 1): "its header does not match",
+		strings.Replace(whole, `version\":3`, `version\":1`, 1): "its header does not match",
 	} {
 		write(t, path, damaged)
 		say(t, 1, want, args(out, 6, "--resume")...)

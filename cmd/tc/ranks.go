@@ -119,6 +119,7 @@ func (j *job) checkRanksAgree() error {
 		"--weights":            j.Weights,
 		"--out":                j.Out,
 		"--only":               j.Only,
+		"--save":               j.Save,
 		"--save-every":         flagText(&j.SaveEvery),
 		"--resume":             flagText(&j.Resume),
 		"--overwrite":          flagText(&j.Overwrite),

@@ -24,6 +24,7 @@ type runCommand struct {
 	Steps     *int    `placeholder:"N" help:"Train to this step, instead of the program's."`
 	Weights   string  `placeholder:"FILE" help:"Initial values, by the names that weights.safetensors uses."`
 	Out       string  `placeholder:"DIR" help:"Where the results go: a new folder under runs/ by default."`
+	Save      string  `placeholder:"all|trained" help:"Which weights to write: all, or only those that change."`
 	SaveEvery int     `placeholder:"STEPS" help:"How often to save the state: every ten minutes by default."`
 	Resume    bool    `xor:"old" help:"Go on with the run in --out."`
 	Overwrite bool    `xor:"old" help:"Replace the run in --out."`
@@ -44,6 +45,8 @@ func (c *runCommand) Validate() error {
 	switch {
 	case c.Steps != nil && (*c.Steps < 0 || *c.Steps > math.MaxInt32):
 		return fmt.Errorf("--steps must be from 0 to %d", math.MaxInt32)
+	case c.Save != "" && c.Save != train.SaveAll && c.Save != train.SaveTrained:
+		return fmt.Errorf("--save is all or trained, not %q", c.Save)
 	case c.SaveEvery < 0:
 		return errors.New("--save-every cannot be negative")
 	case c.Threads < 0:
@@ -84,7 +87,7 @@ func (c *runCommand) run(self process) (err error) {
 		return err
 	}
 	j.run, err = train.Open(j.program, train.Options{
-		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, SaveEvery: c.SaveEvery,
+		Out: c.Out, Resume: c.Resume, Overwrite: c.Overwrite, Save: c.Save, SaveEvery: c.SaveEvery,
 		Weights: c.Weights, Only: c.Only, Steps: c.Steps, Seed: c.Seed, World: self.world,
 		Results: os.Stdout, Progress: os.Stderr, Terminal: isTerminal(os.Stderr),
 	})

@@ -41,7 +41,7 @@ func (j *job) summarise() error {
 		Flags: map[string]any{
 			"set": c.Set, "budget": c.Options.Budget, "precision": c.Options.Precision,
 			"steps": j.Steps, "weights": j.Weights, "only": j.Only, "seed": done.Seed,
-			"out": j.run.Folder(), "save_every": j.SaveEvery, "resume": j.Resume,
+			"out": j.run.Folder(), "save": done.Save, "save_every": j.SaveEvery, "resume": j.Resume,
 			"threads": c.Options.Threads, "profile": j.Profile, "ranks": c.Ranks, "shard": c.Shard,
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,

@@ -129,10 +129,12 @@ func (b body) gather(instr kernel.Instr, n string) string {
 }
 
 func (b body) load(v kernel.View, address, n string) string {
-	switch stride := b.laneStride(v.Strides); stride {
-	case 0:
+	switch stride := b.laneStride(v.Strides); {
+	case b.storedType(v).InBlocks():
+		return fmt.Sprintf("load_%v(%s, %d, %s)", b.storedType(v), address, stride, n)
+	case stride == 0:
 		return fmt.Sprintf("splat_%v(%s)", b.storedType(v), address)
-	case 1:
+	case stride == 1:
 		return fmt.Sprintf("load_%v(%s, %s)", b.storedType(v), address, n)
 	default:
 		return fmt.Sprintf("strided_%v(%s, %d, %s)", b.storedType(v), address, stride, n)
@@ -169,7 +171,11 @@ func functionName(f graph.Fn, d tensor.DType) string {
 
 func (b body) storedType(v kernel.View) tensor.DType { return b.Operands[v.Operand].DType }
 
+// address is a pointer, or for a type in blocks, a pointer and a position: see blocks.h.
 func (b body) address(v kernel.View) string {
+	if operand := b.Operands[v.Operand]; operand.DType.InBlocks() {
+		return fmt.Sprintf("c.p%d, %d%s", v.Operand, operand.First, clike.Offset(v.Strides))
+	}
 	return fmt.Sprintf("c.p%d%s", v.Operand, clike.Offset(v.Strides))
 }
 

@@ -5,6 +5,7 @@ package c
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"tc/codegen/internal/clike"
 	"tc/internal/ir/kernel"
@@ -35,8 +36,8 @@ func matMulOf(k *kernel.Kernel) matMul {
 	a, b := op.A.Strides[rank:], op.B.Strides[rank:]
 	return matMul{product{
 		jobs: batches * splits, m: op.M, n: op.N, k: depth,
-		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: a[0], step: a[1]},
-		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: b[0], outer: b[1]},
+		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: a[0], step: a[1], rounds: op.Rounds},
+		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: b[0], outer: b[1], rounds: op.Rounds},
 		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1),
 	}, k, op, splits}
 }
@@ -78,7 +79,8 @@ func (m matMul) seconds() float64 { return m.product.seconds(m.kernel, m.op.FLOP
 
 func (m matMul) source() source {
 	// The position on each batch axis, and the operands' offsets, as C expressions of the variable batch.
-	positions, aOffset, bOffset := "", "0", "0"
+	first := func(v kernel.View) string { return strconv.Itoa(m.kernel.Operands[v.Operand].First) }
+	positions, aOffset, bOffset := "", first(m.op.A), first(m.op.B)
 	for axis, size := range m.op.Batch {
 		position := fmt.Sprintf("batch / %d %% %d", m.op.Batch[axis+1:].Elements(), size)
 		positions += position + ", "
@@ -106,6 +108,8 @@ func (p product) print(t *text, jobHeaders ...string) phase {
 	t.define("JOBS", p.jobs, "M", p.m, "N", p.n, "K", p.k,
 		"A_TYPE", elementType(p.a.dtype), "A_ROW", p.a.outer, "A_STEP", p.a.step, "GATHERS_A", p.a.gathered,
 		"B_TYPE", elementType(p.b.dtype), "B_COLUMN", p.b.outer, "B_STEP", p.b.step, "GATHERS_B", p.b.gathered,
+		"A_FORMAT", p.a.format(), "A_IN_BLOCKS", p.a.dtype.InBlocks(),
+		"B_FORMAT", p.b.format(), "B_IN_BLOCKS", p.b.dtype.InBlocks(),
 		"LOOKS_AHEAD", p.prefetches(), "LIGHT_EPILOGUE", p.epilogue <= maxUnrolled, "DOTS", p.dots())
 	t.defineByMachine([]string{"MR", "NV", "MC", "NC", "KC", "AC", "PACKS_A", "PACKS_B"}, func(m machine) []int {
 		b := p.plan(m)

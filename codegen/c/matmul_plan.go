@@ -39,7 +39,19 @@ type factor struct {
 	dtype       tensor.DType
 	step, outer int  // its strides along the depth, and along its other axis
 	gathered    bool // it has no strides: its rows are a convolution's patches
+	rounds      bool // to bf16, as it is read
 }
+
+// format names how matmul.h reads it.
+func (f factor) format() string {
+	if f.rounds && f.dtype != tensor.BF16 {
+		return "rounded_" + f.dtype.String()
+	}
+	return f.dtype.String()
+}
+
+// isReady reports whether a tile can read it where it is.
+func (f factor) isReady() bool { return f.dtype == tensor.F32 && !f.rounds && !f.gathered }
 
 // A registerTile is the block of sums that stays in registers: some rows, each of some vectors.
 type registerTile struct{ rows, vectors int }
@@ -170,7 +182,7 @@ func (p product) packings(t registerTile, width int) (ways []blocking) {
 		copied.ac = rowsInWholeLines(t.rows)
 	}
 	ofA := []blocking{copied}
-	if p.a.dtype == tensor.F32 && !p.a.gathered {
+	if p.a.isReady() {
 		inPlace := blocking{registerTile: t, ac: t.rows}
 		if p.prefetches() {
 			inPlace.ac = copied.ac
@@ -178,7 +190,7 @@ func (p product) packings(t registerTile, width int) (ways []blocking) {
 		ofA = append(ofA, inPlace)
 	}
 	for _, b := range ofA {
-		if p.b.dtype == tensor.F32 && !p.b.gathered && p.b.outer == 1 && p.n >= width && !p.dots() {
+		if p.b.isReady() && p.b.outer == 1 && p.n >= width && !p.dots() {
 			ways = append(ways, b)
 		}
 		b.packsB = true

@@ -76,5 +76,6 @@ func (t *text) paste(name string) { t.WriteString(included(name)) }
 func elementType(d tensor.DType) string {
 	return [...]string{
 		tensor.Bool: "uint8_t", tensor.U8: "uint8_t", tensor.I32: "int32_t", tensor.F32: "float", tensor.BF16: "bf16",
+		tensor.Int8: "int8", tensor.NF4: "nf4",
 	}[d]
 }

@@ -20,5 +20,6 @@ var Target = kernel.Target{
 	Reserved: func(int) int { return 0 },
 
 	RowMajorWeights: true,
+	ReadsAnyFactor:  true,
 	TileBytes:       16 << 20, // enough for every thread of a large machine, and about the size of its last cache
 }

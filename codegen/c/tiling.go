@@ -24,23 +24,24 @@ const (
 // A tiling is how a loop is cut into tasks and vectors.
 type tiling struct {
 	*kernel.Loop
-	lane   int     // the axis that lies along vectors, or -1
-	across int     // another axis, along which some views are dense, so that they are transposed in tiles; or -1
-	order  []int   // the axes that are not reduced, outermost first
-	block  []int   // by axis, for those in order: how much of it a task covers
-	cycles float64 // from estimate
+	operands []kernel.Operand
+	lane     int     // the axis that lies along vectors, or -1
+	across   int     // another axis, along which some views are dense, so that they are transposed in tiles; or -1
+	order    []int   // the axes that are not reduced, outermost first
+	block    []int   // by axis, for those in order: how much of it a task covers
+	cycles   float64 // from estimate
 }
 
 // tileLoop takes the cheapest choice of lane and across, and cuts it into tasks. A reduction is never transposed.
 func tileLoop(k *kernel.Kernel) tiling {
 	// The last axis goes through memory in order, and is tried first. A later choice must take under 80% of the cycles.
 	const clearlyBetter = 0.8
-	best := tiling{Loop: k.Loop, lane: -1, across: -1}
+	best := tiling{Loop: k.Loop, operands: k.Operands, lane: -1, across: -1}
 	best.cycles = best.estimate()
 	reduces := slices.ContainsFunc(k.Loop.Axes, func(a kernel.Axis) bool { return a.Reduced })
 	for lane := range slices.Backward(k.Loop.Axes) {
 		for across := -1; across < len(k.Loop.Axes) && (across < 0 || !reduces); across++ {
-			t := tiling{Loop: k.Loop, lane: lane, across: across}
+			t := tiling{Loop: k.Loop, operands: k.Operands, lane: lane, across: across}
 			t.cycles = t.estimate()
 			if across != lane && (best.lane < 0 || t.cycles < clearlyBetter*best.cycles) {
 				best = t
@@ -54,7 +55,7 @@ func tileLoop(k *kernel.Kernel) tiling {
 // transposed reports whether an instruction is a load or a store that goes through a transposed tile.
 func (t tiling) transposed(instr kernel.Instr) bool {
 	return t.across >= 0 && (instr.Op == kernel.Load || instr.Op == kernel.Store) &&
-		instr.Strides[t.across] == 1 && t.strided(instr)
+		instr.Strides[t.across] == 1 && t.strided(instr) && !t.operands[instr.Operand].DType.InBlocks()
 }
 
 // strided reports whether an instruction's lanes are neither all at one address nor consecutive.

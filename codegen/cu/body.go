@@ -29,7 +29,8 @@ func (w *writer) body(lane, run int) body {
 // includeFunctions prints what the instructions call.
 func (b body) includeFunctions() {
 	b.include("elementwise")
-	if slices.ContainsFunc(b.Body, func(instr kernel.Instr) bool { return instr.Op == kernel.Random }) {
+	if slices.ContainsFunc(b.Body,
+		func(instr kernel.Instr) bool { return instr.Op == kernel.Random || instr.Fn == graph.Mix }) {
 		b.include("random")
 	}
 }
@@ -159,7 +160,8 @@ func isAccess(instr kernel.Instr) bool {
 	return instr.Op == kernel.Load || instr.Op == kernel.Gather || instr.Op == kernel.Store
 }
 
-// address is where an instruction's run starts, or where its element e is.
+// address is where an instruction's run starts, or where its element e is. For a type in blocks, it is a pointer and
+// a position: see blocks.cuh.
 func (b body) address(i int, ofElement bool) string {
 	instr := b.Body[i]
 	terms := clike.Offset(instr.Strides)
@@ -168,6 +170,9 @@ func (b body) address(i int, ofElement bool) string {
 	}
 	if instr.Op == kernel.Gather {
 		terms += fmt.Sprintf(" + Offset(clamp_index(%s, %d)) * %d", b.element(instr.Args[0]), instr.Size, instr.Step)
+	}
+	if operand := b.k.Operands[instr.Operand]; operand.DType.InBlocks() {
+		return fmt.Sprintf("p%d, Offset(%d)%s", instr.Operand, operand.First, terms)
 	}
 	if terms == "" {
 		return fmt.Sprintf("p%d", instr.Operand)

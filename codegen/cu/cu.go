@@ -85,8 +85,8 @@ func extents(k *kernel.Kernel, workspace int) string {
 		fmt.Fprintf(&s, "// Argument %d: %s bytes [%d, %d)\n", argument, verb, low, high)
 	}
 	for i, operand := range k.Operands {
-		size := operand.DType.Size()
-		line(i, operand.Written, operand.Low*size, operand.High*size)
+		low, high := operand.Extent()
+		line(i, operand.Written, low, high)
 	}
 	line(len(k.Operands)+k.Scalars, true, 0, workspace)
 	return s.String() + "\n"

@@ -240,6 +240,19 @@ func TestProducts(t *testing.T) {
 	})
 }
 
+func TestStoredVariables(t *testing.T) {
+	check(t, precisions, []form{
+		{"read bf16", "", "", devicetest.ReadStored(tensor.BF16)},
+		{"read int8", "load(v0, p0, ", "", devicetest.ReadStored(tensor.Int8)},
+		{"read nf4", "load(v0, p0, ", kernel.BF16, devicetest.ReadStored(tensor.NF4)},
+	})
+	check(t, exact, []form{
+		{"write bf16", "fn_round_dithered", kernel.F32, devicetest.WriteStored(tensor.BF16)},
+		{"write int8", "", "", devicetest.WriteStored(tensor.Int8)},
+		{"write nf4", "fn_nf4_code", "", devicetest.WriteStored(tensor.NF4)},
+	})
+}
+
 func TestPaddedProducts(t *testing.T) {
 	build := func(c *devicetest.Case) {
 		x, w, bias := c.Floats(45, 20), c.Floats(1003, 20), c.Floats(1003)

@@ -18,7 +18,7 @@ func (w *writer) denseAxis(except int) int {
 		for _, instr := range w.k.Loop.Body {
 			if isAccess(instr) && isUnit(instr.Strides[axis]) && (except < 0 || jumps(instr.Strides[except])) {
 				operand := w.k.Operands[instr.Operand]
-				dense += min(operand.High-operand.Low, w.k.Loop.Points()) * operand.DType.Size()
+				dense += operand.DType.Bytes(min(operand.High-operand.Low, w.k.Loop.Points()))
 			}
 		}
 		if axis != except && (lane < 0 || dense >= bytes && a.Size > 1) {

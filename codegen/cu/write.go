@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"tc/codegen/internal/clike"
+	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
 )
@@ -80,7 +81,18 @@ func (w *writer) begin(threads int, counts ...int) {
 	}
 	w.threads = threads
 	w.include("access")
+	if w.usesBlocks() {
+		w.include("blocks")
+	}
 	w.constants("int", "Threads", threads)
+}
+
+// usesBlocks reports whether the kernel reads a type in blocks, or computes the codes of one.
+func (w *writer) usesBlocks() bool {
+	return slices.ContainsFunc(w.k.Operands, func(o kernel.Operand) bool { return o.DType.InBlocks() }) ||
+		w.k.Loop != nil && slices.ContainsFunc(w.k.Loop.Body, func(i kernel.Instr) bool {
+			return i.Fn == graph.NF4Code
+		})
 }
 
 // include copies files of kernels/ into the source.
@@ -187,6 +199,12 @@ func (w *writer) size(operand int) int { return w.k.Operands[operand].DType.Size
 
 // packs reports whether runs of n elements along an axis, which start at multiples of n, are dense and aligned.
 func (w *writer) packs(v kernel.View, axis, n int) bool {
+	if operand := w.k.Operands[v.Operand]; operand.DType.InBlocks() {
+		const wordCodes = 4
+		starts := append(slices.Delete(slices.Clone(v.Strides), axis, axis+1), operand.First)
+		isOdd := func(start int) bool { return start%n != 0 }
+		return v.Strides[axis] == 1 && n%wordCodes == 0 && !slices.ContainsFunc(starts, isOdd)
+	}
 	for other, stride := range v.Strides {
 		if other != axis && stride*w.size(v.Operand)%min(n*w.size(v.Operand), packBytes) != 0 {
 			return false
@@ -257,6 +275,7 @@ func firstAxes(n int) []int {
 func cType(d tensor.DType) string {
 	return [...]string{
 		tensor.Bool: "bool", tensor.U8: "u8", tensor.I32: "int", tensor.F32: "float", tensor.BF16: "bf16",
+		tensor.Int8: "int8", tensor.NF4: "nf4",
 	}[d]
 }
 

@@ -52,11 +52,12 @@ layers = [nn.Linear(width, width) for i in range(3)]
 norms = [nn.BatchNorm1d(width) for i in range(3)]
 table = nn.Embedding(37, width, std = 0.3)
 frozen = nn.Linear(width, width)
+store(frozen, %q)
 state average = zeros(width)
 trained = layers + norms + [table]
 opt = optim.%s
 train fit {
-`, 5+r.IntN(20), 3+r.IntN(14), optimizers[r.IntN(2)])
+`, 5+r.IntN(20), 3+r.IntN(14), tensor.Formats[r.IntN(len(tensor.Formats))], optimizers[r.IntN(2)])
 	for round := range 2 {
 		s.WriteString("old = randn(batch, width)\nx = layers[0](old)\n")
 		for range 3 + r.IntN(6) {

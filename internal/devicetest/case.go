@@ -68,8 +68,11 @@ func (c *Case) Ints(d tensor.DType, limit int, shape ...int) *graph.Node {
 }
 
 // Var is a variable that starts as normally distributed numbers. Its last value is compared too.
-func (c *Case) Var(shape ...int) *graph.Var {
-	t := filled(tensor.F32, shape, c.Rand.NormFloat64)
+func (c *Case) Var(shape ...int) *graph.Var { return c.Stored(tensor.F32, shape...) }
+
+// Stored is a Var in any format.
+func (c *Case) Stored(format tensor.DType, shape ...int) *graph.Var {
+	t := filled(tensor.F32, shape, c.Rand.NormFloat64).To(format)
 	v := &graph.Var{Name: fmt.Sprint("w", len(c.vars)), Type: t.Type, Use: graph.Trained}
 	c.vars, c.initial = append(c.vars, v), append(c.initial, t.Data)
 	return v
@@ -163,7 +166,7 @@ func (c *Case) Compare(t testing.TB, backend Backend) *build.Plan {
 // firstDifference returns the position of the first element that differs by more than the tolerance, or -1.
 func firstDifference(got, want tensor.Tensor, tolerance float64) int {
 	allowed := 0.0
-	if want.DType == tensor.F32 {
+	if want.DType.Computed() == tensor.F32 {
 		for i := range want.Shape.Elements() {
 			if size := math.Abs(want.At(i)); size < math.MaxFloat32 {
 				allowed = max(allowed, tolerance*(1+size))

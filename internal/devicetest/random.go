@@ -69,9 +69,15 @@ func (g *generator) leaf(shape tensor.Shape) *graph.Node {
 		}
 	}
 	if g.chance(50) {
-		return g.Read(g.Var(shape...))
+		return g.Read(g.weight(shape...))
 	}
 	return g.Floats(shape...)
+}
+
+// weight is a variable in any format. Only one in f32 changes, or a rounding error could choose another code.
+func (g *generator) weight(shape ...int) *graph.Var {
+	return g.Stored(oneOf(g, tensor.F32, tensor.F32, tensor.F32, tensor.F32, tensor.BF16, tensor.Int8, tensor.NF4),
+		shape...)
 }
 
 // partner is a value that broadcasts to x.
@@ -131,7 +137,9 @@ func (g *generator) train() {
 	loss := g.Apply(graph.Add, mainLoss, sideLoss)
 	if len(g.vars) > 0 && g.chance(30) {
 		v := oneOf(g, g.vars...)
-		g.Assign(v, g.Slice(g.Read(v), 0, v.Shape[0]-1, v.Shape[0], -1))
+		if !v.DType.InBlocks() {
+			g.Assign(v, g.Slice(g.Read(v), 0, v.Shape[0]-1, v.Shape[0], -1))
+		}
 	}
 	values := make([]*graph.Node, len(g.vars))
 	for i, v := range g.vars {
@@ -144,7 +152,7 @@ func (g *generator) train() {
 	g.Output(gradients[len(values)])
 	g.Site.Stage = graph.Update
 	for i, v := range g.vars {
-		if gradients[i] != nil {
+		if gradients[i] != nil && v.DType == tensor.F32 {
 			g.Assign(v, g.Apply(graph.Sub, values[i], g.Apply(graph.Mul, g.bounded(gradients[i]), g.number(0.05))))
 		}
 	}
@@ -330,7 +338,7 @@ func recurrence(g *generator, x *graph.Node) *graph.Node {
 		return x
 	}
 	cell := func(from, to int) func(*graph.Node) *graph.Node {
-		weight, bias := g.Transpose(g.Read(g.Var(to, from)), 0, 1), g.Read(g.Var(to))
+		weight, bias := g.Transpose(g.Read(g.weight(to, from)), 0, 1), g.Read(g.weight(to))
 		biased, rectified := g.chance(70), !g.smooth && g.chance(60)
 		return func(x *graph.Node) *graph.Node {
 			y := g.MatMul(x, weight)

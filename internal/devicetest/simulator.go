@@ -102,14 +102,27 @@ func (s *simulator) run(k *kernel.Kernel, l launch.Launch) {
 	}
 }
 
-// element returns one element of an operand, as a tensor.
-func (s *simulator) element(operand, at int) tensor.Tensor {
+// element returns an operand's block that has an element, as a tensor, and the element's position in that.
+func (s *simulator) element(operand, at int) (tensor.Tensor, int) {
 	o, pointer := s.kernel.Operands[operand], s.launch.Operands[operand]
+	at += o.First
 	if at < o.Low || at >= o.High || o.Aligned && pointer%kernel.AlignedBytes != 0 {
 		panic(fmt.Sprintf("element %d of operand %d at byte %d is not as stated in %v",
 			at, operand, pointer, s.kernel))
 	}
-	return tensor.Tensor{Type: tensor.Type{DType: o.DType}, Data: s.arena[pointer+at*o.DType.Size():][:o.DType.Size()]}
+	offset, position := o.DType.Locate(at)
+	block := s.arena[pointer+offset:][:o.DType.Bytes(1)]
+	return tensor.Tensor{Type: tensor.Type{DType: o.DType}, Data: block}, position
+}
+
+func (s *simulator) load(operand, at int) float64 {
+	block, position := s.element(operand, at)
+	return block.At(position)
+}
+
+func (s *simulator) store(operand, at int, v float64) {
+	block, position := s.element(operand, at)
+	block.Set(position, v)
 }
 
 func (s *simulator) counters(operand int) []byte {
@@ -180,9 +193,9 @@ func (s *simulator) execute(instr *kernel.Instr, total float64, values []float64
 	at := dot(instr.Strides, index)
 	switch instr.Op {
 	case kernel.Load:
-		return s.element(instr.Operand, at).At(0)
+		return s.load(instr.Operand, at)
 	case kernel.Gather:
-		return s.element(instr.Operand, at+instr.Step*min(max(int(x[0]), 0), instr.Size-1)).At(0)
+		return s.load(instr.Operand, at+instr.Step*min(max(int(x[0]), 0), instr.Size-1))
 	case kernel.Scalar:
 		if word := s.launch.Scalars[instr.Scalar]; instr.DType == tensor.F32 {
 			return float64(math.Float32frombits(uint32(word)))
@@ -200,12 +213,12 @@ func (s *simulator) execute(instr *kernel.Instr, total float64, values []float64
 	case kernel.Reduce:
 		return instr.Fn.Value(instr.DType, total, x[0], 0)
 	}
-	s.element(instr.Operand, at).Set(0, x[0])
+	s.store(instr.Operand, at, x[0])
 	return 0
 }
 
 // walk visits a view's elements in row-major order. A view without strides is dense.
-func (s *simulator) walk(view kernel.View, shape tensor.Shape, visit func(i int, element tensor.Tensor)) {
+func walk(view kernel.View, shape tensor.Shape, visit func(i, at int)) {
 	if view.Strides == nil {
 		view.Strides = shape.Strides()
 	}
@@ -214,7 +227,7 @@ func (s *simulator) walk(view kernel.View, shape tensor.Shape, visit func(i int,
 		axes[axis] = axis
 	}
 	each(index, shape, axes, func() {
-		visit(i, s.element(view.Operand, dot(view.Strides, index)))
+		visit(i, dot(view.Strides, index))
 		i++
 	})
 }
@@ -226,7 +239,7 @@ func (s *simulator) blank(view kernel.View, shape ...int) tensor.Tensor {
 
 func (s *simulator) read(view kernel.View, shape ...int) tensor.Tensor {
 	t := s.blank(view, shape...)
-	s.walk(view, shape, func(i int, element tensor.Tensor) { t.Set(i, element.At(0)) })
+	walk(view, shape, func(i, at int) { t.Set(i, s.load(view.Operand, at)) })
 	return t
 }
 
@@ -238,7 +251,7 @@ func (s *simulator) compute(op graph.Computer, in []tensor.Tensor, views []kerne
 	}
 	op.Compute(in, out)
 	for k, view := range views {
-		s.walk(view, shapes[k], func(i int, element tensor.Tensor) { element.Set(0, out[k].At(i)) })
+		walk(view, shapes[k], func(i, at int) { s.store(view.Operand, at, out[k].At(i)) })
 	}
 }
 
@@ -251,6 +264,9 @@ func (s *simulator) heavy() (product tensor.Tensor) {
 		with := func(sizes ...int) tensor.Shape { return slices.Concat(h.Batch, sizes) }
 		product = s.blank(h.A, with(h.M, h.N)...)
 		a, b := s.read(h.A, with(h.M, h.K)...), s.read(h.B, with(h.K, h.N)...)
+		if h.Rounds {
+			a, b = a.To(tensor.BF16).To(tensor.F32), b.To(tensor.BF16).To(tensor.F32)
+		}
 		graph.MatMul{}.Compute(tensors{a, b}, tensors{product})
 	case *kernel.Conv:
 		parts := []tensor.Shape{h.Image, h.Filter, h.Features}

@@ -33,6 +33,8 @@ type Options struct {
 	Ranks *int
 	Shard bool
 
+	Only string // the one block that Plan is for; "" for all
+
 	// PlanOnly says that nothing will be built or run, so the default target need not work here.
 	PlanOnly bool
 	Threads  int

@@ -10,7 +10,13 @@ import (
 
 // Plan plans a program within the budget, with all that a report needs. If the budget cannot be met,
 // the error is a *build.BudgetError.
-func (c *Compiler) Plan(p *program.Program) (*build.Plan, error) { return build.New(p, c.build) }
+func (c *Compiler) Plan(p *program.Program) (*build.Plan, error) {
+	p, err := c.selected(p)
+	if err != nil {
+		return nil, err
+	}
+	return build.New(p, c.build)
+}
 
 // Limit is the budget in bytes for a plan, or 0 if it has none.
 func (c *Compiler) Limit(plan *build.Plan) int { return c.build.Budget.Limit(plan.Unbudgeted) }

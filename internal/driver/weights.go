@@ -24,18 +24,32 @@ type Weights struct {
 // OpenWeights opens the files of a program's `load` calls, and the given one unless that is "". It
 // checks that they fit the program. The result must be closed, even after an error.
 func OpenWeights(p *program.Program, given string) (*Weights, error) {
-	w := &Weights{loaded: map[string]*safetensors.Entry{}, given: map[string]*safetensors.Entry{}}
-	for _, load := range p.Loads {
-		if err := w.openLoad(p, load); err != nil {
-			return w, err
-		}
+	w, err := OpenGiven(p, given)
+	if err != nil {
+		return w, err
 	}
+	return w, w.OpenLoads(p)
+}
+
+// OpenGiven is the first half of OpenWeights, for a caller that must see the given file to choose its part of p.
+func OpenGiven(p *program.Program, given string) (*Weights, error) {
+	w := &Weights{loaded: map[string]*safetensors.Entry{}, given: map[string]*safetensors.Entry{}}
 	if given != "" {
 		if err := w.openGiven(p, given); err != nil {
 			return w, fmt.Errorf("--weights: %w", err)
 		}
 	}
 	return w, nil
+}
+
+// OpenLoads is the second half.
+func (w *Weights) OpenLoads(p *program.Program) error {
+	for _, load := range p.Loads {
+		if err := w.openLoad(p, load); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // openLoad opens the file of one `load` call. Every variable that the call names must be in the file with
@@ -53,13 +67,15 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 			spare[entry.Name] = true
 		}
 	}
+	for _, name := range load.Names {
+		delete(spare, name)
+	}
 	var missing, misshapen []string
 	for _, v := range p.Vars {
 		name, loads := load.Names[v]
 		if !loads {
 			continue
 		}
-		delete(spare, name)
 		switch entry := file.Lookup(name); {
 		case entry == nil:
 			missing = append(missing, name)
@@ -126,6 +142,11 @@ func (w *Weights) openGiven(p *program.Program, path string) error {
 
 // Has reports whether a variable's initial value comes from a file.
 func (w *Weights) Has(v *graph.Var) bool { return w.loaded[v.Name] != nil || w.given[v.Name] != nil }
+
+// Given is the tensor that the file of --weights has for a variable, or nil.
+func (w *Weights) Given(v *graph.Var) *safetensors.Entry {
+	return w.given[v.Name]
+}
 
 // Close closes the files.
 func (w *Weights) Close() (err error) {

@@ -15,6 +15,9 @@ type Program struct {
 	Consts []Setting
 	Vars   []*graph.Var // in creation order; a device knows a variable by its position here
 
+	// Shares maps each variable that needs no memory of its own to the one whose memory it has: see Share.
+	Shares map[*graph.Var]*graph.Var
+
 	// A run starts by filling the variables of Loads, then runs Init, then applies --weights, then
 	// runs InitOptimizers.
 	Init, InitOptimizers *graph.Graph
@@ -120,16 +123,4 @@ func (p *Program) OwnVars() map[*graph.Var]bool {
 		}
 	}
 	return own
-}
-
-// Only returns the part of the program that one block needs. Without its train block, a program
-// needs no memory for optimizers.
-func (p *Program) Only(block string) *Program {
-	part := *p
-	part.Evals = slices.DeleteFunc(slices.Clone(p.Evals), func(b *Block) bool { return b.Name != block })
-	if len(part.Evals) > 0 {
-		part.Train, part.InitOptimizers = nil, &graph.Graph{}
-		part.Vars = p.VarsOf(graph.Parameter, graph.State)
-	}
-	return &part
 }

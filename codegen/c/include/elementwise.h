@@ -1,12 +1,16 @@
 // The elementwise primitives on vectors, named for the primitive and its operands' type.
 #pragma once
 #include "access.h"
+#include "blocks.h"
 #include "transcendental.h"
 
 INLINE vf neg_f32(vf x) { return -x; }
 INLINE vf abs_f32(vf x) { return vabs(x); }
 INLINE vf relu_f32(vf x) { return vgreater(vsplat(0), x); }
 INLINE vf round_bf16_f32(vf x) { return (vf)(vround_bf16(x) << 16); }
+INLINE vf round_dithered_f32(vf x, vf dither) {
+    return vselect(x != x, x, (vf)(((vu)x + (vu)vtruncate(dither * 0x1p16f)) & 0xffff0000));
+}
 INLINE vf add_f32(vf a, vf b) { return a + b; }
 INLINE vf sub_f32(vf a, vf b) { return a - b; }
 INLINE vf mul_f32(vf a, vf b) { return a * b; }
@@ -123,6 +127,8 @@ INLINE vu mix32(vu x) {
     x = (x ^ x >> 15) * 0x846ca68b;
     return x ^ x >> 16;
 }
+
+INLINE vi mix_i32(vi x) { return (vi)mix32((vu)x); }
 
 // draw and upper are the halves of the draw's number.
 INLINE vf vuniform(uint64_t key, vi draw, vi upper) {

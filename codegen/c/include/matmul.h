@@ -1,7 +1,7 @@
 // What matrix products and convolutions share: prefetching, and the copies that pack an operand for a register tile.
 // A step is one position along a product's depth.
 #pragma once
-#include "vector.h"
+#include "blocks.h"
 
 // Picks the host's value, out of one for each of the machines in matmul_plan.go.
 #if VL == 16
@@ -38,10 +38,18 @@ INLINE void fetch_share(const void *block, i64 runs, i64 run_bytes, i64 stride_b
     }
 }
 
-// A matrix of f32 or bf16 to pack. Its lanes are the axis that will be contiguous in the copy, and its steps the other.
+// How a source is read: its type, and whether its elements are then rounded to bf16.
+enum {
+    AS_f32, AS_bf16, AS_int8, AS_nf4,
+    ROUNDED,
+    AS_rounded_f32 = ROUNDED + AS_f32, AS_rounded_int8 = ROUNDED + AS_int8, AS_rounded_nf4 = ROUNDED + AS_nf4,
+};
+
+// A matrix to pack, which starts at element `first`. Its lanes are the axis that will be contiguous in the copy, and
+// its steps the other.
 typedef struct {
     const void *from;
-    i64 lanes, steps;
+    i64 first, lanes, steps;
     i64 lane_stride, step_stride;
 } pack_source;
 
@@ -52,48 +60,53 @@ typedef struct {
     i64 width, panel_floats;
 } pack_panels;
 
-INLINE vf load_either(const void *from, i64 at, int n, int is_bf16) {
-    return is_bf16 ? vloadn_bf16((const bf16 *)from + at, n) : vloadn((const float *)from + at, n);
+INLINE vf load_as(const void *from, i64 at, int n, int format) {
+    vf x = format % ROUNDED == AS_f32    ? vloadn((const float *)from + at, n)
+           : format % ROUNDED == AS_bf16 ? vloadn_bf16((const bf16 *)from + at, n)
+           : format % ROUNDED == AS_int8 ? load_int8(from, at, 1, n)
+                                         : load_nf4(from, at, 1, n);
+    return format >= ROUNDED ? (vf)(vround_bf16(x) << 16) : x;
 }
 
 // Keeps the compiler from calling memcpy or memset in place of a loop over a few vectors.
 #define STAY_A_LOOP(p) __asm__("" : : "X"(p))
 
 // Overwrites up to VL - 1 floats past the last.
-INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int is_bf16) {
+INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int format) {
     i64 i = 0;
     for (; i + VL <= count; i += VL) {
         STAY_A_LOOP(to);
-        vstore(to + i, load_either(from, at + i, VL, is_bf16));
+        vstore(to + i, load_as(from, at + i, VL, format));
     }
-    if (i < count) vstore(to + i, load_either(from, at + i, count - i, is_bf16));
+    if (i < count) vstore(to + i, load_as(from, at + i, count - i, format));
 }
 
 // Packs a source whose lanes are already contiguous.
-INLINE void pack_along(pack_panels p, pack_source s, int is_bf16) {
+INLINE void pack_along(pack_panels p, pack_source s, int format) {
     for (i64 step = 0; step < s.steps; step++) {
         float *to = p.to + step * p.width;
-        i64 at = step * s.step_stride;
+        i64 at = s.first + step * s.step_stride;
         for (i64 first = 0; first < s.lanes; first += p.width, to += p.panel_floats) {
-            copy_run(to, s.from, at + first, MIN(p.width, s.lanes - first), is_bf16);
+            copy_run(to, s.from, at + first, MIN(p.width, s.lanes - first), format);
         }
     }
 }
 
 // The same for one panel, all of whose lanes the source has. It is for a constant width.
-INLINE void pack_whole(pack_panels p, pack_source s, int is_bf16) {
+INLINE void pack_whole(pack_panels p, pack_source s, int format) {
     NO_UNROLL for (i64 step = 0; step < s.steps; step++) {
+        i64 at = s.first + step * s.step_stride;
         _Pragma("GCC unroll 8") for (i64 lane = 0; lane < p.width; lane += VL) {
-            vstore(p.to + step * p.width + lane, load_either(s.from, step * s.step_stride + lane, VL, is_bf16));
+            vstore(p.to + step * p.width + lane, load_as(s.from, at + lane, VL, format));
         }
     }
 }
 
 // Loads n consecutive elements from each of up to VL rows, transposed: x[j] has element j of every row.
-INLINE void load_transposed(vf x[VL], const void *from, i64 at, i64 stride, i64 rows, int n, int is_bf16) {
+INLINE void load_transposed(vf x[VL], const void *from, i64 at, i64 stride, i64 rows, int n, int format) {
     vf block[VL];
     UNROLL for (int i = 0; i < VL; i++) {
-        block[i] = load_either(from, at, n, is_bf16);
+        block[i] = load_as(from, at, n, format);
         at += i + 1 < rows ? stride : 0;
     }
     vtranspose(block);
@@ -101,41 +114,42 @@ INLINE void load_transposed(vf x[VL], const void *from, i64 at, i64 stride, i64 
 }
 
 // Packs a source whose steps are contiguous, by transposing. It overwrites up to VL - 1 rows past each panel's last.
-INLINE void pack_across(pack_panels p, pack_source s, int is_bf16) {
+INLINE void pack_across(pack_panels p, pack_source s, int format) {
     for (i64 lane = 0; lane < s.lanes; lane += VL) {
         float *to = p.to + lane / p.width * p.panel_floats + lane % p.width;
         for (i64 step = 0; step < s.steps; step += VL) {
             vf x[VL];
             int n = MIN(VL, s.steps - step);
-            load_transposed(x, s.from, lane * s.lane_stride + step, s.lane_stride, s.lanes - lane, n, is_bf16);
+            load_transposed(x, s.from, s.first + lane * s.lane_stride + step, s.lane_stride, s.lanes - lane, n, format);
             UNROLL for (int i = 0; i < VL; i++, to += p.width) vstore(to, x[i]);
         }
     }
 }
 
-INLINE void pack_strided(pack_panels p, pack_source s, int is_bf16) {
+INLINE void pack_strided(pack_panels p, pack_source s, int format) {
     for (i64 lane = 0; lane < s.lanes; lane++) {
         float *to = p.to + lane / p.width * p.panel_floats + lane % p.width;
         for (i64 step = 0; step < s.steps; step++) {
-            i64 at = lane * s.lane_stride + step * s.step_stride;
-            to[step * p.width] = is_bf16 ? widen(((const bf16 *)s.from)[at]) : ((const float *)s.from)[at];
+            to[step * p.width] = load_as(s.from, s.first + lane * s.lane_stride + step * s.step_stride, 1, format)[0];
         }
     }
 }
 
 // Each is compiled once for all the kernels of a file, if any of them uses it.
-OUTLINE void pack_along_f32(pack_panels p, pack_source s) { pack_along(p, s, 0); }
-OUTLINE void pack_along_bf16(pack_panels p, pack_source s) { pack_along(p, s, 1); }
-OUTLINE void pack_across_f32(pack_panels p, pack_source s) { pack_across(p, s, 0); }
-OUTLINE void pack_across_bf16(pack_panels p, pack_source s) { pack_across(p, s, 1); }
+#define PACKERS(format)                                                                                 \
+    OUTLINE void pack_along_##format(pack_panels p, pack_source s) { pack_along(p, s, AS_##format); }   \
+    OUTLINE void pack_across_##format(pack_panels p, pack_source s) { pack_across(p, s, AS_##format); }
+PACKERS(f32) PACKERS(bf16) PACKERS(int8) PACKERS(nf4) PACKERS(rounded_f32) PACKERS(rounded_int8) PACKERS(rounded_nf4)
 
-#define IS_BF16(p) (sizeof *(p) == sizeof(bf16))
+#define IS_BF16(p) (sizeof *(p) == sizeof(bf16)) // which is also its format
 #define FOR_TYPE(name, p) (IS_BF16(p) ? name##_bf16 : name##_f32)
-#define PACK(panels, from, lanes, lane_stride, steps, step_stride)                                    \
-    do {                                                                                              \
-        pack_source source = {from, lanes, steps, lane_stride, step_stride};                          \
-        if ((lane_stride) == 1 && (lanes) == panels.width) pack_whole(panels, source, IS_BF16(from)); \
-        else if ((lane_stride) == 1) FOR_TYPE(pack_along, from)(panels, source);                      \
-        else if ((step_stride) == 1) FOR_TYPE(pack_across, from)(panels, source);                     \
-        else pack_strided(panels, source, IS_BF16(from));                                             \
+#define FOR_FORMAT(name, format) name##_##format
+#define FORMAT_OF(format) FOR_FORMAT(AS, format)
+#define PACK(panels, format, from, first, lanes, lane_stride, steps, step_stride)                         \
+    do {                                                                                                  \
+        pack_source source = {from, first, lanes, steps, lane_stride, step_stride};                       \
+        if ((lane_stride) == 1 && (lanes) == panels.width) pack_whole(panels, source, FORMAT_OF(format)); \
+        else if ((lane_stride) == 1) FOR_FORMAT(pack_along, format)(panels, source);                      \
+        else if ((step_stride) == 1) FOR_FORMAT(pack_across, format)(panels, source);                     \
+        else pack_strided(panels, source, FORMAT_OF(format));                                             \
     } while (0)

@@ -16,11 +16,11 @@ INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i
 #if GATHERS_A
     for (i64 i = 0; i < rows; i++) k_gather(job, to + i * A_WIDTH, row + i, step, depth);
 #else
-    const A_TYPE *from = job->a + row * A_ROW + step * A_STEP;
+    i64 first = A_FIRST(job) + row * A_ROW + step * A_STEP;
     pack_panels panels = {to, A_WIDTH, 0};
-    if (A_BY_STEPS) PACK(panels, from, rows, 1, depth, A_STEP);
-    else if (A_STEP == 1) PACK(panels, from, depth, 1, rows, A_ROW);
-    else pack_strided(panels, (pack_source){from, depth, rows, A_STEP, A_ROW}, IS_BF16(from));
+    if (A_BY_STEPS) PACK(panels, A_FORMAT, job->a, first, rows, 1, depth, A_STEP);
+    else if (A_STEP == 1) PACK(panels, A_FORMAT, job->a, first, depth, 1, rows, A_ROW);
+    else pack_strided(panels, (pack_source){job->a, first, depth, rows, A_STEP, A_ROW}, FORMAT_OF(A_FORMAT));
 #endif
 }
 
@@ -29,10 +29,11 @@ INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 s
     for (i64 i = 0; i < depth; i++) k_gather(job, to + i * TILE_B_STEP, step + i, column, columns);
 #elif DOTS
     pack_panels panels = {to, TILE_B_COLUMN, 0};
-    PACK(panels, job->b + step * B_STEP, depth, B_STEP, N, B_COLUMN);
+    PACK(panels, B_FORMAT, job->b, B_FIRST(job) + step * B_STEP, depth, B_STEP, N, B_COLUMN);
 #else
     pack_panels panels = {to, NR, PANEL_FLOATS};
-    PACK(panels, job->b + step * B_STEP + column * B_COLUMN, columns, B_COLUMN, depth, B_STEP);
+    i64 first = B_FIRST(job) + step * B_STEP + column * B_COLUMN;
+    PACK(panels, B_FORMAT, job->b, first, columns, B_COLUMN, depth, B_STEP);
 #endif
 }
 

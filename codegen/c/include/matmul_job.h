@@ -4,16 +4,19 @@
 typedef struct {
     const A_TYPE *a;
     const B_TYPE *b;
-    i64 depth, batch;
+    i64 a_first, b_first, depth, batch;
     float *partial;
     k_context context;
 } k_job;
 
 INLINE k_job k_job_of(const tc_args *args, i64 job) {
     i64 batch = job / SPLITS, step = job % SPLITS * K;
+    i64 a_first = A_OFFSET + step * A_STEP, b_first = B_OFFSET + step * B_STEP;
     return (k_job){
-        .a = (const A_TYPE *)args->operands[A_OPERAND] + A_OFFSET + step * A_STEP,
-        .b = (const B_TYPE *)args->operands[B_OPERAND] + B_OFFSET + step * B_STEP,
+        .a = (const A_TYPE *)args->operands[A_OPERAND] + (A_IN_BLOCKS ? 0 : a_first),
+        .b = (const B_TYPE *)args->operands[B_OPERAND] + (B_IN_BLOCKS ? 0 : b_first),
+        .a_first = a_first,
+        .b_first = b_first,
         .depth = MIN(K, WHOLE_K - step),
         .batch = batch,
         .partial = SPLITS > 1 ? (float *)args->workspace + job * M * N : 0,

@@ -6,6 +6,19 @@
 #define PANELS (NC / NR)
 #define ONE_PASS (KC >= K)
 
+// An operand in blocks has no pointer to its first element, so the job says which that is. It is small, and is not
+// prefetched.
+#if A_IN_BLOCKS
+#define A_FIRST(job) (job)->a_first
+#else
+#define A_FIRST(job) 0
+#endif
+#if B_IN_BLOCKS
+#define B_FIRST(job) (job)->b_first
+#else
+#define B_FIRST(job) 0
+#endif
+
 // A packed A keeps the order that A has, so that nothing is transposed. A_BY_STEPS says that it is stored by columns.
 #define A_BY_STEPS (!GATHERS_A && A_ROW == 1 && A_STEP != 1)
 #define A_WIDTH (A_BY_STEPS ? ROUND_UP(AC, VL) : ROUND_UP(KC, 2 * LINE_FLOATS) + LINE_FLOATS)
@@ -64,7 +77,7 @@ INLINE const float *k_look_ahead(const k_ahead *ahead, i64 round) {
                 k_prefetch_put(ahead->job, ahead->row + i * ROUNDS + round, ahead->column + j);
         }
     }
-    if (LOOKS_AHEAD && !GATHERS_A && !TILE_STREAMS) k_fetch_a(ahead, round);
-    if (LOOKS_AHEAD && !GATHERS_B && ahead->b) k_fetch_b(ahead, round);
+    if (LOOKS_AHEAD && !GATHERS_A && !A_IN_BLOCKS && !TILE_STREAMS) k_fetch_a(ahead, round);
+    if (LOOKS_AHEAD && !GATHERS_B && !B_IN_BLOCKS && ahead->b) k_fetch_b(ahead, round);
     return (const float *)(ahead->a + round * A_ROW);
 }

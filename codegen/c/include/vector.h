@@ -164,7 +164,9 @@ INLINE void vstoren_halves(uint16_t *p, vu x, int n) {
 
 INLINE vi vloadn_u8(const uint8_t *p, int n) {
 #if AVX512 && !defined(__clang__)
-    builtin_bytes x = __builtin_ia32_loaddquqi128_mask((const void *)p, (builtin_bytes){0}, FIRST_BITS(n));
+    builtin_bytes x = {0};
+    if (IS_WHOLE(n)) __builtin_memcpy(&x, p, sizeof x);
+    else x = __builtin_ia32_loaddquqi128_mask((const void *)p, x, FIRST_BITS(n));
     return __builtin_ia32_pmovzxbd512_mask(x, (vi){0}, -1);
 #else
     vbytes x = {0};

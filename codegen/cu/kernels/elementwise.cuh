@@ -12,6 +12,9 @@ INLINE float fn_erf(float x) { return erff(x); }
 INLINE float fn_floor(float x) { return floorf(x); }
 INLINE float fn_relu(float x) { return x < 0 ? 0 : x; }
 INLINE float fn_round_bf16(float x) { return widen(narrow(x)); }
+INLINE float fn_round_dithered(float x, float dither) {
+    return x != x ? x : __uint_as_float((__float_as_uint(x) + u32(dither * 0x1p16f)) & 0xffff0000);
+}
 INLINE float fn_add(float a, float b) { return a + b; }
 INLINE float fn_sub(float a, float b) { return a - b; }
 INLINE float fn_mul(float a, float b) { return a * b; }

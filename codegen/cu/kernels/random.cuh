@@ -12,6 +12,8 @@ INLINE u32 mix32(u32 x) {
     return x ^ x >> 16;
 }
 
+INLINE int fn_mix(int x) { return mix32(x); }
+
 INLINE u64 random_key(const int* counters, u64 call) {
     auto pair = [=](int first) { return u32(counters[first]) | u64(u32(counters[first + 1])) << 32; };
     return mix64(mix64(mix64(pair(0)) ^ pair(2)) ^ call);

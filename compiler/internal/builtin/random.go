@@ -25,6 +25,13 @@ func (c *call) addGumbelNoise(logits node) node {
 	return c.sub(logits, c.Apply(graph.Log, c.Apply(graph.Neg, c.Apply(graph.Log, u))))
 }
 
+// stochasticRound goes up to the next whole number with the probability of the fraction.
+func stochasticRound(c *call) Value {
+	x := c.Cast(c.tensor("x"), tensor.F32)
+	whole := c.Apply(graph.Floor, x)
+	return c.add(whole, c.Cast(c.Apply(graph.Less, c.Dither(c.Draw(), x.Shape), c.sub(x, whole)), tensor.F32))
+}
+
 func (c *call) needFloats() {
 	if c.dtype(tensor.F32) != tensor.F32 {
 		panic(c.wrong("dtype", "f32", c.arg("dtype")).withHelp("draw integers with randint(low, high, size)"))

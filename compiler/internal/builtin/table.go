@@ -30,6 +30,7 @@ var functions = define(map[string]func(*call) Value{
 	"erf(x)":                           floating(graph.Erf),
 	"sign(x)":                          sign,
 	"floor(x)":                         floor,
+	"stochastic_round(x)":              stochasticRound,
 	"relu(x)":                          relu,
 	"maximum(x, other)":                extreme(graph.Max),
 	"minimum(x, other)":                extreme(graph.Min),

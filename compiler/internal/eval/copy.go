@@ -27,7 +27,7 @@ func copyModel(e *evaluator, c *call) Value {
 	}
 	for _, h := range held {
 		v := e.newVariable(h.Kind, h.Type, e.originAt(c.at))
-		k.variables[h.variable] = v
+		k.variables[h.variable], v.storedAt = v, h.storedAt
 		e.initializers = append(e.initializers, initializer{v, h.variable})
 	}
 	result := k.value(original)

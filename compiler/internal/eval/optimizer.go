@@ -59,15 +59,15 @@ func (e *evaluator) runUpdate(optimizer *instance, p *variable, gradient *graph.
 	args := []argument{{value: e.snapshot(p), at: c.at}, {value: gradient, at: c.at}}
 	result := e.invoke(updater, &call{at: c.at, id: mix(c.id, uint64(p.number)), args: args})
 	e.update = nil
-	if t, ok := typeOf(result); !ok || !t.Equal(p.Type) {
+	if t, ok := typeOf(result); !ok || !t.Equal(p.Computed()) {
 		d := diag.Errorf(c.at, "the `update` of `%s` must return the new value of `%s`, which is %v, not %s",
-			optimizer.typeName(), p.Name, p.Type, describe(result))
+			optimizer.typeName(), p.Name, p.Computed(), describe(result))
 		if f, ok := updater.(*function); ok {
 			d = d.WithNote(f.decl.Name.Span(), "it is declared here")
 		}
 		panic(d)
 	}
-	e.block.assign(p, e.node(&argument{value: result, at: c.at}, ""))
+	e.change(p, e.node(&argument{value: result, at: c.at}, ""), c.at)
 }
 
 // optimizerState is a `state` in `update`, which exists once for each parameter.

@@ -38,7 +38,7 @@ func typeOf(v Value) (tensor.Type, bool) {
 	case *formula:
 		return v.scratchNode.Type, true
 	case *variable:
-		return v.Type, true
+		return v.Computed(), true
 	}
 	return tensor.Type{}, false
 }

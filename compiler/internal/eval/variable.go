@@ -21,6 +21,7 @@ type variable struct {
 
 	load *program.Load // that gives its initial value, if any
 
+	storedAt    diag.Span // the `store` that chose its format, if any
 	setAt       diag.Span // a `set` in a block, if there is one
 	minimizedAt diag.Span // a `minimize` that trains it, if there is one
 }
@@ -94,11 +95,11 @@ func (e *evaluator) set(s *lang.Assign) {
 	if !several {
 		v := e.settable(s.Target)
 		if s.Op == "=" {
-			e.store(v, e.eval(s.Value), s)
+			e.setTo(v, e.eval(s.Value), s)
 			return
 		}
 		old := e.snapshot(v)
-		e.store(v, e.operate(s.Span(), strings.TrimSuffix(s.Op, "="), old, e.eval(s.Value)), s)
+		e.setTo(v, e.operate(s.Span(), strings.TrimSuffix(s.Op, "="), old, e.eval(s.Value)), s)
 		return
 	}
 	if e.block == nil {
@@ -106,7 +107,7 @@ func (e *evaluator) set(s *lang.Assign) {
 	}
 	values := e.mapLeaves(e.unpacked(targets, e.eval(s.Value)), e.snapshot).([]Value)
 	for i, target := range targets.Items {
-		e.store(e.settable(target), values[i], s)
+		e.setTo(e.settable(target), values[i], s)
 	}
 }
 
@@ -133,21 +134,22 @@ func (e *evaluator) settable(target lang.Expr) *variable {
 	panic(d)
 }
 
-// store checks the type of a variable's new value, and assigns it.
-func (e *evaluator) store(v *variable, value Value, s *lang.Assign) {
+// setTo checks the type of a variable's new value, and assigns it.
+func (e *evaluator) setTo(v *variable, value Value, s *lang.Assign) {
+	want := v.Computed()
 	// A number takes the type of a scalar variable: any number for f32, and otherwise an int or a bool that fits.
 	f, isNumeric := floatOf(value)
-	if isNumeric && len(v.Shape) == 0 && (v.DType == tensor.F32 || !is[float64](value) && v.DType.Round(f) == f) {
+	if isNumeric && len(v.Shape) == 0 && (want.DType == tensor.F32 || !is[float64](value) && v.DType.Round(f) == f) {
 		value = e.apply(s.Span(), nil, func(c *builtin.Context, _ []Value) (Value, error) {
-			return c.Full(v.Type, f), nil
+			return c.Full(want, f), nil
 		})
 	}
 	value = e.tensor(value, s.Value.Span(), "the new value")
-	if t, _ := typeOf(value); !t.Equal(v.Type) {
-		d := diag.Errorf(s.Span(), "the %s `%s` is %v, and cannot be set to %v", v.kindName(), v.path(), v.Type, t)
+	if t, _ := typeOf(value); !t.Equal(want) {
+		d := diag.Errorf(s.Span(), "the %s `%s` is %v, and cannot be set to %v", v.kindName(), v.path(), want, t)
 		if slices.Equal(t.Shape, v.Shape) {
 			d = d.WithHelp("cast the value with `%v(x)`, or declare it with an initial value that is %v",
-				v.DType, t.DType)
+				want.DType, t.DType)
 		} else {
 			d.Help = "`set` keeps the shape, and does not broadcast: use `expand`, `reshape` or `zeros_like`"
 		}
@@ -159,7 +161,7 @@ func (e *evaluator) store(v *variable, value Value, s *lang.Assign) {
 	}
 	n := e.snapshot(value).(*graph.Node)
 	e.block.Site.Origin = e.originAt(s.Span())
-	e.block.assign(v, n)
+	e.change(v, n, s.Span())
 	v.setAt = e.block.Site.Origin.Span
 }
 
@@ -178,6 +180,7 @@ func (e *evaluator) buildInitialization() {
 	}
 	e.program.Init = weights.Finish(nil)
 	e.program.InitOptimizers = e.initOptim.Finish(nil)
+	e.program.Share()
 }
 
 // load is `load`, which takes a model's initial values from a file. Those replace the variables' initializers, and

@@ -30,14 +30,18 @@ func (o *operands) Scalar(word uint64) int {
 // bind adds an operand for a ref, with the range of elements that it reaches.
 func (o *operands) bind(r lower.Ref, shape tensor.Shape, written bool) kernel.View {
 	d := r.Value.DType
-	operand := kernel.Operand{DType: d, Written: written, High: 1}
+	if written && d.InBlocks() { // as codes, or as scales
+		d = r.Value.Def.DType
+	}
+	offset, first := d.Locate(r.Offset)
+	operand := kernel.Operand{DType: d, Written: written, First: first, Low: first, High: first + 1}
 	for axis, stride := range r.Strides {
 		operand.Low += min(0, stride*(shape[axis]-1))
 		operand.High += max(0, stride*(shape[axis]-1))
 	}
 	// Alignment is promised only where a vector could use it, so that more kernels are equal.
-	fillsVector := slices.Contains(r.Strides, 1) && operand.High*d.Size() >= kernel.AlignedBytes
-	operand.Aligned = fillsVector && r.Offset*d.Size()%kernel.AlignedBytes == 0
+	fillsVector := slices.Contains(r.Strides, 1) && d.Bytes(operand.High) >= kernel.AlignedBytes && !d.InBlocks()
+	operand.Aligned = fillsVector && offset%kernel.AlignedBytes == 0
 	o.operands, o.refs = append(o.operands, operand), append(o.refs, r)
 	return kernel.View{Operand: len(o.operands) - 1, Strides: r.Strides}
 }

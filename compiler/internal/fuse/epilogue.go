@@ -19,6 +19,21 @@ func (f *fusion) epilogueOf(heavy *lower.Op) kernel.Epilogue {
 	return f.lastEpilogue
 }
 
+// finishProducts gives a product the addition or the ReLU that rounds it, where the target takes no longer epilogue.
+// In the next loop instead, that would need the product in memory as f32.
+func (f *fusion) finishProducts() {
+	for _, g := range f.groups {
+		if g.heavy == nil || g.heavy.Kind != lower.Product || len(g.heavy.Out[0].Readers) != 1 ||
+			g.heavy.Out[0].DType != tensor.F32 {
+			continue
+		}
+		reader := f.groupOf[g.heavy.Out[0].Readers[0].ID]
+		if reader.heavy == nil && reader.stored() == tensor.BF16 && f.epilogueOf(g.heavy) == kernel.AddRelu {
+			f.hoist(g, reader)
+		}
+	}
+}
+
 // targetAccepts reports whether the target can run g as one kernel. inside reports whether an operation is in g.
 func (f *fusion) targetAccepts(g *group, inside func(*lower.Op) bool) bool {
 	if g.heavy == nil {

@@ -49,7 +49,7 @@ func Program(p *lower.Program, target kernel.Target, apart bool, kernels *kernel
 	f.renumber()
 	if !apart {
 		steps := []func(){
-			f.absorbProducers, f.hoistUpdates, f.joinElementwise, f.addEpilogues,
+			f.finishProducts, f.absorbProducers, f.hoistUpdates, f.joinElementwise, f.addEpilogues,
 			f.joinLoops, f.joinSiblings, f.convertBiases,
 		}
 		for _, step := range steps {
@@ -103,13 +103,34 @@ func isForward(op *lower.Op) bool { return op.Stage == graph.Forward }
 
 // largeOperands counts the large temporaries that an operation reads. An outer product does not count, since it will be
 // computed where it is read. That lets a loop's running sum of outer products add many terms in one pass over memory.
-func largeOperands(op *lower.Op) (count int) {
-	for i, r := range op.In {
-		if isLarge(r, op) && isTemporary(r.Value) && !isDuplicate(op, i) && !isOuterProduct(r.Value) {
-			count++
+func largeOperands(op *lower.Op) int {
+	var few [4]*lower.Value
+	sources := few[:0]
+	for _, r := range op.In {
+		if !isLarge(r, op) || !isTemporary(r.Value) || isOuterProduct(r.Value) {
+			continue
+		}
+		if v := sourceOf(r.Value); !slices.Contains(sources, v) {
+			sources = append(sources, v)
 		}
 	}
-	return count
+	return len(sources)
+}
+
+// sourceOf is the value that must be in memory for v to be read, once absorbProducers has moved the functions between
+// them. So x * sigmoid(x) has one source.
+func sourceOf(v *lower.Value) *lower.Value {
+	const maxDepth = 8 // enough for an activation function
+	for range maxDepth {
+		op := v.Def
+		large := slices.DeleteFunc(slices.Clone(op.In), func(r lower.Ref) bool { return !isLarge(r, op) })
+		isOther := func(r lower.Ref) bool { return r.Value != large[0].Value || !isTemporary(r.Value) }
+		if op.Kind != lower.Apply || len(v.Readers) != 1 || len(large) == 0 || slices.ContainsFunc(large, isOther) {
+			break
+		}
+		v = large[0].Value
+	}
+	return v
 }
 
 // isOuterProduct reports whether a value has one reader, and is computed element by element from small operands.

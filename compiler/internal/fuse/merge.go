@@ -203,7 +203,10 @@ func (g *group) overwritesSafely(inside func(*lower.Op) bool) bool {
 // sameElements reports whether an operand of op is read just where writer stores.
 func (g *group) sameElements(op *lower.Op, operand int, writer *lower.Op) bool {
 	r := op.In[operand]
-	return !op.IsHeavy() && (op.Kind != lower.Gather || operand != 0) && r.Offset == writer.Dest.Offset &&
+	if op.IsHeavy() || op.Kind == lower.Gather && operand == 0 || r.Value.DType.InBlocks() {
+		return false
+	}
+	return r.Offset == writer.Dest.Offset &&
 		slices.Equal(g.axes.restate(r.Strides, op.Axes), g.axes.restate(writer.Dest.Strides, writer.Axes))
 }
 

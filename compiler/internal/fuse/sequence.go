@@ -28,10 +28,11 @@ func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Se
 		call := kernel.Call{Kernel: k, Scalars: slices.Clone(args.scalars), Site: cmp.Or(g.heavy, outputs[0].Def).Site}
 		call.Args = make([]kernel.Arg, len(args.refs))
 		for i, r := range args.refs {
-			call.Args[i] = kernel.Arg{Buffer: buffer(r.Value), Offset: r.Offset * r.Value.DType.Size()}
+			offset, _ := k.Operands[i].DType.Locate(r.Offset)
+			call.Args[i] = kernel.Arg{Buffer: buffer(r.Value), Offset: offset}
 		}
 		for _, v := range outputs {
-			call.Once = call.Once || !isTemporary(v) || !isForward(v.Def) && (v.Tile == nil || !v.Tile.Replayable)
+			call.Once = call.Once || !isTemporary(v) || !isForward(v.Def) && !isReplayable(v)
 			if v.Def.Over != nil {
 				call.Overwrites = append(call.Overwrites, kernel.Alias{Read: buffer(v.Def.Over), Write: buffer(v)})
 				continue
@@ -47,6 +48,9 @@ func (f *fusion) sequence(counters *lower.Value, kernels *kernel.Set) *kernel.Se
 	}
 	return s
 }
+
+// isReplayable reports whether a value may be computed again, even in the backward pass.
+func isReplayable(v *lower.Value) bool { return v.Recast || v.Tile != nil && v.Tile.Replayable }
 
 // mayReplace reports whether the group can store a result over an operand as it reads it.
 func (g *group) mayReplace(operand, result *lower.Value) bool {

@@ -133,7 +133,7 @@ func (l *lowering) assign(n *graph.Node, a graph.Assign) Ref {
 	if value.Value == before.Value { // a view of the variable itself would be overwritten as it is read
 		value = l.copyOf(value, n.In[1].Type, rowMajor(n.Rank()))
 	}
-	after := l.home(kernel.Home{Kind: kernel.InVar, Var: a.Var})
+	after := l.version(a.Var)
 	to, shape := after, n.In[1].Shape
 	if !slices.Equal(shape, n.Shape) {
 		to = after.sliced(a.Part(), shape[a.Axis])
@@ -142,11 +142,28 @@ func (l *lowering) assign(n *graph.Node, a graph.Assign) Ref {
 	return after
 }
 
+// assignBlocks writes the codes and then the scales. Each Dest counts in elements of what is written.
+func (l *lowering) assignBlocks(n *graph.Node, a graph.AssignBlocks) Ref {
+	parts, version := []Ref{l.ref(n.In[1]), l.ref(n.In[2])}, l.refs[n.In[0].ID]
+	for i, start := range []int{tensor.ScaleBytes, 0} {
+		x, before := n.In[i+1], version.Value
+		version = l.version(a.Var)
+		size, last := x.DType.Size(), x.Rank()-1
+		block := a.Var.DType.Bytes(tensor.Block) / size
+		to := Ref{Value: version.Value, Offset: a.First * block,
+			Strides: stridesIn(append(x.Shape[:last:last], block), rowMajor(x.Rank()))}
+		l.copyInto(to.sliced(graph.Slice{Axis: last, Start: start, Step: 1}, x.Shape[last]), parts[i], x.Shape, before)
+		version.Value.Def.DType = x.DType
+	}
+	return version
+}
+
 // snapshot returns a copy of a version of a variable, for those that read it after it has changed.
 func (l *lowering) snapshot(old *Value) *Value {
 	if l.snapshots[old.Next] == nil {
-		kept := &Value{Buffer: kernel.Buffer{Type: old.Type, Op: "snapshot", Site: old.Next.Site}}
-		op := &Op{Kind: Copy, DType: old.DType, Site: kept.Site, Out: []*Value{kept}, Index: old.Next.Index,
+		t := tensor.Type{DType: copyable(old.DType), Shape: old.Shape}
+		kept := &Value{Buffer: kernel.Buffer{Type: t, Op: "snapshot", Site: old.Next.Site}}
+		op := &Op{Kind: Copy, DType: t.DType.Computed(), Site: kept.Site, Out: []*Value{kept}, Index: old.Next.Index,
 			In: []Ref{{Value: old, Strides: []int{1}}}, Dest: Ref{Value: kept, Strides: []int{1}}}
 		op.arrange(tensor.Shape{old.Elements()}, 0, []int{0})
 		op.link()

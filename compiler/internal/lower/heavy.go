@@ -50,15 +50,18 @@ func (l *lowering) matMul(n *graph.Node) Ref {
 		manyUses    = 4
 		smallWeight = 4 << 20 // bytes
 	)
-	in := make([]Ref, 2)
+	in, rounds := make([]Ref, 2), false
 	for i, x := range n.In {
 		r := l.ref(x)
 		rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
 		inLoop := i == 1 && l.Target.RowMajorWeights && l.uses[x.ID] >= manyUses && x.Bytes() <= smallWeight
-		if r.Value == nil || min(rows, columns) != 1 || inLoop && columns != 1 {
+		if r.Value == nil || min(rows, columns) != 1 || inLoop && columns != 1 && !r.Value.DType.InBlocks() {
 			r = l.dense(x)
 		}
-		in[i] = l.asFactor(r)
+		if !l.Target.ReadsAnyFactor {
+			r = l.asFactor(r)
+		}
+		in[i], rounds = r, rounds || l.multipliesBF16() && r.Value.DType != tensor.BF16
 	}
 	a, b := n.In[0].Shape, n.In[1].Shape
 	rank := n.Rank()
@@ -66,7 +69,7 @@ func (l *lowering) matMul(n *graph.Node) Ref {
 	return l.product(n, n.Shape, in, func(k Binder) kernel.Heavy {
 		return &kernel.MatMul{
 			Batch: batch, M: a[rank-2], N: b[rank-1], K: a[rank-1],
-			A: k.Read(in[0], a), B: k.Read(in[1], b),
+			A: k.Read(in[0], a), B: k.Read(in[1], b), Rounds: rounds,
 		}
 	})
 }

@@ -95,9 +95,11 @@ func (l *lowering) lower(n *graph.Node) Ref {
 	case graph.Input:
 		return l.home(kernel.Home{Kind: kernel.InInput, Index: op.Field})
 	case graph.Read:
-		return l.home(kernel.Home{Kind: kernel.InVar, Var: op.Var})
+		return l.version(op.Var)
 	case graph.Assign:
 		return l.assign(n, op)
+	case graph.AssignBlocks:
+		return l.assignBlocks(n, op)
 	case graph.Reshape, graph.Permute, graph.Expand, graph.Slice:
 		r, ok := l.refs[n.In[0].ID].through(n)
 		if x := n.In[0]; !ok {
@@ -149,6 +151,13 @@ func (l *lowering) newValue(t tensor.Type, order []int) Ref {
 func (l *lowering) home(home kernel.Home) Ref {
 	r := l.newValue(l.node.Type, rowMajor(l.node.Rank()))
 	r.Value.Home = home
+	return r
+}
+
+// version returns a ref to a new version of a variable.
+func (l *lowering) version(v *graph.Var) Ref {
+	r := l.home(kernel.Home{Kind: kernel.InVar, Var: v})
+	r.Value.DType = v.DType
 	return r
 }
 

@@ -16,8 +16,9 @@ type Value struct {
 	kernel.Buffer
 	Def     *Op // nil if it is there from the start
 	Readers []*Op
-	Next    *Op // the operation that overwrites it
-	Number  int // of its buffer, from 1, once it has one
+	Next    *Op  // the operation that overwrites it
+	Recast  bool // it is a variable in another type, for a heavy operation
+	Number  int  // of its buffer, from 1, once it has one
 
 	elements int // cached, because fusion asks often
 }

@@ -4,6 +4,7 @@ package rewrite
 // storage can change where a value is rounded, and the interpreter can follow the same rule.
 //
 //   - A product, a convolution or attention rounds its operands, and its result with any bias and ReLU.
+//   - A lookup in a table that is stored as bf16 counts as such a result.
 //   - A sum of such results, or of simple functions of them, is rounded too. That keeps a LoRA layer's result, and
 //     a residual stream that began as bf16, at half the size. A sum of many terms is not: it would stall.
 //   - All else is f32, as is anything in `full_precision`, and the parameters' gradients.
@@ -107,7 +108,12 @@ func (r *rounding) rounds(n *graph.Node) bool {
 		own.narrow = true
 		own.unfinished = r.readerRounds(n)
 		return own.mayRound && !own.unfinished
-	case graph.Expand, graph.Slice, graph.Gather:
+	case graph.Gather:
+		table := graph.VarOf(viewBase(valueOf(n.In[0])))
+		isStored := table != nil && table.DType == tensor.BF16
+		own.narrow = r.of(n.In[0]).narrow || isStored
+		return isStored // which changes no value, but has it stored as bf16
+	case graph.Expand, graph.Slice:
 		own.narrow = r.of(n.In[0]).narrow
 	case graph.Concat:
 		own.narrow = r.allNarrow(n.In)

@@ -221,7 +221,7 @@ func (t *tile) run() {
 		if piece := t.pieces[m][t.index]; piece != nil && graph.Is[graph.Assign](m.Node) {
 			t.Site = t.siteOf(m.Node, m.cut(), m.Site)
 			t.written[graph.VarOf(m.Node)] = t.AssignPart(t.latest(m.In[0]), piece, m.cut().axis,
-				t.start()-m.cut().start)
+				(t.start()-m.cut().start)*m.cut().inner)
 		}
 	}
 }

@@ -200,7 +200,7 @@ func (s *splitting) groupWeights(r *region) (grouped bool) {
 		for _, v := range trainedWeights(m) {
 			if !seen[v] {
 				beyond += choose(bytes > limit, 1, 0)
-				bytes, seen[v] = bytes+v.Bytes(), true
+				bytes, seen[v] = bytes+v.Computed().Bytes(), true
 			}
 		}
 		if beyond >= window {

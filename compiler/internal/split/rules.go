@@ -178,7 +178,7 @@ func (d division) adjust(n *graph.Node, at slot, c cut) bool {
 	case graph.ScatterAdd:
 		return d.in[1].exists() || c.isPlain()
 	case graph.Assign:
-		return c.isPlain() && slices.Equal(n.Shape, n.In[1].Shape)
+		return c.outer == 1 && slices.Equal(n.Shape, n.In[1].Shape) && !op.Var.DType.InBlocks()
 	case graph.Attention:
 		return c.isPlain() || !op.Causal && op.Dropout == 0
 	case graph.AttentionGrad:

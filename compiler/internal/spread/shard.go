@@ -79,12 +79,26 @@ func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
 		case graph.Reduce:
 			if op.Fn == graph.Add && elements == 1 && n.DType == tensor.F32 && forms[n.In[0]] == sharded {
 				forms[n] = partialSum
+			} else if op.Fn != graph.Add && isRowByRow(n.In[0], n, ranks) && forms[n.In[0]] == sharded {
+				forms[n] = sharded
+			}
+		case graph.Expand:
+			if isRowByRow(n, n.In[0], ranks) && forms[n.In[0]] == sharded {
+				forms[n] = sharded
 			}
 		case graph.Reshape:
 			forms[n] = forms[n.In[0]]
 		}
 	}
 	return forms
+}
+
+// isRowByRow reports whether narrow has one element for each row of wide, and each rank has whole rows. Such are the
+// scales of a state in blocks.
+func isRowByRow(wide, narrow *graph.Node, ranks int) bool {
+	last := wide.Rank() - 1
+	return last > 0 && slices.Equal(wide.Shape[:last], narrow.Shape[:last]) && narrow.Shape[last] == 1 &&
+		narrow.Shape.Elements()%ranks == 0
 }
 
 type sharding struct {
@@ -125,6 +139,8 @@ func (s *sharding) remake(n *graph.Node) *graph.Node {
 		return s.Remake(n, s.whole)
 	case graph.Is[graph.Collective](n):
 		return s.Collective(graph.ReduceScatter, s.rows(s.whole(n.In[0])), s.program.Ranks)
+	case graph.Is[graph.Expand](n), graph.Is[graph.Reduce](n) && form == sharded:
+		return s.applyToRows(n)
 	case graph.Is[graph.Reduce](n):
 		return s.Reshape(s.Reduce(graph.Add, s.withoutPadding(n.In[0]), graph.AxesOf(1)), n.Shape)
 	case form == partialSum:
@@ -144,6 +160,17 @@ func (s *sharding) applyToParts(n *graph.Node) *graph.Node {
 		return s.Cast(in[0], n.DType)
 	}
 	return s.Apply(n.Op.(graph.Fn), in...)
+}
+
+// applyToRows reduces or expands the last axis of this rank's rows.
+func (s *sharding) applyToRows(n *graph.Node) *graph.Node {
+	last := n.Rank() - 1
+	rows := n.Shape[:last].Elements() / s.program.Ranks
+	x := s.Reshape(s.Get(n.In[0]), tensor.Shape{rows, n.In[0].Shape[last]})
+	if reduce, ok := n.Op.(graph.Reduce); ok {
+		x = s.Reduce(reduce.Fn, x, graph.AxesOf(1))
+	}
+	return s.Reshape(s.Expand(x, tensor.Shape{rows, n.Shape[last]}), partShape(n.Shape, s.program.Ranks))
 }
 
 // whole returns all of an old node. Asking twice costs nothing, since equal nodes merge.
@@ -167,9 +194,12 @@ func (s *sharding) part(n *graph.Node) *graph.Node {
 		return s.Get(n)
 	}
 	if s.parts[n] == nil {
-		if graph.Is[graph.Fn](n) && n.Stage == graph.Update {
+		switch {
+		case graph.Is[graph.Fn](n) && n.Stage == graph.Update:
 			s.parts[n] = s.applyToParts(n)
-		} else {
+		case graph.Is[graph.Reshape](n):
+			s.parts[n] = s.part(n.In[0])
+		default:
 			s.parts[n] = s.ownRow(s.whole(n))
 		}
 	}
@@ -184,6 +214,8 @@ func (s *sharding) ownRow(x *graph.Node) *graph.Node {
 		return s.Full(tensor.Type{DType: x.DType, Shape: shape}, x.Op.(graph.Const).Value())
 	case graph.Is[graph.Expand](x) && x.In[0].Shape.Elements() == 1:
 		return s.Expand(s.Reshape(x.In[0], tensor.Shape{1, 1}), shape)
+	case graph.Is[graph.Iota](x):
+		return s.positions(shape)
 	case elements%ranks == 0:
 		return s.Gather(s.rows(x), s.Reshape(s.Read(s.program.Rank), tensor.Shape{1, 1}), 0)
 	}

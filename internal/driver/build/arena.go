@@ -24,8 +24,12 @@ func (c *cursor) take(bytes int) launch.Slot {
 func layOut(p *program.Program, routines []*Routine, opts Options) *launch.Program {
 	l := &launch.Program{Precision: opts.Precision}
 	at := cursor{align: opts.Target.Align}
+	slots := map[*graph.Var]launch.Slot{}
 	for _, v := range p.Vars {
-		l.Vars = append(l.Vars, launch.Variable{Name: v.Name, Type: v.Type, Slot: at.take(v.Bytes())})
+		if _, taken := slots[p.Holder(v)]; !taken {
+			slots[p.Holder(v)] = at.take(v.Bytes())
+		}
+		l.Vars = append(l.Vars, launch.Variable{Name: v.Name, Type: v.Type, Slot: slots[p.Holder(v)]})
 	}
 	placed := map[string]bool{}
 	inputs := 0 // the most bytes that any routine's inputs take
@@ -63,12 +67,13 @@ func (r *Routine) placeInputsAndResults(at cursor) {
 	r.slots, r.Base = s, at.end
 }
 
-// withoutZeroing leaves out initial values of zero, since an arena starts as zeros.
-func withoutZeroing(g *graph.Graph) *graph.Graph {
+// withoutGiven leaves out the initial values that are there already: those in shared memory, and zeros, which an arena
+// starts as.
+func withoutGiven(p *program.Program, g *graph.Graph) *graph.Graph {
 	g = new(*g)
 	g.Assigns = slices.DeleteFunc(slices.Clone(g.Assigns), func(n *graph.Node) bool {
 		value, constant := graph.ConstValue(n.In[1])
-		return constant && value == 0 && graph.Is[graph.Read](n.In[0])
+		return constant && value == 0 && graph.Is[graph.Read](n.In[0]) || p.Shares[graph.VarOf(n)] != nil
 	})
 	return g
 }

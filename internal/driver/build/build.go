@@ -74,7 +74,7 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	for i, routine := range p.Routines() {
 		r := &Routine{Routine: routine, Number: i}
 		plan.Routines = append(plan.Routines, r)
-		r.Sequence = r.compile(opts, &kernels)
+		r.Sequence = r.compile(p, opts, &kernels)
 		r.Problem = problemOf(r.Sequence, opts.Target)
 		var err error
 		if r.Plain, err = planner.Plain(r.Problem); err != nil {
@@ -88,10 +88,10 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	return plan.Within(opts.Budget)
 }
 
-func (r *Routine) compile(opts Options, kernels *kernel.Set) *kernel.Sequence {
+func (r *Routine) compile(p *program.Program, opts Options, kernels *kernel.Set) *kernel.Sequence {
 	g := r.Graph
 	if r.Block == nil {
-		g = withoutZeroing(g)
+		g = withoutGiven(p, g)
 	} else if r.isShort() {
 		g = withoutNewLiterals(g, r.Block.Main().Graph)
 	}

@@ -68,7 +68,7 @@ func digestOf(p *program.Program, places map[*graph.Origin]int) string {
 	hash := sha256.New()
 	placeNumber := func(o *graph.Origin) string { return strconv.Itoa(places[o]) }
 	for _, v := range p.Vars {
-		fmt.Fprintln(hash, v.Name, v.Type, v.Use)
+		fmt.Fprintln(hash, v.Name, v.Type, v.Use, p.Holder(v).Name)
 	}
 	for _, r := range p.Routines() {
 		fmt.Fprintln(hash, r.Name, p.Ranks, r.Block == p.Train)

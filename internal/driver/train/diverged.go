@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 
 	"tc/internal/base/diag"
 	"tc/internal/driver"
 	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 	"tc/internal/program"
 )
 
@@ -39,9 +39,15 @@ func (r *Run) diverged(d *Diverged) error {
 
 func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
 
-func allFinite(values []float32) bool {
-	const exponent = 0xff << 23 // of an f32; all its bits are set in an infinity or a NaN
-	return !slices.ContainsFunc(values, func(v float32) bool { return math.Float32bits(v)&exponent == exponent })
+func allFinite(d tensor.DType, data []byte) bool {
+	const exponent = 0xff << 7 // of a bf16, or of an f32's upper half; all its bits are set in an infinity or a NaN
+	halves, step := tensor.As[uint16](data), d.Size()/2
+	for i := step - 1; i < len(halves); i += step {
+		if halves[i]&exponent == exponent {
+			return false
+		}
+	}
+	return true
 }
 
 // Explain finds the line that made the NaN or the infinity behind a failure. A run is determined by

@@ -19,8 +19,9 @@ import (
 	"tc/internal/program"
 )
 
-// resume opens the folder's state, and checks it against p. A run that was killed before it saved one starts again.
-func (r *Run) resume(p *program.Program) (err error) {
+// resume opens the folder's state, and checks it against p, a part of whole. A run that was killed before it
+// saved one starts again.
+func (r *Run) resume(whole, p *program.Program) (err error) {
 	if !r.folder.has(stateFile) {
 		return r.startAgain(p)
 	}
@@ -33,7 +34,7 @@ func (r *Run) resume(p *program.Program) (err error) {
 	}
 	r.saved.Precision = cmp.Or(r.saved.Precision, r.folder.recordedPrecision())
 	r.saved.HasWeights = r.folder.has(weightsFile)
-	if differences := r.saved.differences(p); len(differences) > 0 {
+	if differences := r.saved.differences(whole, p); len(differences) > 0 {
 		return fmt.Errorf("cannot resume %s, since the program's tensors are not the saved ones:\n  %s",
 			r.Folder(), diag.List(differences, "\n  "))
 	}
@@ -182,17 +183,24 @@ func setByOtherEvals(p *program.Program, only string) map[string]bool {
 	return byOthers
 }
 
-// adoptSaved takes the seed and the data's schema from the saved state.
+// adoptSaved takes the seed, the data's schema and what to save from the saved state.
 func (r *Run) adoptSaved() {
-	r.seed, r.schema = r.saved.Seed, r.saved.Schema
+	r.seed, r.schema, r.options.Save = r.saved.Seed, r.saved.Schema, cmp.Or(r.options.Save, r.saved.Save)
 }
 
 // differences describes each way in which p's variables do not match the saved ones.
-func (s *state) differences(p *program.Program) (differences []string) {
+func (s *state) differences(whole, p *program.Program) (differences []string) {
 	known := map[string]bool{}
+	for _, v := range whole.Vars {
+		known[v.Name] = true
+	}
 	for _, v := range persistent(p) {
-		v, known[v.Name] = wholeVar(v), true
+		v = wholeVar(v)
 		switch entry := s.file.Lookup(v.Name); {
+		case entry == nil && s.Remade[v.Name].Type == v.String():
+		case entry == nil && s.Remade[v.Name].Type != "":
+			differences = append(differences,
+				fmt.Sprintf("%s was %s, and is now %v", v.Name, s.Remade[v.Name].Type, v.Type))
 		case entry == nil:
 			differences = append(differences, fmt.Sprintf("%s is new", v.Name))
 		case !slices.Equal(entry.Shape, v.Shape):

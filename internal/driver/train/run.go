@@ -3,12 +3,11 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"tc/internal/base/diag"
@@ -26,6 +25,7 @@ type Options struct {
 	Weights           string  // initial values
 	Only              string  // the one block to run; "" for all
 	Seed              *uint64 // nil: as in the run that is resumed, else 0
+	Save              string  // SaveAll or SaveTrained; "": as in the run that is resumed, else all
 	SaveEvery         int     // steps; 0 saves by the clock
 
 	// Steps is the step to train to. If it is nil, the program's number applies, unless the run that is
@@ -39,6 +39,12 @@ type Options struct {
 	Terminal bool // Progress can show a bar
 }
 
+// Which variables go in the files of weights.
+const (
+	SaveAll     = "all"
+	SaveTrained = "trained" // those that a block changes
+)
+
 // A Run is one training run: its locked folder, and its open data and weights.
 type Run struct {
 	options Options
@@ -49,6 +55,7 @@ type Run struct {
 	schema  data.Schema
 	sources map[string]data.Source // by block
 	weights *driver.Weights
+	frozen  frozen
 	summary Summary
 
 	precision    string
@@ -62,6 +69,7 @@ type Summary struct {
 	Step     int           // finished training steps, those before a resume included
 	StepTime time.Duration // the median, without the first step unless it is the only one
 	Seed     uint64
+	Save     string
 	Best     *Score // of the weights in BestFile; nil if the run keeps none
 }
 
@@ -76,24 +84,25 @@ func Open(p *program.Program, options Options) (*Run, error) {
 }
 
 func (r *Run) open(whole *program.Program) (err error) {
-	if err := checkBlocks(whole, r.options.Only); err != nil {
+	if len(whole.Blocks()) == 0 {
+		return fmt.Errorf("%s has no train or eval block, so there is nothing to run", whole.Files[0].Name)
+	}
+	if err := driver.CheckOnly(whole, r.options.Only); err != nil {
 		return err
 	}
 	p := r.Select(whole)
 	if r.isLeader() {
 		if r.folder, err = claimFolder(whole, p, r.options); err == nil && r.options.Resume {
-			err = r.resume(p)
+			err = r.resume(whole, p)
 		}
 	}
 	if err := r.shareFolder(err); err != nil {
 		return err
 	}
-	if r.saved == nil {
-		if r.weights, err = driver.OpenWeights(p, r.options.Weights); err != nil {
-			return err
-		}
-		r.warnOfUntrained(p)
+	if err := r.openWeights(whole); err != nil {
+		return err
 	}
+	r.options.Save = cmp.Or(r.options.Save, SaveAll)
 	if r.options.Seed != nil {
 		r.seed = *r.options.Seed
 	}
@@ -133,27 +142,13 @@ func (r *Run) warnOfUntrained(p *program.Program) {
 // writesFolder reports whether this process keeps the run's logs, weights and summary.
 func (r *Run) writesFolder() bool { return r.isLeader() && !r.looksOnly }
 
-func checkBlocks(p *program.Program, only string) error {
-	var names []string
-	for _, block := range p.Blocks() {
-		names = append(names, block.Name)
-	}
-	switch {
-	case len(names) == 0:
-		return fmt.Errorf("%s has no train or eval block, so there is nothing to run", p.Files[0].Name)
-	case only != "" && !slices.Contains(names, only):
-		return fmt.Errorf("--only: there is no block %q; the program has %s%s",
-			only, strings.Join(names, ", "), diag.Suggest(only, names))
-	}
-	return nil
-}
-
 // Select returns the part of a program that the run needs, which is the part to plan.
 func (r *Run) Select(p *program.Program) *program.Program {
+	p = p.Apart(func(v, _ *graph.Var) bool { return r.frozen.Apart[v.Name] })
 	if r.options.Only == "" {
 		return p
 	}
-	return p.Only(r.options.Only)
+	return p.Only(r.options.Only, func(v *graph.Var) bool { return r.frozen.Given[v.Name] })
 }
 
 // chooseSteps sets the step at which training ends; see Options.Steps.
@@ -193,7 +188,8 @@ func (r *Run) Train(ctx context.Context, s *driver.Session) error {
 	t := &trainer{runner: r.runnerFor(s), step: r.firstStep()}
 	t.rankSync, ctx = newRankSync(ctx, r.options.World)
 	err := t.run(ctx)
-	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed, Best: t.contest.kept}
+	r.summary = Summary{Step: t.step, StepTime: t.times.median(), Seed: r.seed, Save: r.options.Save,
+		Best: t.contest.kept}
 	return err
 }
 

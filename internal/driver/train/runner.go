@@ -2,6 +2,7 @@ package train
 
 import (
 	"io"
+	"slices"
 
 	"tc/internal/base/host"
 	"tc/internal/driver"
@@ -34,17 +35,16 @@ func (r runner) stream(vars []*graph.Var, use func(v *graph.Var, piece []byte) e
 	return nil
 }
 
-// store streams variables into a file of the folder, which it replaces.
-func (r runner) store(name string, vars []*graph.Var, metadata map[string]string) error {
+// store streams variables, and any other items, into a file of the folder, which it replaces.
+func (r runner) store(name string, vars []*graph.Var, metadata map[string]string, items ...safetensors.Item) error {
 	buffer := make([]byte, driver.PieceBytes)
-	items := make([]safetensors.Item, len(vars))
-	for i, v := range vars {
-		items[i] = safetensors.Item{Name: v.Name, Type: v.Type, Data: func(w io.Writer) error {
+	for _, v := range vars {
+		items = append(items, safetensors.Item{Name: v.Name, Type: v.Type, Data: func(w io.Writer) error {
 			return driver.Stream(r.variables, v, buffer, func(piece []byte) error {
 				_, err := w.Write(piece)
 				return err
 			})
-		}}
+		}})
 	}
 	return host.Replace(r.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, metadata) })
 }
@@ -57,5 +57,13 @@ func (r runner) storeWeights(name string, metadata map[string]string) error {
 	}
 	// The transformers library reads only files whose metadata names a framework.
 	metadata["format"] = "pt"
-	return r.store(name, r.program.VarsOf(graph.Parameter, graph.State), metadata)
+	isLeftOut := func(v *graph.Var) bool { return r.options.Save == SaveTrained && !r.frozen.changed[v.Name] }
+	// The file of --weights may be the one that is replaced, so what a block alone does not hold is copied from it.
+	var copied []safetensors.Item
+	for _, v := range slices.DeleteFunc(slices.Clone(r.frozen.unheld), isLeftOut) {
+		data := func(w io.Writer) error { return r.weights.Given(v).CopyTo(w, v.DType) }
+		copied = append(copied, safetensors.Item{Name: v.Name, Type: v.Type, Data: data})
+	}
+	vars := slices.DeleteFunc(r.program.VarsOf(graph.Parameter, graph.State), isLeftOut)
+	return r.store(name, vars, metadata, copied...)
 }

@@ -4,18 +4,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"tc/internal/format/data"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
-	"tc/internal/ir/tensor"
 	"tc/internal/program"
 )
 
 const (
 	stateKey     = "tc.state" // in the metadata of the state's file
 	checksumsKey = "tc.checksums"
-	stateVersion = 2 // version 1 has no checksums, precision or fingerprints
+	stateVersion = 3 // version 2 leaves no variable out, and version 1 has no checksums, precision or fingerprints
 )
 
 // A state is what a run needs, beside its variables, to go on after a step and before that step's
@@ -32,6 +32,9 @@ type state struct {
 	Skew    int               `json:"skew,omitempty"` // batches read so far, minus Step * accumulate * Ranks
 
 	Standing standing `json:"standing,omitzero"`
+
+	Save   string            `json:"save,omitempty"`
+	Remade map[string]remade `json:"remade,omitempty"` // the variables that the file leaves out
 
 	Precision    string            `json:"precision,omitempty"`
 	Fingerprints map[string]uint32 `json:"fingerprints,omitempty"` // see Run.fingerprints
@@ -74,12 +77,19 @@ func persistent(p *program.Program) []*graph.Var {
 
 // initVariables gives the variables their saved values, or else their initial ones.
 func (r runner) initVariables() error {
-	if r.saved != nil {
-		if err := r.restore(); err != nil {
-			return err
-		}
-		return r.restoreEvaluated()
+	if r.saved == nil {
+		return r.initialise()
 	}
+	if err := r.remake(); err != nil {
+		return err
+	}
+	if err := r.restore(); err != nil {
+		return err
+	}
+	return r.restoreEvaluated()
+}
+
+func (r runner) initialise() error {
 	if err := r.session.Initialise(r.weights); err != nil {
 		return err
 	}
@@ -93,17 +103,21 @@ func (t *trainer) save() error {
 		return nil
 	}
 	if !t.isLeader() {
-		t.saved = &state{Step: t.step, Ranks: t.options.World.Size(), Skew: t.skew()}
+		t.saved = &state{Step: t.step, Ranks: t.options.World.Size(), Skew: t.skew(), Remade: t.frozen.remade}
 		return t.withAllRanks(nil, nil)
 	}
 	if err := t.journal.sync(); err != nil {
+		return err
+	}
+	leftOut, err := t.describeRemade()
+	if err != nil {
 		return err
 	}
 	s := state{
 		Version: stateVersion, Step: t.step, Seed: t.seed, Steps: t.options.Steps,
 		Consts: map[string]string{}, Schema: t.schema, Logs: t.journal.marked,
 		Ranks: t.options.World.Size(), Skew: t.skew(), Precision: t.precision, Fingerprints: t.fingerprints,
-		Standing: t.contest.at(t.step),
+		Standing: t.contest.at(t.step), Save: t.options.Save, Remade: leftOut,
 	}
 	for _, c := range t.program.Consts {
 		s.Consts[c.Name] = c.Value
@@ -117,8 +131,9 @@ func (t *trainer) save() error {
 	err = t.withAllRanks(func(v *graph.Var) bool { return own[v] }, func(all runner) error {
 		// The checksums go in the header, so they take a pass of their own.
 		sums, vars := checksums{stateKey: extend(0, text)}, persistent(all.program)
+		vars = slices.DeleteFunc(vars, func(v *graph.Var) bool { return leftOut[v.Name].Type != "" })
 		err := all.stream(vars, func(v *graph.Var, piece []byte) error {
-			if v.Kind == graph.Parameter && v.Use == graph.Trained && !allFinite(tensor.As[float32](piece)) {
+			if v.Kind == graph.Parameter && v.Use == graph.Trained && !allFinite(v.DType, piece) {
 				nonFinite = v
 				return errors.New("not finite")
 			}

@@ -30,6 +30,9 @@ const (
 
 // Stored returns the stored type that has the same bytes as t.
 func Stored(t tensor.DType) DType {
+	if t.InBlocks() {
+		return DType(t.String()) // see blocks.go
+	}
 	return [...]DType{tensor.Bool: Bool, tensor.U8: U8, tensor.I32: I32, tensor.F32: F32, tensor.BF16: BF16}[t]
 }
 
@@ -77,6 +80,13 @@ func Convert(dst []byte, to tensor.DType, src []byte, from DType) *RangeError {
 		}
 		return nil
 	}
+	if from == BF16 && to == tensor.F32 { // and one for published weights
+		bits := tensor.As[uint32](dst)
+		for i, v := range tensor.As[uint16](src) {
+			bits[i] = uint32(v) << 16
+		}
+		return nil
+	}
 	out := tensor.Tensor{Type: tensor.Type{DType: to}, Data: dst}
 	decode, size := decoders[from], from.Size()
 	for i := range len(src) / size {
@@ -92,7 +102,7 @@ func Convert(dst []byte, to tensor.DType, src []byte, from DType) *RangeError {
 // holds reports whether type t can represent v: exactly for an integer type, and without overflow for a float.
 func holds(t tensor.DType, v float64) bool {
 	if t.Computed() == tensor.F32 {
-		return !math.IsInf(float64(float32(v)), 0) || math.IsInf(v, 0)
+		return !math.IsInf(t.Round(v), 0) || math.IsInf(v, 0)
 	}
 	return t.Round(v) == v
 }

@@ -74,6 +74,9 @@ func (f *File) addShard(path string) ([]*Entry, error) {
 	}
 	for _, e := range entries {
 		e.path = path
+		if err := e.readNote(metadata); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
 	}
 	maps.Copy(f.Metadata, metadata)
 	return entries, nil
@@ -137,36 +140,38 @@ func (f *File) Close() (err error) {
 	return err
 }
 
-// CopyTo writes the tensor to w as elements of the given type, in pieces of whole elements and
+// CopyTo writes the tensor to w as elements of the given type, in pieces of whole blocks and
 // at most 1 MiB. A value that the type cannot hold is an error.
 func (e *Entry) CopyTo(w io.Writer, as tensor.DType) error {
-	size := e.DType.Size()
-	if size == 0 {
+	if !e.isSupported() {
 		return fmt.Errorf("%s: %q has the element type %s, which is not supported", e.path, e.Name, e.DType)
 	}
 	total := e.Shape.Elements()
-	piece := min(total, pieceBytes/max(size, as.Size()))
-	stored, converted := make([]byte, piece*size), make([]byte, piece*as.Size())
+	piece := min(total, pieceBytes/max(e.DType.Size(), tensor.F32.Size()))
+	c := converter{e.DType, as, make([]byte, e.DType.bytes(piece)), make([]byte, as.Computed().Bytes(piece))}
 	for first := 0; first < total; first += piece {
 		n := min(piece, total-first)
-		if _, err := e.Raw.ReadAt(stored[:n*size], int64(first*size)); err != nil {
+		if _, err := e.Raw.ReadAt(c.stored[:e.DType.bytes(n)], int64(e.DType.bytes(first))); err != nil {
 			return fmt.Errorf("%s: reading %q: %w", e.path, e.Name, err)
 		}
-		if bad := Convert(converted, as, stored[:n*size], e.DType); bad != nil {
+		converted, bad := c.convert(n)
+		if bad != nil {
 			return fmt.Errorf("%s: element %d of %q: %w", e.path, first+bad.Index, e.Name, bad)
 		}
-		if _, err := w.Write(converted[:n*as.Size()]); err != nil {
+		if _, err := w.Write(converted); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (e *Entry) isSupported() bool { return e.DType.bytes(1) > 0 }
+
 // Read returns the whole tensor in host memory, as elements of the given type.
 func (e *Entry) Read(as tensor.DType) (tensor.Tensor, error) {
 	var data bytes.Buffer
-	if e.DType.Size() > 0 { // only then has the shape been checked against the file's size
-		data.Grow(e.Shape.Elements() * as.Size())
+	if e.isSupported() { // only then has the shape been checked against the file's size
+		data.Grow(as.Bytes(e.Shape.Elements()))
 	}
 	err := e.CopyTo(&data, as)
 	return tensor.Tensor{Type: tensor.Type{DType: as, Shape: e.Shape}, Data: data.Bytes()}, err

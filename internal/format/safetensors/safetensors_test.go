@@ -155,6 +155,34 @@ func TestShards(t *testing.T) {
 
 const oneByte = `{"dtype":"U8","shape":[1],"data_offsets":[0,1]}`
 
+// noted is a file with one block of nf4.
+func noted(note string) string {
+	const header = `{"__metadata__":{"tc.stored.w":%q},"w":{"dtype":"U8","shape":[1,36],"data_offsets":[0,36]}}`
+	return file(fmt.Sprintf(header, note), strings.Repeat("\x3f", 36))
+}
+
+func TestEveryFormatLoadsAsEveryOther(t *testing.T) {
+	values := tensor.New(tensor.Type{DType: tensor.F32, Shape: tensor.Shape{7, pieceBytes/4/6 + 1}})
+	for i := range values.Shape.Elements() {
+		values.Set(i, math.Sin(float64(i)))
+	}
+	for _, from := range tensor.Formats {
+		var written strings.Builder
+		stored := values.To(from)
+		must(0, Write(&written, []Item{InMemory("w", stored)}, nil))
+		f := must(Open(save(t.TempDir(), "f", written.String())))
+		for _, to := range tensor.Formats {
+			if got := must(f.Lookup("w").Read(to)); !got.Equal(stored.To(to).Type) ||
+				!bytes.Equal(got.Data, stored.To(to).Data) {
+				t.Errorf("%v is not read as %v", from, to)
+			}
+		}
+		must(0, f.Close())
+	}
+	_, err := readAll(save(t.TempDir(), "f", vector("w", F32, pack([]float32{1, float32(math.Inf(1))}))), tensor.NF4)
+	refused(t, err, `element 1 of "w": +Inf cannot be held by nf4`)
+}
+
 // faults are damaged files, by a part of the error that each must give.
 var faults = map[string]string{
 	"not a safetensors file":       "",
@@ -171,7 +199,10 @@ var faults = map[string]string{
 	"F8_E4M3, which is not":        file(`{"w":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}}`, "x"),
 	`element 1 of "w": 1e+300 can`: vector("w", F64, pack([]float64{0, 1e300})),
 
-	"more than 2^48": file(`{"w":{"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]}}`, ""),
+	`stored as "nf3"`:            noted(`{"format":"nf3","shape":[64]}`),
+	"not the nf4[65] that":       noted(`{"format":"nf4","shape":[65]}`),
+	`metadata of "w" is damaged`: noted(`{"format":4}`),
+	"more than 2^48":             file(`{"w":{"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]}}`, ""),
 }
 
 func TestFaults(t *testing.T) {
@@ -196,13 +227,14 @@ func FuzzOpen(f *testing.F) {
 	for _, content := range faults {
 		f.Add([]byte(content), false)
 	}
+	f.Add([]byte(noted(`{"format":"nf4","shape":[2,32]}`)), false)
 	f.Add([]byte(vector("w", F16, "abcd")), false)
 	f.Add([]byte(`{"weight_map": {"w": "shard"}}`), true)
 	dir := f.TempDir()
 	save(dir, "shard", vector("w", U8, "a"))
 	f.Fuzz(func(t *testing.T, content []byte, isIndex bool) {
 		path := save(dir, map[bool]string{false: "f", true: "f.json"}[isIndex], string(content))
-		if values, err := readAll(path, tensor.F32); err == nil && len(values) > len(content) {
+		if values, err := readAll(path, tensor.F32); err == nil && len(values) > 2*len(content) {
 			t.Errorf("%d values came out of %d bytes", len(values), len(content))
 		}
 	})

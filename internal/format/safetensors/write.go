@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"tc/internal/ir/tensor"
@@ -28,10 +29,17 @@ func InMemory(name string, t tensor.Tensor) Item {
 // Write streams a file whose bytes do not depend on the order of items. Wider element types come
 // first, which keeps every tensor aligned.
 func Write(w io.Writer, items []Item, metadata map[string]string) error {
-	items = slices.SortedFunc(slices.Values(items), func(a, b Item) int {
+	items, all := slices.Clone(items), map[string]string{}
+	maps.Copy(all, metadata)
+	for i, item := range items {
+		if item.DType.InBlocks() {
+			items[i] = item.asBytes(all)
+		}
+	}
+	slices.SortFunc(items, func(a, b Item) int {
 		return cmp.Or(b.DType.Size()-a.DType.Size(), cmp.Compare(a.Name, b.Name))
 	})
-	header, err := encodeHeader(items, metadata)
+	header, err := encodeHeader(items, all)
 	if err != nil {
 		return err
 	}

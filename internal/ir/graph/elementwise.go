@@ -28,7 +28,10 @@ const (
 	Sigmoid
 	Erf
 	Floor
-	Relu // keeps a NaN
+	Relu          // keeps a NaN
+	Mix           // a hash of the 32 bits
+	NF4Code       // see tensor.NF4Code
+	RoundDithered // to a bf16 number, by a second operand that is a Dither
 	Add
 	Sub
 	Mul
@@ -131,6 +134,10 @@ func init() {
 		// The gradient reads the result, which the next layer keeps anyway.
 		Relu: unary("relu", floats, 1, func(x float64) float64 { return max(x, 0) },
 			func(b *Builder, n, g *Node) *Node { return b.zeroUnless(b.Apply(Less, b.f32(0), n), g) }),
+		Mix: unary("mix", integers, 8, func(x float64) float64 { return float64(mix32(uint32(int32(x)))) }, nil),
+		NF4Code: unary("nf4_code", floats, 30,
+			func(x float64) float64 { return float64(tensor.NF4Code(float32(x))) }, flat),
+		RoundDithered: binary("round_dithered", floats, 4, roundDithered, same, flat),
 
 		Add: binary("add", numbers, 1, func(x, y float64) float64 { return x + y }, same, same),
 		Sub: binary("sub", numbers, 1, func(x, y float64) float64 { return x - y }, same, negated),

@@ -65,6 +65,8 @@ func spell(n *Node, g *Graph) string {
 			return fmt.Sprintf("%s %s from %d on axis %d", name, op.Var.Name, op.Start, op.Axis)
 		}
 		return name + " " + op.Var.Name
+	case AssignBlocks:
+		return fmt.Sprintf("%s %s from %d", name, op.Var.Name, op.First)
 	case Read:
 		return name + " " + VarOf(n).Name
 	case Input:

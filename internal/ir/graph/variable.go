@@ -8,11 +8,11 @@ import (
 
 // A Var is a tensor that persists between steps.
 type Var struct {
-	Name string // its path, unique in the program
-	Kind VarKind
-	tensor.Type
-	Origin *Origin
-	Use    Use // of a parameter
+	Name        string // its path, unique in the program
+	Kind        VarKind
+	tensor.Type // as stored; its nodes have the type that is computed in
+	Origin      *Origin
+	Use         Use // of a parameter
 
 	// Whole is set for an optimizer's state that is split over the ranks, and is its shape before the split.
 	// Each rank has the next Shape.Elements() of its elements, and the last ranks may have padding.
@@ -44,7 +44,8 @@ const (
 type Read struct{ Var *Var }
 
 // Assign is a variable's next version. Its operands are the version before, whose place it takes,
-// and the new value. That may be a part, which replaces the positions from Start on along Axis.
+// and the new value. That may be a part, which replaces the positions from Start on along Axis. The
+// version has the nearest values that the variable can store.
 type Assign struct {
 	Var         *Var
 	Axis, Start int
@@ -59,11 +60,11 @@ func (Assign) Name() string { return "set" }
 // Compute implements Computer.
 func (a Assign) Compute(in, out []tensor.Tensor) {
 	if in[1].Equal(out[0].Type) {
-		copy(out[0].Data, in[1].Data)
+		copy(out[0].Data, in[1].To(a.Var.DType).To(out[0].DType).Data)
 		return
 	}
 	copy(out[0].Data, in[0].Data)
-	a.Part().walk(out[0].Shape, in[1].Shape, func(i, at int) { out[0].Set(at, in[1].At(i)) })
+	a.Part().walk(out[0].Shape, in[1].Shape, func(i, at int) { out[0].Set(at, a.Var.DType.Round(in[1].At(i))) })
 }
 
 // Part is where a value that is smaller than the variable goes.
@@ -74,14 +75,14 @@ func (b *Builder) Read(v *Var) *Node {
 	if n, ok := b.current[v]; ok {
 		return n
 	}
-	return b.add(Read{v}, v.Type)
+	return b.add(Read{v}, v.Computed())
 }
 
 // Assign gives a variable a value of its own type, without gradient.
 func (b *Builder) Assign(v *Var, value *Node) {
-	require(v.Equal(value.Type), "set", b.Read(v), value)
+	require(v.Computed().Equal(value.Type), "set", b.Read(v), value)
 	if v.Bytes() > 0 {
-		b.current[v] = b.add(Assign{Var: v}, v.Type, b.Read(v), value)
+		b.current[v] = b.add(Assign{Var: v}, value.Type, b.Read(v), value)
 	}
 }
 
@@ -97,6 +98,8 @@ func VarOf(n *Node) *Var {
 		return op.Var
 	case Assign:
 		return op.Var
+	case AssignBlocks:
+		return op.Var
 	}
 	return nil
 }
@@ -111,10 +114,10 @@ func (b *Builder) Aside(assign func()) *Graph {
 	return g
 }
 
-func (r Read) wellTyped(n *Node) bool { return len(n.In) == 0 && n.Equal(r.Var.Type) }
+func (r Read) wellTyped(n *Node) bool { return len(n.In) == 0 && n.Equal(r.Var.Computed()) }
 
 func (a Assign) wellTyped(n *Node) bool {
-	return len(n.In) == 2 && VarOf(n.In[0]) == a.Var && n.Equal(a.Var.Type) &&
+	return len(n.In) == 2 && VarOf(n.In[0]) == a.Var && n.Equal(a.Var.Computed()) &&
 		(n.Equal(n.In[1].Type) || a.Part().selects(n, n.In[1]))
 }
 

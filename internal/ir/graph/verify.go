@@ -20,11 +20,12 @@ func Verify(g *Graph) error {
 			if op.Field >= len(g.Inputs) {
 				return fmt.Errorf("node %v is not one of the graph's %d inputs", n, len(g.Inputs))
 			}
-		case Assign:
-			if latest := versions[op.Var]; latest != nil && latest != n.In[0] {
-				return fmt.Errorf("node %v replaces a version of %s that is already gone", n, op.Var.Name)
+		case Assign, AssignBlocks:
+			v := VarOf(n)
+			if latest := versions[v]; latest != nil && latest != n.In[0] {
+				return fmt.Errorf("node %v replaces a version of %s that is already gone", n, v.Name)
 			}
-			versions[op.Var] = n
+			versions[v] = n
 		}
 	}
 	for _, n := range g.Assigns {

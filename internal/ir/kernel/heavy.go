@@ -9,7 +9,7 @@ import (
 )
 
 // A Heavy is an operation for which each target has code of its own, such as a matrix product. The float
-// operands that it multiplies are all f32 or all bf16. Sums are f32.
+// operands that it multiplies are all f32 or all bf16, unless Target.ReadsAnyFactor. Sums are f32.
 type Heavy interface {
 	// Kind is the key of its printer in each target's table.
 	Kind() string
@@ -34,6 +34,7 @@ type MatMul struct {
 	Batch   tensor.Shape
 	M, N, K int
 	A, B    View
+	Rounds  bool // an operand that is not bf16 is rounded to that as it is read
 }
 
 // Kind implements Heavy.

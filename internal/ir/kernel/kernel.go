@@ -30,6 +30,16 @@ type Operand struct {
 	Written   bool
 	Low, High int  // the kernel touches no element before Low (at most 0), nor any from High on
 	Aligned   bool // the pointer is a multiple of AlignedBytes
+
+	// A pointer to a type in blocks, which is only read, is to the start of a block. Low and High count from there,
+	// and First is the element at index 0.
+	First int
+}
+
+// Extent is the range of bytes that the kernel may touch, from the pointer.
+func (o Operand) Extent() (low, high int) {
+	low, _ = o.DType.Locate(o.Low)
+	return low, o.DType.Bytes(o.High)
 }
 
 // AlignedBytes is the alignment that a vector load needs.
@@ -55,8 +65,8 @@ type Axis struct {
 	Reduced bool
 }
 
-// An Instr makes one value, or stores one. Values are f32, i32, u8 or bool: a bf16 operand
-// widens as it is loaded, and rounds to even as it is stored.
+// An Instr makes one value, or stores one. Values are f32, i32, u8 or bool: any other type widens to f32
+// as it is loaded, and bf16 rounds to even as it is stored.
 type Instr struct {
 	Op    Opcode
 	DType tensor.DType

@@ -16,7 +16,7 @@ func (s *Set) Intern(k *Kernel) *Kernel {
 	s.key = s.key[:0]
 	s.ints(len(k.Operands), k.Scalars, bit(k.Full))
 	for _, operand := range k.Operands {
-		s.ints(int(operand.DType), operand.Low, operand.High, bit(operand.Written), bit(operand.Aligned))
+		s.ints(int(operand.DType), operand.Low, operand.High, operand.First, bit(operand.Written), bit(operand.Aligned))
 	}
 	if k.Loop != nil {
 		s.ints(len(k.Loop.Axes), len(k.Loop.Body))
@@ -33,7 +33,7 @@ func (s *Set) Intern(k *Kernel) *Kernel {
 	switch heavy := k.Heavy.(type) {
 	case nil:
 	case *MatMul: // not through JSON, which is too slow for the thousands in an unrolled loop
-		s.ints(heavy.M, heavy.N, heavy.K, heavy.A.Operand, heavy.B.Operand)
+		s.ints(heavy.M, heavy.N, heavy.K, heavy.A.Operand, heavy.B.Operand, bit(heavy.Rounds))
 		s.ints(heavy.A.Strides...)
 		s.ints(heavy.B.Strides...)
 	default:

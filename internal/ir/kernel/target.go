@@ -12,6 +12,8 @@ type Target struct {
 	Epilogue func(Heavy) Epilogue
 	// RowMajorWeights asks that a matrix which many products take as B is copied once to [K, N].
 	RowMajorWeights bool
+	// ReadsAnyFactor says that a matrix product reads floats of any type, and can round them as it does.
+	ReadsAnyFactor bool
 	// TileBytes is the best size for a tile of a large tensor. With 0, nothing is split.
 	TileBytes int
 	// ProductMultiple is what the sides of a matrix product should be multiples of. It may be nil.
@@ -105,7 +107,7 @@ func (k *Kernel) Bytes() (bytes int) {
 		if k.Heavy == nil {
 			elements = min(elements, k.Loop.Points())
 		}
-		bytes += elements * operand.DType.Size()
+		bytes += operand.DType.Bytes(elements)
 	}
 	return bytes
 }

@@ -38,9 +38,9 @@ func (s *Sequence) Verify() error {
 }
 
 // liesIn reports whether an operand at a byte offset has the buffer's type, stays inside it, and is aligned as
-// it claims.
+// it claims. Blocks are written as their codes and their scales.
 func (o Operand) liesIn(b *Buffer, offset int) bool {
-	size := o.DType.Size()
-	return o.DType == b.DType && offset+o.Low*size >= 0 && offset+o.High*size <= b.Bytes() &&
+	low, high := o.Extent()
+	return (o.DType == b.DType || o.Written && b.DType.InBlocks()) && offset+low >= 0 && offset+high <= b.Bytes() &&
 		(!o.Aligned || offset%AlignedBytes == 0)
 }

@@ -6,14 +6,19 @@ import "math"
 // format adds only its own name for it.
 type DType uint8
 
-// The element types. A program computes in the first four. BF16 is only a way to store an F32.
+// The element types. A program computes in the first four. The others are only ways to store an F32.
 const (
 	Bool DType = iota // one byte, 0 or 1
 	U8
 	I32
 	F32
 	BF16
+	Int8 // see blocks.go
+	NF4
 )
+
+// Formats are the types that `store` takes, from the largest down.
+var Formats = []DType{F32, BF16, Int8, NF4}
 
 // A dtypeTraits describes one element type.
 type dtypeTraits struct {
@@ -26,8 +31,8 @@ type dtypeTraits struct {
 	rank     int   // for Promote: of two types, the one of higher rank can hold both
 
 	get   func(data []byte, i int) float64
-	set   func(data []byte, i int, v float64)
-	round func(v float64) float64
+	set   func(data []byte, i int, v float64) // nil if an element cannot be changed by itself
+	round func(v float64) float64             // likewise
 }
 
 var traits = [...]dtypeTraits{
@@ -37,6 +42,8 @@ var traits = [...]dtypeTraits{
 	I32:  {"i32", 1, 32, I32, 2, get[int32], set[int32], wrap[int32]},
 	F32:  {"f32", 1, 32, F32, 3, get[float32], set[float32], roundF32},
 	BF16: {"bf16", 1, 16, F32, 3, getBF16, setBF16, roundBF16},
+	Int8: {"int8", Block, 8*ScaleBytes + 8*Block, F32, 3, getInt8, nil, nil},
+	NF4:  {"nf4", Block, 8*ScaleBytes + 4*Block, F32, 3, getNF4, nil, nil},
 }
 
 func (d DType) String() string { return traits[d].name }
@@ -49,6 +56,16 @@ func (d DType) Bytes(elements int) int {
 
 // Size is the bytes of one element, for a type whose blocks have one element each.
 func (d DType) Size() int { return d.Bytes(1) }
+
+// InBlocks reports whether a block has several elements.
+func (d DType) InBlocks() bool { return traits[d].block > 1 }
+
+// Locate returns the byte at which an element's block starts, and its position in that block. It may be negative.
+func (d DType) Locate(element int) (offset, position int) {
+	t := &traits[d]
+	position = element & (t.block - 1)
+	return (element - position) / t.block * (t.blockBits / 8), position
+}
 
 // Computed is the type that a value stored as d has once it is loaded.
 func (d DType) Computed() DType { return traits[d].computes }

@@ -51,6 +51,9 @@ type Type struct {
 // Bytes is the size of a dense tensor of this type.
 func (t Type) Bytes() int { return t.DType.Bytes(t.Shape.Elements()) }
 
+// Computed is the type that a tensor stored in this way has once it is loaded.
+func (t Type) Computed() Type { return Type{t.DType.Computed(), t.Shape} }
+
 // Equal reports whether element type and shape agree.
 func (t Type) Equal(u Type) bool { return t.DType == u.DType && slices.Equal(t.Shape, u.Shape) }
 
@@ -79,3 +82,19 @@ func (t Tensor) At(i int) float64 { return traits[t.DType].get(t.Data, i) }
 
 // Set stores v as element i. A float is rounded; any other value must be one that the type holds.
 func (t Tensor) Set(i int, v float64) { traits[t.DType].set(t.Data, i, v) }
+
+// To returns the tensor in another way of storing floats. It is t itself if that has the type already.
+func (t Tensor) To(d DType) Tensor {
+	if t.DType == d {
+		return t
+	}
+	out := New(Type{d, t.Shape})
+	if d.InBlocks() {
+		d.Encode(out.Data, As[float32](t.To(F32).Data)[:t.Shape.Elements()])
+		return out
+	}
+	for i := range t.Shape.Elements() {
+		out.Set(i, t.At(i))
+	}
+	return out
+}

@@ -54,7 +54,7 @@ func (d *interpreter) Submit(routine int, count graph.Count, inputs [][]byte) er
 	values := evaluate(append(roots, g.Assigns...), d.peers, func(n *graph.Node) []byte {
 		switch op := n.Op.(type) {
 		case graph.Read:
-			return d.vars[op.Var].Data
+			return d.vars[op.Var].To(n.DType).Data
 		case graph.Input:
 			return inputs[op.Field]
 		}
@@ -68,7 +68,8 @@ func (d *interpreter) Submit(routine int, count graph.Count, inputs [][]byte) er
 		results[i] = bytes.Clone(values[i].Data)
 	}
 	for i, n := range g.Assigns {
-		d.vars[graph.VarOf(n)] = values[len(roots)+i]
+		v := graph.VarOf(n)
+		d.vars[v] = values[len(roots)+i].To(v.DType)
 	}
 	d.waiting = append(d.waiting, results)
 	return nil

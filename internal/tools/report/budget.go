@@ -65,7 +65,8 @@ func Refusal(e *build.BudgetError) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "the program does not fit in %s: the least that would do is %s (%d bytes)\n",
 		host.Size(e.Budget), host.Size(m.Arena), m.Arena)
-	s.WriteString(m.kindTable().String() + m.lineTable(lineRows).String() + m.wholeTable().String())
+	s.WriteString(m.kindTable().String() + m.formatTable().String() + m.lineTable(lineRows).String() +
+		m.wholeTable().String())
 	t := &table{title: "What to change"}
 	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.",
 		budgetFor(m.Arena), percent(m.Recompute)))
@@ -88,9 +89,12 @@ func (m *Memory) advice(budget int) (advice []string) {
 		advice = append(advice, fmt.Sprintf("Parameters and states alone take %s, whatever the batch, "+
 			"so the model or its optimizer must shrink.", host.Size(persistent)))
 	}
+	for _, saving := range m.Savings {
+		advice = append(advice, saving.String())
+	}
 	if of(Optimizer) > worthMentioning {
 		advice = append(advice, fmt.Sprintf("The optimizer keeps %s: train fewer parameters "+
-			"(the others are then frozen), or use one with less state, such as SGD.", host.Size(of(Optimizer))))
+			"(the others are then frozen), or use one with less state, such as Adafactor.", host.Size(of(Optimizer))))
 	}
 	return advice
 }

@@ -24,6 +24,9 @@ type Memory struct {
 	ByKind map[string]int `json:"by_kind"`
 	ByLine []Share        `json:"by_line"`
 
+	ByFormat map[string]int `json:"by_format"` // the parameters' bytes
+	Savings  []Saving       `json:"savings"`
+
 	Recomputed   []Repeat `json:"recomputed"`
 	ComputedOnce []Repeat `json:"computed_once"`
 
@@ -113,6 +116,7 @@ func New(plan *build.Plan) *Memory {
 	m.FLOPs, m.Launches = work(plan)
 	m.Peak = m.peakRoutine.moment(m.peakRoutine.peak)
 	m.dividePeak()
+	m.divideFormats()
 	return m
 }
 

@@ -93,8 +93,8 @@ func (m *Memory) String() string {
 		humanize.SIWithDigits(float64(m.FLOPs), 1, "FLOP"), humanize.Comma(int64(m.Launches)))
 	s.WriteString(m.peakRoutine.chart())
 	for _, t := range []*table{
-		m.phaseTable(), m.kindTable(), m.lineTable(mostRows), m.pathTable(),
-		m.recomputedTable(), m.onceTable(), m.outsideTable(),
+		m.phaseTable(), m.kindTable(), m.formatTable(), m.lineTable(mostRows), m.pathTable(),
+		m.recomputedTable(), m.onceTable(), m.outsideTable(), m.savingTable(),
 	} {
 		s.WriteString(t.String())
 	}

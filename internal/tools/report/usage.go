@@ -160,7 +160,9 @@ func (u *usage) addFixed() {
 	}
 	launches := u.plan.Launch
 	for i, v := range u.plan.Program.Vars {
-		add(varKinds[v.Kind], v.Name, v.Name, v.Type, v.Origin, launches.Vars[i].Offset)
+		if u.plan.Program.Holder(v) == v {
+			add(varKinds[v.Kind], v.Name, v.Name, v.Type, v.Origin, launches.Vars[i].Offset)
+		}
 	}
 	literals := map[string]kernel.Buffer{}
 	for _, r := range slices.Backward(u.plan.Routines) {
