@@ -55,18 +55,21 @@ func (l *lowering) needsDense(x *graph.Node, r Ref, isLoopWeight bool) bool {
 	const smallWeight = 4 << 20 // bytes
 	rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
 	return r.Value == nil || min(rows, columns) != 1 ||
-		isLoopWeight && l.Target.RowMajorWeights && x.Bytes() <= smallWeight && columns != 1
+		isLoopWeight && l.Target.RowMajorWeights && x.Bytes() <= smallWeight && columns != 1 && !r.Value.DType.InBlocks()
 }
 
 func (l *lowering) matMul(n *graph.Node) Ref {
 	const manyUses = 4
-	in := make([]Ref, 2)
+	in, rounds := make([]Ref, 2), false
 	for i, x := range n.In {
 		r := l.ref(x)
 		if l.needsDense(x, r, i == 1 && l.uses[x.ID] >= manyUses) {
 			r = l.dense(x)
 		}
-		in[i] = l.asFactor(r)
+		if !l.Target.ReadsAnyFactor {
+			r = l.asFactor(r)
+		}
+		in[i], rounds = r, rounds || l.multipliesBF16() && r.Value.DType != tensor.BF16
 	}
 	a, b := n.In[0].Shape, n.In[1].Shape
 	rank := n.Rank()
@@ -74,7 +77,7 @@ func (l *lowering) matMul(n *graph.Node) Ref {
 	return l.product(n, n.Shape, in, func(k Binder) kernel.Heavy {
 		return &kernel.MatMul{
 			Batch: batch, M: a[rank-2], N: b[rank-1], K: a[rank-1],
-			A: k.Read(in[0], a), B: k.Read(in[1], b),
+			A: k.Read(in[0], a), B: k.Read(in[1], b), Rounds: rounds,
 		}
 	})
 }

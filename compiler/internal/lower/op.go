@@ -17,8 +17,9 @@ type Value struct {
 	kernel.Buffer
 	Def     *Op // nil if it is there from the start
 	Readers []*Op
-	Next    *Op // the operation that overwrites it
-	Number  int // of its buffer, from 1, once it has one
+	Next    *Op  // the operation that overwrites it
+	Number  int  // of its buffer, from 1, once it has one
+	Recast  bool // it is a variable in another type, for a heavy operation
 	// Unaligned says that it may not start at a multiple of kernel.AlignedBytes, as in a loop a row of a stack may not.
 	Unaligned bool
 

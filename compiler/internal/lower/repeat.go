@@ -81,7 +81,7 @@ func (l *lowering) repeat(n *graph.Node, loop graph.Loop) Ref {
 		case i == loop.CountersInput():
 			r.input(l.dense(x), x.Shape, true)
 		default:
-			r.input(l.inMemory(x), x.Shape, true)
+			r.input(l.sliceable(x), x.Shape, true)
 		}
 	}
 	l.stacks(r, body, l.taped[n])
@@ -149,22 +149,33 @@ func (l *lowering) invariant(x *graph.Node, body *graph.Graph, field int) Ref {
 	return ref
 }
 
+// sliceable returns an operand whose slices are a whole number of bytes apart, as those of one in blocks may not be.
+func (l *lowering) sliceable(x *graph.Node) Ref {
+	ref := l.inMemory(x)
+	if _, within := ref.Value.DType.Locate(ref.Strides[0]); within != 0 {
+		return l.widened(ref)
+	}
+	return ref
+}
+
 // input adds an operand that the body reads where it is: all of it, or if sliced one position of its first axis.
 func (r *repetition) input(ref Ref, shape tensor.Shape, sliced bool) {
 	port, d := kernel.Port{Operand: r.add(ref, shape, false)}, ref.Value.DType
 	strides := ref.Strides
 	if sliced {
-		port.Step, strides, shape = d.Size()*strides[0], strides[1:], shape[1:]
+		port.Step, _ = d.Locate(strides[0])
+		strides, shape = strides[1:], shape[1:]
 	}
 	low, high := 0, 1 // the elements that it reaches
 	for axis, stride := range strides {
 		low, high = low+min(0, stride*(shape[axis]-1)), high+max(0, stride*(shape[axis]-1))
 	}
-	port.Offset = low * d.Size()
-	inner := denseHome(tensor.Type{DType: d, Shape: tensor.Shape{high - low}}, kernel.InInput, len(r.Inputs))
-	inner.Offset, inner.Strides = -low, strides
-	inner.Value.Unaligned = ref.Value.Unaligned ||
-		((ref.Offset+low)*d.Size()|port.Step)%kernel.AlignedBytes != 0
+	pointer, _ := d.Locate(ref.Offset)
+	start, skipped := d.Locate(ref.Offset + low)
+	port.Offset = start - pointer
+	inner := denseHome(tensor.Type{DType: d, Shape: tensor.Shape{skipped + high - low}}, kernel.InInput, len(r.Inputs))
+	inner.Offset, inner.Strides = skipped-low, strides
+	inner.Value.Unaligned = ref.Value.Unaligned || (start|port.Step)%kernel.AlignedBytes != 0
 	r.Inputs, r.frame.Inputs = append(r.Inputs, port), append(r.frame.Inputs, inner)
 }
 

@@ -79,7 +79,7 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	var kernels kernel.Set
 	for i, routine := range p.Routines() {
 		r := &Routine{Routine: routine, Number: i, target: opts.Target}
-		r.compiled = r.compile(opts, &kernels)
+		r.compiled = r.compile(p, opts, &kernels)
 		r, err := r.withTapes(wholeTapes)
 		if err != nil {
 			return nil, fmt.Errorf("planning %s: %w", routine.Name, err)
@@ -93,10 +93,10 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	return plan.Within(opts.Budget)
 }
 
-func (r *Routine) compile(opts Options, kernels *kernel.Set) *kernel.Sequence {
+func (r *Routine) compile(p *program.Program, opts Options, kernels *kernel.Set) *kernel.Sequence {
 	g := r.Graph
 	if r.Block == nil {
-		g = withoutZeroing(g)
+		g = withoutGiven(p, g)
 	} else if r.isShort() {
 		g = withoutNewLiterals(g, r.Block.Main().Graph)
 	}
