@@ -36,8 +36,8 @@ func addresses(l launch.Launch) (texts []string) {
 	return texts
 }
 
-// listLoop prints a loop's launches, if there is one. An operand counts from one of the loop's own, as in p2, or from its
-// workspace, w. t is the position, and s the slot of the tape or the snapshot.
+// listLoop prints a loop's launches, if there is one. An operand counts from one of the loop's own, as in p2, or from
+// its workspace, w. t is the position, and s the slot of the tape or the snapshot.
 func listLoop(s *strings.Builder, p *launch.Program, loop *launch.Loop, indent string) {
 	if loop == nil {
 		return

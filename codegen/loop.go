@@ -97,7 +97,8 @@ func (w *Writer) loop(loop *kernel.Iterations, outer launch.Launch) *launch.Loop
 	plan := w.Loops[loop]
 	l := &launch.Loop{Reverse: loop.Reverse, Tape: plan.Tape, ReadsTape: loop.Source != nil}
 	inner := func(k *kernel.Kernel, at ...launch.Address) launch.Inner {
-		return launch.Inner{Launch: launch.Launch{Kernel: w.kernelIndex(k), Stage: outer.Stage, Place: outer.Place}, At: at}
+		own := launch.Launch{Kernel: w.kernelIndex(k), Stage: outer.Stage, Place: outer.Place}
+		return launch.Inner{Launch: own, At: at}
 	}
 	for i, carry := range loop.Carries {
 		to := launch.Address{Base: loop.Inputs[i].Operand}
@@ -127,10 +128,12 @@ func (w *Writer) loop(loop *kernel.Iterations, outer launch.Launch) *launch.Loop
 			l.Replay[i].Replay = true
 		}
 	}
-	kept := launch.Address{Base: loop.Tape, Offset: plan.Tape.Block * forward.SlotBytes, PerSlot: SnapshotBytes(forward)}
+	slots := plan.Tape.Block * forward.SlotBytes
+	kept := launch.Address{Base: loop.Tape, Offset: slots, PerSlot: SnapshotBytes(forward)}
 	for i, carry := range forward.Carries {
 		working := launch.Address{Base: inputs[i].Operand, Offset: inputs[i].Offset}
-		l.Save, l.Restore = append(l.Save, inner(carry.Copy, working, kept)), append(l.Restore, inner(carry.Copy, kept, working))
+		l.Save = append(l.Save, inner(carry.Copy, working, kept))
+		l.Restore = append(l.Restore, inner(carry.Copy, kept, working))
 		kept.Offset += aligned(carry.Bytes)
 	}
 	return l

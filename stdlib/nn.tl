@@ -458,7 +458,8 @@ model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = tru
     fn forward(query, key, value, key_padding_mask = none, need_weights = true, attn_mask = none,
                average_attn_weights = true, is_causal = false) {
         assert(query.ndim in [2, 3] and key.ndim == query.ndim and value.ndim == query.ndim,
-               "MultiheadAttention takes three tensors of 3 axes, or of 2 without a batch, not " + str([query, key, value]))
+               "MultiheadAttention takes three tensors of 3 axes, or of 2 without a batch, not " +
+               str([query, key, value]))
         axes = "t" if query.ndim == 2 else "b t" if batch_first else "t b"
         heads = "1 h t d" if query.ndim == 2 else "b h t d"
         matrices = chunk(in_proj_weight, 3) if packed else [q_proj_weight, k_proj_weight, v_proj_weight]
@@ -466,7 +467,8 @@ model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = tru
                    for x, w, b in zip([query, key, value], matrices, chunk(in_proj_bias, 3) if bias else [none] * 3)]
         # As in PyTorch, `is_causal` says that `attn_mask` is the causal one, which then need not be read.
         mask = joint_mask(none if is_causal else attn_mask, key_padding_mask, q.shape[:3] + k.shape[2:3])
-        y = out_proj(rearrange(attention(q, k, v, mask, is_causal, dropout = dropout), heads + " -> " + axes + " (h d)"))
+        y = attention(q, k, v, mask, is_causal, dropout = dropout)
+        y = out_proj(rearrange(y, heads + " -> " + axes + " (h d)"))
         if not need_weights {
             return y, none
         }
@@ -492,7 +494,8 @@ model RandomHorizontalFlip(p = 0.5) {
 
 # Resizes a random box of each image, of a share `scale` of its area and a width `ratio` times its height. Outside
 # training, it resizes the whole image.
-model RandomResizedCrop(size, scale = [0.08, 1.0], ratio = [3 / 4, 4 / 3], interpolation = "bilinear", antialias = true) {
+model RandomResizedCrop(size, scale = [0.08, 1.0], ratio = [3 / 4, 4 / 3], interpolation = "bilinear",
+                        antialias = true) {
     height, width = per_axis(size, 2)
     for ends in [scale, ratio] {
         assert(is_list(ends) and len(ends) == 2 and ends[0] > 0 and ends[0] <= ends[1],
@@ -668,7 +671,7 @@ fn instance_norm(x, axes, num_features, running_mean, running_var, weight, bias,
     channels = [-1] + [1] * axes
     if training or running_mean == none {
         n = flatten(batch, 2).shape[2]
-        assert(n > 1, layer + " needs more than one value for each channel of an image, but its input is " + str(x.shape))
+        assert(n > 1, layer + " needs more than one value for each channel, but its input is " + str(x.shape))
         y, means, variances = standardize(batch, range(2, axes + 2), eps)
         if running_mean != none {
             set running_mean = (1 - momentum) * running_mean + momentum * mean(means, 0)
@@ -702,7 +705,8 @@ fn recurrent_fields(gates, input_size, hidden_size, num_layers, bias, bidirectio
     rows, fields = gates * hidden_size, []
     for layer in range(num_layers) {
         inputs = input_size if layer == 0 else len(endings(layer, bidirectional)) * hidden_size
-        shapes = [["weight_ih", [rows, inputs]], ["weight_hh", [rows, hidden_size]], ["bias_ih", [rows]], ["bias_hh", [rows]]]
+        shapes = [["weight_ih", [rows, inputs]], ["weight_hh", [rows, hidden_size]],
+                  ["bias_ih", [rows]], ["bias_hh", [rows]]]
         fields += [[name + ending, uniform(shape, hidden_size)]
                    for ending in endings(layer, bidirectional) for name, shape in shapes[:4 if bias else 2]]
     }
@@ -714,7 +718,8 @@ fn endings(layer, bidirectional) {
     return ["_l" + str(layer) + direction for direction in (["", "_reverse"] if bidirectional else [""])]
 }
 
-# Runs the layers of an LSTM or a GRU, and returns the last one's outputs and the final states. `field` finds a parameter.
+# Runs the layers of an LSTM or a GRU, and returns the last one's outputs and the final states.
+# `field` finds a parameter.
 fn recurrent(kind, advance, field, x, first, size, num_layers, bias, batch_first, rate, bidirectional) {
     assert(x.ndim in [2, 3], kind + " takes a sequence of 3 axes, or of 2 without a batch, not " + str(x.shape))
     swapped = batch_first and x.ndim == 3
@@ -753,20 +758,21 @@ fn xavier(rows, columns) {
     return (2 * rand(as_list([rows, columns])) - 1) * sqrt(6 / max(rows + columns, 1))
 }
 
-# Joins MultiheadAttention's masks into one for `attention`, whose scores have the given shape. A bool of PyTorch's layer is
-# true where attending is not allowed, and one of `attention` where it is.
+# Joins MultiheadAttention's masks into one for `attention`, whose scores have the given shape. A bool of PyTorch's
+# layer is true where attending is not allowed, and one of `attention` where it is.
 fn joint_mask(attn_mask, key_padding_mask, shape) {
     n, heads, queries, keys = shape
     masks = []
     if attn_mask != none {
         assert(attn_mask.shape in [[queries, keys], [n * heads, queries, keys]],
-               "MultiheadAttention: `attn_mask` must be " + str([queries, keys]) + ", or that for each head of each row, not " +
-               str(attn_mask.shape))
+               "MultiheadAttention: `attn_mask` must be " + str([queries, keys]) +
+               ", or that for each head of each row, not " + str(attn_mask.shape))
         masks += [attn_mask[none, none] if attn_mask.ndim == 2 else reshape(attn_mask, shape)]
     }
     if key_padding_mask != none {
         assert(key_padding_mask.shape == [n, keys] or n == 1 and key_padding_mask.shape == [keys],
-               "MultiheadAttention: `key_padding_mask` must be " + str([n, keys]) + ", not " + str(key_padding_mask.shape))
+               "MultiheadAttention: `key_padding_mask` must be " + str([n, keys]) + ", not " +
+               str(key_padding_mask.shape))
         masks += [reshape(key_padding_mask, [n, 1, 1, keys])]
     }
     if [mask for mask in masks if mask.dtype != bool] {

@@ -168,7 +168,8 @@ fn atan2(x, other) {
     # The smaller over the larger, which is finite. At the origin, and at two infinities, the signs decide.
     steep = abs(x) > abs(other)
     small, large = where(steep, other, x), where(steep, x, other)
-    angle = atan(where(isinf(small), sign(small), small) / where(isinf(small), sign(large), where(large == 0, 1, large)))
+    small, large = [where(isinf(small), sign(side), side) for side in [small, large]]
+    angle = atan(small / where(large == 0, 1, large))
     half_turn = where(x < 0, -pi, pi)
     return where(steep, half_turn / 2 - angle, where(other < 0, angle + half_turn, angle))
 }

@@ -36,11 +36,12 @@ fn unrolled(f, carry, xs, reverse = false) {
 func TestAScanEqualsItsUnrolledLoop(t *testing.T) {
 	t.Parallel()
 	for name, body := range map[string]string{
-		"a layer":               "return tanh(h @ w.T + x), sum(h * x, 0)",
-		"a lookup":              "return h + w[argmax(x, 1)], h",
-		"an unused carry":       "return x * w[0], x",
-		"a constant output":     "return sin(h), w",
-		"an inner loop":         "fn each(c, row) { return tanh(c * row + w[1]), c }\nreturn h * x, loop(each, h[0], x, true)[1]",
+		"a layer":           "return tanh(h @ w.T + x), sum(h * x, 0)",
+		"a lookup":          "return h + w[argmax(x, 1)], h",
+		"an unused carry":   "return x * w[0], x",
+		"a constant output": "return sin(h), w",
+		"an inner loop": "fn each(c, row) { return tanh(c * row + w[1]), c }\n" +
+			"return h * x, loop(each, h[0], x, true)[1]",
 		"an inner gradient":     "return h - 0.1 * grad(sum(sin(h @ w) * x), h), h",
 		"attention":             "return attention(h[none, none], x[none, none], x[none, none] * w[0])[0, 0], h",
 		"a part without a path": "return detach(h) * x + w[0], i32(h > 0)",
@@ -64,7 +65,8 @@ eval e {
 }`
 		onBoth(t, text, func(values map[string]tensor.Tensor) {
 			for i := range values["want"].Shape.Elements() {
-				if got, want := values["got"].At(i), values["want"].At(i); !(math.Abs(got-want) <= 1e-4*(1+math.Abs(want))) {
+				got, want := values["got"].At(i), values["want"].At(i)
+				if !(math.Abs(got-want) <= 1e-4*(1+math.Abs(want))) {
 					t.Errorf("%s: number %d is %g, want %g", name, i, got, want)
 				}
 			}

@@ -96,6 +96,7 @@ func TestWorkloadsMeetTheirMemoryTargets(t *testing.T) {
 		{"dual_encoder", "", 290, 100},
 		{"resnet18", "", 350, 200},
 		{"recurrence", "", 95, 5},
+		{"long_lstm", "", 620, 26},
 		{"attention_decoder", "", 335, 85},
 	} {
 		t.Run(w.file, func(t *testing.T) {
@@ -139,5 +140,21 @@ func TestALongRecurrenceFitsInEightMiB(t *testing.T) {
 	long(t)
 	if p := planOf(t, workload("recurrence"), "--set", "length=4096", "--budget", "8MiB"); p.Arena > 8*mib {
 		t.Errorf("an arena of %d", p.Arena)
+	}
+}
+
+func TestAGraphNetworkFitsInTwoGiB(t *testing.T) {
+	t.Parallel()
+	if p := planOf(t, workload("graph_network")); p.Arena > 2048*mib {
+		t.Errorf("an arena of %d", p.Arena)
+	}
+}
+
+func TestALongScanTrainsInASmallProcess(t *testing.T) {
+	long(t)
+	out := t.TempDir()
+	tc(t, "run", workload("long_lstm"), "--target", "cpu", "--budget", "40MiB", "--steps", "3", "--out", out)
+	if s := readSummary(t, out); s.Arena > 40*mib || s.PeakRSS > 140*mib {
+		t.Errorf("an arena of %d, in a process of %d", s.Arena, s.PeakRSS)
 	}
 }

@@ -40,6 +40,7 @@ var statements = []string{
 	"x = attention(x[none, none], layers[N](x)[none, none], x[none, none], causal = true, dropout = 0.1)[0, 0] + x",
 	"(x, old), ys = scan(advance, [x, old], randn(13, width))\n x = x + mean(ys)",
 	"x = x + scan(sweep, x, length = 5, reverse = true)[1][2]",
+	"checkpoint {\n y = scan(advance, [x, x], ones(7))[0][1]\n }\n x = x + y * detach(grad(sum(y), x))",
 	"x = x + tanh(grad(sum(tanh(layers[N](x)) ** 2), x))",
 }
 

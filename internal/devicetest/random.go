@@ -180,7 +180,8 @@ func unary(g *generator, x *graph.Node) *graph.Node {
 	case 2:
 		return g.Apply(graph.Mul, x, g.Apply(graph.Sigmoid, x))
 	}
-	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Atan, graph.Erf, graph.Exp, graph.Expm1), g.bounded(x))
+	f := oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Atan, graph.Erf, graph.Exp, graph.Expm1)
+	return g.Apply(f, g.bounded(x))
 }
 
 func binary(g *generator, x *graph.Node) *graph.Node {

@@ -16,8 +16,8 @@ func init() { moves = append(moves, loop, loop, slope, scatter) }
 func (g *generator) inner(x *graph.Node) *graph.Node {
 	y := x
 	for range 1 + g.Rand.IntN(3) {
-		move := oneOf(g, unary, binary, selection, dropout, permute, slice, concat, normalize, product, layer, convolution,
-			attention, lookup, scatter, loop, slope)
+		move := oneOf(g, unary, binary, selection, dropout, permute, slice, concat, normalize, product, layer,
+			convolution, attention, lookup, scatter, loop, slope)
 		if g.depth++; g.depth <= maxDepth {
 			if next := move(g, y); next.Shape.Elements() <= maxElements {
 				y = next
@@ -54,9 +54,8 @@ func loop(g *generator, x *graph.Node) *graph.Node {
 	l.DrawAnew(g.calls * 0x9e3779b97f4a7c15)
 	mixed := g.Apply(graph.Add, g.Apply(graph.Div, a, g.Cast(counter, tensor.F32)), g.Apply(graph.Mul, b, l.Slice(xs)))
 	next := g.inner(g.bounded(mixed))
-	out := l.Close([]*graph.Node{
-		oneOf(g, next, b), oneOf(g, next, a), g.Apply(graph.Add, counter, g.Scalar(tensor.I32, 1)), oneOf(g, next, a, mixed),
-	}, 0)
+	counter = g.Apply(graph.Add, counter, g.Scalar(tensor.I32, 1))
+	out := l.Close([]*graph.Node{oneOf(g, next, b), oneOf(g, next, a), counter, oneOf(g, next, a, mixed)}, 0)
 	return oneOf(g, out[0], out[3], g.Apply(graph.Add, out[1], out[3]))
 }
 

@@ -22,7 +22,7 @@ func ProcessBytes(plan *build.Plan) (running, compiling int) {
 	batch := 0
 	running = baseBytes
 	for _, r := range plan.Routines {
-		nodes, slots := len(r.Graph.Nodes()), plan.Launch.Routines[r.Number]
+		nodes, slots := len(r.Nodes()), plan.Launch.Routines[r.Number]
 		running += runningNodeBytes*nodes + runningLaunchBytes*len(slots.Launches)
 		compiling = max(compiling, compilingNodeBytes*nodes, compilingCallBytes*len(r.Sequence.Calls))
 		if len(slots.Inputs) > 0 {

@@ -6,8 +6,8 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// A Scatter names the parts of a graph.ScatterAdd's or ScatterFold's kernel, which folds Values into Out with Fn, at the
-// positions on Axis that Index gives. Index and Values have Shape. So has Out, except that its length on Axis is Size.
+// A Scatter names the parts of a graph.ScatterAdd's or ScatterFold's kernel, which folds Values into Out with Fn, at
+// the positions on Axis that Index gives. Index and Values have Shape. So has Out, but its length on Axis is Size.
 type Scatter struct {
 	Shape              tensor.Shape
 	Fn                 graph.Fn

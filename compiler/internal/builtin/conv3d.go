@@ -101,7 +101,9 @@ func convTranspose3d(c *call) Value {
 	}
 	y := c.Full(tensor.Type{DType: tensor.F32, Shape: shape}, 0)
 	c.eachTap(v, shape[1], x.Shape[1], func(filter node, first, start, count int) {
-		planes := c.byPlane(x, func(features node) node { return c.ConvTranspose(v.plane, features, filter, shape[2], shape[3]) })
+		planes := c.byPlane(x, func(features node) node {
+			return c.ConvTranspose(v.plane, features, filter, shape[2], shape[3])
+		})
 		y = c.AddAt(y, c.narrow(planes, 1, first, count), 1, start, v.stride)
 	})
 	return c.finishVolume(v, y)

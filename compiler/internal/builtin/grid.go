@@ -38,7 +38,8 @@ func gridSample(c *call) Value {
 		var joint []tap
 		for _, own := range a.taps(c.unflatten(c.narrow(points, 3, axes-1-axis, 1), 3), mode) {
 			for _, t := range taps {
-				joint = append(joint, tap{c.add(c.mul(t.position, c.i32(size)), own.position), c.mul(t.weight, own.weight)})
+				position := c.add(c.mul(t.position, c.i32(size)), own.position)
+				joint = append(joint, tap{position, c.mul(t.weight, own.weight)})
 			}
 		}
 		taps = joint

@@ -30,8 +30,8 @@ func (c *call) takeSeveral(x node, axes []int, indexes []node) node {
 		return c.Full(tensor.Type{DType: x.DType, Shape: result}, 0)
 	}
 	// An index that only counts, as in logp[arange(n), y], leaves a lookup in each row, which can run in tiles.
-	rows := 0
-	for rows < min(len(indexes)-1, len(shape)) && countsAlong(indexes[rows], rows, shape) && sizes[rows] == shape[rows] {
+	rows, most := 0, min(len(indexes)-1, len(shape))
+	for rows < most && countsAlong(indexes[rows], rows, shape) && sizes[rows] == shape[rows] {
 		rows++
 	}
 	table := c.Reshape(x, slices.Concat(before, sizes[:rows], tensor.Shape{sizes[rows:].Elements()}, after))

@@ -26,10 +26,11 @@ func adaptivePool(axes int, maximum bool) func(*call) Value {
 				x = c.firstLargest(c.unflatten(x, axis, r.to, r.from/r.to), axis+1)
 			default:
 				taps := r.from/r.to + 2 // those past a window's end repeat its first position
-				x = c.firstLargest(c.take(x, axis, c.constants(tensor.I32, tensor.Shape{r.to, taps}, func(i int) float64 {
+				sources := c.constants(tensor.I32, tensor.Shape{r.to, taps}, func(i int) float64 {
 					source, _ := r.area(i/taps, i%taps)
 					return float64(source)
-				})), axis+1)
+				})
+				x = c.firstLargest(c.take(x, axis, sources), axis+1)
 			}
 		}
 		return x

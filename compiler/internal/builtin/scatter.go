@@ -49,7 +49,8 @@ func (c *call) scattering() scattering {
 func (c *call) scatter(f graph.Fn, base node, s scattering, values node) node {
 	for axis, size := range s.values.Shape {
 		if rest := base.Shape[axis] - size; axis != s.axis && rest > 0 {
-			return c.Concat(axis, c.scatter(f, c.narrow(base, axis, 0, size), s, values), c.narrow(base, axis, size, rest))
+			changed := c.scatter(f, c.narrow(base, axis, 0, size), s, values)
+			return c.Concat(axis, changed, c.narrow(base, axis, size, rest))
 		}
 	}
 	return c.Scatter(f, base, s.index, values, s.axis)
@@ -76,7 +77,9 @@ func indexAdd(c *call) Value {
 
 func scatterReduce(c *call) Value {
 	s, how := c.scattering(), c.choice("reduce", "sum", "prod", "mean", "amax", "amin")
-	f := map[string]graph.Fn{"sum": graph.Add, "prod": graph.Mul, "mean": graph.Add, "amax": graph.Max, "amin": graph.Min}[how]
+	f := map[string]graph.Fn{
+		"sum": graph.Add, "prod": graph.Mul, "mean": graph.Add, "amax": graph.Max, "amin": graph.Min,
+	}[how]
 	d, counts := s.base.DType, c.scatterCounts(s)
 	base := s.base
 	if c.bool("include_self") {

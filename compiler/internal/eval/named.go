@@ -5,8 +5,8 @@ import (
 	"tc/internal/ir/graph"
 )
 
-// namedParam is `nn.named_param(name, initial = none)`, for a model whose fields' names are computed, as weight_ih_l0 and
-// weight_ih_l1 are. With an initial value it declares a parameter of the model. Without one it finds it.
+// namedParam is `nn.named_param(name, initial = none)`, for a model whose fields' names are computed, as weight_ih_l0
+// and weight_ih_l1 are. With an initial value it declares a parameter of the model. Without one it finds it.
 func namedParam(e *evaluator, c *call) Value {
 	args, owner := c.match("name", "initial = none"), e.frame.scope.owner()
 	name := args[0].text()

@@ -24,7 +24,8 @@ func scan(e *evaluator, c *call) Value {
 
 	outer := e.scanAt
 	e.scanAt = b.Site.Origin.Span
-	result := e.invoke(f.value, &call{at: c.at, id: c.id, args: []argument{{value: carry, at: c.at}, {value: x, at: c.at}}})
+	given := []argument{{value: carry, at: c.at}, {value: x, at: c.at}}
+	result := e.invoke(f.value, &call{at: c.at, id: c.id, args: given})
 	e.scanAt = outer
 	pair, ok := result.([]Value)
 	if !ok || len(pair) != 2 {
@@ -34,8 +35,9 @@ func scan(e *evaluator, c *call) Value {
 	next := e.tensors(&argument{value: pair[0], at: f.at}, "the carry that the function returns")
 	y := e.tensors(&argument{value: pair[1], at: f.at}, "the `y` that the function returns")
 	if !e.alike(first, next) {
-		panic(diag.Errorf(f.at, "the carry of this `scan` starts as %s, but the function returns %s", show(first), show(next)).
-			WithHelp("a carry keeps its types and shapes; start it with `zeros` of the right shape, or with 0.0 for a float"))
+		panic(diag.Errorf(f.at, "the carry of this `scan` starts as %s, but the function returns %s",
+			show(first), show(next)).
+			WithHelp("a carry keeps its types and shapes: start it with `zeros`, or with 0.0 for a float"))
 	}
 
 	both := []Value{next, y}

@@ -54,8 +54,11 @@ func (l *lowering) product(n *graph.Node, axes tensor.Shape, in []Ref, heavy fun
 func (l *lowering) needsDense(x *graph.Node, r Ref, isLoopWeight bool) bool {
 	const smallWeight = 4 << 20 // bytes
 	rows, columns := r.Strides[x.Rank()-2], r.Strides[x.Rank()-1]
-	return r.Value == nil || min(rows, columns) != 1 ||
-		isLoopWeight && l.Target.RowMajorWeights && x.Bytes() <= smallWeight && columns != 1 && !r.Value.DType.InBlocks()
+	if r.Value == nil || min(rows, columns) != 1 {
+		return true
+	}
+	return isLoopWeight && l.Target.RowMajorWeights && x.Bytes() <= smallWeight &&
+		columns != 1 && !r.Value.DType.InBlocks()
 }
 
 func (l *lowering) matMul(n *graph.Node) Ref {

@@ -46,7 +46,8 @@ func (l *lowering) findTapes(nodes []*graph.Node) {
 		}
 		for _, x := range n.In[loop.Carries : loop.Carries+loop.Slices] {
 			source := loop.ResidualOf(x)
-			if source != nil && l.uses[x.ID] == 1 && (l.sources[n] == source || l.sources[n] == nil && l.taped[source] == nil) {
+			isFree := l.sources[n] == nil && l.taped[source] == nil
+			if source != nil && l.uses[x.ID] == 1 && (isFree || l.sources[n] == source) {
 				l.sources[n], l.taped[source] = source, append(l.taped[source], x.Op.(graph.Pick).Output)
 			}
 		}

@@ -38,7 +38,8 @@ func CloneCheap(g *graph.Graph) *graph.Graph {
 	}
 	clones := map[*graph.Node]*graph.Node{}
 	return graph.Rewrite(g, func(r *graph.Rewriter, reader *graph.Node) *graph.Node {
-		if reader.Stage != graph.Backward {
+		// A backward loop may run its forward one again, from the originals.
+		if reader.Stage != graph.Backward || graph.Is[graph.Loop](reader) {
 			return nil
 		}
 		// clone returns what the backward pass reads in place of n: its clone, or n's own copy if it is kept.

@@ -76,7 +76,7 @@ func operandOf(loop graph.Loop, n *graph.Node) int {
 	return -1
 }
 
-// bodyNeeds returns what some outputs need of a loop's body, and those outputs in order, with each carry that they need.
+// bodyNeeds returns what some outputs need of a loop's body, and those outputs in order, with the carries they need.
 func bodyNeeds(loop graph.Loop, wanted []int) (body needs, outputs []int) {
 	results := loop.Graph().Results
 	outputs = slices.Compact(slices.Sorted(slices.Values(wanted)))

@@ -93,8 +93,8 @@ func newRounding(g *graph.Graph) *rounding {
 	return r
 }
 
-// findOnlyPrinted marks, by ID, the nodes that are there only for a `print`. They do not count as readers of the others,
-// or printing a value would change how it is rounded.
+// findOnlyPrinted marks, by ID, the nodes that are there only for a `print`. They do not count as readers of the
+// others, or printing a value would change how it is rounded.
 func findOnlyPrinted(g *graph.Graph) []bool {
 	nodes := g.Nodes()
 	only := make([]bool, idLimit(nodes)) // at first, what follows from a printed value

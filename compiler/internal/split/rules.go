@@ -67,9 +67,7 @@ func (s *splitting) ways(n *graph.Node) (ways []way) {
 				alike(axis)
 			}
 		case graph.ScatterFold:
-			if axis != op.Axis {
-				alike(axis)
-			}
+			add(choose(axis == op.Axis, none, axis), choose(axis == op.Axis, none, axis), axis, axis)
 		case graph.ScatterAdd:
 			if axis != op.Axis {
 				alike(axis)

@@ -123,7 +123,8 @@ func (p *loopPlanning) plan(loop *kernel.Iterations) error {
 func (p *loopPlanning) resize(s *kernel.Sequence, call *kernel.Call) {
 	loop, k := call.Iterations, *call.Kernel
 	tape := p.plans[loop].Tape
-	k.Heavy = &kernel.Repeat{Count: loop.Count, Work: p.total(loop, func(c *kernel.Call) float64 { return c.Kernel.FLOPs() })}
+	flops := func(c *kernel.Call) float64 { return c.Kernel.FLOPs() }
+	k.Heavy = &kernel.Repeat{Count: loop.Count, Work: p.total(loop, flops)}
 	call.Kernel = &k
 	if tape.IsWhole() { // nothing runs again, so what the forward loop read need not be kept
 		call.Args = call.Args[:loop.FirstReplayed]
@@ -190,9 +191,9 @@ func (r *Routine) largestTape() (bytes int) {
 	return bytes
 }
 
-// fitTapes is fit for a routine that has tapes. It finds the largest tapes with which nothing else is recomputed. Then it
-// has the planner do what it can with the least tapes, the whole ones, and those halfway. None of those sizes depends on
-// the budget, so a larger one does not cost more.
+// fitTapes is fit for a routine that has tapes. It finds the largest tapes with which nothing else is recomputed.
+// Then it has the planner do what it can with the least tapes, the whole ones, and those halfway. None of those sizes
+// depends on the budget, so a larger one does not cost more.
 func (r *Routine) fitTapes(arena int) error {
 	const halvings = 12
 	var best *Routine

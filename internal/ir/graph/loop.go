@@ -58,7 +58,7 @@ func (body *Body) CountersInput() int {
 	return body.Carries + body.Slices - 1
 }
 
-// ResidualOf returns the loop that stacked n for its gradient, if this loop reads that stack back in the opposite order.
+// ResidualOf returns the loop that stacked n for its gradient, if this loop reads that stack in the opposite order.
 func (l Loop) ResidualOf(n *Node) *Node {
 	pick, ok := n.Op.(Pick)
 	if !ok {

@@ -181,7 +181,8 @@ func (r *reversal) get(b *Builder, n *Node) *Node {
 
 // isCheap reports whether a forward value follows, by a few elementwise operations, from what the backward loop has.
 func (r *reversal) isCheap(n *Node) bool {
-	budget := 24 // in additions: about one transcendental function
+	const maxCost = 24 // in additions: about one transcendental function
+	budget := maxCost
 	var follows func(n *Node) bool
 	follows = func(n *Node) bool {
 		switch op := n.Op.(type) {
@@ -198,7 +199,8 @@ func (r *reversal) isCheap(n *Node) bool {
 				return r.copies[n] != nil
 			}
 		}
-		return r.copies[n] != nil || budget >= 0 && !slices.ContainsFunc(n.In, func(in *Node) bool { return !follows(in) })
+		isMissing := func(in *Node) bool { return !follows(in) }
+		return r.copies[n] != nil || budget >= 0 && !slices.ContainsFunc(n.In, isMissing)
 	}
 	return Is[Fn](n) && follows(n)
 }

@@ -3,8 +3,8 @@ package launch
 import "math"
 
 // Checkpoints are the memory that a loop has for its gradient, from which its schedule follows. The iterations are
-// taken in blocks, of which the first may be short. The tape holds the residuals of one block, and a snapshot the carries
-// at the start of one. The schedule is Griewank and Walther's Revolve, which runs the fewest blocks again.
+// taken in blocks, of which the first may be short. The tape holds the residuals of one block, and a snapshot the
+// carries at the start of one. The schedule is Griewank and Walther's Revolve, which runs the fewest blocks again.
 type Checkpoints struct {
 	Count     int // iterations
 	Block     int // iterations in a block; with Count, nothing runs again

@@ -114,7 +114,7 @@ layers.append(Net()) ### `xs += [x]`
 layers = [Net(), Net()]
 h = layers(x) ### `nn.Sequential`
 ---
-print(x.shape) ### `report(name = value)`
+print(x.shape) ### `print` is only allowed inside a block
 ---
 for batch in data.arrays("rows.npz") { } ### a block is one step
 ---
