@@ -127,6 +127,11 @@ func (e *evaluator) evalCall(x *lang.Call) Value {
 	} else {
 		callee = e.field(owner, field)
 	}
+	if f, ok := callee.(*native); ok && f.name == "print" && e.block != nil {
+		site := &e.block.Site
+		defer func(was bool) { site.ForPrint = was }(site.ForPrint)
+		site.ForPrint = true
+	}
 	c.args = e.arguments(c.args, x.Args)
 	c.id = mix(e.frame.id, e.frame.scope.module.callNumbers[x])
 	if !isCallable(callee) {

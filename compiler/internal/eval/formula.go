@@ -198,7 +198,10 @@ func (e *evaluator) replay(r *recipe, t *target) []*graph.Node {
 	if ok && upToDate && earlier.training == here.training && earlier.full == t.Site.Full {
 		return earlier.results
 	}
-	defer t.OutsideLoops()() // the results are shared with what is outside
+	// The results are shared with the rest of the block, so they belong to no loop and to no `print`.
+	defer t.OutsideLoops()()
+	defer func(was bool) { t.Site.ForPrint = was }(t.Site.ForPrint)
+	t.Site.ForPrint = false
 	var results []*graph.Node
 	made := e.runRecipe(&here, t.Builder, func(v Value) Value { return e.realize(v, t) }, func(string, string) {})
 	for _, v := range e.leaves(made) {

@@ -13,6 +13,10 @@ func printTensors(e *evaluator, c *call) Value {
 	b := e.currentBlock(c)
 	for _, arg := range c.args {
 		name := cmp.Or(arg.name, arg.at.Text())
+		if is[[]Value](arg.value) { // such as a shape
+			items := []argument{{value: arg.value, at: arg.at}}
+			arg.value = e.invoke(tensorFunctions()["tensor"], &call{at: arg.at, args: items})
+		}
 		b.Summarize(name, e.node(&arg, "what `print` shows"))
 	}
 	return nil

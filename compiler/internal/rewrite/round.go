@@ -96,18 +96,13 @@ func newRounding(g *graph.Graph) *rounding {
 // findOnlyPrinted marks, by ID, the nodes that are there only for a `print`. They do not count as readers of the
 // others, or printing a value would change how it is rounded.
 func findOnlyPrinted(g *graph.Graph) []bool {
-	nodes := g.Nodes()
-	only := make([]bool, idLimit(nodes)) // at first, what follows from a printed value
-	for _, n := range nodes {
-		only[n.ID] = graph.IsPrinted(n) || slices.ContainsFunc(n.In, func(in *graph.Node) bool { return only[in.ID] })
-	}
 	roots := slices.Clone(g.Assigns)
 	for _, result := range g.Results {
-		if result.Kind != graph.Summary && !only[result.Node.ID] {
+		if result.Kind != graph.Summary && !result.Node.ForPrint { // in a loop's body, all results are of one kind
 			roots = append(roots, result.Node)
 		}
 	}
-	only = slices.Repeat([]bool{true}, len(only))
+	only := slices.Repeat([]bool{true}, idLimit(g.Nodes()))
 	for _, n := range graph.Ancestors(roots...) {
 		only[n.ID] = false
 	}

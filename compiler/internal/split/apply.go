@@ -48,10 +48,6 @@ func (t *tile) apply(n *graph.Node, d division, in []*graph.Node) *graph.Node {
 		}
 	case graph.ScatterAdd:
 		return t.scatter(n, op.Axis, d, in)
-	case graph.ScatterFold:
-		if !d.out[0].exists() && t.folds[n].total != nil {
-			in[0] = t.folds[n].total
-		}
 	case graph.Attention:
 		return t.RemakeAs(t.attention(op, n, d, in), n, shape, in)
 	case graph.AttentionGrad:

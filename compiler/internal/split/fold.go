@@ -49,7 +49,7 @@ func (t *tile) fold(m *member, piece *graph.Node) {
 	t.Site = m.Site
 	reduce, reduces := m.Op.(graph.Reduce)
 	switch {
-	case graph.Is[graph.ScatterAdd](m.Node), graph.Is[graph.ScatterFold](m.Node): // the total was its base
+	case graph.Is[graph.ScatterAdd](m.Node): // which has taken the total as its base
 	case !piece.Equal(m.Type): // a gradient by only the keys that the tile's queries see
 		if f.total == nil {
 			f.total = t.Full(m.Type, 0)

@@ -67,7 +67,9 @@ func (s *splitting) ways(n *graph.Node) (ways []way) {
 				alike(axis)
 			}
 		case graph.ScatterFold:
-			add(choose(axis == op.Axis, none, axis), choose(axis == op.Axis, none, axis), axis, axis)
+			if axis != op.Axis {
+				alike(axis)
+			}
 		case graph.ScatterAdd:
 			if axis != op.Axis {
 				alike(axis)

@@ -67,7 +67,8 @@ var seed = maphash.MakeSeed()
 
 // add returns the node for op, which is an earlier one if that is equal. A value of the backward pass never
 // merges with one of the forward pass: it is recomputed on purpose, so that the forward value need not be kept.
-// Nor does one in full precision merge with one that may be rounded.
+// Nor does one in full precision merge with one that may be rounded. And the program takes no node from a `print`,
+// whose earlier place would change the order in which gradients are summed.
 func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	checkSize(t.Shape)
 	if t.Shape.Elements() == 0 && len(in) > 0 {
@@ -84,7 +85,8 @@ func (b *Builder) add(op Op, t tensor.Type, in ...*Node) *Node {
 	for ; b.byHash[hash] != nil; hash++ {
 		n := b.byHash[hash]
 		sameSite := len(in) == 0 ||
-			n.Full == b.Site.Full && (n.Stage == Backward) == (b.Site.Stage == Backward) && n.pass() == b.Site.pass()
+			n.Full == b.Site.Full && (n.Stage == Backward) == (b.Site.Stage == Backward) && n.pass() == b.Site.pass() &&
+				(!n.ForPrint || b.Site.ForPrint)
 		if n.Op == op && slices.Equal(n.In, in) && n.Equal(t) && sameSite {
 			if !b.simplify && IsHeavy(n) {
 				b.repeats[n]++

@@ -71,6 +71,16 @@ func (l Loop) ResidualOf(n *Node) *Node {
 	return n.In[0]
 }
 
+// IsLoopInternal reports whether a node is a loop itself, which has no value, or a residual, which a budget may drop
+// only while nothing but a loop reads it.
+func IsLoopInternal(n *Node) bool {
+	if pick, ok := n.Op.(Pick); ok {
+		loop, ok := n.In[0].Op.(Loop)
+		return ok && pick.Output >= loop.Residuals
+	}
+	return Is[Loop](n)
+}
+
 func stacked(count int, t tensor.Type) tensor.Type {
 	return tensor.Type{DType: t.DType, Shape: slices.Concat(tensor.Shape{count}, t.Shape)}
 }

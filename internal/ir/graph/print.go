@@ -124,6 +124,9 @@ func (s *Site) appendText(line []byte) []byte {
 	if s.Full {
 		line = append(line, " in full precision"...)
 	}
+	if s.ForPrint {
+		line = append(line, " for print"...)
+	}
 	if s.Clone {
 		line = append(line, " clone"...)
 	}

@@ -20,16 +20,12 @@ const (
 
 const mostShownElements = 8
 
-// printed is the value that a Summary reads. Nothing that follows from it merges with the program's own values.
-type printed struct{ distinct }
-
-// IsPrinted reports whether a node is where a Summary starts.
-func IsPrinted(n *Node) bool { return Is[printed](n) }
-
 // Summarize gives the host a Summary of x.
 func (b *Builder) Summarize(name string, x *Node) {
 	result := Result{Kind: Summary, Name: name, Span: b.Site.Origin.Span, Of: x.Type, Iterations: 1}
-	x = b.Cast(b.add(printed{distinct{serial: b.count}}, x.Type, x, x), tensor.F32)
+	defer func(site Site) { b.Site = site }(b.Site)
+	b.Site.ForPrint = true
+	x = b.Cast(b.Distinct(x), tensor.F32)
 	all := Axes(1<<x.Rank() - 1)
 	isFinite := b.Apply(Less, b.Apply(Abs, x), b.f32(math.Inf(1)))
 	parts := []*Node{
