@@ -39,7 +39,7 @@ var statements = []string{
 	"x = softmax(x @ x.T / width + (arange(batch)[none] - arange(batch)[:, none]) / 9, -1) @ x",
 	"x = attention(x[none, none], layers[N](x)[none, none], x[none, none], causal = true, dropout = 0.1)[0, 0] + x",
 	"(x, old), ys = scan(advance, [x, old], randn(13, width))\n x = x + mean(ys)",
-	"x = x + scan(sweep, x, length = 5, reverse = true)[1][2]",
+	"x = x + scan(sweep, x, length = 14, reverse = true)[1][2]",
 	"checkpoint {\n y = scan(advance, [x, x], ones(7))[0][1]\n }\n x = x + y * detach(grad(sum(y), x))",
 	"x = x + tanh(grad(sum(tanh(layers[N](x)) ** 2), x))",
 }
@@ -66,7 +66,7 @@ fn advance(carry, shift) {
     return [h, carry[0]], mean(frozen(h))
 }
 fn sweep(h, unused) {
-    h = scan(advance, [h, h], table.weight[:3])[0][0]
+    h = scan(advance, [h, h], table.weight[:2])[0][0]
     return h, h
 }
 train fit {
