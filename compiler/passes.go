@@ -74,6 +74,9 @@ func checkOrder(passes []pass) error {
 // Renamed maps the earlier names of optimizations to today's.
 var Renamed = map[string]string{"chunk": "split"}
 
+// TilesWorthSplitting is how many tiles a tensor must have for its work to be split.
+const TilesWorthSplitting = split.TilesWorthSplitting
+
 // MixesRows reports whether a graph's work on one row of the batch depends on the other rows.
 func MixesRows(g *graph.Graph) bool { return split.MixesRows(rewrite.Clean(g)) }
 

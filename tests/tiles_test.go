@@ -37,8 +37,11 @@ func TestEverySpellingOfAWideLossIsTiled(t *testing.T) {
 	if len(spellings) < 15 {
 		t.Fatalf("found only %v", spellings)
 	}
-	for _, flags := range []string{"", "--target cuda --arch sm_90 --precision bf16 --set batch=8"} {
+	for _, flags := range []string{"", "--target cuda --arch sm_90 --precision bf16 --set batch=16 --set length=1024"} {
 		usual := planOf(t, file, strings.Fields(flags)...).Arena
+		if p := planOf(t, file, strings.Fields(flags+" --set biased=true")...); p.Arena > usual*105/100 {
+			t.Errorf("%s takes %d bytes with a bias, and %d without", flags, p.Arena, usual)
+		}
 		for _, spelling := range spellings {
 			if p := planOf(t, file, strings.Fields(flags+" --set spelling="+spelling[1])...); p.Arena > usual*13/10 {
 				t.Errorf("%s %s takes %d bytes, and cross_entropy %d", spelling[1], flags, p.Arena, usual)

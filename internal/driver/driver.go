@@ -98,6 +98,9 @@ func (c *Compiler) resolveBuild() (err error) {
 	if o.Disable == nil {
 		o.Disable = strings.Fields(stored["disable"])
 	}
+	if o.TileBytes < 0 {
+		return badOption("--tile-bytes cannot be negative")
+	}
 	c.build = build.Options{Disable: o.Disable, TileBytes: o.TileBytes}
 	if err := c.SetPrecision(cmp.Or(o.Precision, stored["precision"], string(kernel.F32))); err != nil {
 		return err

@@ -3,10 +3,11 @@ import nn
 import optim
 
 const spelling = "cross_entropy"
+const biased = false
 const batch = 2
 const length = 2048
 const classes = 128_000
-head = nn.Linear(64, classes, bias = false)
+head = nn.Linear(64, classes, bias = biased)
 opt = optim.SGD(head)
 
 fn picked(x, y) {
@@ -18,6 +19,8 @@ fn loss_of(logits, y) {
         return cross_entropy(logits, y)
     } else if spelling == "shifted" {
         return cross_entropy(reshape(f32(logits)[:, :-1], -1, classes), flatten(y[:, 1:]))
+    } else if spelling == "by_sequence" {
+        return sum([cross_entropy(logits[i], y[i]) for i in range(batch)])
     } else if spelling == "log_softmax" {
         return -mean(picked(log_softmax(logits, -1), y))
     } else if spelling == "shifted_log_softmax" {

@@ -84,6 +84,10 @@ func roll(c *call) Value {
 func repeatInterleave(c *call) Value {
 	x, axis := c.alongOrFlat(c.tensor("x"))
 	repeats := c.shape("repeats")
+	if len(repeats) == 1 && x.DType == tensor.Bool && repeats[0] > 0 { // a mask, which as a lookup can be made in tiles
+		positions := c.Iota(x.Shape[axis] * repeats[0])
+		return c.take(x, axis, c.Apply(graph.FloorDiv, positions, c.i32(repeats[0])))
+	}
 	if len(repeats) == 1 {
 		return c.repeatEach(x, axis, repeats[0])
 	}

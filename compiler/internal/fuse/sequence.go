@@ -58,7 +58,7 @@ func (g *group) mayReplace(operand, result *lower.Value) bool {
 		return false
 	}
 	sameSize := operand.Elements() == result.Elements() && operand.DType.Size() == result.DType.Size()
-	if !sameSize || result.Def.Scattered || result.Def.Kind == lower.Opaque {
+	if !sameSize || result.Def.Kind == lower.Opaque {
 		return false
 	}
 	for _, op := range g.ops {

@@ -133,14 +133,24 @@ func newCloning(nodes []*graph.Node) *cloning {
 		}
 	}
 	for root, n := range dominators {
-		// A wide product is stored anyway, as it is or rounded.
-		for root.Tile != nil && root.Tile.Wide && n != root && (n.Op != graph.Round || c.parent[n.ID] != root) {
+		for root.Tile != nil && root.Tile.Wide && !c.finishesRoot(n) { // a wide product is stored anyway
 			n = c.parent[n.ID]
 		}
 		needed[c.smallestFrom(n).ID] = true
 	}
 	c.needed = slices.DeleteFunc(slices.Clone(nodes), func(n *graph.Node) bool { return !needed[n.ID] })
 	return c
+}
+
+// finishesRoot reports whether n is its family's root, perhaps with a bias and perhaps rounded.
+func (c *cloning) finishesRoot(n *graph.Node) bool {
+	if n.Op == graph.Round && c.parent[n.ID] != nil {
+		n = c.parent[n.ID]
+	}
+	if n.Op == graph.Add && c.parent[n.ID] != nil && graph.Is[graph.Expand](n.In[1]) {
+		n = c.parent[n.ID]
+	}
+	return c.parent[n.ID] == nil
 }
 
 // smallestFrom returns n, unless that takes four bytes an element and follows from a value that takes two.

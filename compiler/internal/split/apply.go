@@ -29,10 +29,14 @@ func (t *tile) apply(n *graph.Node, d division, in []*graph.Node) *graph.Node {
 			return in[slices.IndexFunc(in, func(part *graph.Node) bool { return part != nil })]
 		}
 	case graph.AddAt:
-		if in[1] == nil {
+		switch {
+		case in[1] == nil:
 			return in[0]
-		} else if op.Axis == d.out[0].axis {
+		case op.Axis == d.out[0].axis:
 			return t.Apply(graph.Add, in...)
+		case isZeros(in[0]) && op.Step == 1 && !t.isGenerated(n): // written once, and rounded as it is
+			zeros := func(count int) *graph.Node { return t.Slice(in[0], op.Axis, 0, count, 1) }
+			return t.Concat(op.Axis, zeros(op.Start), in[1], zeros(shape[op.Axis]-op.Start-in[1].Shape[op.Axis]))
 		}
 	case graph.MatMul:
 		if slices.ContainsFunc(in, isZeros) { // as the gradient is for rows that a slice leaves out
@@ -87,7 +91,7 @@ func (t *tile) scatter(n *graph.Node, axis int, d division, in []*graph.Node) *g
 
 // attention returns the operation for a tile, with the dropout that the whole would have. It may change the operands.
 func (t *tile) attention(a graph.Attention, n *graph.Node, d division, in []*graph.Node) graph.Attention {
-	queries, keys, c := n.In[0].Shape, n.In[attentionKeys].Shape[queryAxis], d.in[0]
+	queries, keys, c := n.In[0].Shape, n.In[attentionKeys].Shape[lengthAxis], d.in[0]
 	first := t.start() - c.start
 	if a.Dropout > 0 {
 		a.Draws = a.Draws.Or(queries[:3], keys)
@@ -102,7 +106,7 @@ func (t *tile) attention(a graph.Attention, n *graph.Node, d division, in []*gra
 	step := (keys + lengths - 1) / lengths
 	seen := min((first+t.length()+step-1)/step*step, keys)
 	for _, i := range []int{attentionKeys, attentionValues} {
-		in[i] = t.Slice(in[i], queryAxis, 0, seen, 1)
+		in[i] = t.Slice(in[i], lengthAxis, 0, seen, 1)
 	}
 	defer func(site graph.Site) { t.Site = site }(t.Site)
 	t.Site.Tile = &graph.Tile{

@@ -54,7 +54,7 @@ func (t *tile) fold(m *member, piece *graph.Node) {
 		if f.total == nil {
 			f.total = t.Full(m.Type, 0)
 		}
-		piece = t.AddAt(f.total, piece, 1, 0, 1)
+		piece = t.AddAt(f.total, piece, gradientLengthAxis, 0, 1)
 	case f.total != nil:
 		piece = t.Apply(choose(reduces, reduce.Fn, graph.Add), f.total, piece)
 	}

@@ -192,8 +192,12 @@ type growth struct {
 	last  int // the ID of its last large member, after which a small one would feed none
 }
 
-func (g growth) spreadsThrough(n *graph.Node) bool {
-	return g.bytes(n) > g.above && !g.isGenerated(n) && !isGiven(base(n)) &&
+// spreadsThrough reports whether a node with a cut is large. One of the few parts of a large tensor counts as
+// the whole,
+// as each sequence's logits do in a loop over the batch.
+func (g growth) spreadsThrough(n *graph.Node, c cut) bool {
+	parts := min(max(g.order[0].length()/c.size, 1), smallestPart)
+	return g.bytes(n)*parts > g.above && !g.isGenerated(n) && !isGiven(base(n)) &&
 		g.of(n).ofUpdate == g.of(g.seed).ofUpdate
 }
 
@@ -227,7 +231,7 @@ func (g growth) try(n *graph.Node, at slot, c cut, optional bool) {
 
 func (g growth) addOperands(m *member) {
 	for i, in := range m.In {
-		if !m.in[i].exists() || !g.spreadsThrough(in) {
+		if !m.in[i].exists() || !g.spreadsThrough(in, m.in[i]) {
 			continue
 		}
 		if pick, ok := in.Op.(graph.Pick); ok {
@@ -240,7 +244,7 @@ func (g growth) addOperands(m *member) {
 
 // addReaders adds those that read a large member. With optional, it adds those that are small, and read a small one.
 func (g growth) addReaders(m *member, optional bool) {
-	if len(m.out) > 1 || !m.cut().exists() || !optional && !g.spreadsThrough(m.Node) {
+	if len(m.out) > 1 || !m.cut().exists() || !optional && !g.spreadsThrough(m.Node, m.cut()) {
 		return
 	}
 	for _, reader := range g.of(m.Node).readers {
@@ -329,7 +333,7 @@ func flops(n *graph.Node) float64 {
 		_, filter, features := graph.ConvParts(op.Makes, n, n.In[0], n.In[1])
 		return elements(features) * float64(filter.Shape[1:].Elements())
 	case graph.Attention, graph.AttentionGrad:
-		return 2 * elements(n.In[0]) * float64(n.In[attentionKeys].Shape[queryAxis])
+		return 2 * elements(n.In[0]) * float64(n.In[attentionKeys].Shape[lengthAxis])
 	}
 	return 0
 }
@@ -339,8 +343,13 @@ func flops(n *graph.Node) float64 {
 func (s *splitting) saving(r *region) (total float64) {
 	// A value that crosses into a later pass has all its tiles in memory, unless they are recomputed.
 	const ifForwardCrosses, ifBackwardCrosses, ifWhole = 0.5, 0.25, -0.5
+	// A slice along the cut only selects tiles. One across it needs each tile in memory, where it could have fused.
+	const ifSliced = -0.25
 	counted := map[*graph.Node]bool{}
 	for _, m := range r.order {
+		if slice, ok := m.Op.(graph.Slice); ok && slice.Axis != m.cut().axis && s.takesMemory(base(m.Node)) {
+			total += ifSliced * float64(s.bytes(m.Node))
+		}
 		for i, in := range m.In {
 			from := base(in)
 			if counted[from] || !m.in[i].exists() || !s.takesMemory(from) || r.members[from] != nil {
@@ -349,7 +358,7 @@ func (s *splitting) saving(r *region) (total float64) {
 			counted[from] = true
 			if !s.isGenerated(from) {
 				total += ifWhole * float64(s.bytes(from))
-			} else if s.isStored(from) {
+			} else if s.storesOnTheWay(from) {
 				total += float64(s.bytes(from))
 			}
 		}
@@ -406,6 +415,13 @@ func (s *splitting) isStored(n *graph.Node) bool {
 		readers = s.of(readers[0]).readers
 	}
 	return standsAlone(n) || len(readers) > 1 || slices.ContainsFunc(readers, standsAlone)
+}
+
+// storesOnTheWay reports whether a generated value, or a large one that it follows from, is likely to be in memory.
+func (s *splitting) storesOnTheWay(n *graph.Node) bool {
+	return s.isStored(n) || slices.ContainsFunc(n.In, func(in *graph.Node) bool {
+		return s.takesMemory(base(in)) && s.storesOnTheWay(base(in))
+	})
 }
 
 // obstacleTo says why all of a member's tiles may have to be in memory at once, or is nil.

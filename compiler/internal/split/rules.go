@@ -106,10 +106,11 @@ func isSparse(n *graph.Node) bool {
 	return graph.Is[graph.Const](n)
 }
 
-// The operands of attention, and the axis of its queries in them.
+// The operands of attention, and some of their axes.
 const (
 	attentionKeys, attentionValues, attentionMask = 1, 2, 4
-	queryAxis, keyAxis                            = 2, 3
+	queryAxis, keyAxis                            = 2, 3 // of the mask
+	lengthAxis, gradientLengthAxis                = 2, 1 // of q, k and v, and of their gradients
 )
 
 // attentionWays are by the batch, and by the queries. A causal kernel skips what is hidden and stores no scores,
@@ -157,13 +158,13 @@ func (s *splitting) divide(n *graph.Node, at slot, c cut) (division, bool) {
 		return cuts
 	}
 	d := division{onAxes(ways[i].in), onAxes(ways[i].out)}
-	return d, d.adjust(n, at, c)
+	return d, s.adjust(d, n, at, c)
 }
 
 // adjust moves the cuts of an operation that shifts positions along their axis. It reports whether the node
 // can take them.
-func (d division) adjust(n *graph.Node, at slot, c cut) bool {
-	const maxParts = 8 // each part ends a tile, so more would make the tiles small
+func (s *splitting) adjust(d division, n *graph.Node, at slot, c cut) bool {
+	const maxParts = 8 // each part ends a tile, so more must be large
 	switch op := n.Op.(type) {
 	case graph.Slice:
 		return op.Axis != c.axis || op.Step == 1 && d.shift(n, at, c, op.Start, 0)
@@ -174,7 +175,8 @@ func (d division) adjust(n *graph.Node, at slot, c cut) bool {
 		for i, part := range n.In[:len(n.In)-1] {
 			starts[i+1] = starts[i] + part.Shape[op.Axis]
 		}
-		return op.Axis != c.axis || len(n.In) <= maxParts && d.shift(n, at, c, 0, starts...)
+		areFew := len(n.In) <= max(maxParts, smallestPart*s.bytes(n)/max(s.tileBytes(), 1))
+		return op.Axis != c.axis || areFew && d.shift(n, at, c, 0, starts...)
 	case graph.ScatterAdd:
 		return d.in[1].exists() || c.isPlain()
 	case graph.Assign:

@@ -4,8 +4,7 @@
 // (rules.go). What it reaches is a region, with its forward and its backward work (region.go). The region's
 // nodes are put in passes: a pass runs for one tile after another, and ends where something needs all tiles, such as a
 // batch's statistics (passes.go). Then the graph is written again, tile by tile (emit.go). A tile that is
-// still large is
-// split in the next round.
+// still large is split in the next round.
 //
 // Only shapes and the target decide, never the budget. Each tile's values are buffers of their own, which the planner
 // keeps or recomputes like any others.
@@ -30,14 +29,18 @@ type Options struct {
 }
 
 const (
-	// Work is split if it has a tensor of this many tiles. Below that, tiles would cost more time than they
+	// TilesWorthSplitting is how many tiles a tensor must have for its work to be split. Below that, tiles
+	// would cost more time than they
 	// save memory.
-	tilesWorthSplitting = 4
+	TilesWorthSplitting = 4
 	// minWidening makes a product wide: its result is that many times its operand, as a language model's logits are.
 	// It is split as soon as it is over one tile, and is cheaper to compute again than to keep.
 	minWidening = 8
 	// minRows is the least that a tile of a product usually has. With fewer, it spends its time reading the weights.
 	minRows = 256
+	// smallestPart is how many times smaller than a tile a part of a tensor may be, and still be worth a tile
+	// of its own.
+	smallestPart = 8
 	// maxNewNodes is what one round may add to a graph. Beyond it, tiles are made larger, to keep compiling quick.
 	maxNewNodes = 120_000
 	maxRounds   = 3
@@ -128,7 +131,7 @@ func (s *splitting) isLarge(n *graph.Node) bool { return s.bytes(n) > s.tileByte
 
 // isWorthSplitting reports whether work with a tensor of that size is.
 func (s *splitting) isWorthSplitting(bytes int) bool {
-	return bytes > s.tileBytes() && (s.Forced || s.Short || bytes >= tilesWorthSplitting*s.TileBytes)
+	return bytes > s.tileBytes() && (s.Forced || s.Short || bytes >= TilesWorthSplitting*s.TileBytes)
 }
 
 // base is the value whose memory n is a view of.
@@ -164,7 +167,9 @@ func (s *splitting) costToGenerate(n *graph.Node) int {
 		}
 	}
 	for _, in := range n.In {
-		if s.isLarge(in) && !s.isGenerated(in) {
+		// Small parts that add up to a large whole take as much memory as it does.
+		isPart := graph.Is[graph.Concat](n) && !isGiven(base(in)) && smallestPart*s.bytes(base(in)) > s.tileBytes()
+		if (s.isLarge(in) || isPart) && !s.isGenerated(in) {
 			return 0
 		}
 		cost += s.of(in).generated

@@ -43,6 +43,8 @@ type Plan struct {
 	Unbudgeted int     // the arena without a budget
 	Recompute  float64 // estimated extra time of a step over the plan without a budget, as a fraction
 
+	TileBytes int // the usual size of a tile
+
 	places map[*graph.Origin]int // each origin's index in Launch.Places
 }
 
@@ -69,7 +71,7 @@ func (r *Routine) isShort() bool { return r.Role == program.Short }
 
 // New plans a program. If the budget cannot be met, the error is a *BudgetError.
 func New(p *program.Program, opts Options) (*Plan, error) {
-	plan := &Plan{Program: p}
+	plan := &Plan{Program: p, TileBytes: cmp.Or(opts.TileBytes, opts.Target.TileBytes)}
 	var kernels kernel.Set
 	for i, routine := range p.Routines() {
 		r := &Routine{Routine: routine, Number: i}
@@ -136,7 +138,8 @@ func (p *Plan) Within(budget Budget) (*Plan, error) {
 
 // fork copies the plan, with every routine as it is without a budget.
 func (p *Plan) fork() *Plan {
-	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted, places: p.places}
+	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted, TileBytes: p.TileBytes,
+		places: p.places}
 	for _, r := range p.Routines {
 		r = new(*r)
 		r.Schedule, plan.Routines = r.Plain, append(plan.Routines, r)

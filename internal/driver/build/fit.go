@@ -9,9 +9,25 @@ import (
 var ErrInvalid = errors.New("not a value that the program takes")
 
 // Largest finds the largest positive value whose size is within a budget, or 0 if there is none.
-// Sizes must grow with the value. Computing one takes a whole plan, so the search interpolates between
-// the sizes that it has, beginning at start.
+//
+// Sizes mostly grow with the value, but fall where a tensor becomes large enough for tiles. So after each answer it
+// looks some way further.
 func Largest(start, budget int, size func(value int) (int, error)) (int, error) {
+	const furthest = 16 // times the answer; tensors are split from 4 tiles on, and those of a step differ in size
+	found, err := largestNear(start, budget, size)
+	for factor := 2; err == nil && factor <= furthest && max(found, 1) <= math.MaxInt32/factor; factor *= 2 {
+		further := max(found, 1) * factor
+		if bytes, failed := size(further); failed == nil && bytes <= budget {
+			found, err = largestNear(further, budget, size)
+			factor = 1
+		}
+	}
+	return found, err
+}
+
+// largestNear is Largest for sizes that grow. Computing one takes a whole plan, so the search interpolates between
+// the sizes that it has, beginning at start.
+func largestNear(start, budget int, size func(value int) (int, error)) (int, error) {
 	const (
 		most = math.MaxInt32
 		gap  = 128 // the furthest that valid values lie apart: a width must be a multiple of the heads, say

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestLargest(t *testing.T) {
+func TestLargestOfSizesThatGrow(t *testing.T) {
 	for name, tt := range map[string]struct {
 		size     func(int) int
 		multiple int
@@ -22,7 +22,7 @@ func TestLargest(t *testing.T) {
 				want = v
 			}
 			plans := 0
-			got, err := Largest(24, budget, func(v int) (int, error) {
+			got, err := largestNear(24, budget, func(v int) (int, error) {
 				if v%tt.multiple != 0 {
 					return 0, ErrInvalid
 				}
@@ -33,6 +33,18 @@ func TestLargest(t *testing.T) {
 				t.Errorf("%s within %d: %d (%v) after %d plans, want %d", name, budget, got, err, plans, want)
 			}
 		}
+	}
+}
+
+func TestLargestLooksPastAFall(t *testing.T) {
+	got, err := Largest(10, 600, func(v int) (int, error) {
+		if v < 300 {
+			return 8 * v, nil
+		}
+		return v, nil
+	})
+	if got != 600 || err != nil {
+		t.Errorf("got %d, %v", got, err)
 	}
 }
 

@@ -20,10 +20,9 @@ func (b *Builder) CheckIndex(index *Node, limit int, allowed ...int) {
 		return
 	}
 	i32 := func(v int) *Node { return b.Scalar(tensor.I32, float64(min(v, math.MaxInt32))) }
-	flat := b.Reshape(index, tensor.Shape{index.Shape.Elements()})
-	bad := b.Apply(Or, b.Apply(Less, flat, i32(0)), b.Apply(LessEqual, i32(limit), flat))
+	bad := b.Apply(Or, b.Apply(Less, index, i32(0)), b.Apply(LessEqual, i32(limit), index))
 	for _, v := range allowed {
-		bad = b.Apply(And, bad, b.Apply(NotEqual, flat, i32(v)))
+		bad = b.Apply(And, bad, b.Apply(NotEqual, index, i32(v)))
 	}
 	b.check(Result{Kind: BadIndex, Limit: limit}, index, bad)
 }
@@ -31,19 +30,20 @@ func (b *Builder) CheckIndex(index *Node, limit int, allowed ...int) {
 // CheckDivisor makes a run stop if an element of an i32 divisor is 0.
 func (b *Builder) CheckDivisor(divisor *Node) {
 	if v, known := ConstValue(divisor); divisor.Shape.Elements() > 0 && (!known || v == 0) {
-		flat := b.Reshape(divisor, tensor.Shape{divisor.Shape.Elements()})
-		b.check(Result{Kind: ZeroDivisor}, divisor, b.Apply(Equal, flat, b.Scalar(tensor.I32, 0)))
+		b.check(Result{Kind: ZeroDivisor}, divisor, b.Apply(Equal, divisor, b.Scalar(tensor.I32, 0)))
 	}
 }
 
-// check adds a result that finds the first element of index for which the vector bad is true.
+// check adds a result that finds the first element of index for which bad is true. It keeps their axes, so that an
+// index which is made tile by tile is checked so too.
 func (b *Builder) check(check Result, index, bad *Node) {
-	flat, positions := b.Reshape(index, bad.Shape), b.Positions(bad.Shape, 0)
-	first := b.Reduce(Min, b.Apply(Where, bad, positions, b.Scalar(tensor.I32, math.MaxInt32)), AxesOf(0))
+	positions := b.Reshape(b.Iota(index.Shape.Elements()), index.Shape)
+	fold := func(f Fn, x *Node) *Node { return b.Reshape(b.Reduce(f, x, 1<<x.Rank()-1), tensor.Shape{1}) }
+	first := fold(Min, b.Apply(Where, bad, positions, b.Scalar(tensor.I32, math.MaxInt32)))
 	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node.In[0] == first }) { // already checked
 		return
 	}
-	value := b.Reduce(Add, b.zeroUnless(b.Apply(Equal, positions, first), flat), AxesOf(0))
+	value := fold(Add, b.zeroUnless(b.Apply(Equal, positions, b.Reshape(first, nil)), index))
 	check.Node = b.Concat(0, first, value)
 	if b.Site.Origin != nil {
 		check.Span = b.Site.Origin.Span

@@ -103,7 +103,10 @@ func (m *Memory) advice(budget int) (advice []string) {
 func (m *Memory) batchAdvice(budget int) string {
 	const fit = "`tc plan --memory --fit CONST` finds the largest value of a const."
 	u := m.peakRoutine
-	if len(u.Inputs) == 0 || len(u.Inputs[0].Shape) == 0 || u.Inputs[0].Shape[0] == 1 {
+	if len(u.Inputs) == 0 {
+		return "Make the block's tensors or the model smaller: " + fit
+	}
+	if len(u.Inputs[0].Shape) == 0 || u.Inputs[0].Shape[0] == 1 {
 		return "Shorten the sequences, or shrink the images or the model: " + fit
 	}
 	advice := "Make the batch or the sequences smaller: " + fit

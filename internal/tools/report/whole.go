@@ -3,10 +3,10 @@ package report
 // This file says why a tensor is not made in tiles.
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
+	"tc/compiler"
 	"tc/internal/base/host"
 	"tc/internal/ir/graph"
 )
@@ -35,9 +35,25 @@ func (u *usage) whyWhole(a allocation) string {
 	case a.fixed:
 		return "the block hands it out"
 	case a.kind == Gradients && slices.ContainsFunc(u.plan.Program.Vars, hasItsShape):
-		return "a parameter's gradient is a sum over the whole batch"
+		return "a parameter's gradient is a sum over the batch, and `clip_norm`, `accumulate` and ranks need it all"
+	case a.obstacle != nil:
+		return u.obstacleTo(a)
+	case !u.isWorthTiles(a):
+		return "tiles would save too little for the time that they cost"
 	}
-	return cmp.Or(u.obstacleTo(a), "tiles would save too little for the time that they cost")
+	return "tc has found no axis along which it can be made and read in tiles"
+}
+
+func (u *usage) isWorthTiles(a allocation) bool {
+	return a.bytes >= compiler.TilesWorthSplitting*u.plan.TileBytes && !a.fixed && !a.inTile && a.kind != Workspace
+}
+
+// obstacleOrWhy is for any allocation. It is "" for one that is small, or is a tile that nothing holds up.
+func (u *usage) obstacleOrWhy(a allocation) string {
+	if u.isWorthTiles(a) {
+		return u.whyWhole(a)
+	}
+	return u.obstacleTo(a)
 }
 
 // wholeTable lists the largest tensors at the peak that tiles do not help with.

@@ -194,7 +194,7 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 	first := u.allocations[group[0]]
 	story := Story{
 		Line: lineOf(first.span, first.path), Block: u.Name, Name: first.name,
-		Type: first.usersType(), Kind: first.kind.String(), NeededBy: []Moment{}, Whole: u.obstacleTo(first),
+		Type: first.usersType(), Kind: first.kind.String(), NeededBy: []Moment{}, Whole: u.obstacleOrWhy(first),
 	}
 	for _, i := range group {
 		if a := u.allocations[i]; a.bytes > story.Bytes {
