@@ -34,6 +34,7 @@ type generator struct {
 	smooth bool
 	pool   []*graph.Node // the values of this round so far
 	calls  uint64        // the last identity given to a random draw
+	depth  int           // of the loops and gradients that are being made
 }
 
 func oneOf[T any](g *generator, choices ...T) T { return choices[g.Rand.IntN(len(choices))] }
@@ -179,7 +180,8 @@ func unary(g *generator, x *graph.Node) *graph.Node {
 	case 2:
 		return g.Apply(graph.Mul, x, g.Apply(graph.Sigmoid, x))
 	}
-	return g.Apply(oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Erf, graph.Exp, graph.Expm1), g.bounded(x))
+	f := oneOf(g, graph.Neg, graph.Sin, graph.Cos, graph.Atan, graph.Erf, graph.Exp, graph.Expm1)
+	return g.Apply(f, g.bounded(x))
 }
 
 func binary(g *generator, x *graph.Node) *graph.Node {

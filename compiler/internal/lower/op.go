@@ -4,6 +4,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"tc/internal/ir/graph"
@@ -17,8 +18,10 @@ type Value struct {
 	Def     *Op // nil if it is there from the start
 	Readers []*Op
 	Next    *Op  // the operation that overwrites it
-	Recast  bool // it is a variable in another type, for a heavy operation
 	Number  int  // of its buffer, from 1, once it has one
+	Recast  bool // it is a variable in another type, for a heavy operation
+	// Unaligned says that it may not start at a multiple of kernel.AlignedBytes, as in a loop a row of a stack may not.
+	Unaligned bool
 
 	elements int // cached, because fusion asks often
 }
@@ -49,11 +52,13 @@ const (
 
 // An Op is a primitive over laid-out values.
 type Op struct {
-	Kind       Kind
-	Fn         graph.Fn
+	Kind      Kind
+	Fn        graph.Fn
+	DType     tensor.DType // of the result, before it is stored
+	Rounds    bool         // storing the result changes it, to a bf16 number
+	Scattered bool         // see Dest
+
 	Step, Size int
-	DType      tensor.DType // of the result, before it is stored
-	Rounds     bool         // storing the result changes it, to a bf16 number
 	graph.Site
 
 	// Axes are outermost first. Except in a heavy operation, each Ref of In has a stride for each of them.
@@ -62,13 +67,13 @@ type Op struct {
 
 	// Dest is where a loop's result goes. Unless Scattered, that is all of its value, in the order
 	// of the axes that are not reduced.
-	Dest      Ref
-	Scattered bool
-	Out       []*Value
-	Over      *Value // the version whose place Out[0] takes
+	Dest Ref
+	Out  []*Value
+	Over *Value // the version whose place Out[0] takes
 
 	// Heavy describes a heavy operation, given how to make its refs into a kernel's operands.
-	Heavy func(Binder) kernel.Heavy
+	Heavy      func(Binder) kernel.Heavy
+	Iterations *kernel.Iterations // of a loop
 
 	Index int // its place in the order
 	ID    int // different for each, from 0
@@ -79,6 +84,14 @@ type Binder interface {
 	Read(r Ref, shape tensor.Shape) kernel.View
 	Write(r Ref, shape tensor.Shape) kernel.View
 	Scalar(word uint64) int
+}
+
+// Word is a constant as a kernel's scalar.
+func Word(d tensor.DType, v float64) uint64 {
+	if d == tensor.F32 {
+		return uint64(math.Float32bits(float32(v)))
+	}
+	return uint64(uint32(int32(v)))
 }
 
 // IsHeavy reports whether each target has code of its own for the operation.
@@ -146,7 +159,13 @@ func DenseStrides(axes []kernel.Axis, rows bool) []int {
 	return strides
 }
 
+// unitStride is shared by most refs of elementwise work, of which an unrolled loop has very many.
+var unitStride = []int{1}
+
 func pick(values, positions []int) []int {
+	if len(positions) == 1 && values[positions[0]] == 1 {
+		return unitStride
+	}
 	picked := make([]int, len(positions))
 	for i, position := range positions {
 		picked[i] = values[position]

@@ -7,7 +7,7 @@ package rewrite
 //   - A lookup in a table that is stored as bf16 counts as such a result.
 //   - A sum of such results, or of simple functions of them, is rounded too. That keeps a LoRA layer's result, and
 //     a residual stream that began as bf16, at half the size. A sum of many terms is not: it would stall.
-//   - All else is f32, as is anything in `full_precision`, and the parameters' gradients.
+//   - All else is f32, as is anything in `full_precision`, the parameters' gradients, and what enters or leaves a loop.
 
 import (
 	"slices"
@@ -26,6 +26,9 @@ func RoundProducts(g *graph.Graph, explicit bool) *graph.Graph {
 	r.explicit = explicit
 	return graph.Rewrite(g, func(w *graph.Rewriter, n *graph.Node) *graph.Node {
 		r.Rewriter = w
+		if loop, ok := n.Op.(graph.Loop); ok {
+			return w.RemakeWith(loop.With(RoundProducts(loop.Graph(), true)), n)
+		}
 		made := r.withRoundedOperands(n)
 		if r.rounds(n) {
 			return r.Apply(graph.Round, made)
@@ -66,6 +69,7 @@ func (r *rounding) of(n *graph.Node) *roundingFacts { return &r.values[valueOf(n
 func newRounding(g *graph.Graph) *rounding {
 	nodes := g.Nodes()
 	r := &rounding{values: make([]roundingFacts, idLimit(nodes)), rounded: map[*graph.Node]*graph.Node{}}
+	onlyPrinted := findOnlyPrinted(g)
 	for _, result := range g.Results {
 		r.of(result.Node).readers++
 	}
@@ -77,6 +81,9 @@ func newRounding(g *graph.Graph) *rounding {
 		own.mayRound = own.mayRound || n.Stage == graph.Forward
 		leadsOn := n.Stage == graph.Backward && (own.mayRound || graph.Is[graph.Reduce](n) || graph.IsHeavy(n))
 		for _, in := range n.In {
+			if onlyPrinted[n.ID] && !onlyPrinted[valueOf(in).ID] {
+				continue
+			}
 			facts := r.of(in)
 			facts.readers, facts.reader = facts.readers+1, n
 			facts.mayRound = facts.mayRound || leadsOn
@@ -84,6 +91,27 @@ func newRounding(g *graph.Graph) *rounding {
 		}
 	}
 	return r
+}
+
+// findOnlyPrinted marks, by ID, the nodes that are there only for a `print`. They do not count as readers of the
+// others, or printing a value would change how it is rounded.
+func findOnlyPrinted(g *graph.Graph) []bool {
+	nodes := g.Nodes()
+	only := make([]bool, idLimit(nodes)) // at first, what follows from a printed value
+	for _, n := range nodes {
+		only[n.ID] = graph.IsPrinted(n) || slices.ContainsFunc(n.In, func(in *graph.Node) bool { return only[in.ID] })
+	}
+	roots := slices.Clone(g.Assigns)
+	for _, result := range g.Results {
+		if result.Kind != graph.Summary && !only[result.Node.ID] {
+			roots = append(roots, result.Node)
+		}
+	}
+	only = slices.Repeat([]bool{true}, len(only))
+	for _, n := range graph.Ancestors(roots...) {
+		only[n.ID] = false
+	}
+	return only
 }
 
 // onlyReader returns the node that reads a value, or nil unless it has just that one use.

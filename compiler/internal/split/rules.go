@@ -66,6 +66,8 @@ func (s *splitting) ways(n *graph.Node) (ways []way) {
 			if axis < last {
 				alike(axis)
 			}
+		case graph.ScatterFold:
+			add(choose(axis == op.Axis, none, axis), choose(axis == op.Axis, none, axis), axis, axis)
 		case graph.ScatterAdd:
 			if axis != op.Axis {
 				alike(axis)

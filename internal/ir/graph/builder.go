@@ -45,13 +45,19 @@ type Builder struct {
 	byHash           map[uint64]*Node // all nodes; one whose hash is taken has the next free key
 	repeats          map[*Node]int    // how often a heavy node was asked for again
 	inputs           []Field
-	checks           []Result
+	checks           []Result       // and summaries
 	current          map[*Var]*Node // the last Assign of each variable
+
+	draws         *Node              // the counters of the innermost open loop, if any
+	loopGradients map[string][]*Node // by the IDs of a loop and of its outputs' gradients
 }
 
 // NewBuilder starts a graph.
 func NewBuilder() *Builder {
-	return &Builder{byHash: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{}}
+	return &Builder{
+		byHash: map[uint64]*Node{}, repeats: map[*Node]int{}, current: map[*Var]*Node{},
+		loopGradients: map[string][]*Node{},
+	}
 }
 
 // Len is how many nodes have been made.
@@ -119,7 +125,7 @@ func IsHeavy(n *Node) bool {
 	return false
 }
 
-// Finish returns the graph of the index checks, the results and all assignments.
+// Finish returns the graph of the index checks, the summaries, the results and all assignments.
 func (b *Builder) Finish(results []Result) *Graph { return b.graph(slices.Concat(b.checks, results)) }
 
 func (b *Builder) graph(results []Result) *Graph {
