@@ -222,7 +222,7 @@ fn ctc_loss(log_probs: f32[T, N, C], targets: i32[N, S], input_lengths, target_l
     # These lookups stop a run at a length that is out of range.
     frames, lengths = arange(T + 1)[tensor(input_lengths)], arange(S + 1)[tensor(target_lengths)]
     assert(frames.shape == [N] and lengths.shape == [N], "ctc_loss needs both lengths for each of " + str(N) + " rows")
-    never = -1e30 # the log of 0, but finite, or gradients would be NaN
+    never = -1e30  # the log of 0, but finite, or gradients would be NaN
 
     labels = where(arange(S) < lengths[:, none], targets, blank)
     path = pad(flatten(stack([full([N, S], blank, dtype = i32), labels], -1), 1), [0, 1], value = blank)
