@@ -1,5 +1,5 @@
 // Package cuda runs a launch list on an NVIDIA GPU. It makes one allocation there, the arena, and
-// replays each routine as one CUDA graph.
+// replays each routine as one CUDA graph, unless its loops are too long for one.
 package cuda
 
 import (

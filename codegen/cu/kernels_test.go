@@ -377,6 +377,13 @@ func TestOrdered(t *testing.T) {
 			c.OutputWithGradients(c.Gather(x, c.Ints(tensor.I32, table[axis], index...), axis), x)
 		}
 	}
+	fold := func(length int) func(*devicetest.Case) {
+		return func(c *devicetest.Case) {
+			index, base, values := c.Ints(tensor.I32, 7, length, 1), c.Floats(7, 3), c.Floats(length, 3)
+			c.OutputWithGradients(c.Scatter(graph.Max, base, index, values, 0), base, values)
+			c.Output(c.Scatter(graph.Mul, c.Ints(tensor.I32, 5, 7, 3), index, c.Ints(tensor.I32, 9, length, 3), 0))
+		}
+	}
 	scan := func(rows, length int) func(*devicetest.Case) {
 		return func(c *devicetest.Case) {
 			factors, terms := c.Floats(rows, length), c.Floats(rows, length)
@@ -396,6 +403,8 @@ func TestOrdered(t *testing.T) {
 		{"a wide embedding", "scatter_buckets", "", scatter(tensor.Shape{700, 300}, tensor.Shape{90, 1}, 0)},
 		{"several lists", "scatter_buckets", "", scatter(tensor.Shape{3, 4, 2, 5}, tensor.Shape{3, 40, 1, 5}, 1)},
 		{"short lists", "scatter_columns", "", scatter(tensor.Shape{70, 3, 4}, tensor.Shape{70, 5, 1}, 1)},
+		{"a long fold", "scatter_buckets", "", fold(40)},
+		{"a short fold", "scatter_columns", "", fold(9)},
 		{"short scans", "scan_by_threads", "", scan(300, 7)},
 		{"long scans", "scan_by_blocks", "", scan(2, 1100)},
 		{"a product through zero", "scan_by_blocks", kernel.F32, func(c *devicetest.Case) {

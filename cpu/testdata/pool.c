@@ -33,7 +33,11 @@ int main(void) {
         for (int run = 0; run < RUNS; run++) {
             tc_run(p, r, 0, run);
             if (run % 8 == 0) nanosleep(&(struct timespec){0, 2 * NANOSECONDS_BEFORE_SLEEP}, NULL);
-            tc_run(p, r, run, LAUNCHES);
+            if (run % 2 == 0) {
+                tc_run(p, r, run, LAUNCHES);
+            } else { // a list that is freed while a late worker may still be reading it
+                tc_run_once(p, (char *)cells, (launch *)list[run], LAUNCHES - run, (LAUNCHES - run) * 6);
+            }
         }
         tc_close(p);
         for (int i = 0; i < CELLS; i++) {

@@ -56,8 +56,8 @@ func (c *Compiler) Estimate(plan *build.Plan) *Estimate {
 	}
 	e := &Estimate{GPU: c.card.Name, ranks: c.Ranks}
 	for r, runs := range plan.Step() {
-		for l := range plan.Launch.Routines[r.Number].Unrolled {
-			e.StepMS += 1e3 * float64(runs) * seconds[l.Kernel]
+		for _, l := range plan.Launch.Routines[r.Number].Launches {
+			e.StepMS += 1e3 * float64(runs) * l.Sum(seconds)
 		}
 	}
 	return e

@@ -50,6 +50,22 @@ func (r *Routine) Unrolled(yield func(*Launch) bool) {
 	}
 }
 
+// Sum adds up a measure, given by kernel, over all that a launch runs. It leaves out a loop's copies of snapshots.
+func (l *Launch) Sum(byKernel []float64) (sum float64) {
+	if l.Loop == nil {
+		return byKernel[l.Kernel]
+	}
+	add := func(launches []Inner, times int) {
+		for i := range launches {
+			sum += float64(times) * launches[i].Sum(byKernel)
+		}
+	}
+	add(l.Loop.Start, 1)
+	add(l.Loop.Body, l.Loop.Tape.Count)
+	add(l.Loop.Replay, l.Loop.Tape.Replays())
+	return sum
+}
+
 func (l *Launch) unroll(yield func(*Launch) bool) bool {
 	if l.Loop == nil {
 		return yield(l)
