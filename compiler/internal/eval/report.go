@@ -131,7 +131,10 @@ func encode(e *evaluator, c *call) Value {
 		coder = e.tokenizers[path]
 	}
 	e.spend(len(text))
-	ids := coder.Encode(text)
+	ids, err := coder.Encode(text)
+	if err != nil {
+		panic(diag.Errorf(c.at, "%v", err))
+	}
 	t := tensor.New(tensor.Type{DType: tensor.I32, Shape: tensor.Shape{len(ids)}})
 	copy(tensor.As[int32](t.Data), ids)
 	return e.apply(c.at, nil, func(c *builtin.Context, _ []Value) (Value, error) { return c.Literal(t), nil })

@@ -53,9 +53,3 @@ func (a *addedTokens) cut(text string) (before string, token *addedToken, after 
 	}
 	return text, nil, ""
 }
-
-// occurIn reports whether a text has any of the tokens.
-func (a *addedTokens) occurIn(text string) bool {
-	_, token, _ := a.cut(text)
-	return token != nil
-}

@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 )
 
 // Limits on a tokenizer.json. Commas and braces bound what decoding it can allocate.
@@ -17,64 +17,91 @@ const (
 	maxCommas     = 1 << 21
 	maxBraces     = 1 << 17
 	maxTokens     = 1 << 20
-	maxAddedBytes = 1 << 10
-	maxSplitters  = 16
+	maxTokenBytes = 1 << 10 // of an added token, and of one of WordPiece or Unigram
+	maxSteps      = 16      // normalizers, and likewise pre-tokenizers
 )
 
-// A file is the parts of a tokenizer.json that decide a text's ids. The post-processor, padding
-// and truncation apply to whole model inputs, which the program builds itself.
+// A file is the parts of a tokenizer.json that tc uses. The lengths to pad and cut to are the program's.
 type file struct {
-	AddedTokens  []addedToken `json:"added_tokens"`
-	Normalizer   *component   `json:"normalizer"`
-	PreTokenizer *component   `json:"pre_tokenizer"`
-	Model        struct {
-		Type         string          `json:"type"`
-		Vocab        json.RawMessage `json:"vocab"` // a list in other types of model
-		Merges       []pair          `json:"merges"`
-		Dropout      float64         `json:"dropout"`
-		Unknown      string          `json:"unk_token"`
-		Prefix       string          `json:"continuing_subword_prefix"`
-		Suffix       string          `json:"end_of_word_suffix"`
-		ByteFallback bool            `json:"byte_fallback"`
-		IgnoreMerges bool            `json:"ignore_merges"`
-	} `json:"model"`
+	AddedTokens   []addedToken `json:"added_tokens"`
+	Normalizer    *component   `json:"normalizer"`
+	PreTokenizer  *component   `json:"pre_tokenizer"`
+	Model         modelSpec    `json:"model"`
+	PostProcessor *component   `json:"post_processor"`
+	Decoder       *component   `json:"decoder"`
+	Padding       *struct {
+		ID int32 `json:"pad_id"`
+	} `json:"padding"`
 }
 
-// A component is a normalizer or a pre-tokenizer, of any type.
-type component struct {
-	Type             string                         `json:"type"`
-	Normalizers      []*component                   `json:"normalizers"`
-	PreTokenizers    []*component                   `json:"pretokenizers"`
-	AddPrefixSpace   bool                           `json:"add_prefix_space"`
-	UseRegex         *bool                          `json:"use_regex"`
-	IndividualDigits bool                           `json:"individual_digits"`
-	Pattern          struct{ Regex, String string } `json:"pattern"`
-	Behavior         string                         `json:"behavior"`
-	Invert           bool                           `json:"invert"`
+// A modelSpec is a model of any type.
+type modelSpec struct {
+	Type         string          `json:"type"`
+	Vocab        json.RawMessage `json:"vocab"`
+	Merges       []pair          `json:"merges"`
+	Dropout      float64         `json:"dropout"`
+	Unknown      string          `json:"unk_token"`
+	UnknownID    *int32          `json:"unk_id"`
+	FuseUnknown  bool            `json:"fuse_unk"`
+	Prefix       string          `json:"continuing_subword_prefix"`
+	Suffix       string          `json:"end_of_word_suffix"`
+	ByteFallback bool            `json:"byte_fallback"`
+	IgnoreMerges bool            `json:"ignore_merges"`
+	MaxLetters   int             `json:"max_input_chars_per_word"`
 }
+
+// A component is a normalizer, a pre-tokenizer, a post-processor or a decoder, of any type.
+type component struct {
+	Type string `json:"type"`
+
+	// Of a Sequence:
+	Normalizers, PreTokenizers, Processors, Decoders []*component
+
+	// Of normalizers:
+	CleanText    bool   `json:"clean_text"`
+	ChineseApart bool   `json:"handle_chinese_chars"`
+	StripAccents *bool  `json:"strip_accents"`
+	Lowercase    bool   `json:"lowercase"`
+	StripLeft    bool   `json:"strip_left"`
+	StripRight   bool   `json:"strip_right"`
+	Prepend      string `json:"prepend"`
+	Content      string `json:"content"`
+	CharMap      []byte `json:"precompiled_charsmap"`
+
+	// Of pre-tokenizers:
+	AddPrefixSpace   *bool    `json:"add_prefix_space"`
+	UseRegex         *bool    `json:"use_regex"`
+	IndividualDigits bool     `json:"individual_digits"`
+	Pattern          pattern  `json:"pattern"`
+	Behavior         behavior `json:"behavior"`
+	Invert           bool     `json:"invert"`
+	Replacement      string   `json:"replacement"`
+	PrependScheme    string   `json:"prepend_scheme"`
+	Split            *bool    `json:"split"`
+
+	// Of post-processors:
+	CLS, SEP      namedID
+	Single        []struct{ SpecialToken *struct{ ID string } }
+	SpecialTokens map[string]struct{ IDs []int32 } `json:"special_tokens"`
+
+	// Of decoders:
+	Prefix  string `json:"prefix"`
+	Cleanup bool   `json:"cleanup"`
+	Start   int    `json:"start"`
+}
+
+func orTrue(option *bool) bool { return option == nil || *option }
 
 // flatten replaces each Sequence by its members, and drops nils.
 func flatten(components ...*component) (flat []*component) {
 	for _, s := range components {
 		if s != nil && s.Type == "Sequence" {
-			flat = append(flat, flatten(append(s.Normalizers, s.PreTokenizers...)...)...)
+			flat = append(flat, flatten(slices.Concat(s.Normalizers, s.PreTokenizers, s.Processors, s.Decoders)...)...)
 		} else if s != nil {
 			flat = append(flat, s)
 		}
 	}
 	return flat
-}
-
-// A pair is written "a b" in older files, and ["a", "b"] in newer ones.
-type pair [2]string
-
-func (p *pair) UnmarshalJSON(text []byte) error {
-	if text[0] == '[' {
-		return json.Unmarshal(text, (*[2]string)(p))
-	}
-	err := json.Unmarshal(text, &p[0])
-	p[0], p[1], _ = strings.Cut(p[0], " ")
-	return err
 }
 
 // Open reads a tokenizer.json, or the one in a folder. It refuses one that it cannot reproduce exactly.
@@ -107,8 +134,7 @@ func Open(path string) (*Tokenizer, error) {
 }
 
 func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%s is not supported: tc reads byte-level BPE, as GPT-2, SmolLM2 and Llama 3 use it",
-		fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s is not supported", fmt.Sprintf(format, args...))
 }
 
 func parse(text []byte) (*Tokenizer, error) {
@@ -119,17 +145,11 @@ func parse(text []byte) (*Tokenizer, error) {
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &f); err != nil {
 		return nil, fmt.Errorf("not a tokenizer.json: %w", err)
 	}
-	if err := f.checkModel(); err != nil {
-		return nil, err
+	if f.Model.Vocab == nil {
+		return nil, errors.New("not a tokenizer.json: it has no model.vocab")
 	}
 	t := &Tokenizer{}
-	for _, s := range flatten(f.Normalizer) {
-		if s.Type != "NFC" {
-			return nil, unsupported("the normalizer %.40q", s.Type)
-		}
-		t.nfc = true
-	}
-	for _, read := range []func(*file) error{t.readSplitters, t.readModel, t.readAdded} {
+	for _, read := range []func(*file) error{t.readSteps, t.readModel, t.readAdded, t.readSpecial} {
 		if err := read(&f); err != nil {
 			return nil, err
 		}
@@ -137,118 +157,106 @@ func parse(text []byte) (*Tokenizer, error) {
 	return t, nil
 }
 
-func (f *file) checkModel() error {
-	switch m := f.Model; {
-	case m.Vocab == nil:
-		return errors.New("not a tokenizer.json: it has no model.vocab")
-	case m.Type != "BPE" && m.Type != "":
-		return unsupported("the model %.40q", m.Type)
-	case m.Merges == nil:
-		return unsupported("a model without merges (WordPiece or Unigram)")
-	case m.ByteFallback:
-		return unsupported("byte_fallback (SentencePiece)")
-	case m.Dropout != 0:
-		return unsupported("dropout")
-	case m.Prefix != "":
-		return unsupported("continuing_subword_prefix")
-	case m.Suffix != "":
-		return unsupported("end_of_word_suffix")
+// readSteps reads what acts on a text before the model does.
+func (t *Tokenizer) readSteps(f *file) error {
+	normalizers, preTokenizers := flatten(f.Normalizer), flatten(f.PreTokenizer)
+	if max(len(normalizers), len(preTokenizers), len(flatten(f.Decoder)), len(flatten(f.PostProcessor))) > maxSteps {
+		return unsupported("a sequence of more than %d steps", maxSteps)
+	}
+	for _, c := range normalizers {
+		step, err := normalizerOf(c)
+		if err != nil {
+			return err
+		}
+		t.normalizers = append(t.normalizers, step)
+	}
+	for i, c := range preTokenizers {
+		steps, err := splittersOf(c)
+		if err != nil {
+			return err
+		}
+		if c.Type == "ByteLevel" && i != len(preTokenizers)-1 {
+			return unsupported("a pre-tokenizer after ByteLevel")
+		}
+		t.splitters = append(t.splitters, steps...)
 	}
 	return nil
 }
 
-// readSplitters turns each pre-tokenizer into a splitter. The last must be ByteLevel, and one must split by a pattern.
-func (t *Tokenizer) readSplitters(f *file) error {
-	components := flatten(f.PreTokenizer)
-	if len(components) > maxSplitters {
-		return unsupported("a sequence of more than %d pre-tokenizers", maxSplitters)
+// kind is the model's type. Older files leave that to be told from the other keys.
+func (spec *modelSpec) kind() string {
+	switch {
+	case spec.Type != "":
+		return spec.Type
+	case spec.Merges != nil:
+		return "BPE"
+	case spec.Vocab[0] == '[':
+		return "Unigram"
+	case spec.MaxLetters > 0:
+		return "WordPiece"
 	}
-	byPattern := false
-	for i, s := range components {
-		split := wholeText
-		switch {
-		case s.Type == "Digits":
-			split = digitsApart(s.IndividualDigits)
-		case s.Type == "Split" && (s.Behavior != "Isolated" || s.Invert):
-			return unsupported("Split with the behavior %.40q and invert = %v", s.Behavior, s.Invert)
-		case s.Type == "Split":
-			split, byPattern = patterns[s.Pattern.Regex], true
-			if split == nil {
-				return unsupported("Split by the pattern %.200q", s.Pattern.Regex+s.Pattern.String)
-			}
-		case s.Type != "ByteLevel":
-			return unsupported("the pre-tokenizer %.40q", s.Type)
-		case i != len(components)-1:
-			return unsupported("a pre-tokenizer after ByteLevel")
-		case s.UseRegex == nil || *s.UseRegex:
-			split, byPattern = gpt2Word, true
-		}
-		t.splitters, t.prefixSpace = append(t.splitters, split), s.AddPrefixSpace
+	return "WordLevel"
+}
+
+func (spec *modelSpec) build() (m model, vocabulary map[string]int32, err error) {
+	if spec.kind() == "Unigram" {
+		return newUnigram(spec)
 	}
-	if len(components) == 0 || components[len(components)-1].Type != "ByteLevel" {
-		return unsupported("BPE without the ByteLevel pre-tokenizer")
+	build := map[string]func(*modelSpec, map[string]int32) (model, error){"BPE": newBPE, "WordPiece": newWordPiece}
+	if build[spec.kind()] == nil {
+		return nil, nil, fmt.Errorf("%w: tc reads BPE, WordPiece and Unigram", unsupported("the model %.40q", spec.kind()))
 	}
-	if !byPattern {
-		return unsupported("ByteLevel with neither use_regex nor a Split")
+	if err := json.Unmarshal(spec.Vocab, &vocabulary); err != nil {
+		return nil, nil, fmt.Errorf("model.vocab: %w", err)
 	}
-	return nil
+	m, err = build[spec.kind()](spec, vocabulary)
+	return m, vocabulary, err
 }
 
 func (t *Tokenizer) readModel(f *file) error {
-	var vocabulary map[string]int32
-	if err := json.Unmarshal(f.Model.Vocab, &vocabulary); err != nil {
-		return fmt.Errorf("model.vocab: %w", err)
+	m, vocabulary, err := f.Model.build()
+	if err != nil {
+		return err
 	}
-	if f.Model.IgnoreMerges {
-		t.model.words = make(map[string]int32, len(vocabulary))
-	}
+	t.model, t.startSpace = m, f.dropsStartSpace()
+	_, isBPE := m.(*bpe)
+	textOf := f.speller()
 	for token, id := range vocabulary {
-		text, isBytes := fromAlphabet(token)
-		if err := t.setText(id, text); err != nil {
+		if len(token) > maxTokenBytes && !isBPE {
+			return fmt.Errorf("the token %d is longer than the limit of %d bytes", id, maxTokenBytes)
+		}
+		if err := t.setText(id, textOf(token)); err != nil {
 			return err
 		}
-		if f.Model.IgnoreMerges && isBytes {
-			t.model.words[text] = id
-		}
-	}
-	for letter, b := range alphabet {
-		id, ok := vocabulary[string(letter)]
-		if !ok && f.Model.Unknown != "" {
-			return unsupported("unk_token with a vocabulary that lacks some bytes")
-		} else if !ok {
-			id = none
-		}
-		t.model.byteIDs[b] = id
-	}
-	t.model.merges = make(map[[2]int32]merge, len(f.Model.Merges))
-	for rank, p := range f.Model.Merges {
-		var ids [3]int32
-		for i, token := range [...]string{p[0], p[1], p[0] + p[1]} {
-			var ok bool
-			ids[i], ok = vocabulary[token]
-			if !ok {
-				return fmt.Errorf("merge %d needs the token %.40q, which is not in the vocabulary", rank, token)
-			}
-		}
-		t.model.merges[[2]int32(ids[:2])] = merge{int32(rank), ids[2]}
 	}
 	return nil
 }
 
 func (t *Tokenizer) readAdded(f *file) error {
+	textOf := f.speller()
 	for _, token := range f.AddedTokens {
 		switch {
 		case token.SingleWord:
 			return unsupported("single_word, on the added token %.40q,", token.Content)
-		case token.Content == "" || len(token.Content) > maxAddedBytes:
+		case token.Content == "" || len(token.Content) > maxTokenBytes:
 			return fmt.Errorf("the added token %d is empty, or longer than the limit of %d bytes",
-				token.ID, maxAddedBytes)
+				token.ID, maxTokenBytes)
 		case token.Normalized:
-			t.addedNormalized.add(t.normalize(token.Content), &token)
+			content, err := t.normalize(token.Content)
+			if err != nil {
+				return err
+			}
+			if content != "" {
+				t.addedNormalized.add(content, &token)
+			}
 		default:
 			t.addedRaw.add(token.Content, &token)
 		}
-		if err := t.setText(token.ID, token.Content); err != nil {
+		text := token.Content
+		if !f.isByteLevel() {
+			text = textOf(text)
+		}
+		if err := t.setText(token.ID, text); err != nil {
 			return err
 		}
 	}
@@ -264,32 +272,4 @@ func (t *Tokenizer) setText(id int32, text string) error {
 	}
 	t.text[id] = text
 	return nil
-}
-
-// alphabet gives the byte that each letter of a vocabulary stands for. A byte that is printable
-// in Latin-1 stands for itself; the others take the code points from 256 on.
-var alphabet = func() map[rune]byte {
-	letters, next := map[rune]byte{}, rune(256)
-	for b := range rune(256) {
-		if b > ' ' && b < 0x7f || b > 0xa0 && b != 0xad {
-			letters[b] = byte(b)
-		} else {
-			letters[next] = byte(b)
-			next++
-		}
-	}
-	return letters
-}()
-
-// fromAlphabet decodes a token to the bytes that it stands for. It returns a token with other letters unchanged.
-func fromAlphabet(token string) (text string, isBytes bool) {
-	decoded := make([]byte, 0, len(token))
-	for _, letter := range token {
-		b, ok := alphabet[letter]
-		if !ok {
-			return token, false
-		}
-		decoded = append(decoded, b)
-	}
-	return string(decoded), true
 }

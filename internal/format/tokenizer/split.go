@@ -1,119 +1,182 @@
 package tokenizer
 
+// This file has the pre-tokenizers, which cut a text into the words that a model encodes one by one.
+
 import (
+	"errors"
+	"fmt"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dlclark/regexp2/v2"
 )
 
-// A splitter returns the length in bytes of a text's first word. The text is not empty.
-type splitter func(text string) int
+// A splitter returns the parts of a piece, none of them empty.
+type splitter func(piece) ([]string, error)
 
-// The parts of Llama 3's pattern before and after the one for digits, which is all that Qwen changes.
+// The patterns that pre-tokenizers have built in.
 const (
-	llamaBeforeDigits = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|`
-	llamaAfterDigits  = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	gpt2Pattern = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
+	wordClass   = `\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\u200c\u200d`
+	wordPattern = `[` + wordClass + `]+|[^` + wordClass + `\s]+`
 )
 
-// The patterns need a lookahead that package regexp lacks, so each is written out as a function.
-var patterns = map[string]splitter{
-	`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`: gpt2Word,
-
-	llamaBeforeDigits + `\p{N}{1,3}` + llamaAfterDigits: llamaWord(3),
-	llamaBeforeDigits + `\p{N}` + llamaAfterDigits:      llamaWord(1),
+// splittersOf returns what one pre-tokenizer does.
+func splittersOf(c *component) ([]splitter, error) {
+	atSpaces := splitBy(eachRune(unicode.IsSpace), removed, false)
+	switch c.Type {
+	case "ByteLevel":
+		var steps []splitter
+		if c.AddPrefixSpace != nil && *c.AddPrefixSpace {
+			steps = append(steps, func(p piece) ([]string, error) { return []string{withPrefix(p.text, " ")}, nil })
+		}
+		if orTrue(c.UseRegex) {
+			words, _ := pattern{Regex: gpt2Pattern}.compile() // the pattern is valid
+			steps = append(steps, splitBy(words, isolated, false))
+		}
+		return append(steps, func(p piece) ([]string, error) { return []string{toAlphabet(p.text)}, nil }), nil
+	case "Split":
+		find, err := c.Pattern.compile()
+		return []splitter{splitBy(find, c.Behavior, c.Invert)}, errors.Join(err, c.Behavior.check())
+	case "Digits":
+		if c.IndividualDigits {
+			return []splitter{splitBy(eachRune(unicode.IsNumber), isolated, false)}, nil
+		}
+		return []splitter{splitBy(eachRune(unicode.IsNumber), contiguous, false)}, nil
+	case "Punctuation":
+		return []splitter{splitBy(eachRune(isPunctuation), c.Behavior, false)}, c.Behavior.check()
+	case "Whitespace":
+		words, err := pattern{Regex: wordPattern}.compile()
+		return []splitter{splitBy(words, removed, true)}, err
+	case "WhitespaceSplit":
+		return []splitter{atSpaces}, nil
+	case "BertPreTokenizer":
+		return []splitter{atSpaces, splitBy(eachRune(isPunctuation), isolated, false)}, nil
+	case "Metaspace":
+		return metaspace(c)
+	}
+	return nil, unsupported("the pre-tokenizer %.40q", c.Type)
 }
 
-func gpt2Word(text string) int {
-	if n := contraction(text, func(a, b string) bool { return a == b }); n > 0 {
-		return n
+// metaspace writes a mark for each space, and at the start, as SentencePiece does.
+func metaspace(c *component) ([]splitter, error) {
+	if utf8.RuneCountInString(c.Replacement) != 1 {
+		return nil, fmt.Errorf("the replacement of Metaspace is %.40q, and not one character", c.Replacement)
 	}
-	rest := strings.TrimPrefix(text, " ")
-	for _, class := range [...]func(rune) bool{unicode.IsLetter, unicode.IsNumber, isSymbol} {
-		if n := span(rest, class); n > 0 {
-			return len(text) - len(rest) + n
+	steps := []splitter{func(p piece) ([]string, error) {
+		text := strings.ReplaceAll(p.text, " ", c.Replacement)
+		if c.marksStart() && (p.atStart || c.PrependScheme != "first") {
+			text = withPrefix(text, c.Replacement)
 		}
+		return []string{text}, nil
+	}}
+	if orTrue(c.Split) {
+		mark, _ := utf8.DecodeRuneInString(c.Replacement)
+		steps = append(steps, splitBy(eachRune(func(r rune) bool { return r == mark }), mergedWithNext, false))
 	}
-	return spaces(text)
+	return steps, nil
 }
 
-// llamaWord is the pattern of Llama 3, which takes three digits at a time, and of Qwen, one.
-func llamaWord(digits int) splitter {
-	return func(text string) int {
-		if n := contraction(text, strings.EqualFold); n > 0 {
-			return n
-		}
-		first, size := utf8.DecodeRuneInString(text)
-		if unicode.IsNumber(first) {
-			return span(firstRunes(text, digits), unicode.IsNumber)
-		}
-		if !isLineEnd(first) {
-			if n := span(text[size:], unicode.IsLetter); n > 0 || unicode.IsLetter(first) {
-				return size + n
+func (c *component) marksStart() bool { return orTrue(c.AddPrefixSpace) && c.PrependScheme != "never" }
+
+func withPrefix(text, prefix string) string { return prefix + strings.TrimPrefix(text, prefix) }
+
+// isPunctuation includes ASCII's symbols, such as $ and +.
+func isPunctuation(c rune) bool {
+	return inOldClass(c, unicode.P) || c < utf8.RuneSelf && unicode.IsSymbol(c)
+}
+
+// A finder returns where each match in a text starts and ends.
+type finder func(text string) ([][]int, error)
+
+func eachRune(matches func(rune) bool) finder {
+	return func(text string) (found [][]int, _ error) {
+		for i, c := range text {
+			if matches(c) {
+				found = append(found, []int{i, i + utf8.RuneLen(c)})
 			}
 		}
-		rest := strings.TrimPrefix(text, " ")
-		if n := span(rest, isSymbol); n > 0 {
-			return len(text) - len(rest) + n + span(rest[n:], isLineEnd)
+		return found, nil
+	}
+}
+
+// A pattern is a regular expression or a plain text.
+type pattern struct{ Regex, String string }
+
+// Limits on a pattern. Those of published tokenizers need a lookahead, so they run by backtracking.
+const (
+	maxPatternBytes = 4 << 10
+	maxMatchTime    = 5 * time.Second
+)
+
+func (p pattern) compile() (finder, error) {
+	source := p.Regex + regexp2.Escape(p.String)
+	if source == "" || len(source) > maxPatternBytes {
+		return nil, fmt.Errorf("a pattern is empty, or longer than the limit of %d bytes", maxPatternBytes)
+	}
+	compiled, err := regexp2.Compile(source, regexp2.Multiline) // as in Oniguruma, which the reference uses
+	if err != nil {
+		return nil, unsupported("the pattern %.200q", source)
+	}
+	compiled.MatchTimeout = maxMatchTime
+	return func(text string) ([][]int, error) {
+		found, err := compiled.FindAllStringIndex(text, -1)
+		if err != nil { // its message would quote all of the text
+			return nil, fmt.Errorf("the tokenizer's pattern %.200q takes too much time or memory on this text", source)
 		}
-		if i := strings.LastIndexFunc(text[:span(text, unicode.IsSpace)], isLineEnd); i >= 0 {
-			return i + 1
+		return found, nil
+	}, nil
+}
+
+// A behavior says what becomes of the matches at which a text is split.
+type behavior string
+
+const (
+	removed            behavior = "Removed"
+	isolated           behavior = "Isolated"
+	contiguous         behavior = "Contiguous"
+	mergedWithPrevious behavior = "MergedWithPrevious"
+	mergedWithNext     behavior = "MergedWithNext"
+)
+
+func (b behavior) check() error {
+	switch b {
+	case removed, isolated, contiguous, mergedWithPrevious, mergedWithNext:
+		return nil
+	}
+	return unsupported("the behavior %.40q", b)
+}
+
+// joins reports whether two neighbouring stretches are one part, given whether each is a match.
+func (b behavior) joins(previous, next bool) bool {
+	return b == contiguous && previous == next ||
+		b == mergedWithPrevious && !previous && next || b == mergedWithNext && previous && !next
+}
+
+// splitBy cuts a text into matches and the stretches between them. With invert, those swap roles.
+func splitBy(find finder, b behavior, invert bool) splitter {
+	return func(p piece) (parts []string, err error) {
+		found, err := find(p.text)
+		start, at, previous := 0, 0, false // the last part is p.text[start:at]
+		add := func(end int, isMatch bool) {
+			switch {
+			case end == at:
+				return
+			case b == removed && isMatch:
+			case len(parts) > 0 && b.joins(previous, isMatch):
+				parts[len(parts)-1] = p.text[start:end]
+			default:
+				start, parts = at, append(parts, p.text[at:end])
+			}
+			at, previous = end, isMatch
 		}
-		return spaces(text)
-	}
-}
-
-// digitsApart separates numbers from other text: digit by digit, or whole.
-func digitsApart(individual bool) splitter {
-	return func(text string) int {
-		first, size := utf8.DecodeRuneInString(text)
-		isNumber := unicode.IsNumber(first)
-		if isNumber && individual {
-			return size
+		for _, match := range found {
+			add(match[0], invert)
+			add(match[1], !invert)
 		}
-		return span(text, func(c rune) bool { return unicode.IsNumber(c) == isNumber })
+		add(len(p.text), invert)
+		return parts, err
 	}
-}
-
-func wholeText(text string) int { return len(text) }
-
-// contraction is the length of the 's, 't, 're and so on that starts a text, or 0.
-func contraction(text string, equal func(a, b string) bool) int {
-	if text[0] != '\'' {
-		return 0
-	}
-	for _, ending := range [...]string{"s", "t", "re", "ve", "m", "ll", "d"} {
-		if letters := firstRunes(text[1:], len(ending)); equal(letters, ending) {
-			return 1 + len(letters)
-		}
-	}
-	return 0
-}
-
-// spaces takes a run of white space, but leaves the last of several to the word that follows.
-func spaces(text string) int {
-	n := span(text, unicode.IsSpace)
-	if _, last := utf8.DecodeLastRuneInString(text[:n]); n < len(text) && n > last {
-		return n - last
-	}
-	return n
-}
-
-func isSymbol(c rune) bool {
-	return !unicode.IsLetter(c) && !unicode.IsNumber(c) && !unicode.IsSpace(c)
-}
-func isLineEnd(c rune) bool { return c == '\r' || c == '\n' }
-
-// span is the length in bytes of the longest prefix of text whose characters are all in a class.
-func span(text string, class func(rune) bool) int {
-	return len(text) - len(strings.TrimLeftFunc(text, class))
-}
-
-func firstRunes(text string, n int) string {
-	for i := range text {
-		if n == 0 {
-			return text[:i]
-		}
-		n--
-	}
-	return text
 }

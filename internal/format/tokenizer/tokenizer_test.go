@@ -44,7 +44,8 @@ func TestEncodeMatchesTheReference(t *testing.T) {
 	for name, want := range cases.Variants {
 		tokenizer := variant(name)
 		for i, text := range cases.Texts {
-			if got := tokenizer.Encode(text); !slices.Equal(got, want.IDs[i]) {
+			got := slices.Concat(tokenizer.Opening, must(tokenizer.Encode(text)), tokenizer.Closing)
+			if !slices.Equal(got, want.IDs[i]) {
 				t.Errorf("%s on %q:\n got %v\nwant %v", name, text, got, want.IDs[i])
 			}
 		}
@@ -57,6 +58,9 @@ func TestPublishedTokenizers(t *testing.T) {
 		"gpt2":                  {"76d1654a7608766b", "887a6e687dd672d5"},
 		"distilgpt2":            {"76d1654a7608766b", "887a6e687dd672d5"},
 		"SmolLM2-135M-Instruct": {"7da5971b4855b258", "4bec71e9eff3f0f2"},
+		"bert-base-uncased":     {"ae9210e03ce53c66", "760bfff9ecd25e42"},
+		"t5-small":              {"fb160cad21f7b021", "c67c1904e5da5487"},
+		"xlm-roberta-base":      {"62d3f0dbb628759a", "68aa86b229b49cd8"},
 	} {
 		t.Run(model, func(t *testing.T) {
 			if os.Getenv("TC_MODELS") == "" {
@@ -71,7 +75,7 @@ func TestPublishedTokenizers(t *testing.T) {
 				texts = append(texts, string(plays))
 			}
 			for i, text := range texts {
-				digest := sha256.Sum256(fmt.Append(nil, must(tokenizer, err).Encode(text)))
+				digest := sha256.Sum256(fmt.Append(nil, must(must(tokenizer, err).Encode(text))))
 				if got := fmt.Sprintf("%x", digest[:8]); got != want[i] {
 					t.Errorf("the ids of %.30q have the digest %s, want %s", text, got, want[i])
 				}
@@ -86,14 +90,15 @@ func TestABreakChangesNoToken(t *testing.T) {
 	}
 	for name := range cases.Variants {
 		tokenizer, random, breaks := variant(name), rand.New(rand.NewPCG(1, 2)), 0
-		for range 500 {
+		for range 120 {
 			var text string
-			for range 30 {
+			for range 200 {
 				text += bits[random.IntN(len(bits))]
 			}
-			i := tokenizer.lastBreak([]byte(text))
-			inParts := append(tokenizer.Encode(text[:i]), tokenizer.Encode(text[i:])...)
-			if !slices.Equal(inParts, tokenizer.Encode(text)) {
+			i, before, err := tokenizer.NewEncoder().lastBreak([]byte(text))
+			must(0, err)
+			second := must(tokenizer.Encode(before.text + text[i:]))[before.tokens:]
+			if !slices.Equal(append(must(tokenizer.Encode(text[:i])), second...), must(tokenizer.Encode(text))) {
 				t.Fatalf("%s: the tokens change with a cut between %q and %q", name, text[:i], text[i:])
 			}
 			breaks += min(i, 1)
@@ -105,15 +110,30 @@ func TestABreakChangesNoToken(t *testing.T) {
 }
 
 func TestEncodeStream(t *testing.T) {
-	tokenizer, text := variant("GPT-2"), strings.Repeat(strings.Join(cases.Texts, ""), 4000)
-	var got []int32
-	parts := 0
-	err := tokenizer.EncodeStream(strings.NewReader(text), func(ids []int32) error {
-		got, parts = append(got, ids...), parts+1
-		return nil
-	})
-	if err != nil || parts < 2 || !slices.Equal(got, tokenizer.Encode(text)) {
-		t.Errorf("%d tokens in %d parts, with the error %v", len(got), parts, err)
+	text := strings.Repeat(strings.Join(cases.Texts, ""), 2500)
+	for _, name := range []string{"GPT-2", "Llama 2"} {
+		tokenizer, got, parts := variant(name), []int32{}, 0
+		err := tokenizer.EncodeStream(strings.NewReader(text), func(ids []int32) error {
+			got, parts = append(got, ids...), parts+1
+			return nil
+		})
+		if err != nil || parts < 2 || !slices.Equal(got, must(tokenizer.Encode(text))) {
+			t.Errorf("%s: %d tokens in %d parts, with the error %v", name, len(got), parts, err)
+		}
+	}
+}
+
+func TestDecodeAndPadding(t *testing.T) {
+	for name, want := range map[string]string{
+		"BERT": "the cats, naive", "T5": "The cats, naive", "Llama 2": "The cats, naive",
+	} {
+		tokenizer := variant(name)
+		if got := tokenizer.Decode(must(tokenizer.Encode("The cats, naive"))); got != want || tokenizer.Padding != 1 {
+			t.Errorf("%s gives %q and pads with %d, want %q and 1", name, got, tokenizer.Padding, want)
+		}
+	}
+	if tokenizer := variant("Llama 2"); tokenizer.Decode(must(tokenizer.Encode("a 語"))) != "a 語" {
+		t.Error("the tokens of bytes do not come back as their letter")
 	}
 }
 
@@ -142,20 +162,21 @@ const tiny = `{"added_tokens": [{"id": 4, "content": "<s>"}],
 func TestIgnoreMerges(t *testing.T) {
 	for option, want := range map[string][]int32{"false": {1, 0}, "true": {3}} {
 		tokenizer := must(parse([]byte(strings.Replace(tiny, `"merges"`, `"ignore_merges": `+option+`, "merges"`, 1))))
-		if got := tokenizer.Encode("ba"); !slices.Equal(got, want) {
+		if got := must(tokenizer.Encode("ba")); !slices.Equal(got, want) {
 			t.Errorf("ignore_merges = %s: got %v, want %v", option, got, want)
 		}
 	}
 }
 
 var refusals = [][3]string{ // a text in tiny, its replacement, and a part of the error
-	{`"BPE"`, `"WordPiece"`, `the model "WordPiece" is not supported`},
-	{`"merges"`, `"byte_fallback": true, "merges"`, "byte_fallback"},
-	{`"merges"`, `"unk_token": "a", "merges"`, "unk_token"},
-	{`null`, `{"type": "Sequence", "normalizers": [{"type": "Lowercase"}]}`, `the normalizer "Lowercase"`},
-	{`"ByteLevel"`, `"Metaspace"`, `the pre-tokenizer "Metaspace"`},
-	{`"ByteLevel"`, `"Split", "behavior": "Isolated", "pattern": {"Regex": "x+"}`, `the pattern "x+"`},
-	{`"ByteLevel"`, `"Digits"`, "without the ByteLevel"},
+	{`"BPE"`, `"WordLevel"`, `the model "WordLevel" is not supported`},
+	{`"BPE"`, `"WordPiece"`, `the unk_token "" is not in the vocabulary`},
+	{`"merges"`, `"dropout": 0.1, "merges"`, "dropout"},
+	{`null`, `{"type": "Sequence", "normalizers": [{"type": "Nmt"}]}`, `the normalizer "Nmt"`},
+	{`null`, `{"type": "Precompiled", "precompiled_charsmap": "/wAAAA=="}`, "cut short"},
+	{`null`, `null, "post_processor": {"type": "BertProcessing", "cls": ["c", 9]}`, "special token 9"},
+	{`"ByteLevel"`, `"UnicodeScripts"`, `the pre-tokenizer "UnicodeScripts"`},
+	{`"ByteLevel"`, `"Split", "behavior": "Isolated", "pattern": {"Regex": "(x"}`, `the pattern "(x"`},
 	{`"<s>"`, `"<s>", "single_word": true`, "single_word"},
 	{`"a b"`, `["b", "b"]`, `needs the token "bb"`},
 	{`"id": 4`, `"id": 2000000000`, "ids are from 0 to 1048575"},
@@ -174,6 +195,9 @@ func TestRefusals(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(tiny, "ab<s> ba")
+	for _, name := range []string{"BERT", "T5", "Llama 2"} {
+		f.Add(string(must(json.Marshal(cases.Variants[name].Changes))), cases.Texts[3])
+	}
 	for _, c := range refusals {
 		f.Add(strings.Replace(tiny, c[0], c[1], 1), "ab")
 	}
@@ -182,7 +206,9 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, id := range tokenizer.Encode(text) {
+		ids, _ := tokenizer.Encode(text)
+		tokenizer.Decode(ids)
+		for _, id := range ids {
 			if id < 0 || int(id) >= tokenizer.Size() {
 				t.Fatalf("the id %d is outside a vocabulary of %d", id, tokenizer.Size())
 			}
@@ -198,7 +224,7 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.ReplaceAll(text, "<mask>", "[mask]") // it swallows spaces
 		for _, tokenizer := range tokenizers {
-			if got := tokenizer.Decode(tokenizer.Encode(text)); got != text && utf8.ValidString(text) {
+			if got := tokenizer.Decode(must(tokenizer.Encode(text))); got != text && utf8.ValidString(text) {
 				t.Errorf("%q came back as %q", text, got)
 			}
 		}
