@@ -3,6 +3,10 @@ package tests
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"image"
+	"image/png"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,7 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"tc/internal/format/safetensors"
 	"tc/internal/ir/tensor"
 )
 
@@ -23,6 +26,7 @@ type pretrainedModel struct {
 	Logits          []float64 // one in Stride
 	Tokens          []int32   // the prompt and its greedy continuation
 	Text            string
+	Sentences       []string // that an encoder reads
 }
 
 func (m pretrainedModel) tiny() bool { return strings.HasPrefix(m.Folder, "tiny-") }
@@ -47,14 +51,29 @@ func (m pretrainedModel) flags(t *testing.T) []string {
 	folder := filepath.Join("pretrained", m.Folder)
 	if !m.tiny() {
 		folder = filepath.Join(os.Getenv("TC_MODELS"), m.Folder)
-		if _, err := os.Stat(folder); err != nil {
-			t.Skip("it is not in TC_MODELS")
+		needs := []string{"model.safetensors", "config.json"}
+		if m.Example == "resnet18" {
+			needs = needs[:1]
+		}
+		for _, name := range needs {
+			if _, err := os.Stat(filepath.Join(folder, name)); err != nil {
+				t.Skip("it is not in TC_MODELS")
+			}
 		}
 	}
 	flags := []string{"--target", "cpu", "--set", "model=" + folder}
 	if m.Example == "resnet18" {
 		images := ringImages(t, m.Consts["size"])
 		flags = append(flags, "--set", "images="+images, "--set", "holdout=0.5", "--set", "batch=2")
+	}
+	if m.Example == "bert" {
+		var rows strings.Builder
+		for i, text := range slices.Repeat(m.Sentences, 2) {
+			fmt.Fprintf(&rows, `{"text": %q, "label": %d}`+"\n", text, i%len(m.Sentences))
+		}
+		sentences := write(t, filepath.Join(t.TempDir(), "rows.jsonl"), rows.String())
+		flags = append(flags, settings("holdout=0.5 batch=3 classes=3 lengths=[48]")...)
+		flags = append(flags, "--set", "sentences="+sentences)
 	}
 	for name, value := range m.Consts {
 		flags = append(flags, "--set", name+"="+value)
@@ -69,18 +88,27 @@ func ringImages(t *testing.T, side string) string {
 	if err := json.Unmarshal([]byte(side), &size); err != nil {
 		t.Fatal(err)
 	}
-	pixels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4, size, size, 3}})
-	for i := range pixels.Data {
-		n, y, x, c := i/3/size/size%2, i/3/size%size, i/3%size, i%3
-		pixels.Data[i] = byte((x*x+(n+1)*y*y)/40 + 70*c)
+	folder := t.TempDir()
+	for n := range 2 {
+		rings := image.NewNRGBA(image.Rect(0, 0, size, size))
+		for i := range rings.Pix {
+			y, x, c := i/4/size, i/4%size, i%4
+			rings.Pix[i] = []byte{byte((x*x+(n+1)*y*y)/40 + 70*c), 255}[c/3]
+		}
+		writeImages(t, filepath.Join(folder, fmt.Sprint(n)), rings, 2)
 	}
-	labels := tensor.Tensor{Type: tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4}}, Data: []byte{0, 1, 0, 1}}
+	return folder
+}
+
+func writeImages(t *testing.T, folder string, picture image.Image, copies int) {
+	t.Helper()
 	var file bytes.Buffer
-	items := []safetensors.Item{safetensors.InMemory("x", pixels), safetensors.InMemory("y", labels)}
-	if err := safetensors.Write(&file, items, nil); err != nil {
+	if err := errors.Join(png.Encode(&file, picture), os.MkdirAll(folder, 0o777)); err != nil {
 		t.Fatal(err)
 	}
-	return write(t, filepath.Join(t.TempDir(), "images.safetensors"), file.String())
+	for i := range copies {
+		write(t, filepath.Join(folder, fmt.Sprint(i, ".png")), file.String())
+	}
 }
 
 func TestPretrainedLogits(t *testing.T) {
@@ -89,6 +117,10 @@ func TestPretrainedLogits(t *testing.T) {
 		if m.Tokens != nil {
 			block = "prompted"
 			program := string(read(t, file)) + "eval prompted { output(logits = net(start[none])) }\n"
+			file = write(t, filepath.Join(t.TempDir(), "model.tl"), program)
+		}
+		if m.Sentences != nil {
+			program := strings.Replace(string(read(t, file)), "report(loss", "output(logits = net.bert(x, mask))\nreport(loss", 1)
 			file = write(t, filepath.Join(t.TempDir(), "model.tl"), program)
 		}
 		tc(t, append([]string{"run", file, "--only", block, "--out", out}, m.flags(t)...)...)
@@ -141,6 +173,9 @@ func TestPretrainedFineTuning(t *testing.T) {
 			t.Skip("it is too slow")
 		}
 		flags, trained := m.flags(t), ".lora_"
+		if m.Sentences != nil {
+			t.Skip("the manual's page trains it")
+		}
 		if m.Tokens == nil {
 			flags, trained = append(flags, settings("new_head=true head_only=true classes=2")...), "net.fc."
 		} else {
@@ -176,19 +211,32 @@ func TestPretrainedFineTuning(t *testing.T) {
 	})
 }
 
-// The examples' own sizes are those of the published models. Planning needs a tokenizer, and no weights.
+// publishedSizes is the part of each published config.json that its example reads.
+var publishedSizes = map[string]string{
+	"gpt2": `{"model_type": "gpt2", "activation_function": "gelu_new", "n_layer": 12, "n_head": 12, "n_embd": 768,
+		"n_positions": 1024, "vocab_size": 50257, "layer_norm_epsilon": 1e-05,
+		"attn_pdrop": 0.1, "embd_pdrop": 0.1, "resid_pdrop": 0.1}`,
+	"llama": `{"model_type": "llama", "hidden_act": "silu", "num_hidden_layers": 30, "num_attention_heads": 9,
+		"num_key_value_heads": 3, "hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152,
+		"rope_theta": 100000, "rope_scaling": null, "rms_norm_eps": 1e-05, "tie_word_embeddings": true, "eos_token_id": 2}`,
+}
+
+// Planning needs a model's config.json, and neither its weights nor its tokenizer.
 func TestPretrainedExamplesPlan(t *testing.T) {
 	t.Parallel()
+	model := func(name string) string {
+		return "model=" + filepath.Dir(write(t, filepath.Join(t.TempDir(), "config.json"), publishedSizes[name]))
+	}
 	for name, want := range map[string]int{
 		"gpt2":     124_439_808 + 294_912, // the model, and its LoRA adapters
 		"llama":    134_515_008 + 460_800,
 		"resnet18": 11_181_642,
 	} {
-		if p := planOf(t, example(name), "--set", "model=pretrained/tiny-gpt2"); p.ByKind["parameters"] != 4*want {
+		if p := planOf(t, example(name), "--set", model(name)); p.ByKind["parameters"] != 4*want {
 			t.Errorf("%s has %d parameters, want %d", name, p.ByKind["parameters"]/4, want)
 		}
 	}
-	if p := planOf(t, example("gpt2"), "--set", "model=pretrained/tiny-gpt2", "--budget", "600MiB"); p.Arena > 600*mib {
+	if p := planOf(t, example("gpt2"), "--set", model("gpt2"), "--budget", "600MiB"); p.Arena > 600*mib {
 		t.Errorf("LoRA on GPT-2 takes %d bytes", p.Arena)
 	}
 }

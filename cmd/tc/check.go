@@ -22,6 +22,7 @@ func (c *checkCommand) Run() error {
 	if err != nil {
 		return err
 	}
+	s.PlanOnly = true
 	p, err := s.Evaluate()
 	if err != nil {
 		return err

@@ -21,6 +21,7 @@ type commands struct {
 	Plan       planCommand       `cmd:"" help:"${plan_help}"`
 	Compile    compileCommand    `cmd:"" help:"Plan and build a program into a .tcx file."`
 	Run        runCommand        `cmd:"" help:"Train a program."`
+	Export     exportCommand     `cmd:"" help:"Write a run's model for peft or transformers."`
 	Init       initCommand       `cmd:"" help:"Start a project from an example."`
 	Fmt        fmtCommand        `cmd:"" help:"Format programs."`
 	Lsp        lspCommand        `cmd:"" help:"${lsp_help}"`

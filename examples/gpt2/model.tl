@@ -11,6 +11,7 @@ const model = "gpt2"                # the model's folder
 const text = "input.txt"
 const holdout = 0.01
 const rank = 8                      # of LoRA; 0 trains the whole model
+const alpha = rank                  # LoRA's change is scaled by alpha / rank
 const lr = 1e-3 if rank > 0 else 3e-5
 const steps = 200
 const batch = 2
@@ -21,18 +22,13 @@ const tokens = 100
 const temperature = 0.8             # 0 takes the likeliest token
 const top_k = 40
 
-# As in the model's config.json.
-const n_layer = 12
-const n_head = 12
-const n_embd = 768
-const n_positions = 1024
-const vocab_size = 50257
-const pdrop = 0.1
-const prefix = ""                   # "transformer." for distilgpt2, and for what save_pretrained writes
+config = read_json(model + "/config.json")
+assert(config.model_type == "gpt2" and config.activation_function == "gelu_new", "this example is for GPT-2")
+n_layer, n_head, n_embd, vocab_size = config.n_layer, config.n_head, config.n_embd, config.vocab_size
 
 # GPT-2 stores its matrices as [in, out].
 fn projection(inputs, outputs, rank = 0) {
-    return nn.LoRALinear(inputs, outputs, rank, fan_in_fan_out = true)
+    return nn.LoRALinear(inputs, outputs, rank, alpha, fan_in_fan_out = true)
 }
 
 model Attention {
@@ -41,7 +37,7 @@ model Attention {
 
     fn forward(x, positions, cache) {
         q, k, v = unbind(rearrange(c_attn(x), "b t (n h d) -> n b h t d", n = 3, h = n_head))
-        y = attention(q, k, v, causal = true, dropout = pdrop) if cache == none else cache(q, k, v, positions)
+        y = attention(q, k, v, causal = true, dropout = config.attn_pdrop) if cache == none else cache(q, k, v, positions)
         return c_proj(rearrange(y, "b h t d -> b t (h d)"))
     }
 }
@@ -56,25 +52,25 @@ model Mlp {
 }
 
 model Block {
-    ln_1 = nn.LayerNorm(n_embd)
+    ln_1 = nn.LayerNorm(n_embd, config.layer_norm_epsilon)
     attn = Attention()
-    ln_2 = nn.LayerNorm(n_embd)
+    ln_2 = nn.LayerNorm(n_embd, config.layer_norm_epsilon)
     mlp = Mlp()
 
     fn forward(x, positions, cache) {
-        x += dropout(attn(ln_1(x), positions, cache), pdrop)
-        return x + dropout(mlp(ln_2(x)), pdrop)
+        x += dropout(attn(ln_1(x), positions, cache), config.resid_pdrop)
+        return x + dropout(mlp(ln_2(x)), config.resid_pdrop)
     }
 }
 
 model Gpt2 {
     wte = nn.Embedding(vocab_size, n_embd)
-    wpe = nn.Embedding(n_positions, n_embd)
+    wpe = nn.Embedding(config.n_positions, n_embd)
     h = [Block() for layer in range(n_layer)]
-    ln_f = nn.LayerNorm(n_embd)
+    ln_f = nn.LayerNorm(n_embd, config.layer_norm_epsilon)
 
     fn forward(ids: i32[B, T], positions = arange(T), caches = [none] * n_layer) -> f32[B, T, vocab_size] {
-        x = dropout(wte(ids) + wpe(positions), pdrop)
+        x = dropout(wte(ids) + wpe(positions), config.embd_pdrop)
         for block, cache in zip(h, caches) {
             x = block(x, positions, cache)
         }
@@ -82,12 +78,12 @@ model Gpt2 {
     }
 }
 
-assert(context <= n_positions, "`context` is longer than the model's " + str(n_positions) + " positions")
+assert(context <= config.n_positions, "`context` is longer than the model's " + str(config.n_positions) + " positions")
 
 net = Gpt2()
 adapters = ["*.lora_*"] if rank > 0 else []
-# The file also holds each layer's causal mask, as attn.bias.
-load(net, model, prefix, ignore = ["*.attn.bias", "*.attn.masked_bias"], fresh = adapters)
+# The file may have `transformer.` before its names, and each layer's causal mask as attn.bias.
+load(net, model, rename = [["^transformer[.]", ""]], ignore = ["*.attn.bias", "*.attn.masked_bias"], fresh = adapters)
 
 trained = parameters(net, match = adapters) if rank > 0 else net
 opt = optim.AdamW(trained, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))

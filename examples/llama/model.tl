@@ -1,5 +1,5 @@
-# SmolLM2, a Llama-style model, fine-tuned on a text with LoRA or whole, then asked a question. It needs the model (0.3 GB), and your
-# text as input.txt:
+# SmolLM2, a Llama-style model, fine-tuned with LoRA or whole, then asked a question. It needs the model (0.3 GB), and your text as
+# input.txt, or `--set pairs=FILE` with prompts and their completions:
 #
 #   hf download HuggingFaceTB/SmolLM2-135M-Instruct model.safetensors tokenizer.json config.json --local-dir SmolLM2-135M-Instruct
 #
@@ -10,34 +10,45 @@ import data
 
 const model = "SmolLM2-135M-Instruct"   # the model's folder
 const text = "input.txt"
+const pairs = none                      # or, in place of the text, a file with the columns `prompt` and `completion`
 const holdout = 0.01
 const rank = 8                          # of LoRA; 0 trains the whole model
+const alpha = rank                      # LoRA's change is scaled by alpha / rank
 const lr = 1e-3 if rank > 0 else 3e-5
 const steps = 200
 const batch = 2
 const context = 256
 
+# The model's chat template.
+const user = "<|im_start|>user\n"
+const end = "<|im_end|>"
+const assistant = end + "\n<|im_start|>assistant\n"
+
 const question = "Why is the sky blue?"
-const prompt = "<|im_start|>user\n" + question + "<|im_end|>\n<|im_start|>assistant\n"
+const prompt = user + question + assistant
 const tokens = 100
 const temperature = 0.6                 # 0 takes the likeliest token
 const top_k = 40
 
-# As in the model's config.json.
-const num_hidden_layers = 30
-const num_attention_heads = 9
-const num_key_value_heads = 3
-const hidden_size = 576
-const intermediate_size = 1536
-const vocab_size = 49152
-const rope_theta = 100_000.0
-const rms_norm_eps = 1e-5
-const tie_word_embeddings = true
-const eos_token_id = 2
-const head_dim = hidden_size // num_attention_heads
+config = read_json(model + "/config.json")
+
+fn setting(key, otherwise) {
+    return config[key] if key in config and config[key] != none else otherwise
+}
+
+num_hidden_layers, hidden_size, intermediate_size = config.num_hidden_layers, config.hidden_size, config.intermediate_size
+num_attention_heads, vocab_size, rms_norm_eps = config.num_attention_heads, config.vocab_size, config.rms_norm_eps
+num_key_value_heads = setting("num_key_value_heads", num_attention_heads)
+head_dim = setting("head_dim", hidden_size // num_attention_heads)
+rope = setting("rope_parameters", config)   # transformers 5 gives them an object of their own
+rope_theta = rope.rope_theta if "rope_theta" in rope else 10_000
+
+scaled = setting("rope_scaling", none) != none or ("rope_type" in rope and rope.rope_type != "default")
+assert(not scaled, "this example has no `rope_scaling`")
+assert(config.model_type == "llama" and config.hidden_act == "silu", "this example is for a Llama")
 
 fn projection(inputs, outputs, rank = 0) {
-    return nn.LoRALinear(inputs, outputs, rank, bias = false)
+    return nn.LoRALinear(inputs, outputs, rank, alpha, bias = false)
 }
 
 model Attention {
@@ -92,7 +103,7 @@ model Decoder {
 
 model Llama {
     model = Decoder()
-    lm_head = model.embed_tokens if tie_word_embeddings else projection(hidden_size, vocab_size)
+    lm_head = model.embed_tokens if setting("tie_word_embeddings", false) else projection(hidden_size, vocab_size)
 
     fn forward(ids: i32[B, T], positions = arange(T), caches = [none] * num_hidden_layers) -> f32[B, T, vocab_size] {
         return linear(model(ids, positions, caches), lm_head.weight)
@@ -105,18 +116,22 @@ load(net, model, fresh = adapters)
 
 trained = parameters(net, match = adapters) if rank > 0 else net
 opt = optim.AdamW(trained, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))
-corpus = data.text(text, tokenizer = model, holdout = holdout)
+if pairs == none {
+    corpus = data.text(text, tokenizer = model, holdout = holdout)
+} else {
+    corpus = data.completions(pairs, "prompt", "completion", model, holdout = holdout, prefix = user, separator = assistant, end = end)
+}
 
 train fit(data = corpus.train, steps = steps) {
     input x: i32[batch, context]
     input y: i32[batch, context]
-    minimize(cross_entropy(net(x), y), opt, clip_norm = 1)
+    minimize(cross_entropy(net(x), y), opt, clip_norm = 1, weight = sum(y != -100))
 }
 
 eval held_out(data = corpus.holdout, every = 50) {
     input x: i32[batch, context]
     input y: i32[batch, context]
-    report(loss = cross_entropy(net(x), y))
+    report(loss = weighted(cross_entropy(net(x), y), sum(y != -100)))
 }
 
 start = encode(prompt, model)
@@ -129,7 +144,7 @@ state drawn = i32([0])
 eval sample(steps = len(start) + tokens) {
     prompted = iteration < len(start)
     token = where(prompted, start[minimum(iteration, len(start) - 1)], drawn)
-    ended = ~prompted & (token == eos_token_id)
+    ended = ~prompted & (sum(token == tensor(config.eos_token_id)) > 0)   # which may be a list
     print_text(where(ended, -1, token), model)
     output(tokens = token)
     set drawn = where(ended, token, nn.sample(net(token[none], iteration[none], caches)[0], temperature, top_k))

@@ -1,19 +1,19 @@
 # ResNet-18, pretrained on ImageNet, with a new head for your own classes. It needs the model (47 MB):
 #
-#   hf download timm/resnet18.a1_in1k model.safetensors --local-dir resnet18.a1_in1k
+#   hf download timm/resnet18.a1_in1k model.safetensors config.json --local-dir resnet18.a1_in1k
 #
-# `hf` comes with `pip install huggingface_hub`. Save your images, in a shuffled order, with NumPy:
-#
-#   np.savez("images.npz", x=pixels, y=labels)    # uint8 [N, 224, 224, 3] in RGB, and ints [N] from 0
+# `hf` comes with `pip install huggingface_hub`. Put your images in a folder for each class, as in images/cats/1.jpg.
 import nn
 import optim
 import data
 
 const model = "resnet18.a1_in1k"    # the model's folder
-const images = "images.npz"
+const images = "images"
+const unlabelled = none             # a folder of images for `predict`
 const holdout = 0.1
 const size = 224
 const classes = 10
+const labels = [str(i) for i in range(classes)]  # what `predict` prints
 const new_head = true               # false keeps ImageNet's, which has 1000 classes
 const head_only = false             # true leaves the rest as it is, and its running statistics too
 const lr = 3e-3 if head_only else 3e-4
@@ -39,9 +39,9 @@ model ResNet {
         return mean(layer4(layer3(layer2(layer1(x)))), dim = [2, 3])
     }
 
-    fn forward(pixels: u8[B, _, _, 3]) -> f32[B, classes] {
+    fn forward(pixels: u8[B, 3, _, _]) -> f32[B, classes] {
         # ImageNet's means and deviations, which the model was trained with.
-        x = permute((pixels / 255 - tensor([0.485, 0.456, 0.406])) / tensor([0.229, 0.224, 0.225]), 0, 3, 1, 2)
+        x = (pixels / 255 - tensor([0.485, 0.456, 0.406])[:, none, none]) / tensor([0.229, 0.224, 0.225])[:, none, none]
         if head_only {
             eval_mode {
                 return fc(features(x))
@@ -55,18 +55,30 @@ net = ResNet()
 load(net, model, fresh = ["fc.*"] if new_head else [])
 
 opt = optim.AdamW(net.fc if head_only else net, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))
-rows = data.arrays(images, holdout = holdout)
+rows = data.images(images, size, holdout = holdout)
 
 train fit(data = rows.train, steps = steps) {
-    input x: u8[batch, size, size, 3]
+    input x: u8[batch, 3, size, size]
     input y: i32[batch]
     minimize(cross_entropy(net(x), y), opt)
 }
 
-eval held_out(data = rows.holdout, every = 50) {
-    input x: u8[batch, size, size, 3]
+eval held_out(data = rows.holdout, every = 50, keep_min = "loss") {
+    input x: u8[batch, 3, size, size]
     input y: i32[batch]
     logits = net(x)
     report(loss = cross_entropy(logits, y), accuracy = mean(argmax(logits, dim = -1) == y))
     output(logits = logits)
+}
+
+if unlabelled != none {
+    spelled = [encode(label) for label in labels]
+    lines = stack([pad(ids, [0, max([len(other) for other in spelled]) - len(ids)], value = -1) for ids in spelled])
+
+    eval predict(data = data.images(unlabelled, size)) {
+        input x: u8[batch, 3, size, size]
+        probabilities = softmax(net(x), dim = -1)
+        print_text(lines[argmax(probabilities, dim = -1)])
+        output(probabilities = probabilities)
+    }
 }

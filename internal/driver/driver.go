@@ -65,6 +65,7 @@ func New(s *Source, o Options) (*Compiler, error) {
 	if o.Say == nil {
 		o.Say = func(string, ...any) {}
 	}
+	s.PlanOnly = o.PlanOnly
 	c := &Compiler{Source: s, Options: o}
 	for _, resolve := range []func() error{c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend} {
 		if err := resolve(); err != nil {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"tc/internal/program"
 )
@@ -24,25 +23,11 @@ func CheckOutput(p *program.Program, path string) error {
 			return fmt.Errorf("%s is a source of the program, and was left alone", path)
 		}
 	}
-	for _, input := range inputsOf(p) {
+	for _, input := range p.Inputs() {
 		// A folder stands for its usual files.
 		if is(input) || is(filepath.Join(input, "model.safetensors")) || is(filepath.Join(input, "tokenizer.json")) {
 			return fmt.Errorf("%s is a file that the program reads, and was left alone", path)
 		}
 	}
 	return nil
-}
-
-// inputsOf gives the paths of the program's data, weights and tokenizers.
-func inputsOf(p *program.Program) (paths []string) {
-	for _, load := range p.Loads {
-		paths = append(paths, load.Path)
-	}
-	for _, b := range p.Blocks() {
-		if s := b.Source; s != nil {
-			paths = append(paths, s.Path, s.Labels, s.Tokenizer)
-		}
-		paths = append(paths, b.Main().Tokenizers...)
-	}
-	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }

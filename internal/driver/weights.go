@@ -46,11 +46,15 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 		return diag.Errorf(load.Span, "%v", err)
 	}
 	w.files = append(w.files, file)
+	entries, err := renamed(file, load)
+	if err != nil {
+		return err
+	}
 	spare := map[string]bool{}
-	for _, entry := range file.Entries {
-		ignored := slices.ContainsFunc(load.Ignore, func(glob string) bool { return matches(glob, entry.Name) })
-		if !ignored && !isBatchCounter(entry.Name) {
-			spare[entry.Name] = true
+	for name, entry := range entries {
+		ignores := func(glob string) bool { return matches(glob, name) || matches(glob, entry.Name) }
+		if !slices.ContainsFunc(load.Ignore, ignores) && !isBatchCounter(name) {
+			spare[name] = true
 		}
 	}
 	var missing, misshapen []string
@@ -60,7 +64,7 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 			continue
 		}
 		delete(spare, name)
-		switch entry := file.Lookup(name); {
+		switch entry := entries[name]; {
 		case entry == nil:
 			missing = append(missing, name)
 		case !slices.Equal(entry.Shape, v.Shape):
@@ -77,10 +81,13 @@ func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
 		if len(unused) > 0 {
 			d = d.WithNote(diag.Span{}, "the model has no place for the file's %s", diag.List(unused, ", "))
 		}
+		if rename, ok := suggestRename(missing, unused); ok {
+			return d.WithHelp("the file has other names for them: add `%s`", rename)
+		}
 		if prefix, ok := prefixOf(strings.TrimPrefix(missing[0], load.Prefix), unused); ok {
 			return d.WithHelp("perhaps the file's names need `prefix = %q`", prefix)
 		}
-		return d.WithHelp("check `prefix`, or name the tensors that keep their initial values in `fresh`")
+		return d.WithHelp("check `prefix` and `rename`, or name the tensors that keep their initial values in `fresh`")
 	case len(misshapen) > 0:
 		return diag.Errorf(load.Span, "%s does not fit the model: %s", load.Path, diag.List(misshapen, "; ")).
 			WithHelp("change the model's sizes, or name these tensors in `fresh` and `ignore`")

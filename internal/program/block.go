@@ -1,6 +1,7 @@
 package program
 
 import (
+	"fmt"
 	"slices"
 
 	"tc/internal/base/diag"
@@ -33,6 +34,8 @@ type Keep struct {
 type Variant struct {
 	*graph.Graph
 	Role Role
+	// Length is what its rows are padded to, if that is one of the source's Lengths below the declared one; else 0.
+	Length int
 	// Tokenizers has one for each of the graph's Text results: the path of a tokenizer.json, or "" for bytes.
 	Tokenizers []string
 }
@@ -52,6 +55,29 @@ const (
 )
 
 var roleSuffixes = [...]string{Full: "", Accumulating: " (batches before the update)", Short: " (short last batch)"}
+
+// NameOf tells a variant from the block's others.
+func (b *Block) NameOf(v *Variant) string {
+	if v.Length > 0 {
+		return fmt.Sprintf("%s at length %d%s", b.Name, v.Length, roleSuffixes[v.Role])
+	}
+	return b.Name + roleSuffixes[v.Role]
+}
+
+// IsPadded reports whether an input's second axis is the length to which the block's source pads its rows.
+func (b *Block) IsPadded(f graph.Field) bool {
+	return b.Source != nil && b.Source.HasLength(f.Name) && len(f.Shape) > 1
+}
+
+// FullVariants lists the variants that do all that the block says: Main, and one for each shorter length.
+func (b *Block) FullVariants() []*Variant {
+	return slices.DeleteFunc(slices.Clone(b.Variants), func(v *Variant) bool { return v.Role != Full })
+}
+
+// VariantOf returns the variant that has a graph, or nil.
+func (b *Block) VariantOf(g *graph.Graph) *Variant {
+	return b.find(func(v *Variant) bool { return v.Graph == g })
+}
 
 // Main is the variant for the block as it was written.
 func (b *Block) Main() *Variant { return b.InRole(Full) }
@@ -76,12 +102,15 @@ func (b *Block) find(matches func(*Variant) bool) *Variant {
 }
 
 // Runs is how often a variant runs in a usual step, or for a usual batch of an eval block.
-func (b *Block) Runs(v *Variant) int {
+func (b *Block) Runs(v *Variant) int { return b.RunsAt(v, 0) }
+
+// RunsAt is Runs for batches that all have some Length.
+func (b *Block) RunsAt(v *Variant, length int) int {
 	switch {
-	case v == b.Main():
-		return 1
-	case v == b.InRole(Accumulating):
+	case v.Length != length || v.Role == Short:
+		return 0
+	case v.Role == Accumulating:
 		return b.Accumulate - 1
 	}
-	return 0
+	return 1
 }

@@ -3,6 +3,7 @@
 package program
 
 import (
+	"regexp"
 	"slices"
 
 	"tc/internal/base/diag"
@@ -11,9 +12,10 @@ import (
 
 // A Program is what remains of a .tl file once its compile-time part has run.
 type Program struct {
-	Files  []*diag.File // the user's sources, the main one first
-	Consts []Setting
-	Vars   []*graph.Var // in creation order; a device knows a variable by its position here
+	Files     []*diag.File // the user's sources, the main one first
+	Documents []*diag.File // that read_json has read
+	Consts    []Setting
+	Vars      []*graph.Var // in creation order; a device knows a variable by its position here
 
 	// A run starts by filling the variables of Loads, then runs Init, then applies --weights, then
 	// runs InitOptimizers.
@@ -38,11 +40,37 @@ type Setting struct {
 
 // A Load is one call of `load`. Every tensor of the file must be some variable's, or ignored.
 type Load struct {
-	Path   string // resolved against the .tl file or the working directory
-	Prefix string
-	Names  map[*graph.Var]string // of the file's tensor for each variable that it fills
-	Ignore []string              // globs on the file's names
-	Span   diag.Span
+	Path    string // resolved against the .tl file or the working directory
+	Prefix  string
+	Names   map[*graph.Var]string // of the file's tensor for each variable that it fills
+	Ignore  []string              // globs on the file's names
+	Renames []Rename              // of the file's names, in turn, before they are compared with Names
+	Span    diag.Span
+
+	// Members names every variable of the model as Names would, those that the file does not fill included.
+	Members  map[*graph.Var]string
+	Adapters []Adapter
+}
+
+// An Adapter is a layer that computes with Weight + Alpha / rank * B @ A, as LoRA does.
+type Adapter struct {
+	Weight, A, B   *graph.Var
+	Alpha, Dropout float64
+	Transposed     bool // Weight is [in, out]
+}
+
+// A Rename replaces each match of a pattern in a name. To may have $1 for the pattern's first group.
+type Rename struct {
+	Pattern *regexp.Regexp
+	To      string
+}
+
+// NameFor is what the program calls a tensor of the file.
+func (l *Load) NameFor(stored string) string {
+	for _, r := range l.Renames {
+		stored = r.Pattern.ReplaceAllString(stored, r.To)
+	}
+	return stored
 }
 
 // A Routine is one of a program's graphs. A device knows it by its position in Routines.
@@ -60,7 +88,7 @@ func (p *Program) Routines() []Routine {
 	}
 	for _, b := range p.Blocks() {
 		for _, v := range b.Variants {
-			name := b.Name + roleSuffixes[v.Role]
+			name := b.NameOf(v)
 			if name == routines[0].Name {
 				name = "block " + name
 			}
@@ -92,6 +120,24 @@ func (p *Program) Keeper() *Block {
 		return p.Evals[i]
 	}
 	return nil
+}
+
+// Inputs lists the paths of the data, weights, tokenizers and JSON files that the program reads.
+func (p *Program) Inputs() (paths []string) {
+	for _, file := range p.Documents {
+		paths = append(paths, file.Name)
+	}
+	for _, load := range p.Loads {
+		paths = append(paths, load.Path)
+	}
+	for _, block := range p.Blocks() {
+		if s := block.Source; s != nil {
+			paths = append(paths, s.Path, s.Labels, s.Tokenizer)
+		}
+		paths = append(paths, block.Main().Tokenizers...)
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
 }
 
 // VarNumbers gives each variable's position.

@@ -1,33 +1,25 @@
-"""Compares every logit of the examples with PyTorch's: as published, then trained and loaded back as
-docs/pretrained.md shows."""
+"""Compares every logit of the examples with PyTorch's: as published, then trained and exported."""
 
 import argparse
 import json
-import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import peft
 import timm
 import tokenizers
 import torch
 import transformers
-from record import HERE, PROMPT, normalized, pixels
-from safetensors.torch import load_file, save_file
+from PIL import Image
+from record import HERE, PROMPT, SENTENCES, normalized, padded, pixels
+from safetensors.torch import load_file
 
 ROOT = HERE.parent.parent
 TOLERANCE = 1e-3
-
-
-def documented() -> dict[str, Any]:
-    """Runs the Python blocks of docs/pretrained.md, and returns the names that they define."""
-    names: dict[str, Any] = {}
-    page = (ROOT / "docs" / "pretrained.md").read_text(encoding="utf-8")
-    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(block, names)  # noqa: S102
-    return names
 
 
 class Trial:
@@ -48,6 +40,12 @@ class Trial:
         subprocess.run(command, cwd=self.work, check=True, stdout=subprocess.DEVNULL)
         return load_file(self.out / f"{block}.safetensors")["logits"]
 
+    def exported(self, form: str) -> str:
+        folder = self.work / form
+        shutil.rmtree(folder, ignore_errors=True)
+        subprocess.run([self.tc, "export", self.out, "--format", form, "--out", folder, "--last"], check=True)
+        return str(folder)
+
     def compare(self, what: str, got: torch.Tensor, want: torch.Tensor, untrained: torch.Tensor | None = None) -> None:
         difference = (got - want).abs().max().item()
         self.passed &= difference < TOLERANCE
@@ -65,23 +63,41 @@ class Trial:
         ids = torch.tensor([tokenizer.encode(PROMPT, add_special_tokens=False).ids])
         published = transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)(ids).logits
         self.compare("as published", self.run("prompted", "--only", "prompted"), published)
-        got = self.run("prompted", rank=rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-3)
-        merged = documented()["merged"](self.folder, self.out)
+        got = self.run("prompted", rank=rank, alpha=2 * rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-3)
+        merged = transformers.AutoModelForCausalLM.from_pretrained(self.exported("transformers"))
         self.compare(f"trained at rank {rank}, merged", got, merged(ids).logits, published)
         del merged  # so that two copies of the model are never in memory at once
         if rank:
-            adapted = documented()["adapted"](self.folder, self.out, rank)
+            adapted = peft.AutoPeftModelForCausalLM.from_pretrained(self.exported("peft"), dtype=torch.float32)
             self.compare(f"trained at rank {rank}, in peft", got, adapted(ids).logits, published)
 
     def resnet(self) -> None:
         images = pixels(224)
-        save_file({"x": images.repeat(2, 1, 1, 1), "y": torch.tensor([0, 1, 0, 1])}, self.work / "images.safetensors")
-        self.consts |= {"images": "images.safetensors", "holdout": 0.5, "batch": 2}
+        for label, image in enumerate(images):
+            (self.work / "images" / str(label)).mkdir(parents=True)
+            for name in ("a.png", "b.png"):
+                Image.fromarray(image.numpy()).save(self.work / "images" / str(label) / name)
+        self.consts |= {"holdout": 0.5, "batch": 2}
         model = timm.create_model("resnet18").eval()
         model.load_state_dict(load_file(self.folder / "model.safetensors"))
         self.compare("as published", self.run("held_out", "--only", "held_out"), model(normalized(images)))
         got = self.run("held_out", steps=2, new_head="true", classes=10)
-        self.compare("trained with a new head", got, documented()["classifier"](self.out)(normalized(images)))
+        trained = timm.create_model("local-dir:" + self.exported("transformers"), pretrained=True).eval()
+        self.compare("trained with a new head", got, trained(normalized(images)))
+
+    def bert(self, rank: int) -> None:
+        rows = [json.dumps({"text": text, "label": "abc"[i]}) + "\n" for i, text in enumerate(SENTENCES)]
+        (self.work / "rows.jsonl").write_text("".join(2 * rows), encoding="utf-8")
+        self.source = self.source.replace("    report(loss", "    output(logits = logits)\n    report(loss")
+        got = self.run("held_out", sentences="rows.jsonl", classes=3, holdout=0.5, batch=3, steps=2, rank=rank, lr=1e-3)
+        merged = transformers.AutoModelForSequenceClassification.from_pretrained(self.exported("transformers"))
+        self.passed &= merged.config.id2label == dict(enumerate("abc"))
+        self.compare(f"trained at rank {rank}, merged", got, merged(**padded(self.folder)).logits)
+        if rank:
+            adapted = peft.AutoPeftModelForSequenceClassification.from_pretrained(
+                self.exported("peft"), num_labels=3, dtype=torch.float32
+            )
+            self.compare(f"trained at rank {rank}, in peft", got, adapted(**padded(self.folder)).logits)
 
 
 def main() -> None:
@@ -95,7 +111,12 @@ def main() -> None:
     for folder in options.folders:
         with tempfile.TemporaryDirectory() as work:
             trial = Trial(options.tc, folder.resolve(), Path(work))
-            trial.resnet() if trial.example == "resnet18" else trial.language_model(options.rank)
+            if trial.example == "resnet18":
+                trial.resnet()
+            elif trial.example == "bert":
+                trial.bert(options.rank)
+            else:
+                trial.language_model(options.rank)
             passed &= trial.passed
     sys.exit(0 if passed else f"a difference is not below {TOLERANCE}")
 

@@ -19,11 +19,7 @@ from safetensors.torch import load_file, save_file
 HERE = Path(__file__).parent
 PROMPT = "Alan Turing, café 語 🙂, theorized that computers would one day"
 SAMPLES = 300
-GPT2_KEYS = ["n_layer", "n_head", "n_embd", "n_positions", "vocab_size"]
-LLAMA_KEYS = [
-    "num_hidden_layers", "num_attention_heads", "num_key_value_heads", "hidden_size", "intermediate_size",
-    "vocab_size", "rms_norm_eps", "tie_word_embeddings", "eos_token_id",
-]
+SENTENCES = [PROMPT, "One day.", "Computers would theorize, Alan"]
 TINY_RESNET = {"depths": [1, 2, 1, 1], "widths": [4, 4, 8, 8], "classes": 5, "size": 40}
 
 
@@ -76,6 +72,23 @@ def make_tiny_models() -> None:
     save_file(scramble(tiny_resnet()).half().state_dict(), HERE / "tiny-resnet" / "model.safetensors")
 
 
+def make_tiny_bert() -> None:
+    """An encoder, under the names that bert-base-uncased has."""
+    torch.manual_seed(0)
+    coder = tokenizers.BertWordPieceTokenizer()
+    coder.train_from_iterator(SENTENCES, vocab_size=80, min_frequency=1, show_progress=False)
+    coder.post_processor = tokenizers.processors.BertProcessing(*((t, coder.token_to_id(t)) for t in ("[SEP]", "[CLS]")))
+    config = transformers.BertConfig(
+        vocab_size=80, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=24,
+        max_position_embeddings=128, architectures=["BertForMaskedLM"],
+    )
+    config.save_pretrained(HERE / "tiny-bert")
+    coder.save(str(HERE / "tiny-bert" / "tokenizer.json"), pretty=False)
+    tensors = scramble(transformers.BertModel(config)).half().state_dict()
+    old = {"bert." + k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): v for k, v in tensors.items()}
+    save_file(old | {"cls.predictions.bias": torch.zeros(80)}, HERE / "tiny-bert" / "model.safetensors")
+
+
 def reference(folder: Path, example: str, consts: dict[str, Any], logits: torch.Tensor) -> dict[str, Any]:
     stride = logits.numel() // SAMPLES + 1
     return {
@@ -88,21 +101,31 @@ def reference(folder: Path, example: str, consts: dict[str, Any], logits: torch.
     }
 
 
-def language_model(folder: Path, prefix: str = "") -> dict[str, Any]:
+def language_model(folder: Path) -> dict[str, Any]:
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     coder = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     ids = torch.tensor([coder.encode(PROMPT, add_special_tokens=False).ids])
     continued = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=30, do_sample=False)[0].tolist()
     assert len(continued) == ids.shape[1] + 30, "the model ended its text early"
-    config = model.config
     consts = {"prompt": PROMPT, "tokens": 30, "temperature": 0, "context": 80}
-    if config.model_type == "gpt2":
-        consts |= {key: getattr(config, key) for key in GPT2_KEYS} | {"prefix": prefix}
-    else:
-        consts |= {key: getattr(config, key) for key in LLAMA_KEYS}
-        consts |= {"rope_theta": config.rope_parameters["rope_theta"]}
     text = coder.decode(continued, skip_special_tokens=False)
-    return reference(folder, config.model_type, consts, model(ids).logits) | {"tokens": continued, "text": text}
+    return reference(folder, model.config.model_type, consts, model(ids).logits) | {"tokens": continued, "text": text}
+
+
+def padded(folder: Path) -> dict[str, torch.Tensor]:
+    coder = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    coder.enable_padding()
+    rows = coder.encode_batch(SENTENCES)
+    return {
+        "input_ids": torch.tensor([row.ids for row in rows]),
+        "attention_mask": torch.tensor([row.attention_mask for row in rows]),
+    }
+
+
+def bert(folder: Path) -> dict[str, Any]:
+    """The head is new, so what stands for the logits is the pooler's result."""
+    model = transformers.BertModel.from_pretrained(folder, dtype=torch.float32)
+    return reference(folder, "bert", {}, model(**padded(folder)).pooler_output) | {"sentences": SENTENCES}
 
 
 def resnet(folder: Path, model: Any, consts: dict[str, Any]) -> dict[str, Any]:
@@ -113,14 +136,18 @@ def resnet(folder: Path, model: Any, consts: dict[str, Any]) -> dict[str, Any]:
 def main(published: Path) -> None:
     torch.set_grad_enabled(False)
     make_tiny_models()
+    make_tiny_bert()
     references = [
-        language_model(HERE / "tiny-gpt2", "transformer."),
+        language_model(HERE / "tiny-gpt2"),
         language_model(HERE / "tiny-llama"),
         resnet(HERE / "tiny-resnet", tiny_resnet(), TINY_RESNET),
-        language_model(published / "distilgpt2", "transformer."),
+        language_model(published / "distilgpt2"),
         language_model(published / "gpt2"),
         language_model(published / "SmolLM2-135M-Instruct"),
         resnet(published / "resnet18.a1_in1k", timm.create_model("resnet18"), {"classes": 1000, "size": 224}),
+        bert(HERE / "tiny-bert"),
+        bert(published / "all-MiniLM-L6-v2"),
+        bert(published / "bert-base-uncased"),
     ]
     lines = ",\n".join(json.dumps(each, ensure_ascii=False) for each in references)
     (HERE / "references.json").write_text(f"[\n{lines}\n]\n", encoding="utf-8")

@@ -72,6 +72,15 @@ func (a *argument) count(least int64, otherwise int) int {
 	return int(n)
 }
 
+// with stands for one item of an argument that is a list.
+func (a *argument) with(item Value) *argument { return &argument{name: a.name, value: item, at: a.at} }
+
+// size returns an int of at least 1, which must be given.
+func (a *argument) size() int {
+	a.integer()
+	return a.count(1, 0)
+}
+
 // flag returns a bool, or `otherwise` for none.
 func (a *argument) flag(otherwise bool) bool {
 	b, ok := a.value.(bool)

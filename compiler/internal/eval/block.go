@@ -2,6 +2,9 @@ package eval
 
 import (
 	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"tc/compiler/internal/step"
 	"tc/internal/base/diag"
@@ -19,13 +22,19 @@ type block struct {
 	*target
 	step    *step.Builder
 	isTrain bool
-	rows    int // of the short last batch that this graph is for, or 0
+	batchShape
 
 	inputs     []graph.Field
 	tokenizers []string             // the path of each print_text's tokenizer
 	firstLoss  *graph.Result        // of the first `minimize`
 	reported   map[string]diag.Span // the names given to `report`, and where
 	saved      map[string]diag.Span // the same for `output`
+}
+
+// A batchShape is how a variant's inputs differ from the declared ones. Where they do not, it has 0.
+type batchShape struct {
+	rows   int // of a short last batch
+	length int // to which the rows are padded
 }
 
 func (e *evaluator) training() bool { return e.block != nil && e.block.isTrain && !e.regions.evalMode }
@@ -62,10 +71,11 @@ func (e *evaluator) defineBlock(s *lang.Block) {
 		e.program.Evals = append(e.program.Evals, b)
 	}
 	e.nameVariables()
-	b.Variants = e.buildBlock(s, b, 0)
+	b.Variants = e.buildBlock(s, b, batchShape{})
+	b.Variants = append(b.Variants, e.buildShorter(s, b)...)
 	checkKept(b)
 	if rows := e.ShortBatch[b.Name]; !isTrain && rows > 0 {
-		b.Variants = append(b.Variants, e.buildBlock(s, b, rows)...)
+		b.Variants = append(b.Variants, e.buildBlock(s, b, batchShape{rows: rows})...)
 	}
 }
 
@@ -91,11 +101,10 @@ func (e *evaluator) blockOptions(s *lang.Block) *program.Block {
 	return b
 }
 
-// buildBlock evaluates a block's body, and returns its graphs. rows is the size of a short batch, or 0 for a full
-// one.
-func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, rows int) []*program.Variant {
+// buildBlock evaluates a block's body, and returns its graphs.
+func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, shape batchShape) []*program.Variant {
 	b := &block{
-		Block: info, target: newTarget(), isTrain: s.Keyword == "train", rows: rows,
+		Block: info, target: newTarget(), isTrain: s.Keyword == "train", batchShape: shape,
 		reported: map[string]diag.Span{}, saved: map[string]diag.Span{},
 	}
 	b.isBlock, b.step = true, step.New(b.Builder, b.Accumulate, e.Ranks)
@@ -117,12 +126,12 @@ func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, rows int) []*
 	e.leave()
 	e.block = nil
 	full, accumulating := b.step.Graphs()
-	main := &program.Variant{Graph: full, Tokenizers: b.tokenizers}
+	main := &program.Variant{Graph: full, Tokenizers: b.tokenizers, Length: b.length}
 	switch {
-	case rows > 0:
+	case b.rows > 0:
 		main.Role = program.Short
 	case accumulating != nil:
-		return []*program.Variant{{Graph: accumulating, Role: program.Accumulating}, main}
+		return []*program.Variant{{Graph: accumulating, Role: program.Accumulating, Length: b.length}, main}
 	}
 	return []*program.Variant{main}
 }
@@ -146,14 +155,18 @@ func (e *evaluator) defineInput(s *lang.Input) {
 			first.Name, first.Type, name, f.Type).
 			WithNote(first.Span, "`%s` is declared here", first.Name))
 	}
-	if b.Source != nil && b.Source.Format != program.Arrays && name != "x" && name != "y" {
+	if b.Source != nil && b.Source.Fields() != nil && !slices.Contains(b.Source.Fields(), name) {
+		fields := "`" + strings.Join(b.Source.Fields(), "` `") + "`"
 		panic(diag.Errorf(s.Name.Span(), "`data.%s` has no field `%s`", b.Source.Format, name).
-			WithHelp("its fields are `x` and `y`"))
+			WithHelp("its fields are %s", english.WordSeries(strings.Fields(fields), "and")))
 	}
 	e.checkNotVariable(s.Name, "input")
 	b.inputs = append(b.inputs, f)
 	if b.rows > 0 {
 		f.Shape = append(tensor.Shape{b.rows}, f.Shape[1:]...)
+	}
+	if b.length > 0 && b.IsPadded(f) {
+		f.Shape = slices.Concat(f.Shape[:1], tensor.Shape{b.length}, f.Shape[2:])
 	}
 	b.Site.Origin = e.originAt(s.Span())
 	e.bind(s.Name, b.Input(f), assigned)

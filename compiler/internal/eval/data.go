@@ -41,11 +41,20 @@ var sourceParams = map[program.SourceFormat][]string{
 	program.Arrays: {"path", "holdout = 0", "shuffle = true"},
 	program.CSV: {
 		"path", "target", "holdout = 0", "shuffle = true",
-		"header = none", "delimiter = none", "decimal = none", "encoding = none",
+		"header = none", "delimiter = none", "decimal = none", "encoding = none", "columns = none", `missing = "error"`,
 	},
 	program.PlainText: {"path", "tokenizer = none", "holdout = 0", "shuffle = true", "encoding = none"},
 	program.Tokens:    {"path", "holdout = 0", "shuffle = true", "dtype = none"},
 	program.IDX:       {"images", "labels", "holdout = 0", "shuffle = true"},
+	program.Images:    {"folder", "size", "holdout = 0", "shuffle = true"},
+	program.Texts: {
+		"path", "text", "target = none", "tokenizer = none", "holdout = 0", "shuffle = true", "lengths = none",
+		`missing = "error"`, "delimiter = none", "encoding = none",
+	},
+	program.Completions: {
+		"path", "prompt", "completion", "tokenizer = none", "holdout = 0", "shuffle = true", "lengths = none",
+		`prefix = ""`, `separator = ""`, `end = ""`, `missing = "error"`, "delimiter = none", "encoding = none",
+	},
 }
 
 // defineSources adds the functions of the `data` module to its scope.
@@ -68,18 +77,46 @@ func (e *evaluator) newSource(format program.SourceFormat, c *call) *source {
 
 func (e *evaluator) setSourceOption(s *program.Source, arg *argument) {
 	switch arg.name {
-	case "path", "images":
+	case "path", "images", "folder":
 		s.Path = e.path(arg)
 	case "labels":
 		s.Labels = e.path(arg)
 	case "tokenizer":
 		s.Tokenizer = e.path(arg)
 	case "target":
-		if column, ok := arg.value.(int64); ok {
-			s.Target, s.ByNumber = strconv.FormatInt(column, 10), true
-		} else {
-			s.Target = arg.text()
+		if s.Format != program.CSV {
+			arg.text() // only a table of numbers may lack a header
 		}
+		column := columnOf(arg)
+		s.Target, s.ByNumber = column.Name, column.ByNumber
+	case "columns":
+		for _, item := range e.leaves(arg.value) {
+			s.Columns = append(s.Columns, columnOf(arg.with(item)))
+		}
+		if s.Columns == nil {
+			panic(arg.mustBe("a list of names or positions"))
+		}
+	case "missing":
+		s.Missing = missingOf(arg, s.Format)
+	case "size":
+		sides := e.leaves(arg.value)
+		if len(sides) != 1 && len(sides) != 2 {
+			panic(arg.mustBe("an int, or [height, width]"))
+		}
+		s.Height = arg.with(sides[0]).size()
+		s.Width = arg.with(sides[len(sides)-1]).size()
+	case "text", "prompt":
+		s.Text = arg.text()
+	case "completion":
+		s.Target = arg.text()
+	case "prefix":
+		s.Prefix = arg.text()
+	case "separator":
+		s.Separator = arg.text()
+	case "end":
+		s.End = arg.text()
+	case "lengths":
+		s.Lengths = e.lengthsOf(arg)
 	case "holdout":
 		fraction, ok := floatOf(arg.value)
 		if !ok || !(0 <= fraction && fraction < 1) {
@@ -110,4 +147,23 @@ func (e *evaluator) setSourceOption(s *program.Source, arg *argument) {
 			s.DType = arg.text()
 		}
 	}
+}
+
+func columnOf(arg *argument) program.Column {
+	if position, ok := arg.value.(int64); ok {
+		return program.Column{Name: strconv.FormatInt(position, 10), ByNumber: true}
+	}
+	return program.Column{Name: arg.text()}
+}
+
+func missingOf(arg *argument, format program.SourceFormat) program.Missing {
+	switch choice := program.Missing(arg.text()); {
+	case choice == "error":
+		return ""
+	case choice == program.DropMissing, choice == program.NaNForMissing && format == program.CSV:
+		return choice
+	case format == program.CSV:
+		panic(arg.mustBe(`"error", "drop" or "nan"`))
+	}
+	panic(arg.mustBe(`"error" or "drop"`))
 }

@@ -29,6 +29,8 @@ type Options struct {
 	// Ranks is how many processes share each update, and Shard splits the optimizers' state over them.
 	Ranks int
 	Shard bool
+	// PlanOnly says that the program will not run, so a tokenizer's file may be missing.
+	PlanOnly bool
 	// Observe, if set, is called each time a name in the user's files is bound or read.
 	Observe func(Observation)
 	// Context, if set, stops the evaluation with an error when it ends.

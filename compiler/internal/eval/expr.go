@@ -77,6 +77,9 @@ func truth(v Value, at diag.Span) bool {
 	if list, ok := v.([]Value); ok {
 		return len(list) > 0
 	}
+	if o, ok := v.(*object); ok {
+		return len(o.keys) > 0
+	}
 	return v != nil
 }
 
@@ -123,6 +126,8 @@ func (e *evaluator) findField(x Value, field *lang.Field) (v Value, definition d
 		members = x.scope
 	case *instance:
 		members = x.scope
+	case *object:
+		return x.member(name, field.Name.Span()), definition, true
 	case *source:
 		v, ok = x.part(field.Name)
 	case *graph.Node, *formula, *variable:

@@ -9,12 +9,16 @@ import (
 	"tc/lang"
 )
 
-// Indexing and slicing, of lists and of tensors.
+// Indexing and slicing, of lists, objects and tensors.
 
 func (e *evaluator) index(x *lang.Index) Value {
 	v := e.eval(x.X)
 	if isTensor(v) && len(x.Items) > 0 {
 		return e.indexTensor(v, x)
+	}
+	if o, ok := v.(*object); ok && len(x.Items) == 1 {
+		key := &argument{name: "key", value: e.eval(x.Items[0]), at: x.Items[0].Span()}
+		return o.member(key.text(), key.at)
 	}
 	items, ok := itemsOf(v)
 	if !ok || len(x.Items) != 1 {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"tc/internal/base/diag"
+	"tc/internal/format/filekind"
 	"tc/lang"
 	"tc/stdlib"
 )
@@ -179,6 +180,11 @@ func (e *evaluator) fileModule(path, name string, at diag.Span) *module {
 			err = inner.Err
 		}
 		panic(diag.Errorf(at, "cannot read %s: %v", path, err))
+	}
+	if kind := filekind.Of(text); kind != "" {
+		if _, err := lang.Parse(lang.NewSource(path, text)); err != nil {
+			panic(diag.Errorf(at, "%s is %s, not the source of a program", path, kind))
+		}
 	}
 	file := lang.NewSource(path, text)
 	e.program.Files = append(e.program.Files, file)

@@ -1,6 +1,9 @@
 package eval
 
 import (
+	"errors"
+	"io/fs"
+
 	"tc/compiler/internal/builtin"
 	"tc/internal/base/diag"
 	"tc/internal/format/tokenizer"
@@ -123,7 +126,11 @@ func encode(e *evaluator, c *call) Value {
 	if path := e.optionalPath(args[1]); path != "" {
 		if e.tokenizers[path] == nil {
 			opened, err := tokenizer.Open(path)
-			if err != nil {
+			if errors.Is(err, fs.ErrNotExist) && e.PlanOnly {
+				e.warn(diag.Errorf(args[1].at, "%s has no tokenizer yet, so texts count as a token for each byte, "+
+					"and a run's plan may be smaller by that difference", path))
+				opened = tokenizer.Bytes()
+			} else if err != nil {
 				panic(diag.Errorf(args[1].at, "cannot read the tokenizer: %v", err))
 			}
 			e.tokenizers[path] = opened

@@ -15,7 +15,7 @@ import (
 //
 //   - nil, bool, int64, float64, string, flagText, tensor.DType or []Value;
 //   - a tensor: a *graph.Node of the current block, a *formula or a *variable;
-//   - a *function, *native, *instance, *module, *source or *reduction.
+//   - a *function, *native, *instance, *module, *source, *object or *reduction.
 type Value = builtin.Value
 
 // flagText is a string that comes from a --set, or starts with one that does. As a path, it is relative to the
@@ -72,10 +72,13 @@ func isNumber(v Value) bool {
 	return ok
 }
 
-// itemsOf returns the items of a list or a Sequential.
+// itemsOf returns the items of a list or a Sequential, or the keys of an object.
 func itemsOf(v Value) ([]Value, bool) {
 	if m, ok := v.(*instance); ok && m.isSequential() {
 		return m.items, true
+	}
+	if o, ok := v.(*object); ok {
+		return o.keys, true
 	}
 	items, ok := v.([]Value)
 	return items, ok

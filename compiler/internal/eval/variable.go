@@ -183,17 +183,19 @@ func (e *evaluator) buildInitialization() {
 // load is `load`, which takes a model's initial values from a file. Those replace the variables' initializers, and
 // any earlier `load` of them.
 func load(e *evaluator, c *call) Value {
-	args := c.match("m", "path", `prefix = ""`, "ignore = []", "fresh = []")
+	args := c.match("m", "path", `prefix = ""`, "ignore = []", "fresh = []", "rename = []")
 	e.requireTopLevel(c.at, "`load`")
-	held, _ := e.variablesIn(e.modelArgument(c, args[0]))
+	held, instances := e.variablesIn(e.modelArgument(c, args[0]))
 	l := &program.Load{Path: e.path(args[1]), Ignore: e.texts(args[3]), Span: e.originAt(c.at).Span}
-	l.Names = map[*graph.Var]string{}
+	l.Names, l.Renames = map[*graph.Var]string{}, e.renamesOf(args[5])
+	l.Members, l.Adapters = map[*graph.Var]string{}, adaptersIn(held, instances)
 	if args[2].value != nil {
 		l.Prefix = args[2].text()
 	}
 	namesOf := func(h heldVariable) []string { return []string{h.innerPath, l.Prefix + h.innerPath, h.path()} }
 	fresh := e.selected(args[4], held, namesOf)
 	for _, h := range held {
+		l.Members[h.Var] = l.Prefix + h.innerPath
 		if fresh[h.variable] {
 			l.Ignore = append(l.Ignore, l.Prefix+h.innerPath)
 			continue

@@ -29,11 +29,11 @@ func Shard(p *program.Program) {
 	if p.Rank == nil {
 		return
 	}
-	main := p.Train.Main()
+	main, updates := p.Train.Main(), p.Train.FullVariants()
 	elsewhere := map[*graph.Var]bool{} // used by another routine, which needs all of it
-	for _, g := range p.Graphs() {
-		if g != main.Graph && g != p.InitOptimizers {
-			for _, n := range g.Nodes() {
+	for _, r := range p.Routines() {
+		if !slices.Contains(updates, r.Variant) && r.Graph != p.InitOptimizers {
+			for _, n := range r.Nodes() {
 				elsewhere[graph.VarOf(n)] = true
 			}
 		}
@@ -48,7 +48,10 @@ func Shard(p *program.Program) {
 			}
 		}
 	}
-	main.Graph, p.InitOptimizers = shard(p, main.Graph), shard(p, rewrite.Clean(p.InitOptimizers))
+	for _, v := range updates {
+		v.Graph = shard(p, v.Graph)
+	}
+	p.InitOptimizers = shard(p, rewrite.Clean(p.InitOptimizers))
 }
 
 func partShape(whole tensor.Shape, ranks int) tensor.Shape {

@@ -20,8 +20,9 @@ func Updates(p *program.Program) {
 		Origin: &graph.Origin{Span: p.Train.Span},
 	}
 	p.Vars = append(p.Vars, p.Rank)
-	main := p.Train.Main()
-	main.Graph = equalizeUpdates(p, rewrite.Clean(main.Graph))
+	for _, v := range p.Train.FullVariants() {
+		v.Graph = equalizeUpdates(p, rewrite.Clean(v.Graph))
+	}
 }
 
 // equalizeUpdates keeps the ranks' parameters equal. Besides the averaged gradients, an update may read values

@@ -3,6 +3,7 @@ package train
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"tc/internal/base/diag"
 	"tc/internal/driver"
@@ -24,6 +25,7 @@ type feed struct {
 type filledBatch struct {
 	buffers [][]byte
 	rows    int
+	length  int // to which its rows have been shortened, or 0
 	err     error
 }
 
@@ -51,8 +53,10 @@ func (r runner) feed(block *program.Block, first, end int) *feed {
 			if !ok {
 				return
 			}
-			rows, err := f.fill(k, buffers)
-			f.filled <- filledBatch{buffers, rows, err}
+			batch := filledBatch{buffers: buffers}
+			batch.rows, batch.err = f.fill(k, buffers)
+			r.shorten(&batch, block, k, k-rank)
+			f.filled <- batch
 		}
 	}()
 	return f
@@ -65,6 +69,28 @@ func (f *feed) fill(k int, buffers [][]byte) (rows int, err error) {
 		}
 	}()
 	return f.source.Fill(k, buffers)
+}
+
+// shorten takes padding off batch k, if the block has a variant for what is left. In training the ranks' graphs
+// exchange gradients, so all take one length for their batches from number round on.
+func (r runner) shorten(batch *filledBatch, block *program.Block, k, round int) {
+	source, isPadded := r.sources[block.Name].(data.Padded)
+	if !isPadded || block.Source.Lengths == nil || batch.err == nil && batch.rows < block.Main().Rows() {
+		return
+	}
+	length := source.Length(k)
+	for rank := 0; block == r.program.Train && rank < r.options.World.Size(); rank++ {
+		length = max(length, source.Length(round+rank))
+	}
+	if !slices.ContainsFunc(block.Variants, func(v *program.Variant) bool { return v.Length == length }) {
+		return // it is the declared one
+	}
+	batch.length = length
+	for i, field := range block.Main().Inputs {
+		if block.IsPadded(field) {
+			data.Shorten(batch.buffers[i], field, length)
+		}
+	}
 }
 
 // stop ends the reading goroutine, and waits for it.
@@ -111,7 +137,9 @@ func (p *pipeline) submit(block *program.Block, step, position, ownPosition int)
 		}
 		defer func() { p.feed.empty <- next.buffers }()
 	}
-	b.Graph = block.For(ownPosition, func(g *graph.Graph) bool { return g.Rows() == next.rows }).Graph
+	b.Graph = block.For(ownPosition, func(g *graph.Graph) bool {
+		return g.Rows() == next.rows && block.VariantOf(g).Length == next.length
+	}).Graph
 	p.inputs = p.inputs[:0]
 	for i, field := range b.Graph.Inputs {
 		p.inputs = append(p.inputs, next.buffers[i][:field.Bytes()])

@@ -19,8 +19,10 @@ import (
 func (t *trainer) checkEvals() error {
 	t.tokenizers = map[string]*tokenizer.Tokenizer{"": tokenizer.Bytes()}
 	for _, block := range t.program.Evals {
-		if err := checkOutputs(block); err != nil {
-			return err
+		for _, variant := range block.Variants {
+			if err := checkOutputs(block, variant); err != nil {
+				return err
+			}
 		}
 		for nth, i := range resultsOf(block.Main().Graph, graph.Text) {
 			path := block.Main().Tokenizers[nth]
@@ -107,7 +109,7 @@ type printer struct {
 }
 
 func (p *printer) add(b driver.Batch) error {
-	variant := p.block.For(0, func(g *graph.Graph) bool { return g == b.Graph })
+	variant := p.block.VariantOf(b.Graph)
 	for nth, i := range resultsOf(b.Graph, graph.Text) {
 		tokens := b.Result(i)
 		ids, length := asTokens(tokens), 0

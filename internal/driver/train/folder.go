@@ -17,6 +17,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/base/host"
 	"tc/internal/driver"
+	"tc/internal/format/export"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
 )
@@ -29,6 +30,7 @@ const (
 	classesFile = "classes.json"
 	lockFile    = ".lock"
 
+	WeightsFile = weightsFile
 	BestFile    = "best.safetensors"
 	SummaryFile = "run.json"
 	TraceFile   = "trace.json"
@@ -48,7 +50,7 @@ type folder struct {
 func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 	f := &folder{
 		dir:   options.Out,
-		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile},
+		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile, export.BaseFile},
 	}
 	if keeper(p) != nil {
 		f.files = append(f.files, BestFile)

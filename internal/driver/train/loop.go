@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tc/internal/driver"
+	"tc/internal/format/export"
 	"tc/internal/format/tokenizer"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
@@ -75,8 +76,13 @@ func (t *trainer) begin() (err error) {
 			return err
 		}
 	}
-	if t.schema.Classes != nil || t.schema.Features != nil {
+	if !t.schema.IsEmpty() {
 		if err := t.WriteJSON(classesFile, t.schema); err != nil {
+			return err
+		}
+	}
+	if t.base != nil {
+		if err := t.WriteJSON(export.BaseFile, t.base); err != nil {
 			return err
 		}
 	}
@@ -150,7 +156,7 @@ func (t *trainer) receiver() func(driver.Batch) error {
 			t.progress.clear()
 			t.say("%s", warning)
 		}
-		if b.Graph != block.Main().Graph {
+		if v := block.VariantOf(b.Graph); v == nil || v.Role != program.Full {
 			return nil
 		}
 		terms.endUpdate()

@@ -28,12 +28,8 @@ type spool struct {
 	file *os.File
 }
 
-// checkOutputs makes sure that a short batch's outputs can be joined to the others.
-func checkOutputs(block *program.Block) error {
-	variant := block.InRole(program.Short)
-	if variant == nil {
-		return nil
-	}
+// checkOutputs makes sure that the outputs of one kind of batch can be joined to those of the others.
+func checkOutputs(block *program.Block, variant *program.Variant) error {
 	for _, i := range resultsOf(variant.Graph, graph.Output) {
 		short := variant.Results[i]
 		for _, j := range resultsOf(block.Main().Graph, graph.Output) {
@@ -42,6 +38,11 @@ func checkOutputs(block *program.Block) error {
 				continue
 			}
 			a, b := withRowAxis(full.Node.Type), withRowAxis(short.Node.Type)
+			if variant.Length > 0 && !slices.Equal(a.Shape[1:], b.Shape[1:]) {
+				d := diag.Errorf(full.Span, "output %s is %v, and %v at length %d, which cannot be joined along the first axis",
+					full.Name, full.Node.Type, short.Node.Type, variant.Length)
+				return d.WithHelp("pad it to one length, or give this block a source without `lengths`")
+			}
 			if a.DType != b.DType || !slices.Equal(a.Shape[1:], b.Shape[1:]) {
 				d := diag.Errorf(full.Span, "output %s is %v for a full batch and %v for the short last one, "+
 					"which cannot be joined along the first axis", full.Name, full.Node.Type, short.Node.Type)

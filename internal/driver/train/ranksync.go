@@ -66,12 +66,15 @@ func (t *trainer) gatherResults(block *program.Block, receive func(driver.Batch)
 		return receive
 	}
 	graphs, words := []*graph.Graph{nil}, headerWords
+	previews := map[*graph.Graph]*graph.Graph{}
 	for _, v := range block.Variants {
+		if v.Role == program.Full {
+			previews[v.Graph] = beforeUpdate(v.Graph)
+		}
 		graphs, words = append(graphs, v.Graph), max(words, headerWords+resultWords(v.Graph))
 	}
-	main := block.Main().Graph
 	_, size := t.batchShare(block)
-	mine, heads, preview := make([]int64, words), make([]int64, headerWords*s.world.Size()), beforeUpdate(main)
+	mine, heads := make([]int64, words), make([]int64, headerWords*s.world.Size())
 	var all []int64
 	if training || t.isLeader() {
 		all = make([]int64, words*size)
@@ -107,8 +110,8 @@ func (t *trainer) gatherResults(block *program.Block, receive func(driver.Batch)
 		for start := 0; start < len(all); start += words {
 			g := graphs[all[start+graphWord]]
 			// Only the last rank's batch completes the update.
-			if training && g == main && start+words < len(all) {
-				g = preview
+			if training && previews[g] != nil && start+words < len(all) {
+				g = previews[g]
 			}
 			parts = resultsIn(all[start:], g, parts)
 			if g != nil {

@@ -103,6 +103,10 @@ func (r *Run) takeFingerprints(p *program.Program) error {
 		}
 		r.fingerprints[name] = extend(r.fingerprints[name], []byte(file.Text))
 	}
+	for _, file := range p.Documents {
+		name := "the file " + filepath.Base(file.Name)
+		r.fingerprints[name] = extend(r.fingerprints[name], []byte(file.Text))
+	}
 	for block, source := range r.sources {
 		sum, err := source.Fingerprint()
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/driver"
 	"tc/internal/format/data"
+	"tc/internal/format/export"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
 	"tc/internal/runtime/mpi"
@@ -49,6 +50,7 @@ type Run struct {
 	schema  data.Schema
 	sources map[string]data.Source // by block
 	weights *driver.Weights
+	base    *export.Base // nil if the program loads no model
 	summary Summary
 
 	precision    string
@@ -80,6 +82,7 @@ func (r *Run) open(whole *program.Program) (err error) {
 		return err
 	}
 	p := r.Select(whole)
+	r.base = export.BaseOf(whole)
 	if r.isLeader() {
 		if r.folder, err = claimFolder(whole, p, r.options); err == nil && r.options.Resume {
 			err = r.resume(p)

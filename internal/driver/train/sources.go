@@ -12,6 +12,7 @@ import (
 
 	"tc/internal/base/diag"
 	"tc/internal/format/data"
+	"tc/internal/ir/graph"
 	"tc/internal/program"
 )
 
@@ -23,7 +24,7 @@ func (r *Run) openData(whole, p *program.Program) error {
 			return err
 		}
 		// The training file numbers the classes, even for a run that only evaluates.
-		if p.Train == nil && readsTable(whole.Train) && r.schema.Classes == nil && r.schema.Features == nil {
+		if p.Train == nil && readsTable(whole.Train) && r.schema.IsEmpty() {
 			blocks = append([]*program.Block{whole.Train}, blocks...)
 		}
 	}
@@ -53,27 +54,38 @@ func (r *Run) openData(whole, p *program.Program) error {
 	return nil
 }
 
+// readsTable reports whether a block's source needs the schema: it has columns, or the block takes its classes.
 func readsTable(block *program.Block) bool {
-	return block != nil && block.Source != nil && block.Source.Format == program.CSV
+	if block == nil || block.Source == nil {
+		return false
+	}
+	hasClasses := block.Source.Format == program.Images || block.Source.Format == program.Texts
+	takesClasses := slices.ContainsFunc(block.Main().Inputs, func(f graph.Field) bool { return f.Name == "y" })
+	return block.Source.Format == program.CSV || hasClasses && takesClasses
 }
 
 // readClasses adopts the class and column names that were saved with the initial weights.
-func (r *Run) readClasses() error {
+func (r *Run) readClasses() (err error) {
 	if r.options.Weights == "" {
 		return nil
 	}
-	path := filepath.Join(filepath.Dir(r.options.Weights), classesFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err == nil {
-		err = json.Unmarshal(text, &r.schema)
-	}
-	if err != nil {
-		return fmt.Errorf("%s, which lies beside --weights: %w", path, err)
+	if r.schema, err = ReadSchema(filepath.Dir(r.options.Weights)); err != nil {
+		return fmt.Errorf("%w; it lies beside --weights", err)
 	}
 	return nil
+}
+
+// ReadSchema returns the class and column names of the run in a folder. It is empty if the run has none.
+func ReadSchema(folder string) (schema data.Schema, err error) {
+	path := filepath.Join(folder, classesFile)
+	text, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(text, &schema)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return schema, fmt.Errorf("%s: %w", path, err)
+	}
+	return schema, nil
 }
 
 // randomSource makes inputs for a block that has no data. Each eval block gets a seed of its own, from its name.

@@ -18,11 +18,17 @@ const (
 	maxClassNameBytes = 256
 )
 
-// A tally is what a first pass learns of the target column.
+// A tally is what a first pass learns of a column that may be text.
 type tally struct {
 	firstLine      map[string]int // of each value, while there are at most maxClasses
 	numbers, words int
+	unit           string // what a line is called
 }
+
+func newTally() *tally { return &tally{firstLine: map[string]int{}, unit: "line"} }
+
+// isText is false of a few words among numbers, which are mistakes and not classes.
+func (t *tally) isText() bool { return t.words > t.numbers }
 
 func (t *tally) add(cell string, line int) error {
 	switch {
@@ -82,21 +88,29 @@ func (c *classes) number(cell string) (float64, error) {
 	return 0, fmt.Errorf("is not one of the classes of the first file: %s", listNames(c.names))
 }
 
-// classesFor returns nil if the target is to be read as numbers. A few words among numbers are
-// mistakes, not classes.
+// classesFor returns nil if the target is to be read as numbers.
 func (s *Schema) classesFor(path string, t *tally) (*classes, error) {
 	if s.Classes != nil {
 		return newClasses(s.Classes), nil
 	}
-	if t.words <= t.numbers {
+	if !t.isText() {
 		s.numbered = path
 		return nil, nil
 	}
 	if s.numbered != "" {
 		return nil, fmt.Errorf("its classes are names, but those of %s are numbers", s.numbered)
 	}
+	c, err := t.classes()
+	if err == nil {
+		s.Classes = c.names
+	}
+	return c, err
+}
+
+// classes numbers the names that were seen.
+func (t *tally) classes() (*classes, error) {
 	if len(t.firstLine) > maxClasses {
-		return nil, fmt.Errorf("the target has more than the limit of %d class names", maxClasses)
+		return nil, fmt.Errorf("the column has more than the limit of %d class names", maxClasses)
 	}
 	c := newClasses(slices.Sorted(maps.Keys(t.firstLine)))
 	spelled := map[string]string{}
@@ -104,12 +118,11 @@ func (s *Schema) classesFor(path string, t *tally) (*classes, error) {
 		// Single letters may well be classes in both cases.
 		lower := strings.ToLower(name)
 		if other, twice := spelled[lower]; twice && utf8.RuneCountInString(name) > 1 {
-			return nil, fmt.Errorf("the classes %q (line %d) and %q (line %d) differ only in case; "+
+			return nil, fmt.Errorf("the classes %q (%s %d) and %q (%s %d) differ only in case; "+
 				"spell them alike, or tell them apart",
-				other, t.firstLine[other], name, t.firstLine[name])
+				other, t.unit, t.firstLine[other], name, t.unit, t.firstLine[name])
 		}
 		spelled[lower] = name
 	}
-	s.Classes = c.names
 	return c, nil
 }

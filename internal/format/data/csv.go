@@ -13,14 +13,19 @@ import (
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
+	"tc/internal/program"
 )
 
 // A csvFile is read twice: for what only the whole file can tell (its decimal marks and its class
 // names), then to convert its rows.
 type csvFile struct {
 	*layout
-	decimals decimals
-	classes  *classes // nil if the target is numbers
+	missing     program.Missing
+	needsTarget bool
+	decimals    decimals
+	classes     map[int]*classes // of each column that is text
+
+	dropped, nans int // rows and cells with a missing value
 }
 
 func (s *fileSource) openCSV() error {
@@ -28,27 +33,23 @@ func (s *fileSource) openCSV() error {
 	if err != nil {
 		return err
 	}
-	if err := s.readCSV(textFile{file, s.spec.Encoding}); err != nil {
-		separator := ": "
-		if strings.HasPrefix(err.Error(), "line ") {
-			separator = ", "
-		}
-		return fmt.Errorf("%s%s%w", s.spec.Path, separator, err)
+	if file, err = s.unpacked(file); err == nil {
+		err = s.readCSV(textFile{file, s.spec.Encoding})
 	}
-	return nil
+	return s.inFile(err)
 }
 
 func (s *fileSource) readCSV(file textFile) (err error) {
-	c := &csvFile{}
-	needsTarget := slices.ContainsFunc(s.fields, func(f graph.Field) bool { return f.Name == "y" })
-	if c.layout, err = findLayout(file, s.spec, needsTarget); err != nil {
+	c := &csvFile{missing: s.spec.Missing, classes: map[int]*classes{}}
+	c.needsTarget = slices.ContainsFunc(s.fields, func(f graph.Field) bool { return f.Name == "y" })
+	if c.layout, err = findLayout(file, s.spec, c.needsTarget); err != nil {
 		return err
 	}
 	for _, f := range s.fields {
 		if f.Name == "x" {
 			c.dropRemarks(f.Shape[1:].Elements())
 		}
-		if err := c.check(f); err != nil {
+		if err := c.check(f, s.spec.Columns != nil); err != nil {
 			return err
 		}
 	}
@@ -59,12 +60,27 @@ func (s *fileSource) readCSV(file textFile) (err error) {
 		given: map[string]marks{".": point, ",": comma}[s.spec.Decimal], delimiter: c.delimiter,
 		byColumn: make([]evidence, c.width),
 	}
-	targets, err := c.survey(needsTarget)
-	if err == nil && needsTarget {
-		c.classes, err = s.Schema.classesFor(s.spec.Path, targets)
+	// Only a column that the program has asked for by itself may be text. Any other is more likely a mistake.
+	tallies := map[int]*tally{}
+	for _, column := range c.features[:len(s.spec.Columns)] {
+		tallies[column] = newTally()
 	}
-	if err != nil {
+	if c.needsTarget {
+		tallies[c.target] = newTally()
+	}
+	if err := c.survey(tallies); err != nil {
 		return err
+	}
+	for i, column := range c.features[:len(s.spec.Columns)] {
+		if c.classes[column], err = s.Schema.categoriesFor(i, tallies[column]); err != nil {
+			return fmt.Errorf("%s: %w", c.nameOf(column), err)
+		}
+	}
+	s.Schema.filled = true
+	if c.needsTarget {
+		if c.classes[c.target], err = s.Schema.classesFor(s.spec.Path, tallies[c.target]); err != nil {
+			return err
+		}
 	}
 	return s.convert(c)
 }
@@ -76,13 +92,16 @@ func (c *csvFile) columnsOf(f graph.Field) []int {
 	return c.features
 }
 
-func (c *csvFile) check(f graph.Field) error {
+func (c *csvFile) check(f graph.Field, chosen bool) error {
 	columns, want := c.columnsOf(f), f.Shape[1:].Elements()
 	if len(columns) == want {
 		return nil
 	}
 	if f.Name == "y" {
 		return fmt.Errorf("the target is one column, but input y is %v", f.Type)
+	}
+	if chosen {
+		return fmt.Errorf("input x is %v and takes %d features, but `columns` has %d", f.Type, want, len(columns))
 	}
 	var names []string
 	for _, column := range columns {
@@ -93,25 +112,37 @@ func (c *csvFile) check(f graph.Field) error {
 	if c.header != nil {
 		err = fmt.Errorf("%w: %s", err, listNames(names))
 	}
+	if len(columns) > want {
+		err = fmt.Errorf("%w; choose among them with columns = [...]", err)
+	}
 	return explainGarbled(err, c.header...)
 }
 
-// survey is the first pass.
-func (c *csvFile) survey(needsTarget bool) (*tally, error) {
-	targets := &tally{firstLine: map[string]int{}}
+// survey is the first pass. It tallies the columns that may be text.
+func (c *csvFile) survey(tallies map[int]*tally) error {
+	columns := c.features
+	if c.needsTarget {
+		columns = append(slices.Clip(columns), c.target)
+	}
 	_, err := c.eachRow(func(r record) error {
-		for _, column := range c.features {
-			c.decimals.observe(r, column)
+		if c.drops(r) {
+			return nil
 		}
-		if needsTarget {
-			c.decimals.observe(r, c.target)
-			if err := targets.add(r.cell(c.target), r.line); err != nil {
-				return c.fault(r, c.target, err)
+		for _, column := range columns {
+			c.decimals.observe(r, column)
+			if t := tallies[column]; t != nil && !c.isNaN(r.cell(column)) {
+				if err := t.add(r.cell(column), r.line); err != nil {
+					return c.fault(r, column, err)
+				}
 			}
 		}
 		return nil
 	})
-	return targets, err
+	return err
+}
+
+func (c *csvFile) isNaN(cell string) bool {
+	return c.missing == program.NaNForMissing && isMissing(cell)
 }
 
 // convert spools each field's rows in the field's own type.
@@ -122,6 +153,10 @@ func (s *fileSource) convert(c *csvFile) error {
 	}
 	count := 0
 	skipped, err := c.eachRow(func(r record) error {
+		if c.drops(r) {
+			c.dropped++
+			return nil
+		}
 		for i, f := range s.fields {
 			if err := c.convertRow(rows[i], f, r); err != nil {
 				return err
@@ -145,7 +180,7 @@ func (s *fileSource) convert(c *csvFile) error {
 		}
 		s.columns = append(s.columns, newColumn(a, f))
 	}
-	s.length, s.notes = count, []string{s.spec.Path + ": " + c.describe(count, skipped)}
+	s.length, s.notes = count, []string{s.spec.Path + ": " + c.describe(count, skipped) + c.describeChoices()}
 	s.lines, err = lines.finish()
 	return err
 }
@@ -154,8 +189,8 @@ func (c *csvFile) convertRow(dst []byte, f graph.Field, r record) error {
 	row := tensor.Tensor{Type: f.Type, Data: dst}
 	for i, column := range c.columnsOf(f) {
 		v, err := c.value(r, column)
-		if held := f.DType.Round(v); err == nil && (math.IsInf(held, 0) || held != v && f.DType != tensor.F32) {
-			err = fmt.Errorf("does not fit input %s, which is %s", f.Name, f.DType)
+		if err == nil {
+			err = checkFits(v, f)
 		}
 		if errors.Is(err, errAmbiguous) {
 			return cmp.Or(c.decimals.blame(c.layout, r, column), c.fault(r, column, err))
@@ -168,9 +203,23 @@ func (c *csvFile) convertRow(dst []byte, f graph.Field, r record) error {
 	return nil
 }
 
+func checkFits(v float64, f graph.Field) error {
+	if math.IsNaN(v) && f.DType != tensor.F32 {
+		return fmt.Errorf(`is a missing value, and input %s is %s, which has no NaN; give missing = "drop"`, f.Name, f.DType)
+	}
+	if held := f.DType.Round(v); math.IsInf(held, 0) || held != v && f.DType != tensor.F32 {
+		return fmt.Errorf("does not fit input %s, which is %s", f.Name, f.DType)
+	}
+	return nil
+}
+
 func (c *csvFile) value(r record, column int) (float64, error) {
-	if column == c.target && c.classes != nil {
-		return c.classes.number(r.cell(column))
+	if c.isNaN(r.cell(column)) {
+		c.nans++
+		return math.NaN(), nil
+	}
+	if named := c.classes[column]; named != nil {
+		return named.number(r.cell(column))
 	}
 	return c.decimals.read(r.cell(column), column)
 }
@@ -193,12 +242,8 @@ func (c *csvFile) describe(rows, skipped int) string {
 	}
 	var unused []string
 	for column := range c.width {
-		switch {
-		case used[column] || column == c.target:
-		case c.header == nil || c.header[column] == "":
-			unused = append(unused, fmt.Sprint("column ", column+1))
-		default:
-			unused = append(unused, fmt.Sprintf("%.40q", c.header[column]))
+		if !used[column] && column != c.target {
+			unused = append(unused, c.nameOf(column))
 		}
 	}
 	if unused == nil {

@@ -81,11 +81,14 @@ func (s *sample) inNumericColumns(r record) (numbers, words int) {
 
 // findTop passes over titles and notes. It returns the position of the header, or else of the first row of data.
 func (s *sample) findTop(spec *program.Source) (top int, isHeader bool, err error) {
-	if !spec.ByNumber && (spec.Header == nil || *spec.Header) {
-		target := foldName(spec.Target)
-		isTarget := func(cell string) bool { return foldName(cell) == target }
-		namesTarget := func(r record) bool { return s.isWide(r) && slices.ContainsFunc(r.cells, isTarget) }
-		if i := slices.IndexFunc(s.rows, namesTarget); i >= 0 {
+	for _, column := range append([]program.Column{{Name: spec.Target, ByNumber: spec.ByNumber}}, spec.Columns...) {
+		if column.ByNumber || spec.Header != nil && !*spec.Header {
+			continue
+		}
+		name := foldName(column.Name)
+		isName := func(cell string) bool { return foldName(cell) == name }
+		namesColumn := func(r record) bool { return s.isWide(r) && slices.ContainsFunc(r.cells, isName) }
+		if i := slices.IndexFunc(s.rows, namesColumn); i >= 0 {
 			return i, true, nil
 		}
 	}

@@ -63,9 +63,12 @@ func findLayout(file textFile, spec *program.Source, needsTarget bool) (*layout,
 	if len(rows[0].cells) > l.width {
 		return nil, l.checkWidth(rows[0])
 	}
-	columns := l.columnsWithData(rows)
-	if l.target, err = l.findTarget(columns, spec, needsTarget); err != nil {
+	columns, target := l.columnsWithData(rows), program.Column{Name: spec.Target, ByNumber: spec.ByNumber}
+	if l.target, err = l.findColumn(columns, target, "target", needsTarget); err != nil {
 		return nil, err
+	}
+	if spec.Columns != nil {
+		return l, l.chooseColumns(columns, spec.Columns)
 	}
 	l.features = slices.DeleteFunc(columns, func(c int) bool { return c == l.target })
 	for _, c := range l.features {
@@ -217,43 +220,48 @@ func foldName(name string) string {
 	}, norm.NFC.String(name))
 }
 
-func (l *layout) findTarget(columns []int, spec *program.Source, needed bool) (int, error) {
-	if spec.ByNumber {
-		n, err := strconv.Atoi(spec.Target)
+// findColumn finds the one that an option names. If there is none and it is not needed, the result is -1.
+func (l *layout) findColumn(columns []int, wanted program.Column, option string, needed bool) (int, error) {
+	if wanted.ByNumber {
+		n, err := strconv.Atoi(wanted.Name)
 		if err != nil || n < -len(columns) || n >= len(columns) {
-			return 0, fmt.Errorf("target = %s, but the table has %d columns, counted from 0", spec.Target, len(columns))
+			return 0, fmt.Errorf("%s = %s, but the table has %d columns, counted from 0", option, wanted.Name, len(columns))
 		}
 		return columns[(n+len(columns))%len(columns)], nil
 	}
 	if l.header == nil {
-		return 0, fmt.Errorf("there is no header, so no column %q; "+
-			"give the target's position instead, such as target = %d",
-			spec.Target, len(columns)-1)
+		return 0, fmt.Errorf("there is no header, so no column %q; give its position instead, such as %s = %d",
+			wanted.Name, option, len(columns)-1)
 	}
-	var exact, folded []int
+	switch found := columnsCalled(wanted.Name, l.header, columns); {
+	case found == nil && !needed:
+		return -1, nil
+	case found == nil:
+		err := fmt.Errorf("line %d: no column is called %q; there are %s", l.firstLine-1, wanted.Name,
+			listNames(l.header))
+		return 0, explainGarbled(err, l.header...)
+	case len(found) > 1:
+		return 0, fmt.Errorf("line %d: columns %d and %d are both called %q",
+			l.firstLine-1, found[0]+1, found[1]+1, wanted.Name)
+	default:
+		return found[0], nil
+	}
+}
+
+// columnsCalled returns those of the columns that have exactly this name, or else nearly.
+func columnsCalled(name string, header []string, columns []int) (exact []int) {
+	var folded []int
 	for _, c := range columns {
-		if l.header[c] == spec.Target {
+		if header[c] == name {
 			exact = append(exact, c)
-		} else if foldName(l.header[c]) == foldName(spec.Target) {
+		} else if foldName(header[c]) == foldName(name) {
 			folded = append(folded, c)
 		}
 	}
 	if exact == nil {
-		exact = folded
+		return folded
 	}
-	switch len(exact) {
-	case 0:
-		if !needed {
-			return -1, nil
-		}
-		err := fmt.Errorf("line %d: no column is called %q; there are %s", l.firstLine-1, spec.Target,
-			listNames(l.header))
-		return 0, explainGarbled(err, l.header...)
-	case 1:
-		return exact[0], nil
-	}
-	return 0, fmt.Errorf("line %d: columns %d and %d are both called %q",
-		l.firstLine-1, exact[0]+1, exact[1]+1, spec.Target)
+	return exact
 }
 
 // fault describes a cell that cannot be used.
@@ -262,15 +270,18 @@ func (l *layout) fault(r record, column int, problem error) error {
 	if column < len(l.header) {
 		place += fmt.Sprintf(" (%.40q)", l.header[column])
 	}
-	what := "the empty cell"
-	if cell := r.cell(column); cell != "" {
-		what = fmt.Sprintf("%.40q", cell)
-	}
-	err := fmt.Errorf("%s: %s %w", place, what, problem)
+	err := fmt.Errorf("%s: %s %w", place, quoteCell(r.cell(column)), problem)
 	if l.header == nil && r.line == l.firstLine && errors.Is(problem, errNotNumber) {
 		err = fmt.Errorf("%w; if this line is the header, give header = true", err)
 	}
 	return explainGarbled(err, r.cell(column))
+}
+
+func quoteCell(cell string) string {
+	if cell == "" {
+		return "the empty cell"
+	}
+	return fmt.Sprintf("%.40q", cell)
 }
 
 // explainGarbled adds the likely cause to an error about cells that were not decoded properly.

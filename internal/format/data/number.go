@@ -19,7 +19,7 @@ const (
 )
 
 var (
-	errMissing   = errors.New("is a missing value; fill it in, or remove the row")
+	errMissing   = errors.New(`is a missing value; fill it in, or give missing = "drop" or "nan"`)
 	errNotNumber = errors.New("is not a number")
 )
 

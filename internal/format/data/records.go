@@ -47,6 +47,10 @@ type recordReader struct {
 	delimiter string // one character, or blanks
 	line      int
 	cells     []string
+
+	// verbatim is for cells of text. It keeps their spaces, and refuses a quote that closes before its cell ends.
+	verbatim bool
+	spaced   bool // a space after each delimiter is the file's style, and no part of a verbatim cell
 }
 
 // blanks is the delimiter of a file whose columns are aligned with both spaces and tabs.
@@ -110,7 +114,10 @@ func (r *recordReader) split(text string) (err error) {
 		if cell, text, more, err = r.cut(text); err != nil {
 			return fmt.Errorf(", column %d: %w", len(r.cells)+1, err)
 		}
-		r.cells = append(r.cells, strings.TrimFunc(cell, isPadding))
+		if trimmed := strings.TrimFunc(cell, isPadding); !r.verbatim || trimmed == "" {
+			cell = trimmed
+		}
+		r.cells = append(r.cells, cell)
 		if len(r.cells) > maxColumns {
 			return fmt.Errorf(" has more than the limit of %d columns", maxColumns)
 		}
@@ -125,6 +132,9 @@ func isPadding(c rune) bool {
 
 // cut takes the first cell off text, reading on if it is quoted and spans lines.
 func (r *recordReader) cut(text string) (cell, after string, more bool, err error) {
+	if r.verbatim {
+		return r.cutVerbatim(text)
+	}
 	text = strings.TrimLeft(text, " ")
 	if r.delimiter == blanks {
 		text = strings.TrimLeft(text, blanks)
@@ -141,6 +151,25 @@ func (r *recordReader) cut(text string) (cell, after string, more bool, err erro
 		return cell + text[:i], text[i+1:], true, nil
 	}
 	return cell + text, "", false, nil
+}
+
+func (r *recordReader) cutVerbatim(text string) (cell, after string, more bool, err error) {
+	inside, quoted := strings.CutPrefix(strings.TrimLeft(text, " "), `"`)
+	if !quoted {
+		cell, after, more = strings.Cut(text, r.delimiter)
+		if r.spaced && len(r.cells) > 0 {
+			cell = strings.TrimPrefix(cell, " ")
+		}
+		return cell, after, more, nil
+	}
+	if cell, text, err = r.unquote(inside); err != nil {
+		return "", "", false, err
+	}
+	beyond, after, more := strings.Cut(text, r.delimiter)
+	if strings.TrimFunc(beyond, isPadding) != "" {
+		err = errors.New(`the text goes on after its closing quote; within quotes, a quote is written twice: ""`)
+	}
+	return cell, after, more, err
 }
 
 func (r *recordReader) unquote(text string) (cell, after string, err error) {

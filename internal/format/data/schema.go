@@ -8,15 +8,21 @@ import (
 
 const schemaVersion = 1
 
-// A Schema is what a program's CSV files must agree on for one model to serve them all. The first
+// A Schema is what a program's tables and folders of images must agree on for one model to serve them all. The first
 // file that is opened fills it, so open the training source first, or start from a saved schema.
 // It is saved and restored as JSON.
 type Schema struct {
 	Classes  []string `json:"classes,omitempty"`  // the name of each class, where the target is text
 	Features []string `json:"features,omitempty"` // the name of each column of x
+	// Categories has the names in each column of x that is text, by its position in x.
+	Categories map[int][]string `json:"categories,omitempty"`
 
+	filled   bool   // a table has set the categories
 	numbered string // a file whose classes are numbers
 }
+
+// IsEmpty reports whether there is nothing to save.
+func (s *Schema) IsEmpty() bool { return s.Classes == nil && s.Features == nil && s.Categories == nil }
 
 // plainSchema is a Schema without its JSON methods.
 type plainSchema Schema
@@ -41,6 +47,7 @@ func (s *Schema) UnmarshalJSON(text []byte) error {
 		return fmt.Errorf("the class and column names are in version %d of their format; "+
 			"this tc reads version %d", stored.Version, schemaVersion)
 	}
+	s.filled = s.Features != nil
 	return nil
 }
 

@@ -3,12 +3,18 @@
 package data
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"math"
 	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"tc/internal/ir/graph"
 	"tc/internal/program"
@@ -21,7 +27,8 @@ type Source interface {
 	// Batches is the number of batches in one pass. Only in evaluation is a short last one counted.
 	Batches() int
 	// Fill writes batch k into one buffer per field, each large enough for a full batch, and
-	// returns its rows. After the last batch of a pass comes the first of the next. It allocates nothing.
+	// returns its rows. After the last batch of a pass comes the first of the next.
+	// Except to decode images, it allocates nothing.
 	Fill(k int, buffers [][]byte) (rows int, err error)
 	// Where says where a row of batch k came from, such as "digits.csv, line 12".
 	Where(k, row int) string
@@ -52,23 +59,32 @@ func Open(spec *program.Source, fields []graph.Field, options Options) (Source, 
 	if !known {
 		return nil, fmt.Errorf("unknown data format %q", spec.Format)
 	}
-	err := open(s)
-	if err == nil {
-		err = s.choosePart()
-	}
+	source, err := open(s)
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(blameKind(spec, err), s.Close())
 	}
-	return s, nil
+	return source, nil
 }
 
-// Each of the formats sets a source's columns and its length.
-var formats = map[program.SourceFormat]func(*fileSource) error{
-	program.Arrays:    (*fileSource).openArrays,
-	program.CSV:       (*fileSource).openCSV,
-	program.PlainText: (*fileSource).openText,
-	program.Tokens:    (*fileSource).openTokens,
-	program.IDX:       (*fileSource).openIDX,
+var formats = map[program.SourceFormat]func(*fileSource) (Source, error){
+	program.Arrays:      byColumns((*fileSource).openArrays),
+	program.CSV:         byColumns((*fileSource).openCSV),
+	program.PlainText:   byColumns((*fileSource).openText),
+	program.Tokens:      byColumns((*fileSource).openTokens),
+	program.IDX:         byColumns((*fileSource).openIDX),
+	program.Images:      (*fileSource).openImages,
+	program.Texts:       (*fileSource).openTexts,
+	program.Completions: (*fileSource).openTexts,
+}
+
+// byColumns opens a format that only has to set a source's columns and its length.
+func byColumns(open func(*fileSource) error) func(*fileSource) (Source, error) {
+	return func(s *fileSource) (Source, error) {
+		if err := open(s); err != nil {
+			return nil, err
+		}
+		return s, s.choosePart()
+	}
 }
 
 func checkFields(spec *program.Source, fields []graph.Field) error {
@@ -80,9 +96,9 @@ func checkFields(spec *program.Source, fields []graph.Field) error {
 			return fmt.Errorf("%s: input %s is %v, but inputs must have the same first axis, and no empty one",
 				spec.Path, f.Name, f.Type)
 		}
-		if spec.Format != program.Arrays && f.Name != "x" && f.Name != "y" {
-			return fmt.Errorf("%s: data.%s has the fields x and y, but the block asks for %s",
-				spec.Path, spec.Format, f.Name)
+		if names := spec.Fields(); names != nil && !slices.Contains(names, f.Name) {
+			return fmt.Errorf("%s: data.%s has the fields %s, but the block asks for %s",
+				spec.Path, spec.Format, english.WordSeries(names, "and"), f.Name)
 		}
 	}
 	return nil
@@ -104,17 +120,32 @@ type fileSource struct {
 	lines         io.ReaderAt // of a CSV file: each record's line, as a uint64
 }
 
+// heldOut is how many of some records are held out.
+func (s *fileSource) heldOut(records int) int {
+	// The factor keeps 0.07 of 100 rows at 7, though the product in floating point is above it.
+	return int(math.Ceil(float64(records) * s.spec.Holdout * (1 - 1e-15)))
+}
+
 // choosePart narrows the records to the training or the held-out part.
 func (s *fileSource) choosePart() error {
-	// The factor keeps 0.07 of 100 rows at 7, though the product in floating point is above it.
-	held := int(math.Ceil(float64(s.length) * s.spec.Holdout * (1 - 1e-15)))
-	part := "it"
-	switch s.spec.Part {
+	switch held := s.heldOut(s.length); s.spec.Part {
 	case program.TrainPart:
-		s.length, part = s.length-held, "its training part"
+		s.length -= held
 	case program.HoldoutPart:
-		s.first, s.length, part = s.length-held, held, fmt.Sprintf("its held-out part (holdout = %v)", s.spec.Holdout)
+		s.first, s.length = s.length-held, held
 	}
+	return s.checkEnough()
+}
+
+// partPhrases follow a count of rows.
+var partPhrases = map[program.Part]string{program.TrainPart: " to train on", program.HoldoutPart: " held out"}
+
+// checkEnough refuses a part that cannot fill a batch.
+func (s *fileSource) checkEnough() error {
+	part := map[program.Part]string{
+		program.Whole: "it", program.TrainPart: "its training part",
+		program.HoldoutPart: fmt.Sprintf("its held-out part (holdout = %v)", s.spec.Holdout),
+	}[s.spec.Part]
 	switch {
 	case s.Batches() > 0:
 		return nil
@@ -129,18 +160,26 @@ func (s *fileSource) choosePart() error {
 func (s *fileSource) Notes() []string { return s.notes }
 
 func (s *fileSource) Fingerprint() (uint32, error) {
-	const pieces, pieceBytes = 256, 256 << 10 // evenly spread; they cover up to 64 MiB whole
-	sum, buffer := crc32.NewIEEE(), make([]byte, scratchBytes)
+	sum := crc32.NewIEEE()
 	for _, c := range s.columns {
-		size := c.data.Size()
-		_, _ = fmt.Fprint(sum, size)
-		for at := int64(0); at < size; at += max(pieceBytes, size/pieces) {
-			if _, err := io.CopyBuffer(sum, io.NewSectionReader(c.data, at, pieceBytes), buffer); err != nil {
-				return 0, fmt.Errorf("%s: %w", c.name, err)
-			}
+		if err := addSample(sum, c.data); err != nil {
+			return 0, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
 	return sum.Sum32(), nil
+}
+
+// addSample writes the size of some data to a checksum, and pieces of it.
+func addSample(sum io.Writer, data *io.SectionReader) error {
+	const pieces, pieceBytes = 256, 256 << 10 // evenly spread; they cover up to 64 MiB whole
+	size, buffer := data.Size(), make([]byte, scratchBytes)
+	_, _ = fmt.Fprint(sum, size)
+	for at := int64(0); at < size; at += max(pieceBytes, size/pieces) {
+		if _, err := io.CopyBuffer(sum, io.NewSectionReader(data, at, pieceBytes), buffer); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *fileSource) shuffled() bool { return s.Training && s.spec.Shuffle }
@@ -172,11 +211,15 @@ func (s *fileSource) record(k, row int) int {
 	return s.first + permute(place, s.length, hash(s.Seed, pass))
 }
 
-func (s *fileSource) Fill(k int, buffers [][]byte) (int, error) {
-	rows := s.batch
-	if !s.Training {
-		rows = min(rows, s.Rows()-k%s.Batches()*s.batch)
+func (s *fileSource) rowsOf(k int) int {
+	if s.Training {
+		return s.batch
 	}
+	return min(s.batch, s.Rows()-k%s.Batches()*s.batch)
+}
+
+func (s *fileSource) Fill(k int, buffers [][]byte) (int, error) {
+	rows := s.rowsOf(k)
 	run := rows // of rows that lie end to end in the file
 	if s.shuffled() {
 		run = 1
@@ -229,6 +272,32 @@ func (s *fileSource) openFile(path string) (*io.SectionReader, error) {
 	}
 	s.open = append(s.open, f)
 	return io.NewSectionReader(f, 0, info.Size()), nil
+}
+
+// unpacked is the content of a gzip file, or else the file itself.
+func (s *fileSource) unpacked(file *io.SectionReader) (*io.SectionReader, error) {
+	if !bytes.HasPrefix(peek(file, len(gzipMagic)), []byte(gzipMagic)) {
+		return file, nil
+	}
+	content, err := gzip.NewReader(rest(file, 0))
+	if err == nil {
+		file, err = s.spoolFrom(content)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("unpacking it: %w", err)
+	}
+	return file, nil
+}
+
+// inFile puts the file's name before an error, which may start with a place. It returns nil for nil.
+func (s *fileSource) inFile(err error) error {
+	if err == nil {
+		return nil
+	}
+	if word, _, _ := strings.Cut(err.Error(), " "); word == "line" || word == "row" || word == "item" {
+		return fmt.Errorf("%s, %w", s.spec.Path, err)
+	}
+	return fmt.Errorf("%s: %w", s.spec.Path, err)
 }
 
 // peek returns up to n bytes from the start of a file. A later read reports any failure.

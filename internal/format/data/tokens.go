@@ -41,6 +41,9 @@ func (s *fileSource) readTokens(file *io.SectionReader) (array, error) {
 	if !known && s.spec.DType != "" {
 		return array{}, fmt.Errorf(`dtype is an integer type such as "uint16" or "uint32", not %q`, s.spec.DType)
 	}
+	if bytes.HasPrefix(peek(file, len(parquetMagic)), []byte(parquetMagic)) {
+		return array{}, errors.New("it starts as a Parquet file does")
+	}
 	a, err := readTokensHeader(file)
 	switch {
 	case err != nil:

@@ -23,7 +23,7 @@ func New(p *program.Program, set map[string]string, path string) *Archive {
 	for _, file := range p.Files {
 		a.Sources[relative(folder, file.Name)] = []byte(file.Text)
 	}
-	for _, need := range neededFiles(p) {
+	for _, need := range p.Inputs() {
 		given := false
 		for name, value := range set {
 			// The program may have added a file's name to a folder.
@@ -36,21 +36,6 @@ func New(p *program.Program, set map[string]string, path string) *Archive {
 		}
 	}
 	return a
-}
-
-// neededFiles lists the data, weights and tokenizers that a run of the program opens.
-func neededFiles(p *program.Program) (paths []string) {
-	for _, load := range p.Loads {
-		paths = append(paths, load.Path)
-	}
-	for _, block := range p.Blocks() {
-		if s := block.Source; s != nil {
-			paths = append(paths, s.Path, s.Labels, s.Tokenizer)
-		}
-		paths = append(paths, block.Main().Tokenizers...)
-	}
-	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
 }
 
 // Mount chooses a folder for the sources of the archive at path. It returns the main source's path there, and

@@ -52,8 +52,9 @@ func analyse(ctx context.Context, path string, unsaved map[string]string) (a *an
 		}
 	}()
 	_, warnings, err := compiler.Load(path, compiler.Source{
-		Context: ctx,
-		Observe: a.observe,
+		Context:  ctx,
+		PlanOnly: true,
+		Observe:  a.observe,
 		ReadFile: func(path string) ([]byte, error) {
 			a.read[filepath.Clean(path)] = true
 			if text, ok := unsaved[filepath.Clean(path)]; ok {

@@ -34,36 +34,37 @@ func (r *Recorder) Report(w io.Writer) error {
 	}
 	var text strings.Builder
 	for _, block := range r.program.Blocks() {
-		unit, counted := "batch", 0
 		for i, routine := range r.ran(block) {
-			if routine.Variant == block.Main() {
-				counted = r.timings[i].counted()
+			if routine.Role == program.Full {
+				r.reportOn(&text, routine, r.timings[i].counted(), names)
 			}
 		}
-		if counted == 0 {
-			continue
-		}
-		if block == r.program.Train {
-			unit = "step"
-		}
-		all := r.sum(block, func(launch.Launch) string { return "" })[""]
-		fmt.Fprintf(&text, "\n%s: %.3f ms a %s in %.0f launches (mean of %d), %.1f GFLOP/s\n",
-			block.Name, all.seconds*1e3, unit, all.launches, counted, rate(all.flops, all.seconds))
-		if block == r.program.Train {
-			table(&text, "phase", r.sum(block, func(l launch.Launch) string { return l.Part() }), all)
-		}
-		table(&text, "line", r.sum(block, r.line), all)
-		table(&text, "kernel", r.sum(block, func(l launch.Launch) string { return names[l.Kernel] }), all)
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-// sum adds up the work of one step of a block, for each key that its launches have.
-func (r *Recorder) sum(block *program.Block, key func(launch.Launch) string) map[string]work {
+// reportOn prints a step or a batch at the length of one of a block's full variants.
+func (r *Recorder) reportOn(text *strings.Builder, full program.Routine, counted int, kernels []string) {
+	unit := "batch"
+	if full.Block == r.program.Train {
+		unit = "step"
+	}
+	all := r.sum(full, func(launch.Launch) string { return "" })[""]
+	fmt.Fprintf(text, "\n%s: %.3f ms a %s in %.0f launches (mean of %d), %.1f GFLOP/s\n",
+		full.Block.NameOf(full.Variant), all.seconds*1e3, unit, all.launches, counted, rate(all.flops, all.seconds))
+	if full.Block == r.program.Train {
+		table(text, "phase", r.sum(full, func(l launch.Launch) string { return l.Part() }), all)
+	}
+	table(text, "line", r.sum(full, r.line), all)
+	table(text, "kernel", r.sum(full, func(l launch.Launch) string { return kernels[l.Kernel] }), all)
+}
+
+// sum adds up the work of such a step, for each key that its launches have.
+func (r *Recorder) sum(full program.Routine, key func(launch.Launch) string) map[string]work {
 	groups := map[string]work{}
-	for number, routine := range r.ran(block) {
-		t, times := &r.timings[number], float64(block.Runs(routine.Variant))
+	for number, routine := range r.ran(full.Block) {
+		t, times := &r.timings[number], float64(full.Block.RunsAt(routine.Variant, full.Length))
 		if times == 0 {
 			continue
 		}
