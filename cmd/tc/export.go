@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"tc/internal/driver/train"
@@ -26,7 +25,7 @@ func (*exportCommand) Help() string {
 func (c *exportCommand) Run() (err error) {
 	r := export.Request{
 		Format: export.Format(c.Format), Out: cmp.Or(c.Out, filepath.Join(c.Folder, c.Format)),
-		Weights: filepath.Join(c.Folder, train.WeightsFile),
+		Say: say,
 	}
 	if r.Base, err = export.ReadBase(c.Folder); err != nil {
 		return err
@@ -36,10 +35,7 @@ func (c *exportCommand) Run() (err error) {
 			return err
 		}
 	}
-	best := filepath.Join(c.Folder, train.BestFile)
-	if _, err := os.Stat(best); err == nil && r.Base.KeepsBest && !c.Last {
-		r.Weights = best
-	}
+	r.Weights = train.WeightsIn(c.Folder, r.Base.KeepsBest && !c.Last)
 	schema, err := train.ReadSchema(c.Folder)
 	if err != nil {
 		return err

@@ -30,7 +30,6 @@ const (
 	classesFile = "classes.json"
 	lockFile    = ".lock"
 
-	WeightsFile = weightsFile
 	BestFile    = "best.safetensors"
 	SummaryFile = "run.json"
 	TraceFile   = "trace.json"
@@ -88,6 +87,15 @@ func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 			"go on with --resume, replace it with --overwrite, or give another --out", f.dir, f.files[i])
 	}
 	return f, nil
+}
+
+// WeightsIn is the path of the last weights of the run in a folder, or of the best if it has those and they are wanted.
+func WeightsIn(dir string, best bool) string {
+	f := &folder{dir: dir}
+	if best && f.has(BestFile) {
+		return f.path(BestFile)
+	}
+	return f.path(weightsFile)
 }
 
 func outputFile(block *program.Block) string { return block.Name + ".safetensors" }

@@ -93,7 +93,6 @@ func (r *Run) open(whole *program.Program) (err error) {
 		return err
 	}
 	p := r.Select(whole)
-	r.base = export.BaseOf(whole)
 	if r.isLeader() {
 		if r.folder, err = claimFolder(whole, p, r.options); err == nil && r.options.Resume {
 			err = r.resume(whole, p)
@@ -116,6 +115,7 @@ func (r *Run) open(whole *program.Program) (err error) {
 		r.looksOnly = r.steps == r.saved.Step && (p.Train == nil || r.saved.HasWeights)
 		r.setByOthers = setByOtherEvals(whole, r.options.Only)
 	}
+	r.base = export.BaseOf(whole, r.wasGiven)
 	if err := r.openData(whole, p); err != nil {
 		return err
 	}
@@ -140,6 +140,14 @@ func (r *Run) warnOfUntrained(p *program.Program) {
 		r.say("warning: %s runs with the untrained initial values of %s; give --weights FILE, or --resume --out FOLDER",
 			r.options.Only, diag.List(names, ", "))
 	}
+}
+
+// wasGiven reports whether a frozen variable's value came from --weights. A state holds just those of the frozen ones.
+func (r *Run) wasGiven(v *graph.Var) bool {
+	if r.saved != nil && r.saved.file != nil {
+		return r.saved.file.Lookup(v.Name) != nil
+	}
+	return r.weights != nil && r.weights.Given(v) != nil
 }
 
 // writesFolder reports whether this process keeps the run's logs, weights and summary.

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 	"tc/internal/program"
 )
 
@@ -39,6 +40,17 @@ type member struct {
 	Saved string `json:"saved"` // its name in the run's weights
 	Name  string `json:"name"`  // and in the model
 	Fresh bool   `json:"fresh,omitempty"`
+	// Replaced says that its first value was not the base's, so the base cannot stand in for it.
+	Replaced bool   `json:"replaced,omitempty"`
+	Stored   string `json:"stored,omitempty"` // the format, if `store` has rounded it
+}
+
+// format is the type that the run kept the tensor in, if it is of floats.
+func (m member) format() tensor.DType {
+	if i := slices.IndexFunc(tensor.Formats, func(t tensor.DType) bool { return t.String() == m.Stored }); i >= 0 {
+		return tensor.Formats[i]
+	}
+	return tensor.F32
 }
 
 // An adapter is a layer with LoRA. Its tensors are given by their names in the model.
@@ -52,7 +64,8 @@ type adapter struct {
 }
 
 // BaseOf describes the loaded model that has the most of what a program trains. It is nil if there is no `load`.
-func BaseOf(p *program.Program) *Base {
+// given selects the variables whose first values came from --weights.
+func BaseOf(p *program.Program, given func(*graph.Var) bool) *Base {
 	if len(p.Loads) == 0 {
 		return nil
 	}
@@ -76,9 +89,17 @@ func BaseOf(p *program.Program) *Base {
 	for _, r := range load.Renames {
 		b.Renames = append(b.Renames, [2]string{r.Pattern.String(), r.To})
 	}
+	set := map[*graph.Var]bool{}
+	for _, n := range p.Init.Assigns {
+		set[graph.VarOf(n)] = true
+	}
 	for _, v := range p.Vars {
-		if name := load.Members[v]; name != "" {
-			b.Tensors = append(b.Tensors, member{v.Name, name, load.Names[v] == ""})
+		m := member{Saved: v.Name, Name: load.Members[v], Fresh: load.Names[v] == "", Replaced: set[v] || given(v)}
+		if v.DType != v.DType.Computed() {
+			m.Stored = v.DType.String()
+		}
+		if m.Name != "" {
+			b.Tensors = append(b.Tensors, m)
 		}
 	}
 	for _, a := range load.Adapters {

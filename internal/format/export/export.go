@@ -30,18 +30,34 @@ const (
 type Request struct {
 	Format  Format
 	Base    *Base
-	Weights string   // the run's file
-	Classes []string // by number, if they have names
-	Out     string   // a folder that is new or empty
+	Weights string                           // the run's file
+	Classes []string                         // by number, if they have names
+	Out     string                           // a folder that is new or empty
+	Say     func(format string, args ...any) // takes warnings
 }
 
 // An exporter has the files of a request open.
 type exporter struct {
 	Request
 	config  map[string]any
-	trained map[string]*safetensors.Entry // by the names in the model
+	trained map[string]*value             // by the names in the model
 	loaded  map[string]*safetensors.Entry // likewise, of the base
 	prefix  string                        // of the library's names
+}
+
+// A value is a tensor of the trained model. Its entry may be the base's, which the run rounded to format.
+type value struct {
+	*safetensors.Entry
+	format tensor.DType
+}
+
+// floats returns what the run computed with.
+func (v *value) floats() (tensor.Tensor, error) {
+	t, err := v.Read(v.format)
+	if err != nil || v.format == tensor.F32 {
+		return t, err
+	}
+	return t.To(tensor.F32), nil
 }
 
 // files are the contents of a folder, by name.
@@ -88,7 +104,7 @@ func (e *exporter) match(weights, base *safetensors.File) error {
 	if err != nil {
 		return err
 	}
-	e.trained, e.loaded = map[string]*safetensors.Entry{}, map[string]*safetensors.Entry{}
+	e.trained, e.loaded = map[string]*value{}, map[string]*safetensors.Entry{}
 	for _, entry := range base.Entries {
 		e.loaded[load.NameFor(entry.Name)] = entry
 	}
@@ -98,12 +114,12 @@ func (e *exporter) match(weights, base *safetensors.File) error {
 		case !m.Fresh && (original == nil || entry != nil && !slices.Equal(entry.Shape, original.Shape)):
 			return fmt.Errorf("%s is not the model that the run started from: its %s is missing, or has another shape",
 				e.Base.Path, m.Name)
-		case entry == nil && m.Fresh:
-			return fmt.Errorf("%s lacks %s", e.Weights, m.Saved)
+		case entry == nil && (m.Fresh || m.Replaced):
+			return fmt.Errorf("%s lacks %s, which is not the base's; run with --save all", e.Weights, m.Saved)
 		case entry == nil:
 			entry = original
 		}
-		e.trained[m.Name] = entry
+		e.trained[m.Name] = &value{entry, m.format()}
 		if strings.Contains(m.Name, "lora_") && !e.isAdapter(m.Name) {
 			return fmt.Errorf("%s is not of an nn.LoRALinear with a fixed alpha, so its scale is not known", m.Saved)
 		}
@@ -149,15 +165,24 @@ func (e *exporter) checkAdapters() error {
 	return nil
 }
 
-// copied streams a tensor as a run would have saved it.
-func copied(name string, entry *safetensors.Entry) safetensors.Item {
+// copied writes floats as f32, and any other tensor as it is.
+func copied(name string, entry *value) safetensors.Item {
 	t := tensor.Type{DType: tensor.F32, Shape: entry.Shape}
 	for _, dtype := range []tensor.DType{tensor.I32, tensor.U8, tensor.Bool} {
 		if entry.DType == safetensors.Stored(dtype) {
 			t.DType = dtype
 		}
 	}
-	return safetensors.Item{Name: name, Type: t, Data: func(w io.Writer) error { return entry.CopyTo(w, t.DType) }}
+	return safetensors.Item{Name: name, Type: t, Data: func(w io.Writer) error {
+		if entry.format == tensor.F32 {
+			return entry.CopyTo(w, t.DType)
+		}
+		floats, err := entry.floats()
+		if err == nil {
+			_, err = w.Write(floats.Data)
+		}
+		return err
+	}}
 }
 
 func tensorsFile(items []safetensors.Item) func(io.Writer) error {

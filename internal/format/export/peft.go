@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"tc/internal/format/safetensors"
-	"tc/internal/ir/tensor"
 	"tc/internal/program"
 )
 
@@ -62,6 +61,10 @@ func (e *exporter) adapter() (files, error) {
 			return nil, err
 		}
 	}
+	if i := slices.IndexFunc(e.Base.Tensors, func(m member) bool { return m.Stored != "" && !m.Fresh }); i >= 0 {
+		e.Say("warning: the run stored its base as %s, and peft adds the adapter to the base as it was published; "+
+			"--format transformers gives the very model that was trained", e.Base.Tensors[i].Stored)
+	}
 	return files{"adapter_config.json": jsonFile(config), "adapter_model.safetensors": tensorsFile(items)}, nil
 }
 
@@ -89,7 +92,8 @@ func (e *exporter) loraConfig() *loraConfig {
 // checkUnchanged compares the values, since a tensor that is not trained may still have come from --weights or a `set`.
 func (e *exporter) checkUnchanged(name string) error {
 	before, after := sha256.New(), sha256.New()
-	if err := errors.Join(e.loaded[name].CopyTo(before, tensor.F32), e.trained[name].CopyTo(after, tensor.F32)); err != nil {
+	v := e.trained[name]
+	if err := errors.Join(e.loaded[name].CopyTo(before, v.format), v.CopyTo(after, v.format)); err != nil {
 		return err
 	}
 	if !bytes.Equal(before.Sum(nil), after.Sum(nil)) {

@@ -73,7 +73,7 @@ func (e *exporter) merge(w io.Writer, a adapter) error {
 	var read [3]tensor.Tensor
 	for i, name := range []string{a.Weight, a.A, a.B} {
 		var err error
-		if read[i], err = e.trained[name].Read(tensor.F32); err != nil {
+		if read[i], err = e.trained[name].floats(); err != nil {
 			return err
 		}
 	}
