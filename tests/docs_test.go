@@ -136,6 +136,9 @@ func TestDocs(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
+		if prepare := standIns[filepath.Base(p.path)]; prepare != nil {
+			r.runFlags = prepare(t, r.folder)
+		}
 		for i, b := range p.blocks {
 			if b.language == "console" {
 				r.session(b)
@@ -155,9 +158,10 @@ func TestDocs(t *testing.T) {
 // A reader follows a page as a user would: it saves the page's programs, and runs its commands.
 type reader struct {
 	*testing.T
-	page    *page
-	folder  string
-	updated bool
+	page     *page
+	folder   string
+	updated  bool
+	runFlags string // for a model that stands in for the page's, whose numbers are then left alone
 }
 
 func (r *reader) save(name string, b codeBlock, continued bool) {
@@ -191,6 +195,9 @@ func (r *reader) session(b codeBlock) {
 
 // run runs a shell command, and checks its output against the lines that the page shows.
 func (r *reader) run(line string, shown codeBlock) {
+	if r.runFlags != "" && strings.HasPrefix(line, "tc run") {
+		line += " " + r.runFlags
+	}
 	pwd := filepath.Join(r.TempDir(), "pwd") // so that a `cd` lasts
 	shell := exec.Command("sh", "-c", `trap 'pwd >"$1"' EXIT; tc() { "$0" "$@"; }; `+line, binary, pwd)
 	shell.Dir = r.folder
@@ -218,7 +225,7 @@ func (r *reader) run(line string, shown codeBlock) {
 				r.page.path, shown.first+i+1, line, want, printed)
 		}
 		switch got, place := trim(output[at]), &r.page.lines[shown.first+i]; {
-		case got == trim(want):
+		case got == trim(want) || r.runFlags != "":
 		case *update:
 			*place, r.updated = strings.TrimSuffix(*place, want)+got, true
 		case exact:

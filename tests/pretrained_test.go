@@ -120,7 +120,8 @@ func TestPretrainedLogits(t *testing.T) {
 			file = write(t, filepath.Join(t.TempDir(), "model.tl"), program)
 		}
 		if m.Sentences != nil {
-			program := strings.Replace(string(read(t, file)), "report(loss", "output(logits = net.bert(x, mask))\nreport(loss", 1)
+			const pooled = "output(logits = net.bert(x, mask))\n"
+			program := strings.Replace(string(read(t, file)), "report(loss", pooled+"report(loss", 1)
 			file = write(t, filepath.Join(t.TempDir(), "model.tl"), program)
 		}
 		tc(t, append([]string{"run", file, "--only", block, "--out", out}, m.flags(t)...)...)

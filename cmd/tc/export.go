@@ -11,7 +11,7 @@ import (
 
 type exportCommand struct {
 	Folder string `arg:"" name:"run" help:"The folder of a run whose program loads a published model."`
-	Format string `required:"" enum:"peft,transformers" placeholder:"peft|transformers" help:"A LoRA adapter, or a whole model."`
+	Format string `required:"" enum:"peft,transformers" help:"peft for a LoRA adapter, or transformers."`
 	Out    string `short:"o" placeholder:"DIR" help:"A new or empty folder: RUN/FORMAT by default."`
 	Last   bool   `help:"Take the last weights, even if the run has kept the best."`
 	Base   string `placeholder:"DIR" help:"The published model, if it has moved since the run."`

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"tc/cpu"
 	"tc/internal/base/host"
 	"tc/internal/driver"
+	"tc/internal/driver/build"
 	"tc/internal/runtime/mpi"
 	"tc/internal/tools/report"
 )
@@ -62,7 +64,7 @@ func (c *planCommand) Run() error {
 	r := planReport{Target: compiler.Options.Target, Precision: compiler.Options.Precision, Ranks: compiler.Ranks}
 	if c.Fit != "" {
 		if r.Fit, err = compiler.Fit(p, c.Fit); err != nil {
-			return err
+			return c.drawRefused(compiler, err)
 		}
 		if p, err = compiler.Evaluate(); err != nil {
 			return err
@@ -70,7 +72,7 @@ func (c *planCommand) Run() error {
 	}
 	plan, err := compiler.Plan(p)
 	if err != nil {
-		return err
+		return c.drawRefused(compiler, err)
 	}
 	r.Memory, r.Sent, r.Estimate = report.New(plan), plan.Sent(), compiler.Estimate(plan)
 	r.Outside = overheads(compiler)
@@ -87,12 +89,9 @@ func (c *planCommand) Run() error {
 		}
 	}
 	if c.HTML != "" {
-		title, budget := describe(compiler, plan), compiler.Limit(plan)
-		page := func(w io.Writer) error { return r.WriteHTML(w, title, budget, r.Tradeoff) }
-		if err := host.Replace(c.HTML, page); err != nil {
+		if err := c.draw(r.Memory, describe(compiler, plan), compiler.Limit(plan), r.Tradeoff); err != nil {
 			return err
 		}
-		say("wrote %s", c.HTML)
 	}
 	if c.JSON {
 		encoder := json.NewEncoder(os.Stdout)
@@ -101,6 +100,31 @@ func (c *planCommand) Run() error {
 	}
 	_, err = fmt.Print(c.text(describe(compiler, plan), r))
 	return err
+}
+
+func (c *planCommand) draw(m *report.Memory, title string, budget int, tradeoff []report.Point) error {
+	page := func(w io.Writer) error { return m.WriteHTML(w, title, budget, tradeoff) }
+	if err := host.Replace(c.HTML, page); err != nil {
+		return err
+	}
+	say("wrote %s", c.HTML)
+	return nil
+}
+
+// drawRefused writes the page of the least plan, if a failure is that of the budget. It returns the failure.
+func (c *planCommand) drawRefused(compiler *driver.Compiler, failure error) error {
+	over, refused := errors.AsType[*build.BudgetError](failure)
+	if !refused || c.HTML == "" {
+		return failure
+	}
+	tradeoff, err := report.Tradeoff(over.Least)
+	if err == nil {
+		err = c.draw(report.New(over.Least), describe(compiler, over.Least), over.Budget, tradeoff)
+	}
+	if err != nil {
+		say("error: %v", err)
+	}
+	return failure
 }
 
 // text answers the question that was asked, or gives the whole report if none was.

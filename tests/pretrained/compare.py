@@ -63,7 +63,8 @@ class Trial:
         ids = torch.tensor([tokenizer.encode(PROMPT, add_special_tokens=False).ids])
         published = transformers.AutoModelForCausalLM.from_pretrained(self.folder, dtype=torch.float32)(ids).logits
         self.compare("as published", self.run("prompted", "--only", "prompted"), published)
-        got = self.run("prompted", rank=rank, alpha=2 * rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=3e-3 if rank else 1e-3)
+        lr = 3e-3 if rank else 1e-3
+        got = self.run("prompted", rank=rank, alpha=2 * rank, steps=2, batch=1, tokens=1, holdout=0.15, lr=lr)
         merged = transformers.AutoModelForCausalLM.from_pretrained(self.exported("transformers"))
         self.compare(f"trained at rank {rank}, merged", got, merged(ids).logits, published)
         del merged  # so that two copies of the model are never in memory at once

@@ -77,7 +77,8 @@ def make_tiny_bert() -> None:
     torch.manual_seed(0)
     coder = tokenizers.BertWordPieceTokenizer()
     coder.train_from_iterator(SENTENCES, vocab_size=80, min_frequency=1, show_progress=False)
-    coder.post_processor = tokenizers.processors.BertProcessing(*((t, coder.token_to_id(t)) for t in ("[SEP]", "[CLS]")))
+    sep, cls = ((token, coder.token_to_id(token)) for token in ("[SEP]", "[CLS]"))
+    coder.post_processor = tokenizers.processors.BertProcessing(sep, cls)
     config = transformers.BertConfig(
         vocab_size=80, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=24,
         max_position_embeddings=128, architectures=["BertForMaskedLM"],
@@ -85,7 +86,10 @@ def make_tiny_bert() -> None:
     config.save_pretrained(HERE / "tiny-bert")
     coder.save(str(HERE / "tiny-bert" / "tokenizer.json"), pretty=False)
     tensors = scramble(transformers.BertModel(config)).half().state_dict()
-    old = {"bert." + k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): v for k, v in tensors.items()}
+    old = {
+        "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): value
+        for name, value in tensors.items()
+    }
     save_file(old | {"cls.predictions.bias": torch.zeros(80)}, HERE / "tiny-bert" / "model.safetensors")
 
 

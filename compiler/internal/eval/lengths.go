@@ -65,7 +65,8 @@ func (e *evaluator) buildForLength(s *lang.Block, b *program.Block, length int, 
 	variants := e.buildBlock(s, b, batchShape{length: length})
 	shared := map[*graph.Var]*graph.Var{}
 	for i, v := range e.variables[before:] {
-		if i >= len(sums) || v.Kind != graph.Accumulator || v.Origin.Span != sums[i].Origin.Span || !v.Equal(sums[i].Type) {
+		isSum := i < len(sums) && v.Kind == graph.Accumulator
+		if !isSum || v.Origin.Span != sums[i].Origin.Span || !v.Equal(sums[i].Type) {
 			panic(diag.Errorf(b.Span, "this block must train the same parameters at every length"))
 		}
 		shared[v.Var] = sums[i]

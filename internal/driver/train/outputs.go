@@ -39,7 +39,8 @@ func checkOutputs(block *program.Block, variant *program.Variant) error {
 			}
 			a, b := withRowAxis(full.Node.Type), withRowAxis(short.Node.Type)
 			if variant.Length > 0 && !slices.Equal(a.Shape[1:], b.Shape[1:]) {
-				d := diag.Errorf(full.Span, "output %s is %v, and %v at length %d, which cannot be joined along the first axis",
+				d := diag.Errorf(full.Span, "output %s is %v, and %v at length %d, "+
+					"which cannot be joined along the first axis",
 					full.Name, full.Node.Type, short.Node.Type, variant.Length)
 				return d.WithHelp("pad it to one length, or give this block a source without `lengths`")
 			}

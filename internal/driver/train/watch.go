@@ -68,7 +68,8 @@ func newWatcher(p *program.Program) *watcher {
 	block, watched := *p.Train, *p
 	block.Name, block.Variants = block.Name+" (watched)", nil
 	for _, v := range p.Train.Variants {
-		block.Variants = append(block.Variants, &program.Variant{Graph: w.probe(v.Graph), Role: v.Role, Length: v.Length})
+		probed := &program.Variant{Graph: w.probe(v.Graph), Role: v.Role, Length: v.Length}
+		block.Variants = append(block.Variants, probed)
 	}
 	watched.Evals = append(slices.Clone(p.Evals), &block)
 	w.block, w.program = &block, &watched

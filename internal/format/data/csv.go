@@ -205,7 +205,8 @@ func (c *csvFile) convertRow(dst []byte, f graph.Field, r record) error {
 
 func checkFits(v float64, f graph.Field) error {
 	if math.IsNaN(v) && f.DType != tensor.F32 {
-		return fmt.Errorf(`is a missing value, and input %s is %s, which has no NaN; give missing = "drop"`, f.Name, f.DType)
+		return fmt.Errorf(`is a missing value, and input %s is %s, which has no NaN; give missing = "drop"`,
+			f.Name, f.DType)
 	}
 	if held := f.DType.Round(v); math.IsInf(held, 0) || held != v && f.DType != tensor.F32 {
 		return fmt.Errorf("does not fit input %s, which is %s", f.Name, f.DType)

@@ -70,8 +70,10 @@ func (p parquetRows) open() (*parquet.File, error) {
 	}
 	for _, group := range file.Metadata().RowGroups {
 		for _, chunk := range group.Columns {
-			if size := chunk.MetaData; size.TotalCompressedSize > p.file.Size() || size.TotalUncompressedSize > maxChunkBytes {
-				return nil, fmt.Errorf("a column is larger than the file, or than the limit of %d GiB", maxChunkBytes>>30)
+			size := chunk.MetaData
+			if size.TotalCompressedSize > p.file.Size() || size.TotalUncompressedSize > maxChunkBytes {
+				return nil, fmt.Errorf("a column is larger than the file, or than the limit of %d GiB",
+					maxChunkBytes>>30)
 			}
 		}
 	}

@@ -100,8 +100,10 @@ func (c csvRows) each(columns []string, visit func(record) error) error {
 		for i, position := range positions {
 			cells[i] = r.cell(position)
 			// Files with tabs are often written without quoting, so a text that starts with a quote would swallow rows.
-			if c.delimiter == "" && reader.delimiter == "\t" && strings.Contains(cells[i], "\t") && strings.Contains(cells[i], "\n") {
-				return fmt.Errorf(`line %d opens a quote that takes in further rows; if that is meant, give delimiter = "\t"`, r.line)
+			hasRows := strings.Contains(cells[i], "\t") && strings.Contains(cells[i], "\n")
+			if hasRows && c.delimiter == "" && reader.delimiter == "\t" {
+				return fmt.Errorf(`line %d opens a quote that takes in further rows; `+
+					`if that is meant, give delimiter = "\t"`, r.line)
 			}
 		}
 		if err := visit(record{line: r.line, cells: cells}); err != nil {

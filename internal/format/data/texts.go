@@ -97,7 +97,8 @@ func (t *textSource) checkFields() error {
 		case !t.spec.HasLength(f.Name):
 			t.names = append(t.names, t.spec.Target)
 		case len(f.Shape) != 2 || f.Shape[1] != cmp.Or(t.width, f.Shape[1]):
-			return fmt.Errorf("input %s is %v, but tokens and masks all have one shape, [batch, length]", f.Name, f.Type)
+			return fmt.Errorf("input %s is %v, but tokens and masks all have one shape, [batch, length]",
+				f.Name, f.Type)
 		case f.Name != "mask" && f.DType != tensor.I32:
 			return fmt.Errorf("input %s is %v, but tokens are i32", f.Name, f.Type)
 		default:
@@ -212,7 +213,9 @@ func (t *textSource) tokenize(by *tokenizer.Tokenizer, named *classes, dropped i
 }
 
 // encode appends a row's tokens, cut to fit, and fills in its lengths.
-func (t *textSource) encode(by *tokenizer.Encoder, ids []int32, r record, row *textRow) (_ []int32, cut bool, err error) {
+func (t *textSource) encode(
+	by *tokenizer.Encoder, ids []int32, r record, row *textRow,
+) (_ []int32, cut bool, err error) {
 	ids = append(ids, by.Opening...)
 	if ids, err = by.Append(ids, t.spec.Prefix+r.cells[0]+t.spec.Separator); err != nil {
 		return nil, false, err

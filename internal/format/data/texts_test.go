@@ -49,7 +49,8 @@ var sentenceFiles = map[string]string{
 	"JSON Lines": sentencesJSON,
 	"JSON":       "[\n" + strings.ReplaceAll(sentencesJSON, "}\n", "},") + "]\n",
 	"Parquet": parquetOf(
-		sentence{nil, new("a"), "pos"}, sentence{[]int32{1, 2}, new("\"ab\"\n,b"), "neg"}, sentence{nil, new("b"), "pos"}),
+		sentence{nil, new("a"), "pos"}, sentence{[]int32{1, 2}, new("\"ab\"\n,b"), "neg"},
+		sentence{nil, new("b"), "pos"}),
 }
 
 func textsIn(t testing.TB, content string) program.Source {

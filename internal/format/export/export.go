@@ -200,7 +200,8 @@ func jsonFile(value any) func(io.Writer) error {
 // companions are the files of a model's folder that training does not change.
 var companions = []string{
 	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.model",
-	"vocab.txt", "vocab.json", "merges.txt", "chat_template.jinja", "generation_config.json", "preprocessor_config.json",
+	"vocab.txt", "vocab.json", "merges.txt", "chat_template.jinja",
+	"generation_config.json", "preprocessor_config.json",
 }
 
 func (e *exporter) addCompanions(contents files) {

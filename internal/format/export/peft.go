@@ -53,7 +53,8 @@ func (e *exporter) adapter() (files, error) {
 		layer := e.layerOf(m.Name)
 		isWhole := slices.Contains(config.Whole, layer)
 		if isWhole && slices.Contains(config.Layers, layer) {
-			return nil, fmt.Errorf("%s is new and has LoRA too, which peft cannot hold; give --format transformers", layer)
+			return nil, fmt.Errorf("%s is new and has LoRA too, which peft cannot hold; "+
+				"give --format transformers", layer)
 		}
 		if isWhole || e.isAdapter(m.Name) {
 			items = append(items, copied(peftPrefix+e.prefix+m.Name, e.trained[m.Name]))

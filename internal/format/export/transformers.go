@@ -30,7 +30,8 @@ func (e *exporter) model() (files, error) {
 		}
 		items = append(items, item)
 	}
-	for _, key := range []string{"dtype", "torch_dtype"} { // else the library would round the weights to the base's type
+	// The library would otherwise round the weights to the base's type.
+	for _, key := range []string{"dtype", "torch_dtype"} {
 		if _, has := e.config[key]; has {
 			e.config[key] = "float32"
 		}
@@ -63,7 +64,8 @@ func (e *exporter) describeHead(classes int) {
 	}
 	e.config["id2label"], e.config["label2id"] = names, numbers
 	delete(e.config, "_num_labels")
-	if name := e.architecture(); e.Base.Data == program.Texts && name != "" && !strings.HasSuffix(name, "SequenceClassification") {
+	name := e.architecture()
+	if e.Base.Data == program.Texts && name != "" && !strings.HasSuffix(name, "SequenceClassification") {
 		e.config["architectures"] = []string{headSuffix.ReplaceAllString(name, "") + "ForSequenceClassification"}
 	}
 }
@@ -77,7 +79,8 @@ func (e *exporter) merge(w io.Writer, a adapter) error {
 			return err
 		}
 	}
-	weight, down, up := tensor.As[float32](read[0].Data), tensor.As[float32](read[1].Data), tensor.As[float32](read[2].Data)
+	weight := tensor.As[float32](read[0].Data)
+	down, up := tensor.As[float32](read[1].Data), tensor.As[float32](read[2].Data)
 	rank, inputs, outputs := read[1].Shape[0], read[1].Shape[1], read[2].Shape[0]
 	outStride, inStride := inputs, 1
 	if a.Transposed {

@@ -204,7 +204,8 @@ func (spec *modelSpec) build() (m model, vocabulary map[string]int32, err error)
 	}
 	build := map[string]func(*modelSpec, map[string]int32) (model, error){"BPE": newBPE, "WordPiece": newWordPiece}
 	if build[spec.kind()] == nil {
-		return nil, nil, fmt.Errorf("%w: tc reads BPE, WordPiece and Unigram", unsupported("the model %.40q", spec.kind()))
+		return nil, nil, fmt.Errorf("%w: tc reads BPE, WordPiece and Unigram",
+			unsupported("the model %.40q", spec.kind()))
 	}
 	if err := json.Unmarshal(spec.Vocab, &vocabulary); err != nil {
 		return nil, nil, fmt.Errorf("model.vocab: %w", err)

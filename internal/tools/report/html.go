@@ -1,7 +1,7 @@
 package report
 
 import (
-	_ "embed"
+	"embed"
 	"html/template"
 	"io"
 	"slices"
@@ -15,11 +15,20 @@ var (
 	pageHTML string
 	//go:embed page/page.css
 	pageCSS template.CSS
-	//go:embed page/page.js
-	pageJS template.JS
+	//go:embed page/*.js
+	pageScripts embed.FS
 )
 
-// pageData is the JSON that page.js draws. Launches and allocations are stored as columns of numbers, so
+// pageScript joins the scripts, each after those that it uses as it starts.
+func pageScript() (script template.JS) {
+	for _, name := range []string{"plan", "charts", "tables", "page"} {
+		text, _ := pageScripts.ReadFile("page/" + name + ".js") // it is embedded
+		script += template.JS(text)
+	}
+	return script
+}
+
+// pageData is the JSON that the page draws. Launches and allocations are stored as columns of numbers, so
 // that a hundred thousand of them load quickly.
 type pageData struct {
 	Title      string        `json:"title"`
@@ -33,7 +42,8 @@ type pageData struct {
 	Places     []pagePlace   `json:"places"`
 	Tensors    []string      `json:"tensors"`
 	Routines   []pageRoutine `json:"routines"` // the one with the peak first
-	Tradeoff   []Point       `json:"tradeoff"`
+	Budgets    []pageBudget  `json:"budgets"`
+	Recomputed []pageRepeat  `json:"recomputed"`
 
 	files   numbering[*diag.File]
 	places  numbering[pagePlace]
@@ -49,6 +59,20 @@ type pagePlace struct {
 	File int    `json:"file"`
 	Line int    `json:"line"`
 	Path string `json:"path"`
+}
+
+type pageBudget struct {
+	Flag      string  `json:"flag"`
+	Arena     int     `json:"arena"`
+	Recompute float64 `json:"recompute"`
+	IsThis    bool    `json:"is_this"`
+}
+
+type pageRepeat struct {
+	Place int     `json:"place"`
+	Op    string  `json:"op"`
+	Times int     `json:"times"`
+	Time  float64 `json:"time"`
 }
 
 type pageRoutine struct {
@@ -76,11 +100,12 @@ func (n *numbering[T]) of(v T) int {
 	return number
 }
 
-// WriteHTML writes the report as one page that needs no network. The budget is in bytes, or 0.
+// WriteHTML writes the report as one page that needs no network. The budget is in bytes, or 0. If the
+// arena is larger, the page says that it was refused.
 func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Point) error {
 	d := &pageData{
 		Title: title, Arena: m.Arena, Unbudgeted: m.Unbudgeted, Budget: budget, Recompute: m.Recompute,
-		Activities: activities, Tradeoff: tradeoff,
+		Activities: activities, Budgets: m.budgets(tradeoff), Recomputed: []pageRepeat{},
 	}
 	for kind := range Padding {
 		d.Kinds = append(d.Kinds, kind.String())
@@ -91,31 +116,49 @@ func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Poi
 	for _, u := range m.blocks() {
 		d.Routines = append(d.Routines, d.routine(u))
 	}
+	for _, r := range m.Recomputed {
+		d.Recomputed = append(d.Recomputed, pageRepeat{d.place(r.Line), r.Op, r.Times, r.Time})
+	}
 	for _, file := range d.files.list {
 		d.Files = append(d.Files, pageFile{file.Name, strings.Split(strings.TrimRight(file.Text, "\r\n"), "\n")})
 	}
 	d.Places, d.Tensors = d.places.list, d.tensors.list
 	page := template.Must(template.New("page").Parse(pageHTML))
-	return page.Execute(w, map[string]any{"Data": d, "Style": pageCSS, "Script": pageJS})
+	return page.Execute(w, map[string]any{"Data": d, "Style": pageCSS, "Script": pageScript()})
+}
+
+// budgets is the curve with this plan on it, which need not be one of the curve's own.
+func (m *Memory) budgets(tradeoff []Point) []pageBudget {
+	budgets := []pageBudget{{budgetFor(m.Arena), m.Arena, m.Recompute, true}}
+	for _, p := range tradeoff {
+		if p.Arena != m.Arena {
+			budgets = append(budgets, pageBudget{budgetFor(p.Arena), p.Arena, p.Recompute, false})
+		}
+	}
+	slices.SortFunc(budgets, func(a, b pageBudget) int { return a.Arena - b.Arena })
+	return budgets
+}
+
+func (d *pageData) place(l Line) int {
+	return d.places.of(pagePlace{d.files.of(l.source), l.Line, l.Path})
 }
 
 func (d *pageData) routine(u *usage) pageRoutine {
 	r := pageRoutine{Name: u.Name, Base: u.Base, Launches: map[string][]int{}, Allocations: map[string][]int{}}
-	place := func(l Line) int { return d.places.of(pagePlace{d.files.of(l.source), l.Line, l.Path}) }
 	for launch := range u.live {
 		at, nanoseconds := u.moment(launch), 1
 		if launch < len(u.Schedule.Steps) {
 			nanoseconds += int(1e9 * u.Problem.Ops[u.Schedule.Steps[launch].Op].Cost)
 		}
 		addRow(r.Launches, []string{"activity", "place", "time"},
-			slices.Index(activities, at.Phase), place(at.Line), nanoseconds)
+			slices.Index(activities, at.Phase), d.place(at.Line), nanoseconds)
 	}
 	columns := []string{"kind", "tensor", "place", "offset", "bytes", "first", "counted", "last", "fixed", "replayed"}
 	flag := map[bool]int{true: 1}
 	for _, a := range u.allocations {
 		counted, _ := u.counted(a)
 		tensor := d.tensors.of(contents([]allocation{a}) + " " + a.name)
-		addRow(r.Allocations, columns, int(a.kind), tensor, place(lineOf(a.span, a.path)),
+		addRow(r.Allocations, columns, int(a.kind), tensor, d.place(lineOf(a.span, a.path)),
 			a.offset, a.bytes, a.first, counted, a.last, flag[a.fixed], flag[a.replayed])
 	}
 	return r
