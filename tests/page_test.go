@@ -95,7 +95,7 @@ func (b tab) shows(id, pattern string) {
 	}
 }
 
-// point brings a chart into view, and returns where on the screen it has two values. They may use its limits, as c.left.
+// point brings a chart into view, and returns where on the screen it has two values. They may name it as c.
 func (b tab) point(id, across, up string) (x, y float64) {
 	b.Helper()
 	at := evaluate[[2]float64](b, fmt.Sprintf(`{
@@ -174,7 +174,8 @@ func pageHasThePlansNumbers(b tab, plan memoryPlan, page string) {
 		fmt.Sprintf(`$("lines").rows[1].cells[2].innerText === "model.tl:%d"`, largest),
 		`$("buffers").rows.length === 9 && $("buffers").getBoundingClientRect().bottom < innerHeight`,
 		`$("refusal").hidden`,
-		`new Set([...kindColours, ...activityColours, highlight]).size === data.kinds.length + data.activities.length + 1`,
+		`new Set([...kindColours, ...activityColours, highlight]).size ===
+			data.kinds.length + data.activities.length + 1`,
 		`duration(8.77e9, 8.77e9) === "8.77 s" && duration(1.2345e6, 1e4) === "1.2345 ms"`)
 	b.shows("recomputed", `\+\d+\.\d%\t\d+\t\w+\tmodel.tl:\d+`)
 	b.shows("budgets", fmt.Sprintf(`\t\+%.1f%%\tthis plan\n(?s:.*)\t100.0%%\t\+0.0%%`, 100*plan.Recompute))
@@ -235,8 +236,8 @@ func pageFollowsTheKeyboard(b tab, page string) {
 func pageFitsAPhone(b tab, page string) {
 	b.open(page, 320, chromedp.EmulateMobile, chromedp.EmulateTouch)
 	b.holds("innerWidth === 320 && document.documentElement.scrollWidth <= 320", "drawn.length > 20")
-	faults := evaluate[[]string](b, `drawn.filter((a) => a.left < -1 || a.right > a.canvas.clientWidth + 1 || a.top < 0 ||
-		drawn.some((b) => a.canvas === b.canvas && a.text !== b.text &&
+	faults := evaluate[[]string](b, `drawn.filter((a) => a.left < -1 || a.right > a.canvas.clientWidth + 1 ||
+		a.top < 0 || drawn.some((b) => a.canvas === b.canvas && a.text !== b.text &&
 			a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)).map((a) => a.text)`)
 	if len(faults) > 0 {
 		b.Errorf("these labels overlap, or leave their chart: %q", faults)

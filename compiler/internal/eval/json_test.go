@@ -13,7 +13,8 @@ func withJSON(t *testing.T, text, program string) error {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, _, err := evaluate("const path = \"\"\nc = read_json(path)\n"+program, Options{Set: map[string]string{"path": path}})
+	options := Options{Set: map[string]string{"path": path}}
+	_, _, err := evaluate("const path = \"\"\nc = read_json(path)\n"+program, options)
 	return err
 }
 

@@ -69,7 +69,8 @@ func TestChoicesThatAreRefused(t *testing.T) {
 
 func TestAFileOfTheWrongKindIsNamed(t *testing.T) {
 	for content, want := range map[string]string{
-		sentenceFiles["Parquet"]: "a Parquet file", sentencesJSON[:30] + sentencesJSON[:30]: "JSON", grey(1): "an image",
+		sentenceFiles["Parquet"]: "a Parquet file", sentencesJSON[:30] + sentencesJSON[:30]: "JSON",
+		grey(1): "an image",
 	} {
 		_, err := readPass(voyageIn(t, content, ""), Options{}, voyageFields...)
 		refused(t, err, "t.csv is "+want+", which data.csv does not read")

@@ -158,7 +158,8 @@ func (m *imageSource) entries(folder string) (images, folders []string, err erro
 // beneath lists the images in a folder, and then those in each folder within it.
 func (m *imageSource) beneath(folder string, depth int) ([]string, error) {
 	if depth > maxDepth {
-		return nil, fmt.Errorf("%s is more than the limit of %d folders deep", filepath.Join(m.spec.Path, folder), maxDepth)
+		return nil, fmt.Errorf("%s is more than the limit of %d folders deep",
+			filepath.Join(m.spec.Path, folder), maxDepth)
 	}
 	images, folders, err := m.entries(folder)
 	for i := 0; err == nil && i < len(folders); i++ {

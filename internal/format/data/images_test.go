@@ -47,7 +47,8 @@ func TestImagesHoldOutFromEveryClass(t *testing.T) {
 		equal(t, partPhrases[part], got, want, err)
 	}
 	notes := open(t, spec, Options{}, imageFields...).Notes()
-	if len(notes) != 2 || !strings.HasSuffix(notes[1], `skipped 1 file not named as JPEG, PNG or WebP: "dog/notes.txt"`) {
+	const skipped = `skipped 1 file not named as JPEG, PNG or WebP: "dog/notes.txt"`
+	if len(notes) != 2 || !strings.HasSuffix(notes[1], skipped) {
 		t.Errorf("the notes are %q", notes)
 	}
 }

@@ -225,7 +225,8 @@ func (l *layout) findColumn(columns []int, wanted program.Column, option string,
 	if wanted.ByNumber {
 		n, err := strconv.Atoi(wanted.Name)
 		if err != nil || n < -len(columns) || n >= len(columns) {
-			return 0, fmt.Errorf("%s = %s, but the table has %d columns, counted from 0", option, wanted.Name, len(columns))
+			return 0, fmt.Errorf("%s = %s, but the table has %d columns, counted from 0",
+				option, wanted.Name, len(columns))
 		}
 		return columns[(n+len(columns))%len(columns)], nil
 	}

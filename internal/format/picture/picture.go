@@ -115,7 +115,9 @@ func orientationOf(file io.ReadSeeker, format string) orientation {
 	}
 	_, _ = imagemeta.Decode(imagemeta.Options{
 		R: file, ImageFormat: metadataFormats[format], Sources: imagemeta.EXIF,
-		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == "Orientation" && tag.Namespace == "IFD0" },
+		ShouldHandleTag: func(tag imagemeta.TagInfo) bool {
+			return tag.Tag == "Orientation" && tag.Namespace == "IFD0"
+		},
 		HandleTag: func(tag imagemeta.TagInfo) error {
 			if number, ok := tag.Value.(uint16); ok && number >= 1 && number <= 8 {
 				found = orientation(number)
