@@ -22,12 +22,14 @@ model Cell {
 cell = Cell()
 opt  = optim.Adam(cell, lr = 1e-2)
 
+fn advance(states, unused) {
+    a, b = states
+    return [b, cell(a, b)], none
+}
+
 train fit(steps = 20) {
     x = randn(batch, width)
-    a, b = x, x
-    for i in range(length) {
-        a, b = b, cell(a, b)
-    }
+    (a, b), nothing = scan(advance, [x, x], length = length)
     loss = mse_loss(b, x / 2)
     sensitivity = mean(abs(grad(loss, x)))
     minimize(loss, opt, clip_norm = 1.0)

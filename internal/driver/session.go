@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"tc/internal/base/diag"
+	"tc/internal/base/host"
 	"tc/internal/driver/build"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
@@ -28,6 +28,7 @@ type Session struct {
 	variables map[*graph.Var]int
 	waiting   []Batch                                       // pushed, and not yet pulled
 	timer     func(routine, launch int, took time.Duration) // may be nil
+	say       func(format string, args ...any)              // for `print`; may be nil
 }
 
 // Open builds a plan's kernels, and gives it its arena.
@@ -35,7 +36,7 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 	if size := c.Options.World.Size(); c.Ranks != size {
 		return nil, badOption("the plan is for %d ranks, and this job has %d", c.Ranks, size)
 	}
-	debug.FreeOSMemory() // so that the compiler's garbage is not resident at the same time as the arena
+	host.ReleaseHeap() // so that the compiler's garbage is not resident at the same time as the arena
 	objects := c.archive.Objects
 	if world := c.Options.World; world != nil {
 		// The first rank of each machine fills the cache of kernels, while the others wait.
@@ -50,6 +51,9 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 	}
 	s := Attach(plan, d)
 	s.rank = c.Options.World.Rank()
+	if s.rank == 0 {
+		s.say = c.Options.Say
+	}
 	if err := s.writeRank(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -135,6 +139,7 @@ func (s *Session) Pull() (b Batch, err error) {
 	if b.Results, err = s.device.Collect(); err != nil {
 		return b, err
 	}
+	s.showPrints(b)
 	return b, b.checkIndexes()
 }
 
