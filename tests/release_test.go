@@ -100,12 +100,16 @@ func TestFirstUseOfAClone(t *testing.T) {
 func TestEachExampleStandsAlone(t *testing.T) {
 	t.Parallel()
 	for _, model := range glob(t, example("*")) {
-		folder := t.TempDir()
-		tc(t, "init", filepath.Base(filepath.Dir(model)), folder)
-		// Those that encode a prompt cannot be checked before their tokenizer is downloaded.
-		output, err := command("check", folder).CombinedOutput()
-		if err != nil && !strings.Contains(string(output), "cannot read the tokenizer") {
-			t.Errorf("%s: %s", model, output)
+		folder, name := t.TempDir(), filepath.Base(filepath.Dir(model))
+		tc(t, "init", name, folder)
+		args := []string{"check", folder}
+		// Some read the config.json of a model that has to be downloaded.
+		if tiny := filepath.Join("pretrained", "tiny-"+name); len(glob(t, tiny)) > 0 {
+			args = append(args, "--set", "model="+tiny)
 		}
+		if name == "gpt2" { // the tiny one has few positions
+			args = append(args, settings("context=96 tokens=8")...)
+		}
+		tc(t, args...)
 	}
 }

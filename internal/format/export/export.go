@@ -135,6 +135,15 @@ func (e *exporter) match(weights, base *safetensors.File) error {
 // as it loads, and peft does not.
 var bodyPrefixes = map[string]string{"GPT2LMHeadModel": "transformer."}
 
+// libraryName is what the library calls a tensor of the model. A new layer is beside the body, and not in it.
+func (e *exporter) libraryName(name string) string {
+	isNew := func(m member) bool { return m.Name == name && m.Fresh && !e.isAdapter(name) }
+	if slices.ContainsFunc(e.Base.Tensors, isNew) && e.loaded[name] == nil {
+		return name
+	}
+	return e.prefix + name
+}
+
 func (e *exporter) architecture() string {
 	if names, _ := e.config["architectures"].([]any); len(names) > 0 {
 		return fmt.Sprint(names[0])

@@ -57,7 +57,7 @@ func (e *exporter) adapter() (files, error) {
 				"give --format transformers", layer)
 		}
 		if isWhole || e.isAdapter(m.Name) {
-			items = append(items, copied(peftPrefix+e.prefix+m.Name, e.trained[m.Name]))
+			items = append(items, copied(peftPrefix+e.libraryName(m.Name), e.trained[m.Name]))
 		} else if err := e.checkUnchanged(m.Name); err != nil {
 			return nil, err
 		}
@@ -70,7 +70,8 @@ func (e *exporter) adapter() (files, error) {
 }
 
 func (e *exporter) layerOf(name string) string {
-	return e.prefix + name[:max(strings.LastIndexByte(name, '.'), 0)]
+	name = e.libraryName(name)
+	return name[:max(strings.LastIndexByte(name, '.'), 0)]
 }
 
 func (e *exporter) loraConfig() *loraConfig {

@@ -21,7 +21,7 @@ func (e *exporter) model() (files, error) {
 		if e.isAdapter(m.Name) {
 			continue
 		}
-		item := copied(e.prefix+m.Name, e.trained[m.Name])
+		item := copied(e.libraryName(m.Name), e.trained[m.Name])
 		if i := slices.IndexFunc(e.Base.Adapters, func(a adapter) bool { return a.Weight == m.Name }); i >= 0 {
 			item.DType, item.Data = tensor.F32, func(w io.Writer) error { return e.merge(w, e.Base.Adapters[i]) }
 		}
