@@ -219,7 +219,8 @@ var publishedSizes = map[string]string{
 		"attn_pdrop": 0.1, "embd_pdrop": 0.1, "resid_pdrop": 0.1}`,
 	"llama": `{"model_type": "llama", "hidden_act": "silu", "num_hidden_layers": 30, "num_attention_heads": 9,
 		"num_key_value_heads": 3, "hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152,
-		"rope_theta": 100000, "rope_scaling": null, "rms_norm_eps": 1e-05, "tie_word_embeddings": true, "eos_token_id": 2}`,
+		"rope_theta": 100000, "rope_scaling": null, "rms_norm_eps": 1e-05, "tie_word_embeddings": true,
+		"eos_token_id": 2}`,
 }
 
 // Planning needs a model's config.json, and neither its weights nor its tokenizer.

@@ -136,7 +136,8 @@ func TestCompletions(t *testing.T) {
 		{no, no, ' ', 'a', '.', no, no, no, no, 'a', 'b', 'c'},
 	}, err)
 	const note = ": 2 rows, 1 cut to 6 tokens; left out 1 row whose completion would be cut off whole"
-	equal(t, "what is said", []string{s.Notes()[0], s.Where(0, 1)}, []string{spec.Path + note, spec.Path + ", line 4"}, nil)
+	equal(t, "the note", s.Notes()[0], spec.Path+note, nil)
+	equal(t, "the place", s.Where(0, 1), spec.Path+", line 4", nil)
 
 	spec.Path = write(t, "rows.csv", "q, a\np,  a")
 	got, err = readPass(spec, Options{}, fields[0])
