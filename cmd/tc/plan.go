@@ -24,6 +24,7 @@ type planCommand struct {
 	HTML     string `placeholder:"FILE" help:"Write a page with pictures of the plan, which needs no network."`
 	Why      string `placeholder:"FILE:LINE|PATH" help:"${why_help}"`
 	Fit      string `placeholder:"CONST" help:"${fit_help}"`
+	Only     string `placeholder:"BLOCK" help:"Plan one train or eval block alone, as tc run --only does."`
 	Tradeoff bool   `help:"Tabulate budget against extra time."`
 }
 
@@ -50,7 +51,7 @@ type planReport struct {
 
 func (c *planCommand) Run() error {
 	options := c.options()
-	options.GPU, options.PlanOnly = c.GPU, true
+	options.GPU, options.Only, options.PlanOnly = c.GPU, c.Only, true
 	compiler, p, err := c.compile(options)
 	if err != nil {
 		return err
