@@ -1,6 +1,9 @@
 package eval
 
 import (
+	"errors"
+	"io/fs"
+
 	"tc/compiler/internal/builtin"
 	"tc/internal/base/diag"
 	"tc/internal/format/tokenizer"
@@ -125,7 +128,11 @@ func encode(e *evaluator, c *call) Value {
 	if path := e.optionalPath(args[1]); path != "" {
 		if e.tokenizers[path] == nil {
 			opened, err := tokenizer.Open(path)
-			if err != nil {
+			if errors.Is(err, fs.ErrNotExist) && e.PlanOnly {
+				e.warn(diag.Errorf(args[1].at, "%s has no tokenizer yet, so texts count as a token for each byte, "+
+					"and a run's plan may be smaller by that difference", path))
+				opened = tokenizer.Bytes()
+			} else if err != nil {
 				panic(diag.Errorf(args[1].at, "cannot read the tokenizer: %v", err))
 			}
 			e.tokenizers[path] = opened
@@ -133,7 +140,10 @@ func encode(e *evaluator, c *call) Value {
 		coder = e.tokenizers[path]
 	}
 	e.spend(len(text))
-	ids := coder.Encode(text)
+	ids, err := coder.Encode(text)
+	if err != nil {
+		panic(diag.Errorf(c.at, "%v", err))
+	}
 	t := tensor.New(tensor.Type{DType: tensor.I32, Shape: tensor.Shape{len(ids)}})
 	copy(tensor.As[int32](t.Data), ids)
 	return e.apply(c.at, nil, func(c *builtin.Context, _ []Value) (Value, error) { return c.Literal(t), nil })

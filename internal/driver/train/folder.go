@@ -17,6 +17,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/base/host"
 	"tc/internal/driver"
+	"tc/internal/format/export"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
 )
@@ -48,7 +49,7 @@ type folder struct {
 func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 	f := &folder{
 		dir:   options.Out,
-		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile},
+		files: []string{stateFile, metricsFile, weightsFile, SummaryFile, classesFile, TraceFile, export.BaseFile},
 	}
 	if keeper(p) != nil {
 		f.files = append(f.files, BestFile)
@@ -86,6 +87,15 @@ func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 			"go on with --resume, replace it with --overwrite, or give another --out", f.dir, f.files[i])
 	}
 	return f, nil
+}
+
+// WeightsIn is the path of the last weights of the run in a folder, or of the best if it has those and they are wanted.
+func WeightsIn(dir string, best bool) string {
+	f := &folder{dir: dir}
+	if best && f.has(BestFile) {
+		return f.path(BestFile)
+	}
+	return f.path(weightsFile)
 }
 
 func outputFile(block *program.Block) string { return block.Name + ".safetensors" }

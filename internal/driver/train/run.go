@@ -13,6 +13,7 @@ import (
 	"tc/internal/base/diag"
 	"tc/internal/driver"
 	"tc/internal/format/data"
+	"tc/internal/format/export"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
 	"tc/internal/runtime/mpi"
@@ -55,6 +56,7 @@ type Run struct {
 	schema  data.Schema
 	sources map[string]data.Source // by block
 	weights *driver.Weights
+	base    *export.Base // nil if the program loads no model
 	frozen  frozen
 	summary Summary
 
@@ -113,6 +115,7 @@ func (r *Run) open(whole *program.Program) (err error) {
 		r.looksOnly = r.steps == r.saved.Step && (p.Train == nil || r.saved.HasWeights)
 		r.setByOthers = setByOtherEvals(whole, r.options.Only)
 	}
+	r.base = export.BaseOf(whole, r.wasGiven)
 	if err := r.openData(whole, p); err != nil {
 		return err
 	}
@@ -137,6 +140,14 @@ func (r *Run) warnOfUntrained(p *program.Program) {
 		r.say("warning: %s runs with the untrained initial values of %s; give --weights FILE, or --resume --out FOLDER",
 			r.options.Only, diag.List(names, ", "))
 	}
+}
+
+// wasGiven reports whether a frozen variable's value came from --weights. A state holds just those of the frozen ones.
+func (r *Run) wasGiven(v *graph.Var) bool {
+	if r.saved != nil && r.saved.file != nil {
+		return r.saved.file.Lookup(v.Name) != nil
+	}
+	return r.weights != nil && r.weights.Given(v) != nil
 }
 
 // writesFolder reports whether this process keeps the run's logs, weights and summary.
