@@ -75,7 +75,7 @@ func (c *planCommand) Run() error {
 		return c.drawRefused(compiler, err)
 	}
 	r.Memory, r.Sent, r.Estimate = report.New(plan), plan.Sent(), compiler.Estimate(plan)
-	r.Outside = overheads(compiler)
+	r.Outside = overheads(compiler, plan)
 	if c.Why != "" {
 		stories, err := r.Memory.Why(c.Why)
 		if err != nil {
@@ -149,10 +149,13 @@ func (c *planCommand) text(headline string, r planReport) string {
 }
 
 // overheads estimates the memory that a run takes outside its arena.
-func overheads(c *driver.Compiler) (outside []report.Overhead) {
-	const processBytes = 48 << 20
+func overheads(c *driver.Compiler, plan *build.Plan) (outside []report.Overhead) {
+	running, compiling := driver.ProcessBytes(plan)
 	add := func(what string, bytes int) { outside = append(outside, report.Overhead{What: what, Bytes: bytes}) }
-	add("the tc process, its kernels and its batches, on the host", processBytes)
+	add("the tc process, its kernels and its batches, on the host", running)
+	if compiling > 0 {
+		add("what the compiler takes beyond all this and the arena, before the first step", compiling)
+	}
 	if c.Ranks > 1 {
 		add("MPI and its buffers, on the host", mpi.ScratchBytes)
 	}

@@ -94,6 +94,11 @@ func (w *loopWriter) operand(op *lower.Op, i int) int {
 		return w.madeAt[made]
 	}
 	r := w.restate(op.In[i], op)
+	if op.Stage == graph.Update && r.Value == nil && graph.Is[graph.Const](r.Generator) {
+		// Each use gets an argument of its own. Otherwise a learning rate that happens to equal another
+		// constant, such as 1 - beta1, would make another kernel, which would have to be compiled.
+		return w.generate(r)
+	}
 	for _, l := range w.leaves {
 		sameSource := l.ref.Value == r.Value && l.ref.Generator == r.Generator
 		if sameSource && l.ref.Offset == r.Offset && slices.Equal(l.ref.Strides, r.Strides) {

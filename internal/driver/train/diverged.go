@@ -104,8 +104,12 @@ func (c *cause) diagnostic() *diag.Diagnostic {
 	what := map[graph.Stage]string{
 		graph.Forward: "this", graph.Backward: "the gradient of this", graph.Update: "this update",
 	}[n.Stage]
+	op := n.Op
+	if graph.Is[graph.Pick](n) { // an output of a loop, or of attention
+		op = n.In[0].Op
+	}
 	d := diag.Errorf(spanOf(n.Origin), "%s first made %s, in step %d, in the operation %s of shape %v",
-		what, c.made.noun(), c.step+1, n.Op.Name(), n.Shape)
+		what, c.made.noun(), c.step+1, op.Name(), n.Shape)
 	if c.from != nil {
 		d = d.WithNote(spanOf(c.from.node.Origin), "from an infinity that is written here")
 	}

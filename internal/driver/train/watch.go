@@ -99,7 +99,7 @@ func (w *watcher) probe(g *graph.Graph) *graph.Graph {
 
 // inheritsHealth reports whether a node gets no probe, and takes the health of its worst operand.
 func inheritsHealth(n *graph.Node) bool {
-	return graph.IsView(n) && !graph.Is[graph.Slice](n) || len(n.Outputs()) > 1
+	return graph.IsView(n) && !graph.Is[graph.Slice](n) || len(n.Outputs()) > 1 || graph.IsLoopInternal(n)
 }
 
 // healthOf builds a scalar whose value is the health of x.
