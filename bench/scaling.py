@@ -14,7 +14,7 @@ from compare import HERE, WORKLOADS
 
 # A workload, the steps of each turn, and the sets of flags to compare with its plain run.
 TRIALS = [
-    ("gpt_short", 3, [["--threads", "1"], ["--threads", "8"]]),
+    ("gpt_short", 3, [["--threads", "1"], ["--threads", "8"], ["--budget", "512MiB", "--offload", "."]]),
     ("resnet18", 5, [["--threads", "1"], ["--threads", "8"], ["--budget", "60%"], ["--budget", "70%"]]),
     ("dual_encoder", 4, [["--budget", "60%"], ["--budget", "118MiB"]]),
 ]

@@ -14,9 +14,13 @@ import (
 // A Writer turns plans into the routines of a program whose variables and constants already have their offsets.
 type Writer struct {
 	// Each variable's index in the program's Vars, and each source position's in its Places.
-	Vars   map[*graph.Var]int
-	Places map[*graph.Origin]int
-	Loops  Loops // of the routine to be written next
+	Vars      map[*graph.Var]int
+	Places    map[*graph.Origin]int
+	SlotsBase int // where a plan's slots start in the second space
+
+	// Of the routine to be written next:
+	Loops Loops
+	Parts []Part
 
 	program   *launch.Program
 	kernels   map[*kernel.Kernel]int // index in the program's Kernels
@@ -41,6 +45,8 @@ func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Pla
 		l := w.launch(s, plan, step, func(home kernel.Home, offset int) {
 			if home.Kind == kernel.Temporary {
 				operands = append(operands, base+offset)
+			} else if at, ok := w.inPart(plan, step, home, offset); ok {
+				operands = append(operands, base+at)
 			} else {
 				operands = append(operands, w.homeOffset(&r, home)+offset)
 			}
@@ -51,6 +57,7 @@ func (w *Writer) Routine(r launch.Routine, s *kernel.Sequence, plan *planner.Pla
 		l.Operands = operands
 		r.Launches[i] = l
 	}
+	w.addTransfers(r.Launches, plan, base)
 	return &r
 }
 

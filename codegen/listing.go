@@ -12,21 +12,38 @@ import (
 func Listing(p *launch.Program) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "arena: %d bytes\n", p.Arena)
+	if p.Offloaded > 0 {
+		fmt.Fprintf(&s, "second space: %d bytes, whose offsets start with ^\n", p.Offloaded)
+	}
 	for _, v := range p.Vars {
-		fmt.Fprintf(&s, "  @%-12d %v %s\n", v.Offset, v.Type, v.Name)
+		fmt.Fprintf(&s, "  %c%-12d %v %s\n", map[bool]rune{false: '@', true: '^'}[v.Offloaded], v.Offset, v.Type,
+			v.Name)
 	}
 	for _, r := range p.Routines {
 		fmt.Fprintf(&s, "\n%s: %d launches, inputs @%d, results @%d\n",
 			r.Name, len(r.Launches), r.In.Offset, r.Out.Offset)
 		for i, l := range r.Launches {
+			listTransfers(&s, l.Around(launch.In), "in")
 			fmt.Fprintf(&s, "  %5d %s\n", i, launchLine(p, l, addresses(l)))
 			listLoop(&s, p, l.Loop, "        ")
+			listTransfers(&s, l.Around(launch.Out), "out")
 		}
 	}
 	for i, k := range p.Kernels {
 		fmt.Fprintf(&s, "\nkernel %d: %v", i, k)
 	}
 	return s.String()
+}
+
+func listTransfers(s *strings.Builder, transfers []launch.Transfer, direction string) {
+	for _, t := range transfers {
+		if t.Wait {
+			fmt.Fprintf(s, "        wait for %s %d\n", direction, t.Number)
+		} else {
+			fmt.Fprintf(s, "        start %s %d: %d bytes, @%d and ^%d\n", direction, t.Number, t.Bytes, t.Offset,
+				t.Away)
+		}
+	}
 }
 
 func addresses(l launch.Launch) (texts []string) {

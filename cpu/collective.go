@@ -10,26 +10,41 @@ import (
 const pollEvery = 4
 
 // runInStretches runs the launches from begin up to end. It gives the runtime a stretch of kernels at a time, and
-// calls MPI or runs a loop in between.
+// calls MPI, runs a loop or makes transfers in between.
 func (m *machine) runInStretches(routine, begin, end int) time.Duration {
 	started, launches := time.Now(), m.program.Routines[routine].Launches
-	for i := begin; i < end; i++ {
-		switch l := &launches[i]; {
-		case m.program.Kernels[l.Kernel].Collective() != nil:
-			m.runKernels(routine, begin, i)
-			m.communicate(l)
-		case l.Loop != nil:
-			m.runKernels(routine, begin, i)
-			m.runLoop(l)
-		case m.inFlight > 0 && i+1-begin == pollEvery:
-			m.runKernels(routine, begin, i+1)
-			m.peers.Poll()
-		default:
-			continue
+	runUpTo := func(next int) {
+		if begin < next && m.failure == nil {
+			m.runKernels(routine, begin, next)
 		}
-		begin = i + 1
+		begin = max(begin, next)
 	}
-	m.runKernels(routine, begin, end)
+	for i := begin; i < end && m.failure == nil; i++ {
+		l := &launches[i]
+		if transfers := l.Around(launch.In); transfers != nil {
+			runUpTo(i)
+			m.failure = m.mover.Do(launch.In, transfers)
+		}
+		switch {
+		case m.failure != nil:
+		case m.program.Kernels[l.Kernel].Collective() != nil:
+			runUpTo(i)
+			m.communicate(l)
+			begin++
+		case l.Loop != nil:
+			runUpTo(i)
+			m.runLoop(l)
+			begin++
+		case m.inFlight > 0 && i+1-begin == pollEvery:
+			runUpTo(i + 1)
+			m.peers.Poll()
+		}
+		if transfers := l.Around(launch.Out); transfers != nil {
+			runUpTo(i + 1)
+			m.failure = m.mover.Do(launch.Out, transfers)
+		}
+	}
+	runUpTo(end)
 	return time.Since(started)
 }
 

@@ -16,6 +16,7 @@ import (
 	"tc/internal/ir/graph"
 	"tc/internal/ir/launch"
 	"tc/internal/runtime/device"
+	"tc/internal/runtime/offload"
 )
 
 // Options say how a program runs. None of them changes a result.
@@ -25,6 +26,7 @@ type Options struct {
 	// other kernels or another processor.
 	Objects []byte
 	Peers   device.Peers // for a program with collectives
+	Offload string       // the folder for a program's second space; by default the system's temporary one
 }
 
 const hugePage = 2 << 20 // bytes
@@ -50,6 +52,10 @@ type machine struct {
 	loops   map[*launch.Loop]unrolledLoop // each loop that is a routine's own launch; zero if it is long
 	words   []uint64                      // the launches of a loop that are next to run
 	starved bool                          // the runtime had no memory for some of those
+
+	file    *offload.File // the second space, if there is one
+	mover   *offload.Mover
+	failure error // of a transfer
 }
 
 // A finishedRun has results that wait for Collect.
@@ -69,7 +75,10 @@ func Open(p *launch.Program, options Options) (device.Stepper, error) {
 		return nil, err
 	}
 	m := &machine{program: p, library: library, peers: options.Peers, routines: make([]uintptr, len(p.Routines))}
-	if err := m.start(threads); err != nil {
+	if err = m.openFile(options.Offload); err == nil {
+		err = m.start(threads)
+	}
+	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
@@ -147,8 +156,13 @@ func (m *machine) Step(number int, count graph.Count, inputs [][]byte, visit fun
 		m.run(number, 0, len(routine.Launches))
 	} else {
 		for i := range routine.Launches {
-			visit(i, m.run(number, i, i+1))
+			before := m.Waited()
+			took := m.run(number, i, i+1)
+			visit(i, took-(m.Waited()-before))
 		}
+	}
+	if m.failure != nil {
+		return m.failure
 	}
 	if m.starved {
 		return fmt.Errorf("no memory for the launches of a loop in %s", routine.Name)
@@ -169,7 +183,7 @@ func (m *machine) checkRun(routine int, inputs [][]byte) error {
 }
 
 func (m *machine) run(routine, begin, end int) time.Duration {
-	if m.peers != nil || len(m.loops) > 0 {
+	if m.peers != nil || len(m.loops) > 0 || m.file != nil {
 		return m.runInStretches(routine, begin, end)
 	}
 	return m.runKernels(routine, begin, end)
@@ -199,17 +213,23 @@ func (m *machine) Collect() ([][]byte, error) {
 }
 
 func (m *machine) Write(variable, offset int, data []byte) error {
-	at, err := m.program.Locate(variable, offset, len(data))
-	if err != nil {
+	at, offloaded, err := m.program.Locate(variable, offset, len(data))
+	switch {
+	case err != nil:
 		return err
+	case offloaded:
+		return m.file.Write(at, data)
 	}
 	return m.Poke(at, data)
 }
 
 func (m *machine) Read(variable, offset int, into []byte) error {
-	at, err := m.program.Locate(variable, offset, len(into))
-	if err != nil {
+	at, offloaded, err := m.program.Locate(variable, offset, len(into))
+	if err := cmp.Or(err, m.failure, m.file.Check()); err != nil {
 		return err
+	}
+	if offloaded {
+		return m.file.Read(at, into)
 	}
 	return m.Peek(at, into)
 }
@@ -234,12 +254,14 @@ func (m *machine) Peek(offset int, into []byte) error {
 	return err
 }
 
-func (m *machine) Close() (err error) {
+func (m *machine) Close() error {
+	m.mover.Close()
+	err := m.file.Close()
 	if m.pool != 0 {
 		purego.SyscallN(m.library.close, m.pool)
 	}
 	if m.mapping != nil {
-		err = unix.Munmap(m.mapping)
+		err = errors.Join(err, unix.Munmap(m.mapping))
 	}
 	if m.library != nil {
 		err = errors.Join(err, m.library.unload())

@@ -18,10 +18,11 @@ import (
 
 // Options say where a program runs.
 type Options struct {
-	Device int
-	Arch   cu.Arch    // that the program was planned for; 0 is the GPU's own
-	Cubins []byte     // from Build; those that are missing, or for another GPU, are built
-	World  *mpi.World // for a program with collectives
+	Device  int
+	Arch    cu.Arch    // that the program was planned for; 0 is the GPU's own
+	Cubins  []byte     // from Build; those that are missing, or for another GPU, are built
+	World   *mpi.World // for a program with collectives
+	Offload string     // the folder for a program's second space; "" for pinned memory
 
 	Libraries *Libraries // from Start, whose Device, Arch and World then apply; if nil, Open calls Start
 }
@@ -43,10 +44,11 @@ type Device struct {
 	owned     []nvidia.Resource // for Close to release
 	libraries *Libraries
 	functions [][]nvidia.Function // by kernel, and then by entry
-	graphs    []nvidia.Graph      // by routine; 0 if it has no launches or too many, or if blocking
+	graphs    []nvidia.Graph      // by routine; 0 if it has no launches or too many, if blocking, or with a file
 	blocking  bool                // CUDA_LAUNCH_BLOCKING is 1
 	pipeline
 	collectives
+	secondSpace
 }
 
 // Open builds a program's kernels and gives it its arena.
@@ -68,6 +70,7 @@ func Open(p *launch.Program, options Options) (*Device, error) {
 				d.allocate,
 				d.openPipeline,
 				d.openNetwork,
+				func() error { return d.openSecondSpace(options.Offload) },
 				func() error { return d.load(cubins) },
 				d.runProductsOnce,
 				d.capture,
@@ -136,12 +139,12 @@ func (d *Device) capture() error {
 		return nil
 	}
 	for number, routine := range d.program.Routines {
-		if len(routine.Launches) == 0 || isTooLong(&routine) {
+		if len(routine.Launches) == 0 || isTooLong(&routine) || d.file != nil {
 			continue
 		}
 		var captured nvidia.Graph
 		err := keep(d, &captured, func() (nvidia.Graph, error) {
-			return d.driver.Capture(d.compute, func() error { return d.launchAll(routine.Unrolled) })
+			return d.driver.Capture(d.compute, func() error { return d.queue(&routine) })
 		})()
 		if err != nil {
 			return err
@@ -195,18 +198,24 @@ func (d *Device) GPU() *GPU { return d.gpu }
 
 // Write implements device.Device.
 func (d *Device) Write(variable, offset int, data []byte) error {
-	at, err := d.program.Locate(variable, offset, len(data))
+	at, offloaded, err := d.program.Locate(variable, offset, len(data))
 	if err != nil {
 		return err
+	}
+	if offloaded {
+		return d.accessOffloaded(launch.Out, at, data)
 	}
 	return d.Poke(at, data)
 }
 
 // Read implements device.Device.
 func (d *Device) Read(variable, offset int, into []byte) error {
-	at, err := d.program.Locate(variable, offset, len(into))
-	if err != nil {
+	at, offloaded, err := d.program.Locate(variable, offset, len(into))
+	if err := cmp.Or(err, d.file.Check()); err != nil {
 		return err
+	}
+	if offloaded {
+		return d.accessOffloaded(launch.In, at, into)
 	}
 	return d.Peek(at, into)
 }
@@ -236,9 +245,12 @@ func (d *Device) copyAndWait(offset, bytes int, start func() error) error {
 
 // Close implements device.Device.
 func (d *Device) Close() error {
-	return d.gpu.enter(func() (err error) {
+	d.mover.Close()
+	err := d.file.Close()
+	d.mover, d.file = nil, nil
+	return d.gpu.enter(func() error {
 		if d.compute != 0 {
-			err = d.driver.Finish(d.compute)
+			err = cmp.Or(err, d.driver.Finish(d.compute))
 		}
 		d.libraries.closeBlas()
 		for _, resource := range slices.Backward(d.owned) {

@@ -58,6 +58,22 @@ func (d *Device) runProductsOnce() error {
 	return nil
 }
 
+// queue queues a routine's launches, with their transfers.
+func (d *Device) queue(routine *launch.Routine) error {
+	for i := range routine.Launches {
+		l := &routine.Launches[i]
+		err := inOrder(
+			func() error { return d.transfer(l, launch.In) },
+			func() error { return d.launchAll(l.Unrolled()) },
+			func() error { return d.transfer(l, launch.Out) },
+		)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // launchAll queues launches on the compute stream.
 func (d *Device) launchAll(launches iter.Seq[*launch.Launch]) error {
 	for l := range launches {

@@ -71,7 +71,7 @@ func (d *Device) Submit(number int, count graph.Count, inputs [][]byte) error {
 			return d.faulted(d.driver.Replay(d.compute, captured))
 		}
 		if !d.blocking {
-			return d.launchAll(routine.Unrolled)
+			return d.queue(routine)
 		}
 		return d.step(routine, func(int, time.Duration) {})
 	})
@@ -147,11 +147,13 @@ func (d *Device) step(routine *launch.Routine, visit func(launch int, took time.
 		l := &routine.Launches[i]
 		var took time.Duration
 		err := inOrder(
+			func() error { return d.transferNow(l, launch.In) },
 			func() error { return d.driver.Record(d.compute, d.began) },
 			func() error { return d.launchAll(l.Unrolled()) },
 			func() error { return d.failed(l, d.driver.Record(d.compute, d.ended)) },
 			func() error { return d.failed(l, d.driver.Await(d.ended)) },
 			func() (err error) { took, err = d.driver.Elapsed(d.began, d.ended); return err },
+			func() error { return d.transferNow(l, launch.Out) },
 		)
 		if err != nil {
 			return err

@@ -46,7 +46,7 @@ func (g *graph) trace(s schedule) *Plan {
 			step.Writes[k] = current[b]
 		}
 		if op.Workspace > 0 {
-			step.Workspace = open(-1, op.Workspace, i)
+			step.Workspace = open(OfWorkspace, op.Workspace, i)
 		}
 		ran[u] = true
 		plan.Steps[i] = step

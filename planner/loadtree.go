@@ -64,3 +64,5 @@ func (t *loadTree) add(node, lo, hi int, s interval) {
 		t.peak[node] = t.added[node] + max(t.peak[2*node], t.peak[2*node+1])
 	}
 }
+
+func (t *loadTree) highest() int { return t.peak[1] }

@@ -9,7 +9,24 @@ package planner
 type Problem struct {
 	Buffers []Buffer
 	Ops     []Op
-	Align   int // every offset is a multiple of it
+	Align   int   // every offset is a multiple of it
+	Away    *Away // nil unless there is a second space
+}
+
+// Away is a second space, to which values may be moved and from which they must come back to be used.
+type Away struct {
+	Bandwidth, Latency float64 // bytes a second in each direction, and seconds for each transfer
+
+	// Parts are the sizes of the pieces of external memory that may live there between runs. Such a part is in the
+	// planned region only around its uses. Touches lists those, by operation.
+	Parts   []int
+	Touches [][]Touch
+}
+
+// A Touch is an operation's use of a part. One that writes only some of the part reads it too.
+type Touch struct {
+	Part          int
+	Reads, Writes bool
 }
 
 // A Buffer holds one value, which at most one operation writes.
@@ -34,6 +51,7 @@ type Op struct {
 	Overwrites []Alias
 
 	Once  bool  // never replayed; so is any operation that writes an external buffer
+	Holds bool  // its operands are never recomputed, and must not move until they are next read
 	After []int // operations that must have run first, though no buffer says so
 
 	// Checkpoint is not 0 for an operation in a region that the user asked to recompute. Its
@@ -54,6 +72,23 @@ type Plan struct {
 	Live  int     // the most bytes live at once, without padding
 	Peak  int     // the step at which Live is reached
 	Cost  float64 // of all steps
+
+	// With a second space:
+	Resident  []bool     // by part: it has a place of its own outside the planned region, and never moves
+	Transfers []Transfer // each direction runs them one at a time, in this order
+	Slots     []Span     // where in that space buffers wait; parts have their homes apart
+	SlotBytes int        // size of the region that the slots are in
+	Delay     float64    // the estimated time that transfers add to Cost
+}
+
+// A Transfer copies a span to the second space or from it, while the steps from its start to its wait run. One that
+// goes out starts and is waited for after those steps, and one that comes in before them.
+type Transfer struct {
+	Span        int
+	Slot        int // NoSpan for a part
+	Out         bool
+	Start, Wait int
+	Stall       float64 // the estimated time of the wait
 }
 
 // A Step runs an operation. Reads, Writes and Workspace index Plan.Spans, in the operation's own
@@ -63,18 +98,26 @@ type Step struct {
 	Replay        bool
 	Reads, Writes []int
 	Workspace     int
+	Parts         []int // for each of its Touches
 }
 
 // NoSpan marks what has no place in the planned region.
 const NoSpan = -1
 
 // A Span is one lifetime of a buffer in memory, from the step that writes it to the last that reads it. A
-// buffer that is recomputed has several.
+// buffer that is recomputed or moved has several, and a transfer then counts as a write or a read.
 type Span struct {
-	Buffer        int // -1 for the workspace of step First
+	Buffer        int // or OfWorkspace, or OfPart
+	Part          int
 	Offset, Bytes int
 	First, Last   int
 	// Reused is the span whose place this one takes over at step First, or NoSpan. The two
 	// count once at that step, as the larger.
 	Reused int
 }
+
+// What a span may be of, other than a buffer.
+const (
+	OfWorkspace = -1 // of step First
+	OfPart      = -2
+)

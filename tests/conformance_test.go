@@ -44,8 +44,9 @@ func TestConformance(t *testing.T) {
 					compareTensors(t, out, dir, name)
 				}
 			}
-			for _, flag := range []string{"--threads=1", "--budget=min"} {
-				requireSameFiles(t, cpu, run("cpu", flag), append(files, "metrics.jsonl")...)
+			offloaded := []string{"--budget=min", "--offload", t.TempDir()}
+			for _, flags := range [][]string{{"--threads=1"}, {"--budget=min"}, offloaded} {
+				requireSameFiles(t, cpu, run("cpu", flags...), append(files, "metrics.jsonl")...)
 			}
 		})
 	}

@@ -76,6 +76,9 @@ func conformOnCUDA(t *testing.T, model, precision string, tolerance float64) {
 		return tolerance
 	})
 	requireSameFiles(t, first, least, "metrics.jsonl")
+	if precision == "f32" {
+		requireSameFiles(t, first, run("--budget=min", "--offload=host"), "metrics.jsonl", "weights.safetensors")
+	}
 	compareMovement(t, first, dir, movementTolerances[precision])
 	expected, _ := filepath.Glob(filepath.Join(dir, "expected.*.safetensors"))
 	for _, path := range expected {

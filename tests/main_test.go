@@ -110,9 +110,10 @@ func requireSameFiles(t *testing.T, a, b string, names ...string) {
 
 // A summary is what the tests read of run.json.
 type summary struct {
-	Steps   int `json:"steps"`
-	Arena   int `json:"arena_bytes"`
-	PeakRSS int `json:"peak_rss_bytes"`
+	Steps     int `json:"steps"`
+	Arena     int `json:"arena_bytes"`
+	Offloaded int `json:"offloaded_bytes"`
+	PeakRSS   int `json:"peak_rss_bytes"`
 }
 
 func readSummary(t *testing.T, out string) (s summary) {

@@ -38,6 +38,14 @@ type memoryPlan struct {
 		Tensors          int
 		Made, Freed      moment
 	}
+	Offloaded int `json:"offloaded_bytes"`
+	Moved     int `json:"moved_bytes"`
+	Written   int `json:"written_bytes"`
+	Flows     []struct {
+		Bytes   int
+		Read    int `json:"read_bytes"`
+		Written int `json:"written_bytes"`
+	} `json:"offloaded_by_line"`
 	Fit       struct{ Value int }
 	Tradeoff  []memoryPlan
 	Recompute float64

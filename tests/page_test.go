@@ -140,6 +140,12 @@ func TestThePage(t *testing.T) {
 	run("keyboard", func(b tab) { pageFollowsTheKeyboard(b, page) })
 	run("touch", func(b tab) { pageFitsAPhone(b, page) })
 	run("refused", func(b tab) { pageShowsTheLeastPlan(b, model) })
+	run("offloaded", func(b tab) {
+		plan, page := pageOf(b.T, model, "--budget=min", "--offload=away")
+		b.open(page, 1400)
+		b.shows("flows", "model.tl:")
+		b.holds(fmt.Sprintf(`$("flows").caption.innerText.endsWith(size(%d))`, plan.Offloaded))
+	})
 	run("names", pageKeepsNamesAsText)
 	run("workloads", func(b tab) {
 		files := []string{workload("mlp"), example("decoder")}

@@ -83,8 +83,10 @@ func ranksConform(t *testing.T, target string) {
 		out := run()
 		compareMetrics(t, out, dir)
 		compareTensors(t, out, dir, "weights.safetensors")
-		other := run("--budget=min", "--threads=2", "--profile")
-		requireSameFiles(t, out, other, "weights.safetensors", "metrics.jsonl")
+		offload := "--offload=" + map[string]string{"cpu": scratch, "cuda": "host"}[target]
+		for _, flags := range [][]string{{"--budget=min", "--threads=2", "--profile"}, {"--budget=min", offload}} {
+			requireSameFiles(t, out, run(flags...), "weights.safetensors", "metrics.jsonl")
+		}
 
 		printed, err := command("plan", model, "--json", "--ranks=3", "--target", target, shard).Output()
 		var planned summary

@@ -15,8 +15,11 @@ var longHelp = kong.Vars{
 	// planFlags.
 	"budget_help": "The most that the arena may take: a size (6GiB, 500MB, bytes), " +
 		"a share of the arena without a budget, or the least that can be found.",
-	"target_help": "Where to run: by default cuda where a GPU works, else cpu, else interp.",
-	"arch_help":   "The kind of GPU to plan and build for: by default that of --device, or sm_80 where there is none.",
+	"offload_help": "Let a budget move values out of the arena: to the host's memory, for a GPU, " +
+		"or to a file in a folder. No result depends on it.",
+	"bandwidth_help": "The bytes a second that plans assume: 20GB for the host, and 2GB for a folder.",
+	"target_help":    "Where to run: by default cuda where a GPU works, else cpu, else interp.",
+	"arch_help":      "The kind of GPU to plan and build for: by default that of --device, or else sm_80.",
 
 	// tc plan.
 	"gpu_help": "Plan for a card such as h100, a100 or rtx4090, and estimate a step's time on it. " +

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"tc/cpu"
+	"tc/cuda"
 	"tc/internal/base/host"
 	"tc/internal/driver"
 	"tc/internal/driver/build"
@@ -161,6 +162,11 @@ func overheads(c *driver.Compiler, plan *build.Plan) (outside []report.Overhead)
 	}
 	if c.Options.Target == "cuda" {
 		add("the CUDA context and libraries, on the GPU; a run measures it", driver.ContextBytes)
+		if plan.Launch.Offloaded > 0 && c.Options.Offload == driver.OffloadHost {
+			add("the second space, pinned on the host", plan.Launch.Offloaded)
+		} else if plan.Launch.Offloaded > 0 {
+			add("pinned buffers between the GPU and the file", 2*cuda.RelayBytes)
+		}
 	} else {
 		add("scratch for each thread, at most", cpu.ScratchBytes)
 	}

@@ -6,6 +6,7 @@ import (
 	"tc/internal/base/host"
 	"tc/internal/driver"
 	"tc/internal/driver/build"
+	"tc/internal/ir/launch"
 	"tc/internal/program"
 )
 
@@ -21,12 +22,17 @@ type planFlags struct {
 	Arch      string   `placeholder:"sm_NN" help:"${arch_help}"`
 	Ranks     *int     `placeholder:"N" help:"Plan for one of N ranks. A run gets them from mpirun or srun."`
 	Shard     bool     `help:"Split the optimizers' state over the ranks."`
+
+	Offload          string `placeholder:"host|DIR" help:"${offload_help}"`
+	OffloadBudget    string `placeholder:"SIZE" help:"The most that may be offloaded."`
+	OffloadBandwidth string `placeholder:"SIZE" help:"${bandwidth_help}"`
 }
 
 func (f planFlags) options() driver.Options {
 	return driver.Options{
 		Target: f.Target, Precision: f.Precision, Budget: f.Budget, Disable: f.Disable, TileBytes: f.TileBytes,
 		Device: f.Device, Arch: f.Arch, Ranks: f.Ranks, Shard: f.Shard, Say: say,
+		Offload: f.Offload, OffloadBudget: f.OffloadBudget, OffloadBandwidth: f.OffloadBandwidth,
 	}
 }
 
@@ -54,6 +60,11 @@ func describe(c *driver.Compiler, plan *build.Plan) string {
 	if plan.Arena < plan.Unbudgeted {
 		line += fmt.Sprintf(" (%s without a budget; about %.0f%% more time)",
 			host.Size(plan.Unbudgeted), 100*plan.Recompute)
+	}
+	if plan.Launch.Offloaded > 0 {
+		line += fmt.Sprintf("; %s is offloaded, of which a step reads %s and writes %s",
+			host.Size(plan.Launch.Offloaded),
+			host.Size(plan.Moved[launch.In]), host.Size(plan.Moved[launch.Out]))
 	}
 	if sent := plan.Sent(); sent > 0 {
 		line += fmt.Sprintf("; a rank sends %s a step", host.Size(sent))

@@ -7,6 +7,7 @@ import (
 	"tc/internal/base/host"
 	"tc/internal/driver"
 	"tc/internal/driver/train"
+	"tc/internal/ir/launch"
 )
 
 // A summary is the content of run.json.
@@ -22,6 +23,8 @@ type summary struct {
 	Arena      int     `json:"arena_bytes"`
 	Unbudgeted int     `json:"unbudgeted_bytes"`
 	Recompute  float64 `json:"recompute"`
+	Offloaded  int     `json:"offloaded_bytes"`
+	Moved      int     `json:"moved_bytes"`
 	PeakRSS    int     `json:"peak_rss_bytes"`
 	StepMS     float64 `json:"step_ms"`
 	CompileS   float64 `json:"compile_s"`
@@ -43,8 +46,10 @@ func (j *job) summarise() error {
 			"steps": j.Steps, "weights": j.Weights, "only": j.Only, "seed": done.Seed,
 			"out": j.run.Folder(), "save": done.Save, "save_every": j.SaveEvery, "resume": j.Resume,
 			"threads": c.Options.Threads, "profile": j.Profile, "ranks": c.Ranks, "shard": c.Shard,
+			"offload": c.Options.Offload, "offload_budget": c.Options.OffloadBudget,
 		},
 		Steps: done.Step, Arena: j.plan.Arena, Unbudgeted: j.plan.Unbudgeted, Recompute: j.plan.Recompute,
+		Offloaded: j.plan.Launch.Offloaded, Moved: j.plan.Moved[launch.In] + j.plan.Moved[launch.Out],
 		PeakRSS: host.PeakMemory(), StepMS: done.StepTime.Seconds() * 1e3, CompileS: j.compiling.Seconds(), GPU: j.gpu,
 		Best: done.Best,
 	}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"tc/internal/driver/build"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
 	"tc/internal/ir/tensor"
 	"tc/internal/program"
 	"tc/internal/runtime/device"
@@ -202,6 +204,31 @@ func CheckBudgets(t *testing.T, backend Backend, seed uint64) {
 	}
 	for _, plan := range []*build.Plan{plain, between, least} {
 		if !bytes.Equal(train(plan, must(backend.Open(plan.Launch)), true), want) {
+			t.Errorf("an arena of %d gives other bits than one of %d:\n%s", plan.Arena, plain.Arena, text)
+		}
+	}
+}
+
+// CheckOffloading trains a random program without a budget, and with a second space of a random speed in the least
+// budget and in a random one. It fails the test unless all give the same bits, whole and with freed buffers spoilt.
+func CheckOffloading(t *testing.T, backend Backend, seed uint64) {
+	t.Helper()
+	r := rand.New(rand.NewPCG(seed, 1))
+	text := RandomSource(r)
+	backend.Offload = build.Offload{Enabled: true, Bandwidth: math.Pow(10, 8+4*r.Float64()), Latency: 1e-8}
+	plain := must(build.New(load(t, text), backend.Options))
+	want := train(plain, must(backend.Open(plain.Launch)), false)
+	least := must(plain.Within(build.Least))
+	if least.Moved[launch.In] == 0 || least.Moved[launch.Out] == 0 {
+		t.Errorf("nothing moves, so nothing is tested:\n%s", text)
+	}
+	budget := least.Arena + r.IntN(plain.Arena-least.Arena)/2
+	between := must(plain.Within(build.Bytes(budget)))
+	if between.Arena > budget {
+		t.Errorf("an arena of %d for a budget of %d", between.Arena, budget)
+	}
+	for i, plan := range []*build.Plan{between, least} {
+		if !bytes.Equal(train(plan, must(backend.Open(plan.Launch)), (uint64(i)+seed)%2 == 0), want) {
 			t.Errorf("an arena of %d gives other bits than one of %d:\n%s", plan.Arena, plain.Arena, text)
 		}
 	}

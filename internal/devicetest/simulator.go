@@ -18,7 +18,7 @@ import (
 // and the planner can be tested on many programs. It is also the reference for what a kernel means. It panics
 // if a kernel goes outside an operand's stated range.
 func Simulate(p *launch.Program) (device.Device, error) {
-	s := &simulator{program: p, arena: make([]byte, p.Arena)}
+	s := &simulator{program: p, arena: make([]byte, p.Arena), away: make([]byte, p.Offloaded)}
 	for _, c := range p.Constants {
 		copy(s.arena[c.Offset:], c.Data)
 	}
@@ -28,6 +28,7 @@ func Simulate(p *launch.Program) (device.Device, error) {
 type simulator struct {
 	program *launch.Program
 	arena   []byte
+	away    []byte     // the second space
 	waiting [][][]byte // the results of each step that has not been collected
 
 	kernel *kernel.Kernel // being run
@@ -35,14 +36,37 @@ type simulator struct {
 }
 
 func (s *simulator) Write(v, offset int, data []byte) error {
-	copy(s.arena[s.program.Vars[v].Offset+offset:], data)
+	copy(s.variable(v)[offset:], data)
 	return nil
 }
 
 func (s *simulator) Read(v, offset int, into []byte) error {
-	copy(into, s.arena[s.program.Vars[v].Offset+offset:])
+	copy(into, s.variable(v)[offset:])
 	return nil
 }
+
+func (s *simulator) variable(number int) []byte {
+	if v := s.program.Vars[number]; v.Offloaded {
+		return s.away[v.Offset:]
+	}
+	return s.arena[s.program.Vars[number].Offset:]
+}
+
+// transfer spoils a copy's target at its start, and makes the copy only at its wait.
+func (s *simulator) transfer(l *launch.Launch, d launch.Direction) {
+	for _, t := range l.Around(d) {
+		to, from := s.arena[t.Offset:][:t.Bytes], s.away[t.Away:][:t.Bytes]
+		if d == launch.Out {
+			to, from = from, to
+		}
+		if !t.Wait {
+			from = bytes.Repeat([]byte{0xff}, t.Bytes)
+		}
+		copy(to, from)
+	}
+}
+
+func (s *simulator) Waited() time.Duration { return 0 }
 
 func (s *simulator) Close() error { return nil }
 
@@ -75,9 +99,11 @@ func (s *simulator) Step(routine int, count graph.Count, inputs [][]byte, visit 
 		copy(s.arena[slot.Offset:][:slot.Bytes], inputs[i])
 	}
 	for i := range r.Launches {
+		s.transfer(&r.Launches[i], launch.In)
 		for l := range r.Launches[i].Unrolled() {
 			s.run(s.program.Kernels[l.Kernel], *l)
 		}
+		s.transfer(&r.Launches[i], launch.Out)
 		visit(i, 0)
 	}
 	var results [][]byte

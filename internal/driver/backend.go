@@ -27,7 +27,8 @@ type backend interface {
 	start(*launch.Program) error
 	// free is the bytes of memory that are available for an arena.
 	free() (int, error)
-	open(plan *build.Plan, objects []byte) (device.Device, error)
+	// open takes the folder of the second space, or "".
+	open(plan *build.Plan, objects []byte, offload string) (device.Device, error)
 }
 
 // DefaultTarget is where a program runs if no target is named.
@@ -99,8 +100,8 @@ func (b cpuBackend) free() (int, error) {
 	return max(host.FreeMemory()/b.world.Place().Locals-reserve, 0), nil
 }
 
-func (b cpuBackend) open(plan *build.Plan, objects []byte) (device.Device, error) {
-	return cpu.Open(plan.Launch, cpu.Options{Threads: b.threads, Objects: objects, Peers: b.peers()})
+func (b cpuBackend) open(plan *build.Plan, objects []byte, offload string) (device.Device, error) {
+	return cpu.Open(plan.Launch, cpu.Options{Threads: b.threads, Objects: objects, Peers: b.peers(), Offload: offload})
 }
 
 // peers returns nil for a single process. A nil *mpi.World would make an interface that is not nil.
@@ -117,6 +118,6 @@ type interpreter struct{ cpuBackend }
 func (interpreter) canBuild() error                       { return nil }
 func (interpreter) build(*launch.Program) ([]byte, error) { return nil, nil }
 
-func (b interpreter) open(plan *build.Plan, _ []byte) (device.Device, error) {
+func (b interpreter) open(plan *build.Plan, _ []byte, _ string) (device.Device, error) {
 	return interp.OpenGraphs(plan.Program, compiler.Reference(plan.Program, plan.Launch.Precision), b.peers()), nil
 }

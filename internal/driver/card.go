@@ -56,6 +56,7 @@ func (c *Compiler) Estimate(plan *build.Plan) *Estimate {
 	}
 	e := &Estimate{GPU: c.card.Name, ranks: c.Ranks}
 	for r, runs := range plan.Step() {
+		e.StepMS += 1e3 * float64(runs) * r.Schedule.Delay
 		for _, l := range plan.Launch.Routines[r.Number].Launches {
 			e.StepMS += 1e3 * float64(runs) * l.Sum(seconds)
 		}

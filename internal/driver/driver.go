@@ -26,6 +26,8 @@ type Options struct {
 	Disable                   []string
 	TileBytes                 int
 
+	Offload, OffloadBudget, OffloadBandwidth string
+
 	Device *int
 	Arch   string
 	GPU    string // a card to plan for, which this machine need not have
@@ -69,7 +71,8 @@ func New(s *Source, o Options) (*Compiler, error) {
 	}
 	s.PlanOnly = o.PlanOnly
 	c := &Compiler{Source: s, Options: o}
-	for _, resolve := range []func() error{c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend} {
+	for _, resolve := range []func() error{c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend,
+		c.resolveOffload} {
 		if err := resolve(); err != nil {
 			return nil, err
 		}
@@ -145,5 +148,6 @@ func (c *Compiler) storedOptions() map[string]string {
 	return map[string]string{
 		"budget": o.Budget, "target": o.Target, "precision": o.Precision, "arch": o.Arch,
 		"ranks": fmt.Sprint(c.Ranks), "shard": fmt.Sprint(c.Shard), "disable": strings.Join(o.Disable, " "),
+		"offload": o.Offload, "offload-budget": o.OffloadBudget, "offload-bandwidth": o.OffloadBandwidth,
 	}
 }

@@ -99,8 +99,9 @@ func (b *gpuBackend) free() (int, error) {
 	return max(free-cuda.Headroom, 0), err
 }
 
-func (b *gpuBackend) open(plan *build.Plan, objects []byte) (device.Device, error) {
+func (b *gpuBackend) open(plan *build.Plan, objects []byte, offload string) (device.Device, error) {
 	options := b.options
+	options.Offload = offload
 	options.Cubins, b.options.Libraries = objects, nil // the device takes the libraries over
 	return cuda.Open(plan.Launch, options)
 }

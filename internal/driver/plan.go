@@ -32,27 +32,42 @@ func (c *Compiler) launches(p *program.Program, budget build.Budget) (*build.Pla
 	return build.Cached(p, options, c.Options.Arch)
 }
 
-// LaunchesHere is Launches for this machine: without a budget, it plans within the device's free memory.
+// LaunchesHere is Launches for this machine: without a budget, it plans within the device's free memory, and likewise
+// for the second space.
 func (c *Compiler) LaunchesHere(p *program.Program) (*build.Plan, error) {
-	plan, err := c.Launches(p)
+	plan, budget, err := c.withinFreeMemory(p)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.backend.start(plan.Launch); err != nil {
-		return nil, err
+	if limited, err := c.limitOffloading(plan); err != nil || !limited {
+		return plan, err
+	}
+	return c.launches(p, budget)
+}
+
+// withinFreeMemory also returns the budget that it has planned for.
+func (c *Compiler) withinFreeMemory(p *program.Program) (_ *build.Plan, budget build.Budget, _ error) {
+	budget = c.build.Budget
+	plan, err := c.Launches(p)
+	if err == nil {
+		err = c.backend.start(plan.Launch)
+	}
+	if err != nil {
+		return nil, budget, err
 	}
 	free, err := c.backend.free()
 	if err != nil || plan.Arena <= free {
-		return plan, err
+		return plan, budget, err
 	}
 	arena, room := host.Size(plan.Arena), host.Size(free)
 	if c.Options.Budget != "" {
 		c.Options.Say("warning: the arena takes %s, and only %s is free; without --budget, tc plans for what is free",
 			arena, room)
-		return plan, nil
+		return plan, budget, nil
 	}
 	c.Options.Say("the arena would take %s and only %s is free, so tc plans for that", arena, room)
-	return c.launches(p, build.Bytes(free))
+	plan, err = c.launches(p, build.Bytes(free))
+	return plan, build.Bytes(free), err
 }
 
 // DropBudget makes later plans as if no budget had been given.

@@ -45,7 +45,7 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 		}
 		world.Barrier()
 	}
-	d, err := c.backend.open(plan, objects)
+	d, err := c.backend.open(plan, objects, c.Options.offloadDir())
 	if err != nil {
 		return nil, err
 	}
@@ -88,6 +88,9 @@ func (s *Session) TimeLaunches(timer func(routine, launch int, took time.Duratio
 	}
 	return s.timer != nil
 }
+
+// Waited is how long the timed launches have waited for transfers, in all.
+func (s *Session) Waited() time.Duration { return s.device.(device.Stepper).Waited() }
 
 // A Batch is one run of a graph.
 type Batch struct {

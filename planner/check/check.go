@@ -12,13 +12,15 @@ import (
 )
 
 // Plan returns an error unless every operation runs, effects happen once and in order, each read
-// sees its value, live spans never overlap, the plan's figures are true, and it fits the budget.
+// sees its value, live spans never overlap, transfers end before their values are needed, the plan's figures
+// are true, and it fits the budget.
 // A budget of 0 or less stands for none. The problem must be one that the planner accepts.
 func Plan(p *planner.Problem, plan *planner.Plan, budget int) error {
 	if budget > 0 && plan.Bytes > budget {
 		return fmt.Errorf("invalid plan: it takes %d bytes of a budget of %d", plan.Bytes, budget)
 	}
-	for _, check := range []func(*planner.Problem, *planner.Plan) error{checkSpans, checkSteps, checkMemory} {
+	for _, check := range []func(*planner.Problem, *planner.Plan) error{checkSpans, checkSlots, checkSteps,
+		checkMemory} {
 		if err := check(p, plan); err != nil {
 			return fmt.Errorf("invalid plan: %w", err)
 		}
@@ -47,6 +49,7 @@ func checkSpans(p *planner.Problem, plan *planner.Plan) error {
 // A machine runs the steps, and tracks values where a device would hold them.
 type machine struct {
 	*planner.Problem
+	*secondSpace
 	spans   []planner.Span
 	now     int
 	ran     []bool // per operation
@@ -56,8 +59,12 @@ type machine struct {
 
 // checkSteps runs the steps on a machine, and checks that nothing is left out and that the cost is as stated.
 func checkSteps(p *planner.Problem, plan *planner.Plan) error {
+	space, err := newSecondSpace(p, plan)
+	if err != nil {
+		return err
+	}
 	m := &machine{
-		Problem: p, spans: plan.Spans, ran: make([]bool, len(p.Ops)),
+		Problem: p, secondSpace: space, spans: plan.Spans, ran: make([]bool, len(p.Ops)),
 		valid: slices.Repeat([]bool{true}, len(p.Buffers)), written: make([]bool, len(plan.Spans)),
 	}
 	for _, op := range p.Ops {
@@ -71,7 +78,11 @@ func checkSteps(p *planner.Problem, plan *planner.Plan) error {
 			return fmt.Errorf("step %d runs operation %d, which does not exist", i, step.Op)
 		}
 		m.now = i
-		for _, check := range []func(*planner.Op, planner.Step) error{m.start, m.read, m.write, m.alias} {
+		arrive := func(*planner.Op, planner.Step) error { return m.transfer(moment{i, false}) }
+		leave := func(*planner.Op, planner.Step) error { return m.transfer(moment{i, true}) }
+		for _, check := range []func(*planner.Op, planner.Step) error{
+			m.start, arrive, m.read, m.write, m.alias, m.touch, m.stay, leave,
+		} {
 			if err := check(&p.Ops[step.Op], step); err != nil {
 				return fmt.Errorf("step %d (operation %d) %w", i, step.Op, err)
 			}
@@ -88,7 +99,7 @@ func checkSteps(p *planner.Problem, plan *planner.Plan) error {
 	if !(math.Abs(cost-plan.Cost) <= rounding*cost) {
 		return fmt.Errorf("its steps cost %g, not %g", cost, plan.Cost)
 	}
-	return nil
+	return m.checkHomes()
 }
 
 // start checks that the operation may run now.
@@ -150,7 +161,7 @@ func (m *machine) write(op *planner.Op, step planner.Step) error {
 	if op.Workspace == 0 && step.Workspace == planner.NoSpan {
 		return nil
 	}
-	if !open(step.Workspace, -1, op.Workspace) || m.spans[step.Workspace].Reused != planner.NoSpan {
+	if !open(step.Workspace, planner.OfWorkspace, op.Workspace) || m.spans[step.Workspace].Reused != planner.NoSpan {
 		return errors.New("has no workspace of its own")
 	}
 	return nil

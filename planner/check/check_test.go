@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -116,5 +117,66 @@ func TestOverlapsAgreeWithComparingAllPairs(t *testing.T) {
 	}
 	if overlaps == 0 || overlaps == trials {
 		t.Errorf("%d of %d moves overlap, so one answer was never tried", overlaps, trials)
+	}
+}
+
+// moving is a valid plan with a second space: x = f(w), then a step for which x leaves, then w is updated from x.
+func moving() (*planner.Problem, *planner.Plan) {
+	const w, next, x, none = 0, 1, 2, planner.NoSpan
+	p := &planner.Problem{
+		Align:   8,
+		Buffers: []planner.Buffer{{Bytes: 8, External: true}, {Bytes: 8, External: true}, {Bytes: 16}},
+		Ops: []planner.Op{
+			{Reads: []int{w}, Writes: []int{x}}, {},
+			{Reads: []int{w, x}, Writes: []int{next}, Overwrites: []planner.Alias{{Read: w, Write: next}}},
+		},
+		Away: &planner.Away{Parts: []int{8},
+			Touches: [][]planner.Touch{{{Reads: true}}, nil, {{Reads: true, Writes: true}}}},
+	}
+	return p, &planner.Plan{
+		Steps: []planner.Step{
+			{Op: 0, Reads: []int{none}, Writes: []int{1}, Workspace: none, Parts: []int{0}},
+			{Op: 1, Workspace: none},
+			{Op: 2, Reads: []int{none, 2}, Writes: []int{none}, Workspace: none, Parts: []int{0}},
+		},
+		Spans: []planner.Span{
+			{Buffer: planner.OfPart, Bytes: 8, Last: 2, Reused: none},
+			{Buffer: x, Offset: 8, Bytes: 16, Reused: none},
+			{Buffer: x, Offset: 8, Bytes: 16, First: 1, Last: 2, Reused: none},
+		},
+		Transfers: []planner.Transfer{
+			{Span: 0, Slot: none}, {Span: 2, Start: 1, Wait: 2},
+			{Span: 1, Out: true}, {Span: 0, Slot: none, Out: true, Start: 2, Wait: 2},
+		},
+		Slots: []planner.Span{{Buffer: x, Bytes: 16, Last: 2, Reused: none}}, SlotBytes: 16,
+		Resident: []bool{false}, Bytes: 24, Live: 24,
+	}
+}
+
+func TestEachFaultOfATransferIsFound(t *testing.T) {
+	if p, plan := moving(); check.Plan(p, plan, 0) != nil {
+		t.Fatal(check.Plan(p, plan, 0))
+	}
+	type problem = *planner.Problem
+	type plan = *planner.Plan
+	for want, damage := range map[string]func(problem, plan){
+		"part 0, which has not arrived":     func(_ problem, l plan) { l.Transfers[0].Wait = 1 },
+		"outside the lifetime of its span":  func(_ problem, l plan) { l.Transfers[2].Wait = 1 },
+		"before its value is in the second": func(_ problem, l plan) { l.Transfers[2].Wait, l.Spans[1].Last = 1, 1 },
+		"span 2, which does not hold it":    func(_ problem, l plan) { l.Transfers = slices.Delete(l.Transfers, 1, 2) },
+		"has changed, and is not copied":    func(_ problem, l plan) { l.Transfers = l.Transfers[:3] },
+		"while it is being copied":          func(_ problem, l plan) { l.Transfers[3].Start = 1 },
+		"a slot that is not its own":        func(_ problem, l plan) { l.Slots[0].Last = 1 },
+		"second space, span 0, of 16 bytes": func(_ problem, l plan) { l.SlotBytes = 8 },
+		"second space, spans 0 and 1":       func(_ problem, l plan) { l.Slots = append(l.Slots, l.Slots[0]) },
+		"has moved while it was held":       func(p problem, _ plan) { p.Ops[0].Holds = true },
+		"in span 0, which is not its own":   func(_ problem, l plan) { l.Resident[0] = true },
+		"one that is listed earlier":        func(_ problem, l plan) { slices.Reverse(l.Transfers) },
+	} {
+		p, plan := moving()
+		damage(p, plan)
+		if err := check.Plan(p, plan, 0); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
 	}
 }

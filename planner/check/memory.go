@@ -8,10 +8,21 @@ import (
 	"tc/planner"
 )
 
-// checkMemory checks that live spans never overlap, and that the stated peak is the real one. It goes through
+// checkMemory checks that live spans never overlap, and that the stated peak is the real one.
+func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
+	peak, atPeak, err := measure(plan)
+	if err == nil && (peak != plan.Live || atPeak != peak) {
+		return fmt.Errorf("it claims a peak of %d bytes at step %d, where %d are live; the peak is %d",
+			plan.Live, plan.Peak, atPeak, peak)
+	}
+	return err
+}
+
+// measure returns the most bytes that are live, and those at the stated peak, or an error if spans overlap. It
+// goes through
 // the steps with the live spans ordered by offset. They are disjoint, so a new one can only collide with the
 // last that starts below its end.
-func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
+func measure(plan *planner.Plan) (peak, atPeak int, err error) {
 	starting, ending := make([][]int, len(plan.Steps)), make([][]int, len(plan.Steps))
 	var offsets []int
 	for i, s := range plan.Spans {
@@ -30,20 +41,20 @@ func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 	occupied := newRankSet(len(offsets))
 	occupant := make([]int, len(offsets)) // the live span at each occupied offset
 	reusedBy := slices.Repeat([]int{planner.NoSpan}, len(plan.Spans))
-	live, peak, atPeak := 0, 0, 0
+	live := 0
 	for now := range plan.Steps {
 		for _, i := range starting[now] {
 			s := plan.Spans[i]
 			if s.Reused != planner.NoSpan {
 				if reusedBy[s.Reused] != planner.NoSpan {
-					return fmt.Errorf("spans %d and %d overlap at step %d", reusedBy[s.Reused], i, now)
+					return 0, 0, fmt.Errorf("spans %d and %d overlap at step %d", reusedBy[s.Reused], i, now)
 				}
 				reusedBy[s.Reused] = i
 				continue
 			}
 			below := occupied.below(rank(s.Offset + s.Bytes))
 			if below >= 0 && offsets[below]+plan.Spans[occupant[below]].Bytes > s.Offset {
-				return fmt.Errorf("spans %d and %d overlap at step %d", occupant[below], i, now)
+				return 0, 0, fmt.Errorf("spans %d and %d overlap at step %d", occupant[below], i, now)
 			}
 			r := rank(s.Offset)
 			occupied.add(r)
@@ -68,11 +79,7 @@ func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 			}
 		}
 	}
-	if peak != plan.Live || atPeak != peak {
-		return fmt.Errorf("it claims a peak of %d bytes at step %d, where %d are live; the peak is %d",
-			plan.Live, plan.Peak, atPeak, peak)
-	}
-	return nil
+	return peak, atPeak, nil
 }
 
 // A rankSet is a set of small integers that finds a member's predecessor quickly. Level 0 is a bitmap of the

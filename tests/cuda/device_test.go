@@ -69,6 +69,21 @@ func TestABudgetChangesNoBitInTiles(t *testing.T) {
 	}
 }
 
+func TestOffloadingChangesNoBit(t *testing.T) {
+	seeds := uint64(1)
+	if os.Getenv("TC_LONG_TESTS") != "" {
+		seeds = 4
+	}
+	for seed := range seeds {
+		for _, dir := range []string{"", t.TempDir()} {
+			b := backend([]kernel.Precision{kernel.F32, kernel.BF16}[seed%2])
+			b.TileBytes = []int{0, 0, 400}[seed%3]
+			b.Open = func(p *launch.Program) (device.Device, error) { return cuda.Open(p, cuda.Options{Offload: dir}) }
+			devicetest.CheckOffloading(t, b, seed)
+		}
+	}
+}
+
 func TestProductsGoToCuBLAS(t *testing.T) {
 	for _, precision := range []kernel.Precision{kernel.F32, kernel.TF32, kernel.BF16} {
 		t.Run(string(precision), func(t *testing.T) {

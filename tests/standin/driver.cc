@@ -346,21 +346,22 @@ int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* strea
     return enqueue(stream, new Call([=] { return memcpy(to, from, bytes), success; }));
 }
 
-// Memory that is not pinned is read at once, and written before the call returns.
+// Memory that is not pinned is read at once, and written before the call returns. Neither can be captured.
 int cuMemcpyHtoDAsync_v2(void* to, const char* from, size_t bytes, Stream* stream) {
-    ENTER_OUTSIDE_CAPTURE;
+    ENTER;
     REQUIRE(on_device(to, bytes), invalid_value);
     if (within(pinned, uintptr_t(from), bytes)) {
-        record("pinned_upload", bytes);
+        record(capturing ? "captured_upload" : "pinned_upload", bytes);
         return enqueue(stream, new Call([=] { return memcpy(to, from, bytes), success; }));
     }
+    if (int result = forbid_capture(__func__)) return result;
     return enqueue(stream, new Call([=, staged = std::string(from, bytes)] {
         return memcpy(to, staged.data(), bytes), success;
     }));
 }
 
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, Stream* stream) {
-    ENTER_OUTSIDE_CAPTURE;
+    ENTER;
     REQUIRE(on_device(from, bytes), invalid_value);
     int result = enqueue(stream, new Call([=] { return memcpy(to, from, bytes), success; }));
     return result || within(pinned, uintptr_t(to), bytes) ? result : cuStreamSynchronize(stream);

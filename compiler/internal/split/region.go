@@ -131,6 +131,10 @@ func (s *splitting) bestAbove(seed *graph.Node, least int) (best *region) {
 		if saving := s.saving(r); best == nil || s.isBetter(r, best, saving, bestSaving) {
 			best, bestSaving = r, saving
 		}
+		// A variable's tiles can be offloaded one by one only if each is one piece of its memory.
+		if graph.Is[graph.Assign](seed) && c.axis == 0 && bestSaving > 0 && s.boundsOf(best) != nil {
+			break
+		}
 	}
 	if best == nil {
 		s.of(seed).obstacle = &graph.Obstacle{Op: seed.Op.Name(), Origin: seed.Origin}
@@ -193,8 +197,7 @@ type growth struct {
 }
 
 // spreadsThrough reports whether a node with a cut is large. One of the few parts of a large tensor counts as
-// the whole,
-// as each sequence's logits do in a loop over the batch.
+// the whole, as each sequence's logits do in a loop over the batch.
 func (g growth) spreadsThrough(n *graph.Node, c cut) bool {
 	parts := min(max(g.order[0].length()/c.size, 1), smallestPart)
 	return g.bytes(n)*parts > g.above && !g.isGenerated(n) && !isGiven(base(n)) &&

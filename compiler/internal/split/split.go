@@ -30,8 +30,7 @@ type Options struct {
 
 const (
 	// TilesWorthSplitting is how many tiles a tensor must have for its work to be split. Below that, tiles
-	// would cost more time than they
-	// save memory.
+	// would cost more time than they save memory.
 	TilesWorthSplitting = 4
 	// minWidening makes a product wide: its result is that many times its operand, as a language model's logits are.
 	// It is split as soon as it is over one tile, and is cheaper to compute again than to keep.

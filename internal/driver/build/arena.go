@@ -19,18 +19,25 @@ func (c *cursor) take(bytes int) launch.Slot {
 	return slot
 }
 
-// layOut places everything that the planner does not: variables, constants, the device's reserved bytes,
-// and each routine's inputs and results.
-func layOut(p *program.Program, routines []*Routine, opts Options) *launch.Program {
-	l := &launch.Program{Precision: opts.Precision}
-	at := cursor{align: opts.Target.Align}
+// layOut places everything that the planner does not: variables, constants, the device's reserved bytes, and each
+// routine's inputs and results. Unless resident is nil, the variables that it lacks go to the second space.
+func (p *Plan) layOut(resident map[*graph.Var]bool) {
+	l, routines := &launch.Program{Precision: p.Launch.Precision, Places: p.Launch.Places}, p.Routines
+	at, away := cursor{align: p.target.Align}, cursor{align: p.target.Align}
 	slots := map[*graph.Var]launch.Slot{}
-	for _, v := range p.Vars {
-		if _, taken := slots[p.Holder(v)]; !taken {
-			slots[p.Holder(v)] = at.take(v.Bytes())
+	p.resident = resident
+	for _, v := range p.Program.Vars {
+		holder, space := p.Program.Holder(v), &at
+		if p.IsOffloaded(v) {
+			space = &away
 		}
-		l.Vars = append(l.Vars, launch.Variable{Name: v.Name, Type: v.Type, Slot: slots[p.Holder(v)]})
+		if _, taken := slots[holder]; !taken {
+			slots[holder] = space.take(v.Bytes())
+		}
+		l.Vars = append(l.Vars,
+			launch.Variable{Name: v.Name, Type: v.Type, Slot: slots[holder], Offloaded: space == &away})
 	}
+	p.Launch, p.slotsBase, l.Offloaded = l, away.end, away.end
 	placed := map[string]bool{}
 	inputs := 0 // the most bytes that any routine's inputs take
 	for _, r := range routines {
@@ -44,11 +51,10 @@ func layOut(p *program.Program, routines []*Routine, opts Options) *launch.Progr
 		r.placeInputsAndResults(cursor{align: at.align}) // only to measure them; they are placed again below
 		inputs = max(inputs, r.slots.In.Bytes)
 	}
-	l.Reserved = at.take(opts.Target.Reserved(inputs))
+	l.Reserved = at.take(p.target.Reserved(inputs))
 	for _, r := range routines {
 		r.placeInputsAndResults(at)
 	}
-	return l
 }
 
 // placeInputsAndResults places those at the cursor, and the routine's planned region after them. The

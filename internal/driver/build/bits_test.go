@@ -46,6 +46,28 @@ func TestABudgetChangesNoBit(t *testing.T) {
 	}
 }
 
+func TestOffloadingChangesNoBit(t *testing.T) {
+	simulated, compiled := uint64(2), uint64(1)
+	if os.Getenv("TC_LONG_TESTS") != "" {
+		simulated, compiled = 100, 10
+	}
+	for seed := range simulated + compiled {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			backend := devicetest.Backend{Open: devicetest.Simulate}
+			if seed < compiled {
+				backend.Open = func(p *launch.Program) (device.Device, error) {
+					return cpu.Open(p, cpu.Options{Offload: t.TempDir()})
+				}
+			}
+			backend.Target, backend.Precision = c.Target, []kernel.Precision{kernel.F32, kernel.F32,
+				kernel.BF16}[seed%3]
+			backend.TileBytes = []int{0, 300, 0, 150}[seed%4]
+			devicetest.CheckOffloading(t, backend, seed)
+		})
+	}
+}
+
 func TestPrintingChangesNoBit(t *testing.T) {
 	seeds := uint64(2)
 	if os.Getenv("TC_LONG_TESTS") != "" {

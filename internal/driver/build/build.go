@@ -28,6 +28,7 @@ type Options struct {
 	Budget    Budget
 	Disable   []string // of compiler.Optimizations
 	TileBytes int      // see compiler.Options
+	Offload   Offload
 
 	// Watch, if set, is called with each routine's graph after each pass.
 	Watch func(routine, pass string, g *graph.Graph)
@@ -43,9 +44,19 @@ type Plan struct {
 	Unbudgeted int     // the arena without a budget
 	Recompute  float64 // estimated extra time of a step over the plan without a budget, as a fraction
 
+	Moved   [2]int // the bytes that a step transfers, by launch.Direction
+	Offload Offload
+
 	TileBytes int // the usual size of a tile
 
-	places map[*graph.Origin]int // each origin's index in Launch.Places
+	target     kernel.Target
+	places     map[*graph.Origin]int // each origin's index in Launch.Places
+	unbudgeted *launch.Program       // the layout with every variable resident, which a fork starts from
+
+	// With a second space:
+	resident    map[*graph.Var]bool
+	slotsBase   int                 // where the variables end in it
+	offloadings map[int]*offloading // shared by all forks: see Plan.offloading
 }
 
 // A Routine is one graph's part of a plan. Its sequence's calls and buffers are, one for one, its
@@ -58,7 +69,8 @@ type Routine struct {
 	Plain    *planner.Plan // without a budget
 	Schedule *planner.Plan // within the budget
 
-	Base  int // where its planned region starts in the arena
+	Base  int            // where its planned region starts in the arena
+	Parts []codegen.Part // of the variables, if there is a second space
 	slots launch.Routine
 
 	// With loops, Sequence and Problem depend on the size of the tapes. They are made from compiled.
@@ -77,7 +89,11 @@ func (r *Routine) isShort() bool { return r.Role == program.Short }
 
 // New plans a program. If the budget cannot be met, the error is a *BudgetError.
 func New(p *program.Program, opts Options) (*Plan, error) {
-	plan := &Plan{Program: p, TileBytes: cmp.Or(opts.TileBytes, opts.Target.TileBytes)}
+	plan := &Plan{
+		Program: p, Launch: &launch.Program{Precision: opts.Precision}, Offload: opts.Offload,
+		TileBytes: cmp.Or(opts.TileBytes, opts.Target.TileBytes), target: opts.Target,
+		offloadings: map[int]*offloading{},
+	}
 	var kernels kernel.Set
 	for i, routine := range p.Routines() {
 		r := &Routine{Routine: routine, Number: i, target: opts.Target}
@@ -89,9 +105,9 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 		r.Plain, r.whole = r.Schedule, r
 		plan.Routines = append(plan.Routines, r)
 	}
-	plan.Launch = layOut(p, plan.Routines, opts)
 	plan.Launch.Places, plan.places = placesOf(p)
-	plan.Unbudgeted = plan.arenaBytes()
+	plan.layOut(nil)
+	plan.Unbudgeted, plan.unbudgeted = plan.arenaBytes(), plan.Launch
 	return plan.Within(opts.Budget)
 }
 
@@ -124,14 +140,19 @@ func (p *Plan) arenaBytes() int {
 }
 
 // Within plans the same kernels again, for another budget.
-func (p *Plan) Within(budget Budget) (*Plan, error) {
-	plan := p.fork()
+func (p *Plan) Within(budget Budget) (plan *Plan, err error) {
 	limit := budget.Limit(p.Unbudgeted)
-	if budget != (Budget{}) {
-		if err := plan.shrink(limit); err != nil {
-			return nil, err
-		}
+	switch plan = p.fork(); {
+	case budget == Budget{} || limit >= p.Unbudgeted:
+	case p.Offload.Enabled:
+		plan, err = p.offloaded(limit)
+	default:
+		err = plan.shrink(limit)
 	}
+	if err != nil {
+		return nil, err
+	}
+	plan.Offload = p.Offload
 	if err := plan.finish(); err != nil {
 		return nil, err
 	}
@@ -143,8 +164,11 @@ func (p *Plan) Within(budget Budget) (*Plan, error) {
 
 // fork copies the plan, with every routine as it is without a budget.
 func (p *Plan) fork() *Plan {
-	plan := &Plan{Program: p.Program, Launch: new(*p.Launch), Unbudgeted: p.Unbudgeted, TileBytes: p.TileBytes,
-		places: p.places}
+	plan := &Plan{
+		Program: p.Program, Launch: new(*p.unbudgeted), Unbudgeted: p.Unbudgeted, Offload: p.Offload,
+		TileBytes: p.TileBytes, target: p.target, places: p.places, unbudgeted: p.unbudgeted,
+		offloadings: p.offloadings,
+	}
 	for _, r := range p.Routines {
 		plan.Routines = append(plan.Routines, new(*r.whole))
 	}
@@ -198,8 +222,12 @@ func (p *Plan) finish() error {
 	p.Arena = p.arenaBytes()
 	p.Launch.Arena, p.Launch.Kernels, p.Launch.Routines = p.Arena, nil, nil
 	writer := codegen.NewWriter(p.Launch)
-	writer.Vars, writer.Places = p.Program.VarNumbers(), p.places
+	writer.Vars, writer.Places, writer.SlotsBase = p.Program.VarNumbers(), p.places, p.slotsBase
 	for _, r := range p.Routines {
+		if r.Schedule == nil {
+			return fmt.Errorf("%s does not fit where a full batch does: choose a batch size that divides the rows",
+				r.Name)
+		}
 		if err := r.fit(p.Arena); err != nil {
 			return err
 		}
@@ -210,15 +238,16 @@ func (p *Plan) finish() error {
 		if err := check.Plan(r.Problem, r.Schedule, p.Arena-r.Base); err != nil {
 			return fmt.Errorf("the plan of %s failed its check, which is a fault in tc: %w", r.Name, err)
 		}
-		writer.Loops = r.loops
+		writer.Loops, writer.Parts = r.loops, r.Parts
 		p.Launch.Routines = append(p.Launch.Routines, *writer.Routine(r.slots, r.Sequence, r.Schedule, r.Base))
 	}
 	var cost, plain float64
 	for r, runs := range p.Step() {
-		cost, plain = cost+float64(runs)*r.Schedule.Cost, plain+float64(runs)*r.Plain.Cost
+		cost, plain = cost+float64(runs)*(r.Schedule.Cost+r.Schedule.Delay), plain+float64(runs)*r.Plain.Cost
 	}
 	if plain > 0 {
 		p.Recompute = max(0, cost/plain-1)
 	}
+	p.countMoved()
 	return nil
 }

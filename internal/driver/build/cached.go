@@ -20,7 +20,7 @@ import (
 // that have the same name, such as GPU architectures.
 func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
 	places, numbers := placesOf(p)
-	choices := fmt.Sprintf("%v %#v %q %d", opts.Precision, opts.Budget, opts.Disable, opts.TileBytes)
+	choices := fmt.Sprintf("%v %#v %q %d %v", opts.Precision, opts.Budget, opts.Disable, opts.TileBytes, opts.Offload)
 	key := cache.KeyOf("plan", thisBinary(), opts.Target.Name, variant, choices, digestOf(p, numbers))
 	entry, err := cache.Open().Get(key, func() ([]byte, error) {
 		plan, err := New(p, opts)
@@ -28,7 +28,7 @@ func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
 			return nil, err
 		}
 		var encoded bytes.Buffer
-		err = gob.NewEncoder(&encoded).Encode(stored{plan.Launch, plan.Unbudgeted, plan.Recompute})
+		err = gob.NewEncoder(&encoded).Encode(stored{plan.Launch, plan.Unbudgeted, plan.Recompute, plan.Moved})
 		return encoded.Bytes(), err
 	})
 	if err != nil {
@@ -41,6 +41,7 @@ func Cached(p *program.Program, opts Options, variant string) (*Plan, error) {
 	s.Launch.Places = places // an edit may have moved source lines since the plan was cached
 	return &Plan{
 		Program: p, Launch: s.Launch, Arena: s.Launch.Arena, Unbudgeted: s.Unbudgeted, Recompute: s.Recompute,
+		Moved: s.Moved, Offload: opts.Offload,
 	}, nil
 }
 
@@ -49,6 +50,7 @@ type stored struct {
 	Launch     *launch.Program
 	Unbudgeted int
 	Recompute  float64
+	Moved      [2]int
 }
 
 // thisBinary identifies the running executable. If that cannot be found, it returns a random text, so

@@ -15,7 +15,7 @@ func chainCollectives(p *planner.Problem, s *kernel.Sequence) {
 			// it is not marked as backward.
 			op := &p.Ops[i]
 			op.After, op.Once, op.Backward, op.Checkpoint = append(op.After, before...), true, false, 0
-			before = []int{i}
+			op.Holds, before = !call.Kernel.Collective().Wait, []int{i}
 		}
 	}
 }

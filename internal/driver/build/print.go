@@ -18,8 +18,11 @@ func (r *Routine) Print(w io.Writer) error {
 		plan.Bytes, r.Base, plan.Live, plan.Peak)
 	events := make([]string, len(plan.Steps))
 	name := func(span planner.Span) string {
-		if span.Buffer < 0 {
+		switch span.Buffer {
+		case planner.OfWorkspace:
 			return "its workspace"
+		case planner.OfPart:
+			return fmt.Sprint(r.Parts[span.Part].Var.Name, "+", r.Parts[span.Part].Offset)
 		}
 		return r.Sequence.BufferName(span.Buffer)
 	}
@@ -28,9 +31,13 @@ func (r *Routine) Print(w io.Writer) error {
 		events[span.First] += fmt.Sprintf(", makes %s at [%d, %d)", name(span), start, start+span.Bytes)
 	}
 	for _, span := range plan.Spans {
-		if span.Buffer >= 0 {
+		if span.Buffer != planner.OfWorkspace {
 			events[span.Last] += ", frees " + name(span)
 		}
+	}
+	for _, t := range plan.Transfers {
+		direction := map[bool]string{false: "in", true: "out"}[t.Out]
+		events[t.Start] += fmt.Sprintf(", moves %s %s until launch %d", name(plan.Spans[t.Span]), direction, t.Wait)
 	}
 	for i, step := range plan.Steps {
 		call, again := &r.Sequence.Calls[step.Op], ""

@@ -37,6 +37,9 @@ func (p *Plan) Largest() *Routine {
 
 // Tradeoff returns plans from the smallest arena to the one without a budget. Recompute never rises along them.
 func (p *Plan) Tradeoff() ([]*Plan, error) {
+	if p.Offload.Enabled {
+		return p.offloadedTradeoff()
+	}
 	choices, err := p.fork().Largest().tradeoff()
 	if err != nil {
 		return nil, err
@@ -51,14 +54,20 @@ func (p *Plan) Tradeoff() ([]*Plan, error) {
 		if err := plan.finish(); err != nil {
 			return nil, err
 		}
-		for len(rows) > 0 && rows[len(rows)-1].Arena >= plan.Arena {
-			rows = rows[:len(rows)-1]
-		}
-		if len(rows) == 0 || plan.Recompute <= rows[len(rows)-1].Recompute {
-			rows = append(rows, plan)
-		}
+		rows = withRow(rows, plan)
 	}
 	return rows, nil
+}
+
+// withRow adds a plan to the curve if it is no slower than the last, and drops those that are no smaller than it.
+func withRow(rows []*Plan, plan *Plan) []*Plan {
+	for len(rows) > 0 && rows[len(rows)-1].Arena >= plan.Arena {
+		rows = rows[:len(rows)-1]
+	}
+	if len(rows) == 0 || plan.Recompute <= rows[len(rows)-1].Recompute {
+		rows = append(rows, plan)
+	}
+	return rows
 }
 
 // tradeoff returns copies of a routine that has no budget, from its smallest plan to that one.

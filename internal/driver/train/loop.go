@@ -13,6 +13,7 @@ import (
 	"tc/internal/format/tokenizer"
 	"tc/internal/ir/graph"
 	"tc/internal/program"
+	"tc/internal/runtime/offload"
 )
 
 // saveInterval is how often the state is saved without --save-every.
@@ -52,6 +53,9 @@ func (t *trainer) run(ctx context.Context) error {
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
 		return fmt.Errorf("%w\n  %s; make room, then go on with --resume", err, t.describeSaved())
+	}
+	if errors.As(err, new(*offload.Error)) {
+		return fmt.Errorf("%w\n  %s", err, t.describeSaved())
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 // A Program is all that a device needs. Its arena starts as zeros, except for the constants.
 type Program struct {
 	Arena     int // bytes
+	Offloaded int // the bytes of the second space, which starts as zeros too; 0 if there is none
 	Precision kernel.Precision
 	Kernels   []*kernel.Kernel // all different
 	Vars      []Variable       // in the program's order
@@ -31,6 +32,7 @@ type Variable struct {
 	Name string
 	Type tensor.Type
 	Slot
+	Offloaded bool // its slot is in the second space
 }
 
 // A Place is where in the user's files some launches come from.
@@ -69,7 +71,8 @@ type Launch struct {
 	Operands  []int // offsets in the arena, in bytes
 	Scalars   []uint64
 	Workspace Slot
-	Loop      *Loop // if the kernel is a kernel.Repeat
+	Loop      *Loop      // if the kernel is a kernel.Repeat
+	Transfers *Transfers // may be nil
 
 	Stage  graph.Stage
 	Place  int
@@ -84,16 +87,16 @@ func (l *Launch) Part() string {
 	return l.Stage.String()
 }
 
-// Locate returns where in the arena some bytes of a variable lie.
-func (p *Program) Locate(variable, offset, bytes int) (int, error) {
+// Locate returns where some bytes of a variable lie: in the arena, or if offloaded in the second space.
+func (p *Program) Locate(variable, offset, bytes int) (at int, offloaded bool, err error) {
 	if variable < 0 || variable >= len(p.Vars) {
-		return 0, fmt.Errorf("the program has no variable %d", variable)
+		return 0, false, fmt.Errorf("the program has no variable %d", variable)
 	}
 	v := &p.Vars[variable]
 	if offset < 0 || offset+bytes > v.Bytes {
-		return 0, fmt.Errorf("bytes %d to %d are outside %s", offset, offset+bytes, v.Name)
+		return 0, false, fmt.Errorf("bytes %d to %d are outside %s", offset, offset+bytes, v.Name)
 	}
-	return v.Offset + offset, nil
+	return v.Offset + offset, v.Offloaded, nil
 }
 
 // CheckInputs returns an error unless there is such a routine, and it takes inputs of these sizes.

@@ -38,6 +38,8 @@ type Stepper interface {
 	Device
 	// Step is Submit, with visit called after each launch; the results still wait for Collect.
 	Step(routine int, count graph.Count, inputs [][]byte, visit func(launch int, took time.Duration)) error
+	// Waited is how long all calls of Step have waited for transfers. That is not in the launches' times.
+	Waited() time.Duration
 	// Peek reads bytes of the arena, and Poke writes them. They may be called from visit.
 	Peek(offset int, into []byte) error
 	Poke(offset int, data []byte) error

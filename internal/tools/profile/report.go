@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"tc/internal/base/host"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/launch"
 	"tc/internal/program"
@@ -53,11 +54,35 @@ func (r *Recorder) reportOn(text *strings.Builder, full program.Routine, counted
 	all := r.sum(full, func(launch.Launch) string { return "" })[""]
 	fmt.Fprintf(text, "\n%s: %.3f ms a %s in %.0f launches (mean of %d), %.1f GFLOP/s\n",
 		full.Block.NameOf(full.Variant), all.seconds*1e3, unit, all.launches, counted, rate(all.flops, all.seconds))
+	r.reportTransfers(text, full, unit)
 	if full.Block == r.program.Train {
 		table(text, "phase", r.sum(full, func(l launch.Launch) string { return l.Part() }), all)
 	}
 	table(text, "line", r.sum(full, r.line), all)
 	table(text, "kernel", r.sum(full, func(l launch.Launch) string { return kernels[l.Kernel] }), all)
+}
+
+// reportTransfers prints what such a step moves, and the lines whose launches were held up by that.
+func (r *Recorder) reportTransfers(text *strings.Builder, full program.Routine, unit string) {
+	var moved [2]int
+	waits, all := map[string]work{}, work{}
+	for number, routine := range r.ran(full.Block) {
+		t, times := &r.timings[number], full.Block.RunsAt(routine.Variant, full.Length)
+		for direction, bytes := range r.launches.Routines[number].Moved() {
+			moved[direction] += times * bytes
+		}
+		for i, l := range r.launches.Routines[number].Launches {
+			if wait := float64(times) * t.waited[i].Seconds() / float64(t.counted()); wait > 0 {
+				w := work{seconds: wait, launches: float64(times)}
+				waits[r.line(l)], all = waits[r.line(l)].plus(w), all.plus(w)
+			}
+		}
+	}
+	if moved != [2]int{} {
+		fmt.Fprintf(text, "A %s also waits %.3f ms for transfers, which read %s and write %s.\n",
+			unit, all.seconds*1e3, host.Size(moved[launch.In]), host.Size(moved[launch.Out]))
+		table(text, "waits, by the line that is held up", waits, all)
+	}
 }
 
 // sum adds up the work of such a step, for each key that its launches have.

@@ -10,6 +10,7 @@ import (
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
 	"tc/internal/ir/kernel"
+	"tc/internal/ir/launch"
 	"tc/internal/program"
 )
 
@@ -19,6 +20,9 @@ type Point struct {
 	Recompute float64 `json:"recompute"`
 	FLOPs     int64   `json:"flops"`
 	Launches  int     `json:"launches"`
+	Offloaded int     `json:"offloaded_bytes"`
+	Moved     int     `json:"moved_bytes"`
+	Written   int     `json:"written_bytes"`
 }
 
 // Tradeoff lists plans from the smallest arena to the one without a budget.
@@ -26,7 +30,8 @@ func Tradeoff(plan *build.Plan) ([]Point, error) {
 	plans, err := plan.Tradeoff()
 	points := make([]Point, len(plans))
 	for i, p := range plans {
-		points[i] = Point{Arena: p.Arena, Recompute: p.Recompute}
+		points[i] = Point{Arena: p.Arena, Recompute: p.Recompute, Offloaded: p.Launch.Offloaded,
+			Moved: p.Moved[launch.In] + p.Moved[launch.Out], Written: p.Moved[launch.Out]}
 		points[i].FLOPs, points[i].Launches = work(p)
 	}
 	return points, err
@@ -35,11 +40,16 @@ func Tradeoff(plan *build.Plan) ([]Point, error) {
 // TradeoffTable writes points as text. Each budget is rounded up, so that it can be typed as it is.
 func TradeoffTable(points []Point) string {
 	t := &table{title: "Budget against extra time", numbers: 4}
-	t.add("--budget", "of the whole", "extra time", "extra FLOPs")
+	if slices.ContainsFunc(points, func(p Point) bool { return p.Offloaded > 0 }) {
+		t.numbers = 7
+	}
+	add := func(cells ...string) { t.add(cells[:t.numbers]...) }
+	add("--budget", "of the whole", "extra time", "extra FLOPs", "offloaded", "moved a step", "written")
 	whole := points[len(points)-1]
 	for _, p := range points {
-		t.add(budgetFor(p.Arena), percent(float64(p.Arena)/float64(whole.Arena)), "+"+percent(p.Recompute),
-			"+"+percent(float64(p.FLOPs-whole.FLOPs)/float64(max(whole.FLOPs, 1))))
+		add(budgetFor(p.Arena), percent(float64(p.Arena)/float64(whole.Arena)), "+"+percent(p.Recompute),
+			"+"+percent(float64(p.FLOPs-whole.FLOPs)/float64(max(whole.FLOPs, 1))),
+			host.Size(p.Offloaded), host.Size(p.Moved), host.Size(p.Written))
 	}
 	return t.String()
 }
@@ -70,6 +80,9 @@ func Refusal(e *build.BudgetError) string {
 	t := &table{title: "What to change"}
 	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.",
 		budgetFor(m.Arena), percent(m.Recompute)))
+	if advice := offloadAdvice(e); advice != "" {
+		t.add(advice)
+	}
 	for _, advice := range m.advice(e.Budget) {
 		t.add(advice)
 	}
@@ -85,9 +98,9 @@ func (m *Memory) advice(budget int) (advice []string) {
 		if m.peakRoutine.plan.Launch.Precision != kernel.BF16 && of(Activations)+of(Gradients) > worthMentioning {
 			advice = append(advice, "Try --precision bf16, which halves most activations and their gradients.")
 		}
-	} else {
+	} else if m.Offloaded == 0 {
 		advice = append(advice, fmt.Sprintf("Parameters and states alone take %s, whatever the batch, "+
-			"so the model or its optimizer must shrink.", host.Size(persistent)))
+			"so they must shrink or be offloaded.", host.Size(persistent)))
 	}
 	for _, saving := range m.Savings {
 		advice = append(advice, saving.String())

@@ -62,12 +62,16 @@ func (m *Memory) divideFormats() {
 // formatTable is empty for a program that has only f32 parameters.
 func (m *Memory) formatTable() *table {
 	t := &table{title: "Parameters, by format", numbers: 2}
-	if m.ByFormat[tensor.F32.String()] == m.ByKind[Parameters.String()] {
+	if m.ByFormat[tensor.F32.String()] == m.bytesIn(m.program().VarsOf(graph.Parameter), ownFormat) {
 		return t
 	}
 	for _, format := range tensor.Formats {
 		if bytes := m.ByFormat[format.String()]; bytes > 0 {
-			t.add(append(m.share(bytes), format.String())...)
+			share := m.share(bytes)
+			if m.Offloaded > 0 { // they are not all in the arena
+				share[1] = ""
+			}
+			t.add(append(share, format.String())...)
 		}
 	}
 	return t

@@ -44,6 +44,8 @@ type pageData struct {
 	Routines   []pageRoutine `json:"routines"` // the one with the peak first
 	Budgets    []pageBudget  `json:"budgets"`
 	Recomputed []pageRepeat  `json:"recomputed"`
+	Offloaded  int           `json:"offloaded"`
+	Flows      []pageFlow    `json:"flows"`
 
 	files   numbering[*diag.File]
 	places  numbering[pagePlace]
@@ -73,6 +75,11 @@ type pageRepeat struct {
 	Op    string  `json:"op"`
 	Times int     `json:"times"`
 	Time  float64 `json:"time"`
+}
+
+type pageFlow struct {
+	Flow
+	Place int `json:"place"`
 }
 
 type pageRoutine struct {
@@ -105,7 +112,7 @@ func (n *numbering[T]) of(v T) int {
 func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Point) error {
 	d := &pageData{
 		Title: title, Arena: m.Arena, Unbudgeted: m.Unbudgeted, Budget: budget, Recompute: m.Recompute,
-		Activities: activities, Budgets: m.budgets(tradeoff), Recomputed: []pageRepeat{},
+		Activities: activities, Budgets: m.budgets(tradeoff), Recomputed: []pageRepeat{}, Offloaded: m.Offloaded,
 	}
 	for kind := range Padding {
 		d.Kinds = append(d.Kinds, kind.String())
@@ -118,6 +125,9 @@ func (m *Memory) WriteHTML(w io.Writer, title string, budget int, tradeoff []Poi
 	}
 	for _, r := range m.Recomputed {
 		d.Recomputed = append(d.Recomputed, pageRepeat{d.place(r.Line), r.Op, r.Times, r.Time})
+	}
+	for _, f := range m.Flows {
+		d.Flows = append(d.Flows, pageFlow{f, d.place(f.Line)})
 	}
 	for _, file := range d.files.list {
 		d.Files = append(d.Files, pageFile{file.Name, strings.Split(strings.TrimRight(file.Text, "\r\n"), "\n")})
@@ -153,13 +163,14 @@ func (d *pageData) routine(u *usage) pageRoutine {
 		addRow(r.Launches, []string{"activity", "place", "time"},
 			slices.Index(activities, at.Phase), d.place(at.Line), nanoseconds)
 	}
-	columns := []string{"kind", "tensor", "place", "offset", "bytes", "first", "counted", "last", "fixed", "replayed"}
+	columns := []string{"kind", "tensor", "place", "offset", "bytes", "first", "counted", "last", "fixed", "replayed",
+		"fetched", "sent"}
 	flag := map[bool]int{true: 1}
 	for _, a := range u.allocations {
 		counted, _ := u.counted(a)
 		tensor := d.tensors.of(contents([]allocation{a}) + " " + a.name)
 		addRow(r.Allocations, columns, int(a.kind), tensor, d.place(lineOf(a.span, a.path)),
-			a.offset, a.bytes, a.first, counted, a.last, flag[a.fixed], flag[a.replayed])
+			a.offset, a.bytes, a.first, counted, a.last, flag[a.fixed], flag[a.replayed], flag[a.fetched], flag[a.sent])
 	}
 	return r
 }

@@ -27,6 +27,11 @@ type Memory struct {
 	ByFormat map[string]int `json:"by_format"` // the parameters' bytes
 	Savings  []Saving       `json:"savings"`
 
+	Offloaded int    `json:"offloaded_bytes"` // the size of the second space
+	Moved     int    `json:"moved_bytes"`     // in a step, to it and from it
+	Written   int    `json:"written_bytes"`   // the part of that which goes to it
+	Flows     []Flow `json:"offloaded_by_line"`
+
 	Recomputed   []Repeat `json:"recomputed"`
 	ComputedOnce []Repeat `json:"computed_once"`
 
@@ -117,6 +122,7 @@ func New(plan *build.Plan) *Memory {
 	m.Peak = m.peakRoutine.moment(m.peakRoutine.peak)
 	m.dividePeak()
 	m.divideFormats()
+	m.divideSecondSpace(plan)
 	return m
 }
 

@@ -84,9 +84,11 @@ func (m *Memory) String() string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "The arena is %s (%s bytes).\n", host.Size(m.Arena), humanize.Comma(int64(m.Arena)))
 	if m.Arena < m.Unbudgeted {
-		fmt.Fprintf(&s, "Without a budget it is %s. Recomputation adds about %s to a step's time.\n",
-			host.Size(m.Unbudgeted), percent(m.Recompute))
+		cause := map[bool]string{false: "Recomputation adds", true: "Recomputation and transfers add"}[m.Moved > 0]
+		fmt.Fprintf(&s, "Without a budget it is %s. %s about %s to a step's time.\n",
+			host.Size(m.Unbudgeted), cause, percent(m.Recompute))
 	}
+	s.WriteString(m.describeSecondSpace())
 	fmt.Fprintf(&s, "The peak, %s, comes in %s (%s), at %v: launch %d of %d.\n",
 		host.Size(m.Live), m.Peak.Block, m.Peak.Phase, m.Peak.Line, m.Peak.Launch+1, len(m.peakRoutine.live))
 	fmt.Fprintf(&s, "A step is %s in %s launches.\n",
@@ -94,7 +96,7 @@ func (m *Memory) String() string {
 	s.WriteString(m.peakRoutine.chart())
 	for _, t := range []*table{
 		m.phaseTable(), m.kindTable(), m.formatTable(), m.lineTable(mostRows), m.pathTable(),
-		m.recomputedTable(), m.onceTable(), m.outsideTable(), m.savingTable(),
+		m.recomputedTable(), m.flowTable(), m.onceTable(), m.outsideTable(), m.savingTable(),
 	} {
 		s.WriteString(t.String())
 	}

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"math"
 	"slices"
 
 	"tc/internal/base/diag"
@@ -49,6 +50,13 @@ type allocation struct {
 	fixed         bool // the planner does not place it: a variable, a constant, an input or a result
 	replayed      bool // a recomputation made it
 	takesOver     int  // the allocation whose bytes it reuses at its first launch, or -1
+
+	// With a second space, a value may have several stays in the arena.
+	offloaded     bool // it is of a variable that lives there
+	fetched, sent bool // a transfer begins it, and one ends it
+	returns       bool // it is not the value's first stay
+	nextStay      int  // or 0
+	stall         float64
 }
 
 // usersType is the type of the tensor that the program speaks of, which may be larger than the allocation.
@@ -72,6 +80,7 @@ type usage struct {
 func usageOf(plan *build.Plan, r *build.Routine) *usage {
 	u := &usage{Routine: r, plan: plan, live: make([]int, max(len(r.Schedule.Steps), 1))}
 	u.addSpans()
+	u.linkStays()
 	u.addFixed()
 	change := make([]int, len(u.live)+1)
 	for _, a := range u.allocations {
@@ -118,17 +127,20 @@ func (u *usage) place(origin *graph.Origin) (diag.Span, string) {
 // addSpans adds an allocation for each span that the planner placed.
 func (u *usage) addSpans() {
 	for _, span := range u.Schedule.Spans {
-		a := allocation{
-			offset: u.Base + span.Offset, bytes: span.Bytes, first: span.First, last: span.Last,
-			replayed: u.Schedule.Steps[span.First].Replay, takesOver: -1,
-		}
-		if span.Reused != planner.NoSpan {
-			a.takesOver = span.Reused
-		}
-		if span.Buffer < 0 {
+		a := allocation{replayed: u.Schedule.Steps[span.First].Replay}
+		switch span.Buffer {
+		case planner.OfWorkspace:
 			a.kind, a.name, a.typ = Workspace, "workspace", bytesType(span.Bytes)
 			a.span, a.path = u.place(u.call(span.First).Origin)
-		} else {
+		case planner.OfPart:
+			part := u.Parts[span.Part]
+			a = u.ofVariable(part.Var)
+			if a.offloaded = true; part.Bytes < a.bytes {
+				share := float64(part.Bytes) / float64(a.bytes)
+				a.whole, a.typ.Shape = a.typ.Shape,
+					tensor.Shape{int(math.Round(share * float64(a.typ.Shape.Elements())))}
+			}
+		default:
 			b := u.Sequence.Buffers[span.Buffer]
 			a.kind, a.name, a.typ = Gradients, b.Op, b.Type
 			if b.Tile != nil {
@@ -139,8 +151,16 @@ func (u *usage) addSpans() {
 			}
 			a.span, a.path = u.place(b.Origin)
 		}
+		a.offset, a.bytes, a.first, a.last = u.Base+span.Offset, span.Bytes, span.First, span.Last
+		a.takesOver = span.Reused
 		u.allocations = append(u.allocations, a)
 	}
+}
+
+// ofVariable is an allocation for a variable, as yet with no place and no time.
+func (u *usage) ofVariable(v *graph.Var) allocation {
+	span, _ := u.place(v.Origin)
+	return allocation{kind: varKinds[v.Kind], name: v.Name, path: v.Name, typ: v.Type, bytes: v.Bytes(), span: span}
 }
 
 func bytesType(n int) tensor.Type { return tensor.Type{DType: tensor.U8, Shape: tensor.Shape{n}} }
@@ -160,7 +180,7 @@ func (u *usage) addFixed() {
 	}
 	launches := u.plan.Launch
 	for i, v := range u.plan.Program.Vars {
-		if u.plan.Program.Holder(v) == v {
+		if u.plan.Program.Holder(v) == v && !launches.Vars[i].Offloaded {
 			add(varKinds[v.Kind], v.Name, v.Name, v.Type, v.Origin, launches.Vars[i].Offset)
 		}
 	}

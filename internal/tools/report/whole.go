@@ -32,6 +32,8 @@ func (u *usage) whyWhole(a allocation) string {
 	switch {
 	case a.kind == Inputs:
 		return "an input arrives all at once"
+	case a.offloaded:
+		return "a kernel needs it in the arena while it runs"
 	case a.fixed:
 		return "the block hands it out"
 	case a.kind == Gradients && slices.ContainsFunc(u.plan.Program.Vars, hasItsShape):
@@ -45,7 +47,8 @@ func (u *usage) whyWhole(a allocation) string {
 }
 
 func (u *usage) isWorthTiles(a allocation) bool {
-	return a.bytes >= compiler.TilesWorthSplitting*u.plan.TileBytes && !a.fixed && !a.inTile && a.kind != Workspace
+	return a.bytes >= compiler.TilesWorthSplitting*u.plan.TileBytes && !a.fixed && !a.offloaded && !a.inTile &&
+		a.kind != Workspace
 }
 
 // obstacleOrWhy is for any allocation. It is "" for one that is small, or is a tile that nothing holds up.

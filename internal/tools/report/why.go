@@ -29,7 +29,13 @@ type Story struct {
 	AtPeak  int    `json:"at_peak"`
 	Replays int    `json:"replays"`
 
-	// The rest describes the first tensor of the group. Made and Freed are absent if its place is fixed.
+	// With a second space: whether they live there, and what one run of the block moves of them and waits for.
+	Offloaded bool    `json:"offloaded,omitempty"`
+	Read      int     `json:"read_bytes,omitempty"`
+	Written   int     `json:"written_bytes,omitempty"`
+	WaitMS    float64 `json:"wait_ms,omitempty"`
+
+	// The rest describes the first tensor of the group. Made and Freed are absent for a variable.
 	Made     *Moment  `json:"made,omitempty"`
 	Freed    *Moment  `json:"freed,omitempty"`
 	NeededBy []Moment `json:"needed_by"`               // the first launch of each line and phase that reads it
@@ -49,7 +55,7 @@ func (m *Memory) Why(what string) ([]Story, error) {
 	for _, u := range m.blocks() {
 		var found []int
 		for i, a := range u.allocations {
-			if matches(u, i) && !u.continues(i) && (!a.fixed || a.path == "" || !told[a.path]) {
+			if matches(u, i) && !a.returns && !u.continues(i) && (!a.fixed || a.path == "" || !told[a.path]) {
 				found = append(found, i)
 				told[a.path] = told[a.path] || a.fixed
 			}
@@ -57,7 +63,7 @@ func (m *Memory) Why(what string) ([]Story, error) {
 		readers := u.readers()
 		for _, group := range groupBy(found, func(i int) string {
 			a := u.allocations[i]
-			forward := a.fixed || a.replayed || u.call(a.first).Stage == graph.Forward
+			forward := a.fixed || a.offloaded || a.replayed || u.call(a.first).Stage == graph.Forward
 			return fmt.Sprint(a.span.File.Name, a.span.Line, folded(a.path), folded(a.name), a.usersType(), a.whole,
 				a.kind, forward)
 		}) {
@@ -75,19 +81,25 @@ func (u *usage) continues(i int) bool {
 	return a.takesOver >= 0 && slices.ContainsFunc(u.call(a.first).Overwrites, writesIt)
 }
 
-// lastVersion follows an allocation through the in-place updates of its tensor, and returns the last one.
-func (u *usage) lastVersion(i int) int {
+// versions follows an allocation through the moves and the in-place updates of its tensor.
+func (u *usage) versions(i int) []int {
+	chain := []int{i}
 	for !u.allocations[i].fixed {
 		writes := u.Schedule.Steps[u.allocations[i].last].Writes
 		next := slices.IndexFunc(writes, func(span int) bool {
 			return span >= 0 && u.allocations[span].takesOver == i && u.continues(span)
 		})
-		if next < 0 {
-			break
+		switch {
+		case u.allocations[i].nextStay > 0:
+			i = u.allocations[i].nextStay
+		case next >= 0:
+			i = writes[next]
+		default:
+			return chain
 		}
-		i = writes[next]
+		chain = append(chain, i)
 	}
-	return i
+	return chain
 }
 
 // A matcher reports whether allocation i of a routine is one that --why asks about.
@@ -162,7 +174,7 @@ func (m *Memory) findLine(name, number string) (*diag.File, int, error) {
 	return nil, 0, fmt.Errorf("%q is not a file of this program, which has %s", name, strings.Join(names, ", "))
 }
 
-// readers lists, for each allocation, the launches that read it.
+// readers lists the launches that read each value, by its last allocation.
 func (u *usage) readers() map[int][]int {
 	byOffset := map[int]int{}
 	for i, a := range u.allocations {
@@ -173,16 +185,22 @@ func (u *usage) readers() map[int][]int {
 	readers := map[int][]int{}
 	launches := u.plan.Launch.Routines[u.Number].Launches
 	for launch, step := range u.Schedule.Steps {
-		for _, span := range step.Reads {
-			if span >= 0 {
-				readers[span] = append(readers[span], launch)
+		reads := slices.Clone(step.Reads)
+		for k, span := range step.Parts {
+			if u.Problem.Away.Touches[step.Op][k].Reads {
+				reads = append(reads, span)
 			}
 		}
 		call := u.call(launch)
 		for k, arg := range call.Args {
-			if u.Sequence.Buffers[arg.Buffer].Home.Kind != kernel.Temporary && !call.Kernel.Operands[k].Written {
-				i := byOffset[launches[launch].Operands[k]-arg.Offset]
-				readers[i] = append(readers[i], launch)
+			home := u.Sequence.Buffers[arg.Buffer].Home
+			if home.Kind != kernel.Temporary && !call.Kernel.Operands[k].Written && !u.plan.IsOffloaded(home.Var) {
+				reads = append(reads, byOffset[launches[launch].Operands[k]-arg.Offset])
+			}
+		}
+		for _, i := range reads {
+			if i >= 0 {
+				readers[u.lastStay(i)] = append(readers[u.lastStay(i)], launch)
 			}
 		}
 	}
@@ -205,16 +223,21 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 		} else {
 			story.Tensors++
 		}
-		laterVersionAtPeak := u.allocations[i].last < u.peak && u.peak <= u.allocations[u.lastVersion(i)].last
-		if u == m.peakRoutine && (u.isLive(u.allocations[i], u.peak) || laterVersionAtPeak) {
-			story.AtPeak, story.peakBytes = story.AtPeak+1, story.peakBytes+u.allocations[i].bytes
+		for _, version := range u.versions(i) {
+			a := u.allocations[version]
+			if u == m.peakRoutine && u.isLive(a, u.peak) {
+				story.AtPeak, story.peakBytes = story.AtPeak+1, story.peakBytes+a.bytes
+			}
+			read, written := u.traffic(version)
+			story.Read, story.Written, story.WaitMS = story.Read+read, story.Written+written, story.WaitMS+1e3*a.stall
 		}
 		if u.allocations[i].path != first.path {
 			story.Path, story.Name = folded(first.path), folded(first.name)
 		}
 	}
-	whole := u.lastVersion(group[0])
-	if !first.fixed {
+	versions := u.versions(group[0])
+	whole := versions[len(versions)-1]
+	if story.Offloaded = first.offloaded; !first.fixed && !first.offloaded {
 		story.Made, story.Freed = new(u.moment(first.first)), new(u.moment(u.allocations[whole].last))
 	}
 	for _, alike := range groupBy(readers[whole], func(launch int) Moment {
@@ -257,10 +280,17 @@ func Tell(what string, stories []Story) string {
 		for k, use := range story.NeededBy[:min(len(story.NeededBy), mostReaders)] {
 			t.add(map[bool]string{true: "needed by"}[k == 0], at(use))
 		}
-		if story.Freed != nil {
+		switch {
+		case story.Freed != nil:
 			t.add("freed", "after "+at(*story.Freed))
-		} else {
+		case story.Offloaded:
+			t.add("offloaded", "it is in the arena only around its uses, in "+story.Block)
+		default:
 			t.add("freed", "never: its place is fixed")
+		}
+		if story.Read+story.Written > 0 {
+			t.add("moved", fmt.Sprintf("%s in and %s out; waited for about %.1f ms",
+				host.Size(story.Read), host.Size(story.Written), story.WaitMS))
 		}
 		if story.Whole != "" {
 			t.add("whole because", story.Whole)

@@ -101,10 +101,10 @@ function kindsAt(launch) {
 }
 
 function bufferText(i) {
-  const { tensor, bytes, kind, place, offset, fixed, replayed, first, last } = routine.allocations;
+  const { tensor, bytes, kind, place, offset, fixed, replayed, fetched, sent, first, last } = routine.allocations;
   const why = fixed[i] ? ["Its place is fixed for the whole run."] : [
-    `${replayed[i] ? "Recomputed" : "Made"} by ${launchText(first[i])}.`,
-    `Alive because it is needed until ${launchText(last[i])}.`,
+    `${fetched[i] ? "Moved in from" : replayed[i] ? "Recomputed by" : "Made by"} ${launchText(first[i])}.`,
+    `${sent[i] ? "Moved out by the end of" : "Alive because it is needed until"} ${launchText(last[i])}.`,
   ];
   return [
     `${data.tensors[tensor[i]]}: ${size(bytes[i])} of ${data.kinds[kind[i]]}`,

@@ -78,4 +78,10 @@ function drawPlanTables() {
   fillTable("recomputed", ["Extra time", "Launches", "Kernel", "From"], 2, data.recomputed.map((r) => [
     percent(r.time), r.times, r.op, placeText(r.place),
   ]), "Nothing.");
+  if (!data.flows) return;
+  $("flows").hidden = false;
+  $("flows").caption.textContent = `What is offloaded: ${size(data.offloaded)}`;
+  fillTable("flows", ["Held", "Read a step", "Written", "Waited for", "Kind", "From"], 4, data.flows.map((f) => [
+    size(f.bytes), size(f.read_bytes), size(f.written_bytes), percent(f.wait), f.kind, placeText(f.place),
+  ]));
 }
