@@ -211,10 +211,11 @@ func (o *offloading) fit(plan *Plan, arena int) bool {
 
 // least returns about the smallest plan. It starts a little above the floor, where small variables can be resident.
 func (o *offloading) least() *Plan {
-	const precision = 100 // the answer is within one part in that many
+	const precision = 100 // the answer is within one part in that many, of what is not the device's own
+	slack := func(arena int) int { return max(arena-o.Launch.Reserved.Bytes, 0)/precision + 1 }
 	var best *Plan
 	low, high := o.floor, o.Unbudgeted
-	for step := o.floor/precision + 1; best == nil && low+step < high; step *= 2 {
+	for step := slack(o.floor); best == nil && low+step < high; step *= 2 {
 		if best = o.within(low + step); best == nil {
 			low += step
 		}
@@ -222,7 +223,7 @@ func (o *offloading) least() *Plan {
 	if best == nil {
 		best = o.fork()
 	}
-	for high = best.arenaBytes(); high-low > high/precision+1; {
+	for high = best.arenaBytes(); high-low > slack(high); {
 		middle := (low + high) / 2
 		if plan := o.within(middle); plan != nil {
 			best, high = plan, plan.arenaBytes()
