@@ -98,7 +98,7 @@ fn pack(x, signed = true) {
         x = pad(x, [0, 64 - x.shape[0] % 64])
     }
     x = x.reshape(-1, 64)
-    size = abs(x) if signed else x
+    size = minimum(abs(x) if signed else x, 2 ** 126.0)   # an infinity would make its whole block NaN
     scales = amax(size, 1, keepdim = true)
     level = size * (1 / maximum(scales, 2 ** -126.0))
     root = sqrt(sqrt(level))
@@ -196,8 +196,9 @@ fn muon_factor(rule, shape) {
     return sqrt(rows / columns if rule == "spectral_unclamped" else max(1, rows / columns))
 }
 
+# Rows come first, so that the sum has one order whatever it is fused with, and --shard changes no bit.
 fn root_mean_square(x) {
-    return sqrt(mean(x * x))
+    return sqrt(mean(mean(x * x, -1) if x.ndim > 1 else x * x))
 }
 
 fn shrunk(p, lr, weight_decay) {

@@ -87,10 +87,24 @@ func shardingChangesNoBit(t *testing.T, target string) {
 	requireSameFiles(t, whole, sharded, trainedFiles...)
 
 	optimizer := func(flags ...string) int { return planOf(t, model, flags...).ByKind["optimizer"] }
-	if all, half := optimizer("--ranks=2"), optimizer("--ranks=2",
-		"--shard"); half > all*6/10 { // the moments with a short block stay whole
+	// The moments with a short block stay whole.
+	if all, half := optimizer("--ranks=2"), optimizer("--ranks=2", "--shard"); half > all*6/10 {
 		t.Errorf("a rank has %d bytes of an optimizer's %d", half, all)
 	}
+}
+
+func TestShardingKeepsTheBitsOfAnOptimizersSums(t *testing.T) {
+	dir := t.TempDir()
+	model := write(t, filepath.Join(dir, "model.tl"), `
+import optim
+param a = randn(67, 63)
+param b = randn(63, 4)
+opt = [optim.Muon(a, ns_steps = 1), optim.Adafactor(b)]
+train fit(steps = 4) { minimize(sum(tanh(0.1 * randn(8, 67) @ a @ b / 8)), opt) }`)
+	whole, sharded := filepath.Join(dir, "whole"), filepath.Join(dir, "sharded")
+	onRanks(t, 2, whole, model, "--target=cpu")
+	onRanks(t, 2, sharded, model, "--target=cpu", "--shard")
+	requireSameFiles(t, whole, sharded, trainedFiles...)
 }
 
 func TestLlamaFitsAConsumerCard(t *testing.T) {

@@ -14,6 +14,7 @@ const pairs = none                      # or, in place of the text, a file with 
 const holdout = 0.01
 const rank = 8                          # of LoRA; 0 trains the whole model
 const alpha = rank                      # LoRA's change is scaled by alpha / rank
+const frozen = "f32"                    # how LoRA's frozen layers are stored: "bf16", "int8" or "nf4" take less
 const lr = 1e-3 if rank > 0 else 3e-5
 const steps = 200
 const batch = 2
@@ -113,6 +114,9 @@ model Llama {
 net = Llama()
 adapters = ["*.lora_*"] if rank > 0 else []
 load(net, model, fresh = adapters)
+if rank > 0 {
+    store(parameters(net, match = "*_proj.weight"), frozen)
+}
 
 trained = parameters(net, match = adapters) if rank > 0 else net
 opt = optim.AdamW(trained, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))

@@ -27,7 +27,7 @@ func WriteStored(format tensor.DType) func(*Case) {
 			v := c.Stored(format, shape...)
 			x := c.Apply(graph.Sub, c.Random(uint64(i), shape), c.Scalar(tensor.F32, 0.5))
 			if format == tensor.BF16 {
-				x = c.Apply(graph.RoundDithered, x, c.Dither(uint64(i), shape))
+				x = c.Apply(graph.RoundDithered, x, c.Dither(uint64(i), 2, shape))
 			}
 			before := c.Read(v)
 			c.Assign(v, x)

@@ -16,6 +16,8 @@ import (
 
 // Weights are the open files that give variables their initial values.
 type Weights struct {
+	GivenMetadata map[string]string // of the file of --weights
+
 	files []*safetensors.File
 	// By the variable's name: what `load` gives, and what --weights gives.
 	loaded, given map[string]*safetensors.Entry
@@ -120,7 +122,7 @@ func (w *Weights) openGiven(p *program.Program, path string) error {
 	if err != nil {
 		return err
 	}
-	w.files = append(w.files, file)
+	w.files, w.GivenMetadata = append(w.files, file), file.Metadata
 	byName := map[string]*graph.Var{}
 	for _, v := range p.VarsOf(graph.Parameter, graph.State) {
 		byName[v.Name] = v

@@ -3,16 +3,17 @@ package program
 // This file finds the variables that need no memory.
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"tc/internal/ir/graph"
 )
 
-// Changed are the variables that some block assigns.
+// Changed are the variables that some block assigns, even one that Only has left out.
 func (p *Program) Changed() map[*graph.Var]bool {
 	changed := map[*graph.Var]bool{}
-	for _, block := range p.Blocks() {
+	for _, block := range cmp.Or(p.whole, p).Blocks() {
 		for _, n := range block.Main().Assigns {
 			changed[graph.VarOf(n)] = true
 		}
@@ -64,6 +65,7 @@ func (p *Program) Apart(differ func(a, b *graph.Var) bool) *Program {
 // model, and those that keep selects.
 func (p *Program) Only(block string, keep func(*graph.Var) bool) *Program {
 	part := *p
+	part.whole = p
 	part.Evals = slices.DeleteFunc(slices.Clone(p.Evals), func(b *Block) bool { return b.Name != block })
 	if len(part.Evals) > 0 {
 		part.Train, part.InitOptimizers = nil, &graph.Graph{}

@@ -17,6 +17,8 @@ type Program struct {
 	Consts    []Setting
 	Vars      []*graph.Var // in creation order; a device knows a variable by its position here
 
+	whole *Program // of which it is the part that Only returns, or nil
+
 	// Shares maps each variable that needs no memory of its own to the one whose memory it has: see Share.
 	Shares map[*graph.Var]*graph.Var
 

@@ -15,6 +15,7 @@ type Value = any
 type Context struct {
 	*graph.Builder
 	Training bool
+	Ranks    int
 	// Draw returns a new identity for a random draw each time that it is called.
 	Draw func() uint64
 	// Warn reports something that is legal but seldom meant.

@@ -29,7 +29,8 @@ func (c *call) addGumbelNoise(logits node) node {
 func stochasticRound(c *call) Value {
 	x := c.Cast(c.tensor("x"), tensor.F32)
 	whole := c.Apply(graph.Floor, x)
-	return c.add(whole, c.Cast(c.Apply(graph.Less, c.Dither(c.Draw(), x.Shape), c.sub(x, whole)), tensor.F32))
+	dither := c.Dither(c.Draw(), c.Ranks, x.Shape)
+	return c.add(whole, c.Cast(c.Apply(graph.Less, dither, c.sub(x, whole)), tensor.F32))
 }
 
 func (c *call) needFloats() {

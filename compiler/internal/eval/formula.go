@@ -141,7 +141,7 @@ func (e *evaluator) runRecipe(
 	defer func(full bool) { b.Site.Full = full }(b.Site.Full)
 	b.Site.Origin, b.Site.Full = r.origin, b.Site.Full || r.full
 	id, draws := r.id, uint64(0)
-	c := &builtin.Context{Builder: b, Training: r.training, Warn: warn, Draw: func() uint64 {
+	c := &builtin.Context{Builder: b, Training: r.training, Ranks: e.Ranks, Warn: warn, Draw: func() uint64 {
 		draws++
 		return mix(id, draws)
 	}}

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,6 +56,19 @@ func (l *label) pathFrom(root *instance) string {
 	slices.Reverse(keys)
 	return strings.Join(keys, ".")
 }
+
+// root is the first key of the path as an expression, such as `layers[0]`, or "" if it is only a fallback.
+func (l *label) root() string {
+	for l.parent != nil {
+		l = &l.parent.label
+	}
+	if !l.isNamed() {
+		return ""
+	}
+	return position.ReplaceAllString(l.key, "[$1]")
+}
+
+var position = regexp.MustCompile(`\.(\d+)`)
 
 // pathOf is m.path, cached until any label changes.
 func (e *evaluator) pathOf(m *instance) string {
@@ -206,7 +220,7 @@ func (e *evaluator) nameVariables() {
 			taken[base]++
 		}
 		taken[name]++
-		v.Name = name
+		v.Name, v.Root = name, v.root()
 		if v.parent != nil {
 			v.Origin = &graph.Origin{Span: v.Origin.Span, Path: v.parent.path(), Caller: v.Origin.Caller}
 		} else if v.Origin.Path == "" && v.Kind != graph.Accumulator {

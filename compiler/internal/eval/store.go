@@ -63,7 +63,7 @@ func (e *evaluator) change(v *variable, n *graph.Node, at diag.Span) {
 	b := e.block
 	switch {
 	case v.DType == tensor.BF16:
-		n = b.Apply(graph.RoundDithered, n, b.Dither(mix(uint64(v.number), uint64(b.version)), n.Shape))
+		n = b.Apply(graph.RoundDithered, n, b.Dither(mix(uint64(v.number), uint64(b.version)), e.Ranks, n.Shape))
 	case v.DType.InBlocks():
 		d := diag.Errorf(at, "`%s` is stored as %v, so a block cannot change it", v.path(), v.DType).
 			WithNote(v.storedAt, "it is stored here").WithHelp(`store it as "bf16", which can change`)

@@ -61,8 +61,12 @@ func partShape(whole tensor.Shape, ranks int) tensor.Shape {
 // formsOf decides each node's form. One that is missing from the map is replicated.
 func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
 	forms := map[*graph.Node]form{}
+	// A sum in parts has other bits than a whole one. That is worth it only for the norm of the gradients themselves.
+	ofVariables := map[*graph.Node]bool{}
 	for _, n := range nodes {
 		elements := n.Shape.Elements()
+		ofVariables[n] = graph.VarOf(n) != nil || !graph.Is[graph.Collective](n) &&
+			slices.ContainsFunc(n.In, func(in *graph.Node) bool { return ofVariables[in] })
 		switch op := n.Op.(type) {
 		case graph.Collective:
 			// Positions in the padded value must fit an i32.
@@ -80,7 +84,8 @@ func formsOf(nodes []*graph.Node, ranks int) map[*graph.Node]form {
 				forms[n] = partialSum
 			}
 		case graph.Reduce:
-			if op.Fn == graph.Add && elements == 1 && n.DType == tensor.F32 && forms[n.In[0]] == sharded {
+			if op.Fn == graph.Add && elements == 1 && n.DType == tensor.F32 && !ofVariables[n] &&
+				forms[n.In[0]] == sharded {
 				forms[n] = partialSum
 			} else if op.Fn != graph.Add && isRowByRow(n.In[0], n, ranks) && forms[n.In[0]] == sharded {
 				forms[n] = sharded

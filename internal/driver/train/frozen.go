@@ -27,10 +27,12 @@ type frozen struct {
 	Given map[string]bool // --weights or the state has it, so it cannot be made again
 	Apart map[string]bool // it is a copy, but one of those files has made it differ from its original
 
-	changed map[string]bool
-	remade  map[string]remade
-	unheld  []*graph.Var // given, but of no use to the eval block of --only
-	failure error        // why the files of `load` cannot be opened for a resume
+	changed      map[string]bool
+	onlyInFolder map[string]bool // its value came from a file that the run replaces
+	remade       map[string]remade
+	sums         checksums    // of those that have been read
+	unheld       []*graph.Var // of no use to the block of --only
+	failure      error        // why the files of `load` cannot be opened for a resume
 }
 
 // openWeights opens the files that the run's variables come from, and decides which of them a state will leave out.
@@ -49,6 +51,9 @@ func (r *Run) openWeights(whole *program.Program) (err error) {
 	p := r.Select(whole)
 	r.frozen.sortOut(whole, p)
 	if r.saved == nil {
+		if r.isLeader() && r.replacesGiven() {
+			r.frozen.onlyInFolder = r.frozen.Given
+		}
 		if err = r.weights.OpenLoads(p); err == nil {
 			r.warnOfUntrained(p)
 		}
@@ -67,13 +72,15 @@ func (r *Run) openWeights(whole *program.Program) (err error) {
 // sortOut fills in the rest, for a run of p.
 func (f *frozen) sortOut(whole, p *program.Program) {
 	changed, held := whole.Changed(), p.VarNumbers()
-	f.changed, f.remade = map[string]bool{}, map[string]remade{}
+	f.changed, f.onlyInFolder = map[string]bool{}, map[string]bool{}
+	f.remade, f.sums = map[string]remade{}, checksums{}
 	for _, v := range whole.Vars {
 		_, isHeld := held[v]
 		f.changed[v.Name] = changed[v]
-		if f.Given[v.Name] && !isHeld {
+		if !isHeld && (v.Kind == graph.Parameter || v.Kind == graph.State) {
 			f.unheld = append(f.unheld, v)
-		} else if !f.Given[v.Name] && (!isHeld || v.Kind == graph.Parameter && !changed[v]) {
+		}
+		if !f.Given[v.Name] && (!isHeld || v.Kind == graph.Parameter && !changed[v]) {
 			f.remade[v.Name] = remade{Type: v.String()}
 		}
 	}
@@ -100,7 +107,7 @@ func (s *state) remadeOf(p *program.Program) []*graph.Var {
 	return slices.DeleteFunc(slices.Clone(p.Vars), func(v *graph.Var) bool { return s.Remade[v.Name].Type == "" })
 }
 
-// describeRemade returns what a state should have of the parameters that it leaves out. It reads each only once.
+// describeRemade returns what a state should have of the parameters that it leaves out.
 func (r runner) describeRemade() (map[string]remade, error) {
 	known := r.frozen.remade
 	for name, now := range known {
@@ -108,17 +115,28 @@ func (r runner) describeRemade() (map[string]remade, error) {
 			known[name] = remade{now.Type, r.saved.Remade[name].Checksum}
 		}
 	}
-	unread := slices.DeleteFunc(slices.Clone(r.program.Vars), func(v *graph.Var) bool {
+	described, err := r.describeFrozen(slices.DeleteFunc(slices.Clone(r.program.Vars), func(v *graph.Var) bool {
 		return known[v.Name].Type == "" || known[v.Name].Checksum != nil
-	})
-	sums, err := r.checksumsOf(unread)
+	}))
+	maps.Copy(known, described)
+	return maps.Clone(known), err
+}
+
+// describeFrozen gives the types and the checksums of variables that never change. It reads each only once.
+func (r runner) describeFrozen(vars []*graph.Var) (map[string]remade, error) {
+	sums, err := r.checksumsOf(slices.DeleteFunc(slices.Clone(vars), func(v *graph.Var) bool {
+		_, known := r.frozen.sums[v.Name]
+		return known
+	}))
 	if err != nil {
 		return nil, err
 	}
-	for _, v := range unread {
-		known[v.Name] = remade{v.String(), new(sums[v.Name])}
+	maps.Copy(r.frozen.sums, sums)
+	described := map[string]remade{}
+	for _, v := range vars {
+		described[v.Name] = remade{v.String(), new(r.frozen.sums[v.Name])}
 	}
-	return maps.Clone(known), nil
+	return described, nil
 }
 
 func (r runner) checksumsOf(vars []*graph.Var) (checksums, error) {
@@ -175,6 +193,7 @@ func (r runner) takeFromFolder(vars []*graph.Var) ([]*graph.Var, error) {
 	defer file.Close()
 	for _, v := range vars {
 		if entry := file.Lookup(v.Name); entry != nil && slices.Equal(entry.Shape, v.Shape) {
+			r.frozen.onlyInFolder[v.Name] = true
 			if err := driver.Fill(r.variables, []*graph.Var{v}, file.Lookup); err != nil {
 				return nil, err
 			}

@@ -2,7 +2,6 @@ package train
 
 import (
 	"io"
-	"slices"
 
 	"tc/internal/base/host"
 	"tc/internal/driver"
@@ -47,23 +46,4 @@ func (r runner) store(name string, vars []*graph.Var, metadata map[string]string
 		}})
 	}
 	return host.Replace(r.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, metadata) })
-}
-
-func (r runner) saveWeights() error { return r.storeWeights(weightsFile, map[string]string{}) }
-
-func (r runner) storeWeights(name string, metadata map[string]string) error {
-	if !r.writesFolder() {
-		return nil
-	}
-	// The transformers library reads only files whose metadata names a framework.
-	metadata["format"] = "pt"
-	isLeftOut := func(v *graph.Var) bool { return r.options.Save == SaveTrained && !r.frozen.changed[v.Name] }
-	// The file of --weights may be the one that is replaced, so what a block alone does not hold is copied from it.
-	var copied []safetensors.Item
-	for _, v := range slices.DeleteFunc(slices.Clone(r.frozen.unheld), isLeftOut) {
-		data := func(w io.Writer) error { return r.weights.Given(v).CopyTo(w, v.DType) }
-		copied = append(copied, safetensors.Item{Name: v.Name, Type: v.Type, Data: data})
-	}
-	vars := slices.DeleteFunc(r.program.VarsOf(graph.Parameter, graph.State), isLeftOut)
-	return r.store(name, vars, metadata, copied...)
 }

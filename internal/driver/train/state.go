@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -78,7 +79,10 @@ func persistent(p *program.Program) []*graph.Var {
 // initVariables gives the variables their saved values, or else their initial ones.
 func (r runner) initVariables() error {
 	if r.saved == nil {
-		return r.initialise()
+		if err := r.initialise(); err != nil {
+			return err
+		}
+		return r.warnOfAnotherBase()
 	}
 	if err := r.remake(); err != nil {
 		return err
@@ -99,11 +103,14 @@ func (r runner) initialise() error {
 // save replaces the state, unless the last update has made a parameter NaN or infinite. The logs are synced
 // first, so that a state never counts rows that a power cut could lose.
 func (t *trainer) save() error {
-	if t.program.Train == nil || t.saved != nil && t.saved.Step == t.step {
+	isSaved := t.saved != nil && t.saved.Step == t.step &&
+		(t.looksOnly || cmp.Or(t.saved.Save, SaveAll) == t.options.Save)
+	if t.program.Train == nil || isSaved {
 		return nil
 	}
 	if !t.isLeader() {
-		t.saved = &state{Step: t.step, Ranks: t.options.World.Size(), Skew: t.skew(), Remade: t.frozen.remade}
+		t.saved = &state{Step: t.step, Ranks: t.options.World.Size(), Skew: t.skew(), Remade: t.frozen.remade,
+			Save: t.options.Save}
 		return t.withAllRanks(nil, nil)
 	}
 	if err := t.journal.sync(); err != nil {

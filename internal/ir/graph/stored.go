@@ -34,14 +34,14 @@ func (a AssignBlocks) wellTyped(n *Node) bool {
 
 func (AssignBlocks) passesGradient(int) bool { return false }
 
-// Dither is uniform in [0, 1), for stochastic rounding: a function of the seed, the step, the call and the element.
-// Unlike Random it ignores the batch, so all ranks have the same. And it is elementwise work, which a rank can do for
-// its own part alone.
-func (b *Builder) Dither(call uint64, shape tensor.Shape) *Node {
+// Dither is uniform in [0, 1), for stochastic rounding: a function of the seed, the step, the batch, the call and
+// the element. Unlike Random, it is the same for the batches that the ranks take side by side. And it is elementwise
+// work, which a rank can do for its own part alone.
+func (b *Builder) Dither(call uint64, ranks int, shape tensor.Shape) *Node {
 	const bits = 24
 	word := func(i int) *Node { return b.Reshape(b.Slice(b.counters(), 0, i, 1, 1), nil) }
 	integer := func(v uint64) *Node { return b.Scalar(tensor.I32, float64(int32(v))) }
-	key := integer(0)
+	key := b.Apply(Mix, b.Apply(FloorDiv, word(3), integer(uint64(max(ranks, 1)))))
 	for i := range 3 { // the halves of the seed, and the step
 		key = b.Apply(Mix, b.Apply(Xor, key, word(i)))
 	}

@@ -9,6 +9,7 @@ import (
 // A Var is a tensor that persists between steps.
 type Var struct {
 	Name        string // its path, unique in the program
+	Root        string // an expression for the top-level model that holds it, or for itself; "" if that has no name
 	Kind        VarKind
 	tensor.Type // as stored; its nodes have the type that is computed in
 	Origin      *Origin

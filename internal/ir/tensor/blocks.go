@@ -30,8 +30,7 @@ var nf4Levels = [16]float32{
 }
 
 // nf4Cells divides the levels from -1 to 1 into cells so narrow that each has at most two codes. It has the
-// lower code of
-// each, and the level above which the next one takes over.
+// lower code of each, and the level above which the next one takes over.
 var nf4Cells = func() (cells [2*cellsPerUnit + 1]nf4Cell) {
 	for i := range cells {
 		for code, level := range nf4Levels {

@@ -23,7 +23,7 @@ type Saving struct {
 }
 
 func (s Saving) String() string {
-	return fmt.Sprintf("Write `%s` %s: that saves %s.", s.Code, s.Where, host.Size(s.Bytes))
+	return fmt.Sprintf("Write `%s` %s: that takes %s off the variables.", s.Code, s.Where, host.Size(s.Bytes))
 }
 
 func (m *Memory) program() *program.Program { return m.peakRoutine.plan.Program }
@@ -118,14 +118,18 @@ func (m *Memory) storing(format tensor.DType, suits func(*graph.Var) bool) Savin
 	for _, group := range groupBy(all, func(v *graph.Var) string { return strings.Split(v.Name, ".")[0] }) {
 		var in, out []string
 		for _, v := range group {
-			if suits(v) && len(v.Shape) > 1 && format.Bytes(v.Shape.Elements()) <= v.Bytes() {
+			if suits(v) && v.Root != "" && len(v.Shape) > 1 && format.Bytes(v.Shape.Elements()) <= v.Bytes() {
 				chosen, in = append(chosen, v), append(in, v.Name)
 			} else {
 				out = append(out, v.Name)
 			}
 		}
 		if in != nil {
-			models = append(models, commonPath(slices.Concat(in, out)))
+			model := commonPath(slices.Concat(in, out))
+			if root := group[0].Root; len(root) > len(model) && group[len(group)-1].Root == root {
+				model = root // the rest of its list may not be models
+			}
+			models = append(models, model)
 			inside, outside = append(inside, in...), append(outside, out...)
 		}
 	}
