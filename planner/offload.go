@@ -11,6 +11,7 @@ import (
 // An Offloader plans one problem that has a second space, for any budget and any choice of resident parts.
 type Offloader struct {
 	*search
+	away        *Away
 	spread      []int              // a few of the frontier's schedules, the cheapest first
 	itineraries map[int]*itinerary // by position in the frontier
 }
@@ -22,27 +23,22 @@ type Limits struct {
 	Resident  []bool // by part
 }
 
-// NewOffloader searches for a problem's schedules.
-func NewOffloader(p *Problem) (*Offloader, error) {
+// Offloader plans the problem as it is with a second space for its Away.
+func (s *Search) Offloader(away *Away) *Offloader {
 	const most = 8 // schedules, at equal ratios of their peaks
-	s, err := start(p)
-	if err != nil {
-		return nil, err
-	}
-	s.explore()
-	o := &Offloader{search: s, itineraries: map[int]*itinerary{}}
+	o := &Offloader{search: s.search, away: away, itineraries: map[int]*itinerary{}}
 	least, ratio := float64(s.frontier[0].live), float64(s.baseline.live)/float64(max(s.frontier[0].live, 1))
 	o.spread = []int{len(s.frontier) - 1}
 	for i := most - 2; i >= 0; i-- {
 		o.spread = append(o.spread, s.frontier.within(int(math.Ceil(least*math.Pow(ratio, float64(i)/(most-1)))))-1)
 	}
 	o.spread = slices.Compact(o.spread)
-	return o, nil
+	return o
 }
 
 func (o *Offloader) itinerary(position int) *itinerary {
 	if o.itineraries[position] == nil {
-		o.itineraries[position] = o.newItinerary(o.frontier[position].steps)
+		o.itineraries[position] = o.newItinerary(o.frontier[position].steps, o.away)
 	}
 	return o.itineraries[position]
 }

@@ -45,11 +45,11 @@ func part(p *planner.Problem, partOf map[int]int, buffer int) int {
 
 func offloader(t *testing.T, p *planner.Problem) *planner.Offloader {
 	t.Helper()
-	o, err := planner.NewOffloader(p)
+	s, err := planner.NewSearch(p)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return o
+	return s.Offloader(p.Away)
 }
 
 func offloaded(t *testing.T, p *planner.Problem, o *planner.Offloader, l planner.Limits) *planner.Plan {
@@ -105,5 +105,20 @@ func TestTheBandwidthDecidesBetweenMovingAndRecomputing(t *testing.T) {
 		if plan := offloaded(t, p, o, l); len(plan.Transfers) > 0 {
 			t.Errorf("%d transfers without any slots", len(plan.Transfers))
 		}
+	}
+}
+
+// A result that takes an operand's place and is never read has no step to itself.
+func TestTheFloorCountsWhatFollowsAnUnreadResult(t *testing.T) {
+	p := withSecondSpace(&planner.Problem{
+		Buffers: []planner.Buffer{{Bytes: 100}, {Bytes: 100}, {Bytes: 300}},
+		Ops: []planner.Op{
+			{Writes: []int{0}, Cost: 1},
+			{Reads: []int{0}, Writes: []int{1}, Reuses: []planner.Alias{{Read: 0, Write: 1}}, Cost: 1},
+			{Writes: []int{2}, After: []int{1}, Cost: 1},
+		},
+	}, 1)
+	if floor := offloader(t, p).Floor(nil); floor != 300 {
+		t.Errorf("the floor is %d, and one step writes 300 bytes", floor)
 	}
 }

@@ -37,6 +37,31 @@ func Fit(p *Problem, budget int) (*Plan, error) {
 		return s.plain, nil
 	}
 	s.explore()
+	return (&Search{s}).Fit(budget)
+}
+
+// A Search has a problem's schedules, and plans it for any budget without searching again. One goroutine uses it at
+// a time.
+type Search struct{ *search }
+
+// NewSearch searches for a problem's schedules.
+func NewSearch(p *Problem) (*Search, error) {
+	s, err := start(p)
+	if err != nil {
+		return nil, err
+	}
+	s.explore()
+	return &Search{s}, nil
+}
+
+// Floor is a size that no plan of Fit goes under. It is much quicker to find than the least plan.
+func (s *Search) Floor() int { return s.frontier[0].live }
+
+// Fit is the package's Fit.
+func (s *Search) Fit(budget int) (*Plan, error) {
+	if s.plain.Bytes <= budget {
+		return s.plain, nil
+	}
 	best := s.cheapest(budget)
 	if best == nil {
 		return nil, &BudgetError{Least: s.least()}

@@ -13,6 +13,7 @@ import (
 // without a second space, and then the parts.
 type itinerary struct {
 	*graph
+	away   *Away
 	traced *Plan
 	cost   float64
 	times  []float64 // at which each step starts if none waits, and then the end
@@ -27,10 +28,10 @@ type use struct {
 	reads, writes, holds bool
 }
 
-func (g *graph) newItinerary(s schedule) *itinerary {
-	traced, away := g.trace(s), g.problem.Away
+func (g *graph) newItinerary(s schedule, away *Away) *itinerary {
+	traced := g.trace(s)
 	g.shareSpans(traced)
-	it := &itinerary{graph: g, traced: traced, cost: traced.Cost, used: make([][]id, len(s)),
+	it := &itinerary{graph: g, away: away, traced: traced, cost: traced.Cost, used: make([][]id, len(s)),
 		times: make([]float64, len(s)+1)}
 	for _, span := range traced.Spans {
 		it.sizes = append(it.sizes, g.aligned(span.Bytes))
@@ -72,7 +73,7 @@ func (it *itinerary) takesOver(value id) bool {
 
 // seconds is the time of one transfer of a value.
 func (it *itinerary) seconds(value id) float64 {
-	return it.problem.Away.Latency + float64(it.sizes[value])/it.problem.Away.Bandwidth
+	return it.away.Latency + float64(it.sizes[value])/it.away.Bandwidth
 }
 
 // A gap is the time after one of a value's uses, until the next.
@@ -103,7 +104,10 @@ func (it *itinerary) choose(limit int, resident []bool) *travel {
 	moves := func(value id) bool { return it.sizes[value] > 0 && (it.part(value) < 0 || !resident[it.part(value)]) }
 	gaps := it.evict(limit, moves)
 	change := make([]int, len(it.used)+1)
-	occupy := func(s interval) { change[s.from], change[s.to] = change[s.from]+s.bytes, change[s.to]-s.bytes }
+	occupy := func(s interval) {
+		change[s.from] += s.bytes
+		change[s.to] -= s.bytes
+	}
 	for value, uses := range it.uses {
 		if len(uses) > 0 && moves(id(value)) {
 			s := interval{int(uses[0].step), int(uses[len(uses)-1].step) + 1, it.sizes[value]}
@@ -165,7 +169,7 @@ func (it *itinerary) evict(limit int, moves func(id) bool) (gaps []gap) {
 				live -= it.sizes[v]
 			case !uses[passed[v]-1].holds:
 				rank := -int(uses[passed[v]].step)
-				if it.seconds(v) < 2*it.problem.Away.Latency {
+				if it.seconds(v) < 2*it.away.Latency {
 					rank += len(it.used)
 				}
 				candidates.Push(rank, gap{v, passed[v] - 1})

@@ -194,7 +194,7 @@ func (t *travel) addSpans(plan *Plan) []int {
 		if span.Part < 0 {
 			span = t.traced.Spans[value]
 		} else {
-			span.Bytes = t.problem.Away.Parts[span.Part]
+			span.Bytes = t.away.Parts[span.Part]
 		}
 		switch {
 		case i >= 0 && i < len(t.stays) && int(t.stays[i].value) == value && int(t.stays[i].from) == step:
@@ -220,7 +220,7 @@ func (t *travel) addSpans(plan *Plan) []int {
 			}
 		}
 		step.Workspace = spanAt(step.Workspace, i)
-		for _, touch := range t.problem.Away.Touches[step.Op] {
+		for _, touch := range t.away.Touches[step.Op] {
 			step.Parts = append(step.Parts, spanAt(len(t.traced.Spans)+touch.Part, i))
 		}
 	}

@@ -210,7 +210,8 @@ func CheckBudgets(t *testing.T, backend Backend, seed uint64) {
 }
 
 // CheckOffloading trains a random program without a budget, and with a second space of a random speed in the least
-// budget and in a random one. It fails the test unless all give the same bits, whole and with freed buffers spoilt.
+// budget and in a random one. It fails the test unless all give the same bits, whole and with freed buffers spoilt,
+// and unless the plans are at least as good as those without a second space.
 func CheckOffloading(t *testing.T, backend Backend, seed uint64) {
 	t.Helper()
 	r := rand.New(rand.NewPCG(seed, 1))
@@ -226,6 +227,20 @@ func CheckOffloading(t *testing.T, backend Backend, seed uint64) {
 	between := must(plain.Within(build.Bytes(budget)))
 	if between.Arena > budget {
 		t.Errorf("an arena of %d for a budget of %d", between.Arena, budget)
+	}
+	alone := new(*plain)
+	alone.Offload.Enabled = false
+	aloneLeast := must(alone.Within(build.Least))
+	if least.Arena > aloneLeast.Arena {
+		t.Errorf("the least arena is %d, and without a second space %d", least.Arena, aloneLeast.Arena)
+	}
+	for _, room := range []int{0, 1} { // no bound, and next to no room
+		plan := plain.WithOffloading()
+		plan.Offload.Budget = room
+		plan, err := plan.Within(build.Bytes(aloneLeast.Arena))
+		if err != nil || plan.Recompute > aloneLeast.Recompute {
+			t.Errorf("a second space with a bound of %d makes the plan for %d worse: %v", room, aloneLeast.Arena, err)
+		}
 	}
 	for i, plan := range []*build.Plan{between, least} {
 		if !bytes.Equal(train(plan, must(backend.Open(plan.Launch)), (uint64(i)+seed)%2 == 0), want) {

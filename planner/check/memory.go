@@ -19,9 +19,8 @@ func checkMemory(_ *planner.Problem, plan *planner.Plan) error {
 }
 
 // measure returns the most bytes that are live, and those at the stated peak, or an error if spans overlap. It
-// goes through
-// the steps with the live spans ordered by offset. They are disjoint, so a new one can only collide with the
-// last that starts below its end.
+// goes through the steps with the live spans ordered by offset. They are disjoint, so a new one can only collide with
+// the last that starts below its end.
 func measure(plan *planner.Plan) (peak, atPeak int, err error) {
 	starting, ending := make([][]int, len(plan.Steps)), make([][]int, len(plan.Steps))
 	var offsets []int

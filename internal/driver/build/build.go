@@ -73,6 +73,8 @@ type Routine struct {
 	Parts []codegen.Part // of the variables, if there is a second space
 	slots launch.Routine
 
+	search func() (*planner.Search, error) // of Problem; it runs once, when a budget first needs it
+
 	// With loops, Sequence and Problem depend on the size of the tapes. They are made from compiled.
 	target   kernel.Target
 	compiled *kernel.Sequence
@@ -197,7 +199,7 @@ func (r *Routine) fit(arena int) (err error) {
 	case r.hasTapes():
 		err = r.fitTapes(arena)
 	default:
-		r.Schedule, err = closest(r.Problem, arena-r.Base)
+		r.Schedule, err = r.closest(arena - r.Base)
 	}
 	if err != nil {
 		return fmt.Errorf("planning %s: %w", r.Name, err)
@@ -206,11 +208,15 @@ func (r *Routine) fit(arena int) (err error) {
 }
 
 // closest returns the cheapest plan within some bytes, or else the smallest.
-func closest(p *planner.Problem, bytes int) (*planner.Plan, error) {
-	if bytes <= 0 {
-		return planner.Least(p)
+func (r *Routine) closest(bytes int) (*planner.Plan, error) {
+	if r.Schedule.Bytes <= bytes {
+		return r.Schedule, nil
 	}
-	plan, err := planner.Fit(p, bytes)
+	search, err := r.search()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := search.Fit(bytes)
 	if over, ok := errors.AsType[*planner.BudgetError](err); ok {
 		return over.Least, nil
 	}
@@ -241,13 +247,20 @@ func (p *Plan) finish() error {
 		writer.Loops, writer.Parts = r.loops, r.Parts
 		p.Launch.Routines = append(p.Launch.Routines, *writer.Routine(r.slots, r.Sequence, r.Schedule, r.Base))
 	}
-	var cost, plain float64
-	for r, runs := range p.Step() {
-		cost, plain = cost+float64(runs)*(r.Schedule.Cost+r.Schedule.Delay), plain+float64(runs)*r.Plain.Cost
-	}
-	if plain > 0 {
-		p.Recompute = max(0, cost/plain-1)
-	}
+	p.Recompute = p.extraTime()
 	p.countMoved()
 	return nil
+}
+
+// extraTime is Recompute for the current schedules.
+func (p *Plan) extraTime() float64 {
+	var cost, plain float64
+	for r, runs := range p.Step() {
+		cost += float64(runs) * (r.Schedule.Cost + r.Schedule.Delay)
+		plain += float64(runs) * r.Plain.Cost
+	}
+	if plain == 0 {
+		return 0
+	}
+	return max(0, cost/plain-1)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"tc/codegen"
 	"tc/internal/ir/kernel"
@@ -166,7 +167,8 @@ func (r *Routine) withTapes(share tapeShare) (*Routine, error) {
 	if r.Sequence, r.Problem, err = p.problem(r.compiled); err != nil {
 		return nil, err
 	}
-	r.loops = p.plans
+	problem := r.Problem
+	r.loops, r.search = p.plans, sync.OnceValues(func() (*planner.Search, error) { return planner.NewSearch(problem) })
 	r.Schedule, err = planner.Plain(r.Problem)
 	return r, err
 }
@@ -223,7 +225,7 @@ func (r *Routine) fitTapes(arena int) error {
 		if best != nil && (c.Schedule.Cost >= best.Schedule.Cost || r.Base+c.largestTape() > arena) {
 			continue
 		}
-		if c.Schedule, err = closest(c.Problem, arena-r.Base); err != nil {
+		if c.Schedule, err = c.closest(arena - r.Base); err != nil {
 			return err
 		}
 		keep(c)

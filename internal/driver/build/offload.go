@@ -44,36 +44,79 @@ type offloading struct {
 }
 
 // offloaded is Within for a plan that has a second space. If the limit cannot be met, it returns the least plan.
+// Recomputation alone is searched more finely, so its plan is taken unless one that moves values is better.
 func (p *Plan) offloaded(limit int) (*Plan, error) {
 	if limit > 0 {
-		o, err := p.offloading(limit)
+		moving, err := p.moving(limit)
 		if err != nil {
 			return nil, err
 		}
-		if plan := o.within(limit); plan != nil {
-			return plan, nil
+		staying, err := p.staying(limit, limit)
+		if err != nil {
+			return nil, err
+		}
+		if moving != nil && (staying == nil || moving.extraTime() < staying.extraTime()) {
+			return moving, nil
+		}
+		if staying != nil {
+			return staying, nil
 		}
 	}
 	o, err := p.offloading(0)
 	if err != nil {
 		return nil, err
 	}
-	return o.least(), nil
+	moving := o.least()
+	staying, err := p.staying(0, moving.arenaBytes())
+	return cmp.Or(staying, moving), err
 }
 
-// offloading searches each routine's schedules, once. Only a routine with tapes needs the limit, to size them.
-func (p *Plan) offloading(limit int) (*offloading, error) {
-	if !slices.ContainsFunc(p.Routines, (*Routine).hasTapes) {
-		limit = 0
+// moving returns the fastest plan found that may use the second space, or nil if none is within the limit.
+func (p *Plan) moving(limit int) (*Plan, error) {
+	// A tape is in the arena whole. It leaves a quarter for what moves, or else is the least.
+	for _, tapesWithin := range []int{limit - limit/4, 0} {
+		o, err := p.offloading(tapesWithin)
+		if err != nil {
+			return nil, err
+		}
+		if plan := o.within(limit); plan != nil || !p.hasTapes() {
+			return plan, nil
+		}
 	}
-	if known := p.offloadings[limit]; known != nil {
+	return nil, nil
+}
+
+// staying returns the plan for a limit without a second space, or nil if it takes more than most.
+func (p *Plan) staying(limit, most int) (*Plan, error) {
+	plan := p.fork()
+	if r := plan.Largest(); r.Base > most {
+		return nil, nil
+	} else if !r.hasTapes() { // laying out a least plan that is of no use would take long
+		if search, err := r.search(); err != nil || r.Base+search.Floor() > most {
+			return nil, err
+		}
+	}
+	if err := plan.shrink(limit); err != nil || plan.arenaBytes() > most {
+		return nil, err
+	}
+	return plan, nil
+}
+
+func (p *Plan) hasTapes() bool { return slices.ContainsFunc(p.Routines, (*Routine).hasTapes) }
+
+// offloading prepares each routine, once, with the tapes that it would have in an arena of some size.
+func (p *Plan) offloading(tapesWithin int) (*offloading, error) {
+	if !p.hasTapes() {
+		tapesWithin = 0
+	}
+	if known := p.offloadings[tapesWithin]; known != nil {
 		return known, nil
 	}
 	o := &offloading{Plan: p.fork()}
 	o.layOut(map[*graph.Var]bool{})
 	for _, r := range o.Routines {
-		if r.hasTapes() { // a tape is in memory whole, and leaves a quarter for what moves
-			if err := r.fit(limit - limit/4); err != nil {
+		if r.hasTapes() {
+			if err := r.fit(tapesWithin); err != nil {
 				return nil, err
 			}
 		}
@@ -84,17 +127,18 @@ func (p *Plan) offloading(limit int) (*offloading, error) {
 		}
 		r.Problem = new(*r.Problem)
 		r.Problem.Away = away
-		offloader, err := planner.NewOffloader(r.Problem)
+		search, err := r.search()
 		if err != nil {
 			return nil, fmt.Errorf("planning %s: %w", r.Name, err)
 		}
+		offloader := search.Offloader(away)
 		o.offloaders = append(o.offloaders, offloader)
 		if !r.isShort() {
 			o.floor = max(o.floor, r.Base+offloader.Floor(make([]bool, len(r.Parts))))
 		}
 	}
 	o.rankVariables()
-	p.offloadings[limit] = o
+	p.offloadings[tapesWithin] = o
 	return o, nil
 }
 
@@ -221,7 +265,7 @@ func (o *offloading) least() *Plan {
 		}
 	}
 	if best == nil {
-		best = o.fork()
+		best = o.fork() // which is the plan without a budget
 	}
 	for high = best.arenaBytes(); high-low > slack(high); {
 		middle := (low + high) / 2

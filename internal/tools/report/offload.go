@@ -174,7 +174,7 @@ func (m *Memory) flowTable() *table {
 	return t
 }
 
-// offloadAdvice says what a second space of any size would reach, or is "" if that is no better than the least plan.
+// offloadAdvice says what a second space of any size would reach, or is "" if the plan had one.
 func offloadAdvice(refused *build.BudgetError) string {
 	least, flag := refused.Least, refused.Least.Offload.Flag
 	if least.Offload.Enabled {
@@ -189,8 +189,11 @@ func offloadAdvice(refused *build.BudgetError) string {
 		plan, reach = over.Least, "the least is --budget "+budgetFor(over.Least.Arena)
 	}
 	const worthIt = 0.9
-	if plan == nil || err != nil && float64(plan.Arena) > worthIt*float64(least.Arena) {
+	if plan == nil {
 		return ""
+	}
+	if err != nil && float64(plan.Arena) > worthIt*float64(least.Arena) {
+		return fmt.Sprintf("It would gain little with %s: %s.", flag, reach)
 	}
 	return fmt.Sprintf("With %s, %s, for about %s more time than without a budget: %s is offloaded, and %s.",
 		flag, reach, percent(plan.Recompute), host.Size(plan.Launch.Offloaded), describeTraffic(plan, "a"))
