@@ -18,17 +18,23 @@ type Fitted struct {
 	Budget int    `json:"budget_bytes"`
 	Value  int    `json:"value"`
 	Plain  int    `json:"value_without_recomputation"` // 0 if there is none
+
+	offloading bool
 }
 
 func (f *Fitted) String() string {
 	text := fmt.Sprintf("The largest %s that fits in %s is %d", f.Const, host.Size(f.Budget), f.Value)
+	means := "recomputation"
+	if f.offloading {
+		means += " or offloading"
+	}
 	switch f.Plain {
 	case 0:
-		return text + "; none fits without recomputation."
+		return fmt.Sprintf("%s; none fits without %s.", text, means)
 	case f.Value:
-		return text + ", with no recomputation."
+		return fmt.Sprintf("%s, with no %s.", text, means)
 	}
-	return fmt.Sprintf("%s; without recomputation it is %d.", text, f.Plain)
+	return fmt.Sprintf("%s; without %s it is %d.", text, means, f.Plain)
 }
 
 // Fit finds the largest value of a const whose plan fits the budget, or else the free memory. It leaves the
@@ -38,7 +44,7 @@ func (c *Compiler) Fit(p *program.Program, name string) (*Fitted, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fitted{Const: name}
+	f := &Fitted{Const: name, offloading: c.build.Offload.Enabled}
 	if f.Budget, err = c.budgetInBytes(p); err != nil {
 		return nil, err
 	}

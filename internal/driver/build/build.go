@@ -46,6 +46,7 @@ type Plan struct {
 
 	Moved   [2]int // the bytes that a step transfers, by launch.Direction
 	Offload Offload
+	Asked   int // in a Tradeoff with a second space, the budget that gives this plan; its own size might give another
 
 	TileBytes int // the usual size of a tile
 

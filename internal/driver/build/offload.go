@@ -231,23 +231,34 @@ func (p *Plan) limitsOf(r *Routine, arena int) planner.Limits {
 	return l
 }
 
-// fit gives each routine a schedule, and reports whether all have one. A short batch gets what the others have taken.
+// fit gives each routine a schedule, and reports whether all have one. The blocks come first, and set the plan's size.
 func (o *offloading) fit(plan *Plan, arena int) bool {
-	for _, r := range plan.Routines {
-		if r.isShort() {
-			continue
+	fit := func(r *Routine, limits planner.Limits) bool {
+		if r.Schedule = o.offloaders[r.Number].Fit(limits); r.Schedule != nil {
+			plan.Launch.Offloaded = max(plan.Launch.Offloaded, plan.slotsBase+r.Schedule.SlotBytes)
 		}
-		r.Schedule = o.offloaders[r.Number].Fit(plan.limitsOf(r, arena))
-		if r.Schedule == nil {
+		return r.Schedule != nil
+	}
+	peak := 0
+	for _, r := range plan.Routines {
+		if r.Block != nil && !r.isShort() {
+			if !fit(r, plan.limitsOf(r, arena)) {
+				return false
+			}
+			peak = max(peak, r.Base+r.Schedule.Live)
+		}
+	}
+	// An initialisation would fill any room with values on their way out, and so become the peak for no need.
+	for _, r := range plan.Routines {
+		if r.Block == nil && !fit(r, plan.limitsOf(r, peak)) && !fit(r, plan.limitsOf(r, arena)) {
 			return false
 		}
-		plan.Launch.Offloaded = max(plan.Launch.Offloaded, plan.slotsBase+r.Schedule.SlotBytes)
 	}
 	for _, r := range plan.Routines {
-		if r.isShort() {
+		if r.isShort() { // it gets what the others have taken, or finish refuses it
 			limits := plan.limitsOf(r, plan.arenaBytes())
 			limits.SlotBytes = plan.Launch.Offloaded - plan.slotsBase
-			r.Schedule = o.offloaders[r.Number].Fit(limits)
+			fit(r, limits)
 		}
 	}
 	return true
@@ -288,13 +299,26 @@ func (p *Plan) offloadedTradeoff() ([]*Plan, error) {
 	rows := []*Plan{least}
 	for i := 1; i <= budgets; i++ {
 		ratio := math.Pow(float64(least.Arena)/float64(p.Unbudgeted), 1-float64(i)/budgets)
-		plan, err := p.Within(Bytes(max(int(ratio*float64(p.Unbudgeted)), least.Arena)))
+		budget := roundedUp(max(int(ratio*float64(p.Unbudgeted)), least.Arena))
+		plan, err := p.Within(Bytes(budget))
 		if err != nil {
 			return nil, err
+		}
+		if budget < p.Unbudgeted {
+			plan.Asked = budget
 		}
 		rows = withRow(rows, plan)
 	}
 	return rows, nil
+}
+
+// roundedUp is a size that can be typed in four digits, with a unit.
+func roundedUp(bytes int) int {
+	unit := 1
+	for bytes >= 10_000*unit && unit < 1<<30 {
+		unit *= 1024
+	}
+	return (bytes + unit - 1) / unit * unit
 }
 
 // countMoved fills in Moved.

@@ -17,6 +17,7 @@ import (
 // A Point is one plan on the curve of memory against time.
 type Point struct {
 	Arena     int     `json:"arena_bytes"`
+	Budget    int     `json:"budget_bytes"` // that gives this plan
 	Recompute float64 `json:"recompute"`
 	FLOPs     int64   `json:"flops"`
 	Launches  int     `json:"launches"`
@@ -30,8 +31,10 @@ func Tradeoff(plan *build.Plan) ([]Point, error) {
 	plans, err := plan.Tradeoff()
 	points := make([]Point, len(plans))
 	for i, p := range plans {
-		points[i] = Point{Arena: p.Arena, Recompute: p.Recompute, Offloaded: p.Launch.Offloaded,
-			Moved: p.Moved[launch.In] + p.Moved[launch.Out], Written: p.Moved[launch.Out]}
+		points[i] = Point{
+			Arena: p.Arena, Budget: max(p.Arena, p.Asked), Recompute: p.Recompute, Offloaded: p.Launch.Offloaded,
+			Moved: p.Moved[launch.In] + p.Moved[launch.Out], Written: p.Moved[launch.Out],
+		}
 		points[i].FLOPs, points[i].Launches = work(p)
 	}
 	return points, err
@@ -47,7 +50,7 @@ func TradeoffTable(points []Point) string {
 	add("--budget", "of the whole", "extra time", "extra FLOPs", "offloaded", "moved a step", "written")
 	whole := points[len(points)-1]
 	for _, p := range points {
-		add(budgetFor(p.Arena), percent(float64(p.Arena)/float64(whole.Arena)), "+"+percent(p.Recompute),
+		add(budgetFor(p.Budget), percent(float64(p.Budget)/float64(whole.Arena)), "+"+percent(p.Recompute),
 			"+"+percent(float64(p.FLOPs-whole.FLOPs)/float64(max(whole.FLOPs, 1))),
 			host.Size(p.Offloaded), host.Size(p.Moved), host.Size(p.Written))
 	}
@@ -75,8 +78,12 @@ func Refusal(e *build.BudgetError) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "the program does not fit in %s: the least that would do is %s (%d bytes)\n",
 		host.Size(e.Budget), host.Size(m.Arena), m.Arena)
-	s.WriteString(m.kindTable().String() + m.formatTable().String() + m.lineTable(lineRows).String() +
-		m.wholeTable().String())
+	s.WriteString(m.kindTable().String() + m.formatTable().String() + m.lineTable(lineRows).String())
+	if m.Offloaded > 0 {
+		s.WriteString(m.operandTable().String())
+	} else {
+		s.WriteString(m.wholeTable().String())
+	}
 	t := &table{title: "What to change"}
 	t.add(fmt.Sprintf("Give it --budget %s, or --budget min: about %s more time than without a budget.",
 		budgetFor(m.Arena), percent(m.Recompute)))
@@ -105,7 +112,7 @@ func (m *Memory) advice(budget int) (advice []string) {
 	for _, saving := range m.Savings {
 		advice = append(advice, saving.String())
 	}
-	if of(Optimizer) > worthMentioning {
+	if of(Optimizer) > worthMentioning && m.Offloaded == 0 {
 		advice = append(advice, fmt.Sprintf("The optimizer keeps %s: train fewer parameters "+
 			"(the others are then frozen), or use one with less state, such as Adafactor.", host.Size(of(Optimizer))))
 	}

@@ -142,7 +142,7 @@ func (m *Memory) budgets(tradeoff []Point) []pageBudget {
 	budgets := []pageBudget{{budgetFor(m.Arena), m.Arena, m.Recompute, true}}
 	for _, p := range tradeoff {
 		if p.Arena != m.Arena {
-			budgets = append(budgets, pageBudget{budgetFor(p.Arena), p.Arena, p.Recompute, false})
+			budgets = append(budgets, pageBudget{budgetFor(p.Budget), p.Arena, p.Recompute, false})
 		}
 	}
 	slices.SortFunc(budgets, func(a, b pageBudget) int { return a.Arena - b.Arena })

@@ -13,6 +13,7 @@ import (
 	"tc/internal/base/host"
 	"tc/internal/driver/build"
 	"tc/internal/ir/launch"
+	"tc/internal/program"
 	"tc/planner"
 )
 
@@ -170,6 +171,34 @@ func (m *Memory) flowTable() *table {
 			break
 		}
 		add(f, f.String(), f.Kind, f.code())
+	}
+	return t
+}
+
+// operandTable lists the operands of the launch that needs the most. The least arena is about that, whatever else
+// happens to be in it at the peak.
+func (m *Memory) operandTable() *table {
+	const rows = 4
+	var most []allocation
+	var at Moment
+	for _, u := range m.usages {
+		for launch, step := range u.Schedule.Steps {
+			var operands []allocation
+			for _, span := range slices.Concat(step.Reads, step.Writes, step.Parts, []int{step.Workspace}) {
+				if span != planner.NoSpan && (u.allocations[span].first < launch || u.allocations[span].takesOver < 0) {
+					operands = append(operands, u.allocations[span])
+				}
+			}
+			if u.Role != program.Short && bytesOf(operands) > bytesOf(most) {
+				most, at = operands, u.moment(launch)
+			}
+		}
+	}
+	t := &table{numbers: 1, title: fmt.Sprintf("What one launch needs at once, in %s (%s), at %v",
+		at.Block, at.Phase, at.Line)}
+	groups := largestFirst(groupBy(most, func(a allocation) string { return fmt.Sprint(lineOf(a.span, ""), a.kind) }))
+	for _, group := range groups[:min(len(groups), rows)] {
+		t.add(host.Size(bytesOf(group)), lineOf(group[0].span, "").String(), group[0].kind.String(), contents(group))
 	}
 	return t
 }

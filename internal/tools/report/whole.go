@@ -32,8 +32,6 @@ func (u *usage) whyWhole(a allocation) string {
 	switch {
 	case a.kind == Inputs:
 		return "an input arrives all at once"
-	case a.offloaded:
-		return "a kernel needs it in the arena while it runs"
 	case a.fixed:
 		return "the block hands it out"
 	case a.kind == Gradients && slices.ContainsFunc(u.plan.Program.Vars, hasItsShape):
