@@ -38,7 +38,7 @@ func (s *Search) Offloader(away *Away) *Offloader {
 
 func (o *Offloader) itinerary(position int) *itinerary {
 	if o.itineraries[position] == nil {
-		o.itineraries[position] = o.newItinerary(o.frontier[position].steps, o.away)
+		o.itineraries[position] = o.newItinerary(o.regrouped(o.frontier[position]), o.away)
 	}
 	return o.itineraries[position]
 }

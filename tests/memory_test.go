@@ -38,6 +38,7 @@ type memoryPlan struct {
 		Tensors          int
 		Made, Freed      moment
 	}
+	Budget    int `json:"budget_bytes"`
 	Offloaded int `json:"offloaded_bytes"`
 	Moved     int `json:"moved_bytes"`
 	Written   int `json:"written_bytes"`

@@ -51,6 +51,40 @@ func TestAStepWritesWhatItChangesOnce(t *testing.T) {
 	}
 }
 
+// With clipping, all updates come at the end, and the search is free to shuffle their tiles.
+const clippedProgram = `import nn
+import optim
+
+net = nn.Sequential([nn.Linear(2048, 2048) for i in range(6)])
+opt = optim.AdamW(net, bits = 8)
+
+train fit {
+    input x: f32[8, 2048]
+    minimize(mean(tanh(net(x))), opt, clip_norm = 1.0)
+}
+`
+
+func TestTheTilesOfAnUpdateStayTogether(t *testing.T) {
+	t.Parallel()
+	model := write(t, filepath.Join(t.TempDir(), "model.tl"), clippedProgram)
+	p := planOf(t, model, "--offload=away", "--tile-bytes=2000000", "--budget=56MiB")
+	if p.Written > p.Offloaded+p.Offloaded/10 {
+		t.Errorf("a step writes %d to a space of %d", p.Written, p.Offloaded)
+	}
+}
+
+func TestEachRowOfAnOffloadedTradeoffCanBeAskedFor(t *testing.T) {
+	t.Parallel()
+	model := write(t, filepath.Join(t.TempDir(), "model.tl"), clippedProgram)
+	for _, row := range planOf(t, model, "--offload=away", "--tradeoff").Tradeoff[1:] {
+		p := planOf(t, model, "--offload=away", fmt.Sprint("--budget=", row.Budget))
+		if p.Arena != row.Arena || p.Recompute != row.Recompute || p.Moved != row.Moved {
+			t.Errorf("the row for %d has %d bytes at %g, and its plan %d at %g",
+				row.Budget, row.Arena, row.Recompute, p.Arena, p.Recompute)
+		}
+	}
+}
+
 func TestOffloadingSurvivesAKill(t *testing.T) {
 	t.Parallel()
 	args, out, dir := newProject(t), filepath.Join(t.TempDir(), "killed"), t.TempDir()

@@ -71,8 +71,9 @@ func New(s *Source, o Options) (*Compiler, error) {
 	}
 	s.PlanOnly = o.PlanOnly
 	c := &Compiler{Source: s, Options: o}
-	for _, resolve := range []func() error{c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend,
-		c.resolveOffload} {
+	for _, resolve := range []func() error{
+		c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend, c.resolveOffload,
+	} {
 		if err := resolve(); err != nil {
 			return nil, err
 		}

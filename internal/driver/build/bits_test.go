@@ -60,9 +60,8 @@ func TestOffloadingChangesNoBit(t *testing.T) {
 					return cpu.Open(p, cpu.Options{Offload: t.TempDir()})
 				}
 			}
-			backend.Target, backend.Precision = c.Target, []kernel.Precision{kernel.F32, kernel.F32,
-				kernel.BF16}[seed%3]
-			backend.TileBytes = []int{0, 300, 0, 150}[seed%4]
+			backend.Target, backend.TileBytes = c.Target, []int{0, 300, 0, 150}[seed%4]
+			backend.Precision = []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3]
 			devicetest.CheckOffloading(t, backend, seed)
 		})
 	}

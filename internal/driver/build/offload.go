@@ -146,15 +146,16 @@ func (p *Plan) offloading(tapesWithin int) (*offloading, error) {
 func (o *offloading) rankVariables() {
 	seconds := map[*graph.Var]float64{}
 	for r, runs := range o.Step() {
-		needs := make([][3]bool, len(r.Parts))
+		needs := make([]struct{ forward, later, out bool }, len(r.Parts))
 		for i, touches := range r.Problem.Away.Touches {
+			isForward := r.Sequence.Calls[i].Stage == graph.Forward
 			for _, touch := range touches {
-				stage := min(r.Sequence.Calls[i].Stage, graph.Backward)
-				needs[touch.Part][stage], needs[touch.Part][2] = true, needs[touch.Part][2] || touch.Writes
+				n := &needs[touch.Part]
+				n.forward, n.later, n.out = n.forward || isForward, n.later || !isForward, n.out || touch.Writes
 			}
 		}
 		for i, part := range r.Parts {
-			for _, needed := range needs[i] {
+			for _, needed := range []bool{needs[i].forward, needs[i].later, needs[i].out} {
 				if needed {
 					seconds[part.Var] += float64(runs) * (o.Offload.Latency + float64(part.Bytes)/o.Offload.Bandwidth)
 				}
@@ -168,7 +169,8 @@ func (o *offloading) rankVariables() {
 	slices.SortStableFunc(o.worth, func(a, b *graph.Var) int { return cmp.Compare(perByte(b), perByte(a)) })
 }
 
-// residents lists a few choices of resident variables for an arena.
+// residents lists a few choices of resident variables for an arena: all of them, and those that fill some share of what
+// the largest step leaves. A bounded second space adds two, whose variables take half and nine tenths of it.
 func (o *offloading) residents(arena int) (choices []map[*graph.Var]bool) {
 	all := o.Launch.Offloaded
 	rooms := []int{all}

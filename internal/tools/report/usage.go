@@ -135,10 +135,10 @@ func (u *usage) addSpans() {
 		case planner.OfPart:
 			part := u.Parts[span.Part]
 			a = u.ofVariable(part.Var)
-			if a.offloaded = true; part.Bytes < a.bytes {
-				share := float64(part.Bytes) / float64(a.bytes)
-				a.whole, a.typ.Shape = a.typ.Shape,
-					tensor.Shape{int(math.Round(share * float64(a.typ.Shape.Elements())))}
+			a.offloaded = true
+			if part.Bytes < a.bytes {
+				elements := float64(part.Bytes) / float64(a.bytes) * float64(a.typ.Shape.Elements())
+				a.whole, a.typ.Shape = a.typ.Shape, tensor.Shape{int(math.Round(elements))}
 			}
 		default:
 			b := u.Sequence.Buffers[span.Buffer]

@@ -237,7 +237,8 @@ func (m *Memory) story(u *usage, group []int, readers map[int][]int) Story {
 	}
 	versions := u.versions(group[0])
 	whole := versions[len(versions)-1]
-	if story.Offloaded = first.offloaded; !first.fixed && !first.offloaded {
+	story.Offloaded = first.offloaded
+	if !first.fixed && !first.offloaded {
 		story.Made, story.Freed = new(u.moment(first.first)), new(u.moment(u.allocations[whole].last))
 	}
 	for _, alike := range groupBy(readers[whole], func(launch int) Moment {
