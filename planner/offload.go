@@ -12,8 +12,8 @@ import (
 type Offloader struct {
 	*search
 	away        *Away
-	spread      []int              // a few of the frontier's schedules, the cheapest first
-	itineraries map[int]*itinerary // by position in the frontier
+	spread      []int // a few of the frontier's schedules, the cheapest first
+	itineraries map[version]*itinerary
 }
 
 // Limits are what a plan with a second space must keep to.
@@ -26,7 +26,7 @@ type Limits struct {
 // Offloader plans the problem as it is with a second space for its Away.
 func (s *Search) Offloader(away *Away) *Offloader {
 	const most = 8 // schedules, at equal ratios of their peaks
-	o := &Offloader{search: s.search, away: away, itineraries: map[int]*itinerary{}}
+	o := &Offloader{search: s.search, away: away, itineraries: map[version]*itinerary{}}
 	least, ratio := float64(s.frontier[0].live), float64(s.baseline.live)/float64(max(s.frontier[0].live, 1))
 	o.spread = []int{len(s.frontier) - 1}
 	for i := most - 2; i >= 0; i-- {
@@ -36,16 +36,26 @@ func (s *Search) Offloader(away *Away) *Offloader {
 	return o
 }
 
-func (o *Offloader) itinerary(position int) *itinerary {
-	if o.itineraries[position] == nil {
-		o.itineraries[position] = o.newItinerary(o.regrouped(o.frontier[position]), o.away)
+// A version is a schedule of the frontier, as it was found or regrouped.
+type version struct {
+	position int
+	asFound  bool
+}
+
+func (o *Offloader) itinerary(v version) *itinerary {
+	if o.itineraries[v] == nil {
+		steps := o.frontier[v.position].steps
+		if !v.asFound {
+			steps = o.regrouped(o.frontier[v.position])
+		}
+		o.itineraries[v] = o.newItinerary(steps, o.away)
 	}
-	return o.itineraries[position]
+	return o.itineraries[v]
 }
 
 // Floor is the most that any one step needs, which no plan can go under.
 func (o *Offloader) Floor(resident []bool) int {
-	return o.itinerary(o.spread[0]).choose(0, resident).peak
+	return o.itinerary(version{position: o.spread[0]}).choose(0, resident).peak
 }
 
 // Estimate is about the Cost and Delay of the plan that Fit would return, or +Inf. It is much quicker.
@@ -54,6 +64,7 @@ func (o *Offloader) Estimate(l Limits) float64 { return o.fastest(l).time }
 // A choice is a schedule, with the share of the budget that is kept free for transfers to overlap the steps.
 type choice struct {
 	*itinerary
+	position int
 	headroom float64
 	time     float64
 }
@@ -63,24 +74,24 @@ const usualHeadroom = 1.0 / 8
 func (o *Offloader) fastest(l Limits) choice {
 	best := choice{time: math.Inf(1)}
 	if within := o.frontier.within(l.Bytes) - 1; within >= 0 {
-		best = best.or(o.itinerary(within), 0, l)
+		best = o.faster(best, version{position: within, asFound: true}, 0, l)
 	}
 	for _, position := range o.spread {
 		if o.frontier[position].cost < best.time {
-			best = best.or(o.itinerary(position), usualHeadroom, l)
+			best = o.faster(best, version{position: position}, usualHeadroom, l)
 		}
 	}
-	if best.itinerary == nil { // the slots are too few, and headroom makes them more
-		best = best.or(o.itinerary(0), 0, l)
+	if best.itinerary == nil { // the slots are too few: the smallest schedule needs the fewest, and with no headroom
+		best = o.faster(best, version{asFound: true}, 0, l)
 	}
 	return best
 }
 
-// or returns the faster of c and another choice.
-func (c choice) or(it *itinerary, headroom float64, l Limits) choice {
-	other := choice{itinerary: it, headroom: headroom}
-	if t := other.travel(l.Bytes, l); t != nil && it.cost+t.delay < c.time {
-		other.time = it.cost + t.delay
+// faster returns the faster of c and another choice.
+func (o *Offloader) faster(c choice, v version, headroom float64, l Limits) choice {
+	other := choice{itinerary: o.itinerary(v), position: v.position, headroom: headroom}
+	if t := other.travel(l.Bytes, l); t != nil && other.cost+t.delay < c.time {
+		other.time = other.cost + t.delay
 		return other
 	}
 	return c
@@ -103,8 +114,10 @@ func (o *Offloader) Fit(l Limits) *Plan {
 	if c.itinerary == nil {
 		return nil
 	}
-	for _, headroom := range []float64{0, usualHeadroom / 4, 2 * usualHeadroom, 4 * usualHeadroom} {
-		c = c.or(c.itinerary, headroom, l)
+	for _, headroom := range []float64{0, usualHeadroom / 4, usualHeadroom, 2 * usualHeadroom, 4 * usualHeadroom} {
+		for _, asFound := range []bool{false, true} {
+			c = o.faster(c, version{c.position, asFound}, headroom, l)
+		}
 	}
 	// Padding may push a plan over the budget. If so, aim lower by the excess, and by more each time. With no room at
 	// all, each value is in memory only while it is in use.

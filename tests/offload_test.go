@@ -55,19 +55,23 @@ func TestAStepWritesWhatItChangesOnce(t *testing.T) {
 const clippedProgram = `import nn
 import optim
 
-net = nn.Sequential([nn.Linear(2048, 2048) for i in range(6)])
+model Layer {
+    param w = randn(1024, 40000)
+    fn forward(x) { return x @ w @ w.T }
+}
+net = nn.Sequential([Layer() for i in range(4)])
 opt = optim.AdamW(net, bits = 8)
 
 train fit {
-    input x: f32[8, 2048]
-    minimize(mean(tanh(net(x))), opt, clip_norm = 1.0)
+    input x: f32[32, 1024]
+    minimize(mean(net(x)), opt, clip_norm = 1.0)
 }
 `
 
 func TestTheTilesOfAnUpdateStayTogether(t *testing.T) {
 	t.Parallel()
 	model := write(t, filepath.Join(t.TempDir(), "model.tl"), clippedProgram)
-	p := planOf(t, model, "--offload=away", "--tile-bytes=2000000", "--budget=56MiB")
+	p := planOf(t, model, "--offload=away", "--budget=507MiB")
 	if p.Written > p.Offloaded+p.Offloaded/10 {
 		t.Errorf("a step writes %d to a space of %d", p.Written, p.Offloaded)
 	}
