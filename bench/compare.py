@@ -5,6 +5,7 @@ Run it with a Python that has PyTorch, on an otherwise idle machine.
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -30,8 +31,10 @@ WORKLOADS: dict[str, tuple[str, dict[str, int]]] = {
     "resnet18": ("resnet18", {}),
     "recurrence": ("recurrence", {}),
     "attention_decoder": ("attention_decoder", {}),
+    "smollm2_lora": ("lora", {"batch": 2, "context": 256, "rank": 8}),
     "gpt": ("gpt", {}),
 }
+LORA = HERE.parent / "examples" / "llama" / "model.tl"
 
 
 @dataclass
@@ -62,16 +65,24 @@ class Result:
     budgets: list[Measurement]
 
     @property
+    def fastest(self) -> str:
+        return min(self.peers, key=lambda name: self.peers[name].ms)
+
+    @property
     def best_peer(self) -> Measurement:
-        return min(self.peers.values(), key=lambda measured: measured.ms)
+        return self.peers[self.fastest]
 
 
 class Peer:
     """A PyTorch process that keeps its compiled model between turns."""
 
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, arguments: list[str], openblas: Path | None) -> None:
+        env = dict(os.environ)
+        if openblas:  # its own settings would keep it from choosing kernels for this processor
+            env = {key: value for key, value in env.items() if not key.startswith("OPENBLAS_")}
+            env["LD_PRELOAD"] = str(openblas.resolve())
         command: list[str | Path] = [sys.executable, HERE / "peer.py", *arguments]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
         self.measured = Measurement(first_s=self.ask("")["first"])
         self.ask("steps 1\n")
 
@@ -81,7 +92,7 @@ class Peer:
         self.process.stdin.flush()
         answer = self.process.stdout.readline()
         if not answer:
-            sys.exit("PyTorch failed; its error is above")
+            raise ChildProcessError(f"PyTorch ended with status {self.process.wait()}")
         return json.loads(answer)
 
 
@@ -91,10 +102,14 @@ class Comparison:
     def __init__(self, name: str, args: argparse.Namespace, scratch: Path) -> None:
         self.name, self.args, self.scratch = name, args, scratch
         self.program, consts = WORKLOADS[name]
-        file = HERE / "workloads" / f"{self.program}.tl"
+        file = LORA if self.program == "lora" else HERE / "workloads" / f"{self.program}.tl"
         settings = (setting.split("=") for setting in args.set)
-        self.consts = consts | {key: int(value) for key, value in settings if f"const {key} " in file.read_text()}
+        self.consts: dict[str, int | str] = {**consts}
+        self.consts |= {key: int(value) for key, value in settings if f"const {key} " in file.read_text()}
         self.flags = [str(file), "--target", args.device, "--precision", args.precision]
+        if self.program == "lora":  # any text takes the same time
+            self.consts["model"] = str(args.model)
+            self.flags += ["--only=fit", f"--set=text={HERE.parent / 'docs' / 'language.md'}"]
         self.flags += [f"--set={key}={value}" for key, value in self.consts.items()]
 
     def tc(self, *words: str) -> str:
@@ -113,11 +128,17 @@ class Comparison:
         if self.program == "resnet18":
             variants[", channels last"] = self.consts | {"channels_last": 1}
         device = self.args.peer_device or self.args.device
-        return {
-            mode + variant: Peer([self.program, json.dumps(consts), mode, device, self.args.precision])
-            for mode in self.args.modes.split(",")
-            for variant, consts in variants.items()
-        }
+        libraries = {"": None, ", OpenBLAS": self.args.openblas} if self.args.openblas else {"": None}
+        peers = {}
+        for mode, library, variant in itertools.product(self.args.modes.split(","), libraries, variants):
+            arguments = [self.program, json.dumps(variants[variant]), mode, device, self.args.precision]
+            try:
+                peers[mode + library + variant] = Peer(arguments, libraries[library])
+            except ChildProcessError as failure:
+                if not library:
+                    raise
+                print(f"{self.name} leaves out {mode}{library}{variant}: {failure}", file=sys.stderr)
+        return peers
 
     def steps_in_a_turn(self, ms: float) -> int:
         return max(2, int(1000 * self.args.seconds / ms))
@@ -151,41 +172,35 @@ class Comparison:
         return [Measurement(run["compile_s"], run["arena_bytes"], [run["step_ms"]]) for run in runs]
 
 
-def machine_peak() -> float:
+def machine_peak(precision: str) -> float:
     """The FLOP/s of all the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch) / "peak"
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread", f"-DBF16={int(precision == 'bf16')}"]
         subprocess.run([os.environ.get("CC", "cc"), *flags, HERE / "peak.c", "-o", program], check=True)
         return 1e9 * float(subprocess.check_output([program, str(cores)]))
 
 
 def row(result: Result, peak: float) -> list[str]:
-    def best(mode: str) -> Measurement | None:
-        measurements = [measured for name, measured in result.peers.items() if name.startswith(mode)]
-        return min(measurements, key=lambda measured: measured.ms, default=None)
-
-    eager, compiled = best("eager"), best("compile")
     return [
         f"`{result.name}`",
         str(result.tc),
-        str(eager or ""),
-        str(compiled or ""),
+        str(result.best_peer),
+        result.fastest,
         f"**{result.best_peer.ms / result.tc.ms:.2f}**",
         f"{result.flops / (result.tc.ms / 1000) / peak:.0%}" if peak else "",
         f"{result.tc.peak_bytes / MIB:.1f}",
         f"{result.rss_bytes / MIB:.0f}",
         f"{min(measured.peak_bytes for measured in result.peers.values()) / MIB:.1f}",
         f"{result.tc.first_s:.1f} / {result.warm_first_s:.2f}",
-        f"{compiled.first_s:.0f}" if compiled else "",
     ]
 
 
 HEADINGS = [
-    "Workload", "tc (ms)", "eager (ms)", "compile (ms)", "Ratio", "Of peak FLOP/s",
+    "Workload", "tc (ms)", "PyTorch (ms)", "Its fastest way", "Ratio", "Of peak FLOP/s",
     "tc arena (MiB)", "tc process (MiB)", "PyTorch tensors (MiB)",
-    "tc start: cold / warm (s)", "First compiled step (s)",
+    "tc start: cold / warm (s)",
 ]
 
 
@@ -201,7 +216,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "workloads", nargs="*", metavar="WORKLOAD",
-        help=f"of {', '.join(WORKLOADS)}; by default all, but for gpt on a CPU",
+        help=f"of {', '.join(WORKLOADS)}; by default all, but for gpt on a CPU and smollm2_lora without --model",
     )
     parser.add_argument("--tc", default="./tc", help="the binary")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -211,6 +226,8 @@ def main() -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="CONST=N", help="for each workload that has this const"
     )
+    parser.add_argument("--openblas", type=Path, metavar="LIBRARY", help="also run PyTorch on this libopenblas.so.0")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="SmolLM2-135M's folder, for smollm2_lora")
     parser.add_argument("--rounds", type=int, default=3, help="turns of each contender")
     parser.add_argument("--seconds", type=float, default=1, help="of each turn")
     parser.add_argument(
@@ -221,13 +238,18 @@ def main() -> None:
     if unknown := set(args.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
+    if "smollm2_lora" in args.workloads and not args.model:
+        parser.error("smollm2_lora needs --model")
+
     results, peak = [], 0.0
-    for name in args.workloads or [name for name in WORKLOADS if name != "gpt" or args.device == "cuda"]:
+    is_usual = {"gpt": args.device == "cuda", "smollm2_lora": bool(args.model)}
+    for name in args.workloads or [name for name in WORKLOADS if is_usual.get(name, True)]:
         if args.device == "cpu":  # before each workload, since other users of the machine may lower one reading
-            peak = max(peak, machine_peak())
+            peak = max(peak, machine_peak(args.precision))
         with tempfile.TemporaryDirectory() as scratch:
             results.append(Comparison(name, args, Path(scratch)).run())
-        print(f"{name}: {results[-1].tc} ms, against {results[-1].best_peer}", file=sys.stderr)
+        peers = "; ".join(f"{mode} {measured}" for mode, measured in results[-1].peers.items())
+        print(f"{name}: {results[-1].tc} ms, against {peers}", file=sys.stderr)
     if peak:
         print(f"The machine's peak is {peak / 1e9:.0f} GFLOP/s.\n")
     for cells in [HEADINGS, ["---"] * len(HEADINGS), *(row(result, peak) for result in results)]:

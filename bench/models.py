@@ -204,3 +204,15 @@ def attention_decoder(compiled: Compiler, batch: int = 32, source: int = 107, le
 
     inputs = [torch.randn(batch, 512, source), torch.randn(batch, length + 1, 80)]
     return Workload(net, torch.optim.Adam(net.parameters(), 1e-3, fused=True), [loss], inputs)
+
+
+def lora(compiled: Compiler, model: str, batch: int, context: int, rank: int) -> Workload:
+    """examples/llama, as a user of transformers and peft would write it."""
+    import peft  # only this workload needs the two
+    import transformers
+
+    base = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    net = peft.get_peft_model(base, peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=["q_proj", "v_proj"]))
+    optimizer = torch.optim.AdamW([p for p in net.parameters() if p.requires_grad], 1e-3, fused=True)
+    loss = compiled(lambda ids: net(ids, labels=ids, use_cache=False).loss)
+    return Workload(net.train(), optimizer, [loss], [torch.randint(base.config.vocab_size, (batch, context))], 1.0)

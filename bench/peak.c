@@ -1,4 +1,5 @@
 // Prints the GFLOP/s of fused multiply-adds that the machine reaches on argv[1] threads, at best of five.
+// With -DBF16=1 they are those of AVX-512 BF16, if it has that.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,14 @@
 #define LANES 4
 #endif
 
+#if BF16 && defined(__AVX512BF16__)
+#define PRODUCTS 2 // in each lane
+#define MULTIPLY_ADD(sum, factor) __asm__("vdpbf16ps %1, %1, %0" : "+v"(sum) : "v"(factor))
+#else
+#define PRODUCTS 1
+#define MULTIPLY_ADD(sum, factor) sum = sum * factor + factor
+#endif
+
 typedef float vector __attribute__((vector_size(4 * LANES)));
 enum { CHAINS = 12, ROUNDS = 20000000, MOST_THREADS = 1024 };
 static volatile float seed = 0.5f, sink;
@@ -21,7 +30,7 @@ static void *multiply(void *unused) {
   for (int i = 0; i < CHAINS; i++) sums[i] = factor + (float)i;
   for (int round = 0; round < ROUNDS; round++) {
 #pragma GCC unroll 12
-    for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor;
+    for (int i = 0; i < CHAINS; i++) MULTIPLY_ADD(sums[i], factor);
   }
   for (int i = 0; i < CHAINS; i++) sink = sums[i][0] + sums[i][LANES - 1];
   return unused;
@@ -42,7 +51,7 @@ int main(int argc, char **argv) {
     double start = now();
     for (int i = 0; i < count; i++) pthread_create(&threads[i], 0, multiply, 0);
     for (int i = 0; i < count; i++) pthread_join(threads[i], 0);
-    double rate = 2.0 * LANES * CHAINS * ROUNDS * count / (now() - start) / 1e9;
+    double rate = 2.0 * PRODUCTS * LANES * CHAINS * ROUNDS * count / (now() - start) / 1e9;
     if (rate > best) best = rate;
   }
   printf("%.1f\n", best);

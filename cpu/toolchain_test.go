@@ -22,6 +22,8 @@ func machines() []string {
 	switch {
 	case runtime.GOARCH != "amd64":
 		return []string{"-march=armv8-a"}
+	case host.X86.HasAVX512BF16:
+		return []string{"-march=x86-64", "-march=haswell", "-march=skylake-avx512", "-march=cooperlake"}
 	case host.X86.HasAVX512BW:
 		return []string{"-march=x86-64", "-march=haswell", "-march=skylake-avx512"}
 	case host.X86.HasAVX2:

@@ -33,6 +33,7 @@ const (
 type attentionPlan struct {
 	*kernel.Attention
 	block       int // queries that a job holds at once
+	inBF16      bool
 	parts       int // in a gradient, the jobs that share one head of keys
 	jobs, tasks int
 
@@ -43,6 +44,7 @@ type attentionPlan struct {
 
 func planAttention(k *kernel.Kernel) attentionPlan {
 	p := attentionPlan{Attention: k.Heavy.(*kernel.Attention), block: maxQueryBlock, parts: 1}
+	p.inBF16 = k.Operands[p.Q.Operand].DType == tensor.BF16
 	for p.block > queryGroup && p.blockTooLarge() {
 		p.block /= 2
 	}
@@ -83,7 +85,8 @@ func (p attentionPlan) stateBytes() int {
 	depth, width := clike.RoundUp(p.Depth, queryGroup), clike.RoundUp(p.Width, queryGroup)
 	forKeys := prefetchFloats + keyBlock*(queryGroup+depth+width) // with a k_scores and a k_block
 	if p.Gradient {
-		return tensor.F32.Bytes(2*forKeys + p.block*(3*depth+2*width+3))
+		pairs := oneIf(p.inBF16) * keyBlock / 2 * (depth + queryGroup)
+		return tensor.F32.Bytes(2*forKeys + pairs + p.block*(3*depth+2*width+3))
 	}
 	return tensor.F32.Bytes(forKeys + p.block*(depth+width+2))
 }
@@ -104,7 +107,11 @@ func (p attentionPlan) work() float64 {
 	if p.Gradient {
 		multiplies, copies = 3*p.Depth+2*p.Width, 3*copies
 	}
-	vectorCycles := keys*(multiplyCycles*float64(multiplies)+softmaxCycles) + copyCycles*float64(copies)
+	products := multiplyCycles * float64(multiplies)
+	if p.inBF16 {
+		products *= pairedTime
+	}
+	vectorCycles := keys*(products+softmaxCycles) + copyCycles*float64(copies)
 	return float64(p.Batch*p.Heads*vectors) * vectorCycles / cyclesPerSecond
 }
 
@@ -135,11 +142,12 @@ func (p attentionPlan) source(k *kernel.Kernel) source {
 		t.define("MASK_KEY", p.Mask.Strides[3], "MASK_IS_BOOL", d == tensor.Bool)
 		t.define("MASK_ACCESS(how)", "how##_"+d.String())
 	}
+	t.definePaired(p.inBF16)
 	t.paste("attention.h")
 	phases := []phase{{"k_run", "TASKS"}}
 	if !p.Gradient {
 		t.paste("attention_forward.h")
-		return source{text: t.String(), phases: phases}
+		return source{[]string{"pairs.h"}, t.String(), phases}
 	}
 	view("DOUT", p.DOut)
 	view("DQ", p.DQ)
@@ -150,7 +158,7 @@ func (p attentionPlan) source(k *kernel.Kernel) source {
 	if p.stagedBytes > 0 {
 		phases = append(phases, phase{"k_gather", "TASKS"})
 	}
-	return source{text: t.String(), phases: phases}
+	return source{[]string{"pairs.h"}, t.String(), phases}
 }
 
 // floatLiteral is a C expression with exactly the bits of x.

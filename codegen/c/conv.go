@@ -203,7 +203,7 @@ func (c pixelConv) product() product {
 
 		bytes: c.kernel.Bytes(), epilogue: len(c.kernel.Loop.Body),
 	}
-	p.b = factor{dtype: tensor.F32, step: p.n, outer: 1}
+	p.b = factor{dtype: tensor.F32, step: p.n, outer: 1, rounded: c.dtype() == tensor.BF16}
 	if !c.repacksFilter() {
 		p.b.dtype = c.dtype()
 		if c.Makes == graph.Features {

@@ -22,11 +22,15 @@ func square(stride, padding, dilation, groups int) graph.Window {
 }
 
 func TestConvMethods(t *testing.T) {
+	gathered := func(test *devicetest.Case) {
+		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 3}, []int{20, 3, 3, 3}) // phases, dot products and splits
+		convolve(test, square(2, 1, 1, 6), []int{2, 6, 7, 18}, []int{30, 3, 2, 3})  // merged groups
+	}
+	compareProducts(t, kernel.BF16, 1, gathered)
 	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
+		gathered(test)
 		convolve(test, square(1, 1, 1, 1), []int{3, 11, 14, 32}, []int{48, 32, 3, 3}) // Winograd, with tiles cut short
-		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 3}, []int{20, 3, 3, 3})   // phases, dot products and splits
 		convolve(test, square(2, 2, 2, 21), []int{2, 9, 8, 21}, []int{21, 1, 3, 2})   // depthwise
-		convolve(test, square(2, 1, 1, 6), []int{2, 6, 7, 18}, []int{30, 3, 2, 3})    // merged groups
 		convolve(test, square(1, 0, 1, 1), []int{2, 5, 3, 19}, []int{7, 19, 1, 1})    // a matrix product
 	})
 }

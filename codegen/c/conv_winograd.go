@@ -112,6 +112,7 @@ func (w winogradConv) source() source {
 	t.define("M", w.m, "N", w.n, "K", w.k, "MC", w.mc, "NC", w.nc, "KC", w.kc)
 	t.define("STORES_A", w.storesA, "STORES_B", w.storesB)
 	t.defineByMachine([]string{"MR", "NV"}, func(m machine) []int {
+		m.pairs = false
 		best := m.registerTiles(w.mc, w.nc, func(t registerTile) bool { return w.nc%(t.vectors*m.lanes) == 0 })[0]
 		return []int{best.rows, best.vectors}
 	})

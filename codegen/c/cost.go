@@ -12,6 +12,8 @@ const (
 	launchSeconds   = 0.05e-6 // the overhead of a launch that runs on one thread
 	syncSeconds     = 0.3e-6  // the overhead of a launch that threads share
 
+	pairedTime = 0.55 // of a product in pairs.h's instructions, against one in f32
+
 	// What each level of cache can be counted on to hold, and the bytes a second that one core gets from each level.
 	ownCacheBytes, ownCacheRate       = 512 << 10, 100e9
 	sharedCacheBytes, sharedCacheRate = 16 << 20, 50e9

@@ -38,7 +38,7 @@ func matMulOf(k *kernel.Kernel) matMul {
 		jobs: batches * splits, m: op.M, n: op.N, k: depth,
 		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: a[0], step: a[1], rounds: op.Rounds},
 		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: b[0], outer: b[1], rounds: op.Rounds},
-		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1),
+		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1), oddJob: (op.K|depth)%2 == 1,
 	}, k, op, splits}
 }
 
@@ -98,7 +98,7 @@ func (m matMul) source() source {
 	if m.splits > 1 {
 		phases = append(phases, phase{"k_total", fmt.Sprint(m.op.Batch.Elements() * clike.CeilDiv(m.m, totalRows))})
 	}
-	return source{[]string{"matmul.h"}, t.String(), phases}
+	return source{[]string{"matmul_pairs.h"}, t.String(), phases}
 }
 
 // print prints the blocked product and returns its phase. jobHeaders are the files of include/ that define k_job and
@@ -110,7 +110,9 @@ func (p product) print(t *text, jobHeaders ...string) phase {
 		"B_TYPE", elementType(p.b.dtype), "B_COLUMN", p.b.outer, "B_STEP", p.b.step, "GATHERS_B", p.b.gathered,
 		"A_FORMAT", p.a.format(), "A_IN_BLOCKS", p.a.dtype.InBlocks(),
 		"B_FORMAT", p.b.format(), "B_IN_BLOCKS", p.b.dtype.InBlocks(),
-		"LOOKS_AHEAD", p.prefetches(), "LIGHT_EPILOGUE", p.epilogue <= maxUnrolled, "DOTS", p.dots())
+		"LOOKS_AHEAD", p.prefetches(), "LIGHT_EPILOGUE", p.epilogue <= maxUnrolled, "DOTS", p.dots(),
+		"A_STORED", p.a.dtype.String(), "B_STORED", p.b.dtype.String())
+	t.definePaired(p.canPair())
 	t.defineByMachine([]string{"MR", "NV", "MC", "NC", "KC", "AC", "PACKS_A", "PACKS_B"}, func(m machine) []int {
 		b := p.plan(m)
 		return []int{b.rows, b.vectors, b.mc, b.nc, b.kc, b.ac, oneIf(b.packsA), oneIf(b.packsB)}
@@ -125,6 +127,11 @@ func (p product) print(t *text, jobHeaders ...string) phase {
 	return phase{"k_multiply", "JOBS * STRIPS * ROW_BLOCKS"}
 }
 
+// definePaired says that a kernel's products are those of pairs.h, if they can be and the host has those.
+func (t *text) definePaired(can bool) {
+	t.define("PAIRED", map[bool]string{false: "0", true: "HAS_PAIRS"}[can])
+}
+
 // defineByMachine defines macros whose values depend on the host.
 func (t *text) defineByMachine(names []string, values func(machine) []int) {
 	var all [len(machines)][]int
@@ -132,7 +139,8 @@ func (t *text) defineByMachine(names []string, values func(machine) []int) {
 		all[i] = values(m)
 	}
 	for i, name := range names {
-		t.define(name, fmt.Sprintf("BY_MACHINE(%d, %d, %d, %d)", all[0][i], all[1][i], all[2][i], all[3][i]))
+		t.define(name, fmt.Sprintf("BY_MACHINE(%d, %d, %d, %d, %d)",
+			all[0][i], all[1][i], all[2][i], all[3][i], all[4][i]))
 	}
 }
 

@@ -28,7 +28,7 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 	depth, passes := float64(p.k), float64(clike.CeilDiv(p.k, b.kc))
 
 	// Cycles for one step of a tile, one tile, one task, and fetching one strip of B.
-	step := b.stepCycles() * (1 + p.stallOnA(m, b) + p.stallOnB(m, b))
+	step := b.stepCycles(m) * (1 + p.stallOnA(m, b) + p.stallOnB(m, b))
 	tile := depth*step + passes*passCycles*float64(b.rows*b.vectors)
 	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*tile
 	task += rows * columns / float64(m.lanes) * float64(p.epilogue)
@@ -136,6 +136,9 @@ func (p product) seconds(k *kernel.Kernel, flops float64) float64 {
 	const copying = 8 // to copy an operand takes as long as to multiply it by this many more rows or columns
 	rows := p.m + copying*oneIf(p.prefetches())
 	columns += copying * oneIf(p.a.gathered)
+	if p.canPair() {
+		flops *= pairedTime
+	}
 	return heavySeconds(k, flops*float64(rows)/float64(p.m)*float64(columns)/float64(p.n))
 }
 

@@ -15,11 +15,15 @@ import (
 // A machine is what a product's tiles and blocks depend on in a kind of host.
 type machine struct {
 	lanes, registers int
-	cacheFloats      int // floats of B that stay in the second-level cache while A streams past
+	cacheFloats      int  // floats of B that stay in the second-level cache while A streams past
+	pairs            bool // it multiplies bf16 numbers two at a time: see pairs.h
 }
 
-// machines is in the order of BY_MACHINE's arguments: AVX-512, AVX2, NEON, SSE.
-var machines = [...]machine{{16, 32, 128 << 10}, {8, 16, 64 << 10}, {4, 32, 64 << 10}, {4, 16, 32 << 10}}
+// machines is in the order of BY_MACHINE's arguments: AVX-512 with BF16, AVX-512, AVX2, NEON, SSE.
+var machines = [...]machine{
+	{16, 32, 128 << 10, true}, {16, 32, 128 << 10, false},
+	{8, 16, 64 << 10, false}, {4, 32, 64 << 10, false}, {4, 16, 32 << 10, false},
+}
 
 const (
 	lineFloats    = 16 // in a cache line
@@ -30,8 +34,10 @@ const (
 type product struct {
 	jobs, m, n, k int
 	a, b          factor
-	bytes         int // that the kernel touches
-	epilogue      int // instructions that run on each vector of finished sums
+	bytes         int  // that the kernel touches
+	epilogue      int  // instructions that run on each vector of finished sums
+	oddJob        bool // some job's depth is odd
+	paired        bool // inPairs has made it
 }
 
 // A factor is A or B.
@@ -40,6 +46,7 @@ type factor struct {
 	step, outer int  // its strides along the depth, and along its other axis
 	gathered    bool // it has no strides: its rows are a convolution's patches
 	rounds      bool // to bf16, as it is read
+	rounded     bool // it is stored as f32, but its values are bf16 ones
 }
 
 // format names how matmul.h reads it.
@@ -52,6 +59,25 @@ func (f factor) format() string {
 
 // isReady reports whether a tile can read it where it is.
 func (f factor) isReady() bool { return f.dtype == tensor.F32 && !f.rounds && !f.gathered }
+
+// canPair reports whether the product can run in pairs, on a machine that has them.
+func (p product) canPair() bool {
+	isBF16 := func(f factor) bool { return f.dtype == tensor.BF16 || f.rounds || f.rounded }
+	return isBF16(p.a) && isBF16(p.b) && !p.dots()
+}
+
+// inPairs is the f32 product that has the same tiles and blocks as this one in pairs. Only an A whose steps are
+// already consecutive bf16 numbers can be read where it is.
+func (p product) inPairs() product {
+	p.k, p.b.rounds = clike.CeilDiv(p.k, 2), true
+	if p.a.dtype == tensor.BF16 && p.a.step == 1 && p.a.outer%2 == 0 && !p.oddJob {
+		p.a = factor{dtype: tensor.F32, step: 1, outer: p.a.outer / 2}
+	} else {
+		p.a.rounds = true
+	}
+	p.paired = true
+	return p
+}
 
 // A registerTile is the block of sums that stays in registers: some rows, each of some vectors.
 type registerTile struct{ rows, vectors int }
@@ -67,17 +93,19 @@ type blocking struct {
 // stepCycles is the time of one step of a tile: that of its tightest limit, plus overheads. It assumes a core that in
 // each cycle does two multiply-adds, and loads two vectors from its first-level cache or half a vector from its second.
 // The limits on loads and on latency have a margin above those rates.
-func (t registerTile) stepCycles() float64 {
+func (t registerTile) stepCycles(m machine) float64 {
 	const (
 		multipliesPerCycle = 2
 		loadCycles         = 0.55 // for an element of A or a vector of B
 		secondLevelCycles  = 2.2  // for a vector of B
 		latencyCycles      = 4.6  // a multiply-add waits four cycles for the last one on the same sum
+		pairLatencyCycles  = 2    // one of pairs waits longer
 		rowCycles          = 0.06 // each row of A is a separate stream from memory
 		loopCycles         = 0.3
 	)
 	rows, vectors := float64(t.rows), float64(t.vectors)
-	limit := max(rows*vectors/multipliesPerCycle, loadCycles*(rows+vectors), secondLevelCycles*vectors, latencyCycles)
+	latency := latencyCycles + pairLatencyCycles*float64(oneIf(m.pairs))
+	limit := max(rows*vectors/multipliesPerCycle, loadCycles*(rows+vectors), secondLevelCycles*vectors, latency)
 	return limit + rowCycles*rows + loopCycles
 }
 
@@ -102,7 +130,7 @@ func (m machine) registerTiles(rows, columns int, allowed func(registerTile) boo
 		}
 	}
 	cycles := func(t registerTile) float64 {
-		return float64(clike.CeilDiv(rows, t.rows)*clike.CeilDiv(columns, t.vectors*m.lanes)) * t.stepCycles()
+		return float64(clike.CeilDiv(rows, t.rows)*clike.CeilDiv(columns, t.vectors*m.lanes)) * t.stepCycles(m)
 	}
 	slices.SortStableFunc(tiles, func(a, b registerTile) int { return cmp.Compare(cycles(a), cycles(b)) })
 	return tiles[:min(len(tiles), candidates)]
@@ -112,7 +140,7 @@ func (m machine) registerTiles(rows, columns int, allowed func(registerTile) boo
 // the depth. See matmul_dots.h.
 func (p product) dots() bool {
 	const maxColumns, minDepth = 4, 64
-	return p.n <= maxColumns && p.k >= minDepth && (p.a.gathered || p.a.step == 1) && !p.b.gathered
+	return !p.paired && p.n <= maxColumns && p.k >= minDepth && (p.a.gathered || p.a.step == 1) && !p.b.gathered
 }
 
 // registerTiles lists the tiles that are worth trying for this product.
@@ -141,6 +169,11 @@ func rowsInWholeLines(rows int) int { return rows * lineFloats / gcd(rows, lineF
 
 // plan picks the blocking that a model of the machine finds fastest.
 func (p product) plan(m machine) (best blocking) {
+	if m.pairs = m.pairs && (p.paired || p.canPair()); m.pairs && !p.paired {
+		best = p.inPairs().plan(m)
+		best.kc *= 2
+		return best
+	}
 	least := math.Inf(1)
 	for _, t := range p.registerTiles(m) {
 		widths := evenSizes(p.n, t.vectors*m.lanes)

@@ -71,6 +71,18 @@ func TestMatMulPaths(t *testing.T) {
 	})
 }
 
+// Where the processor multiplies in pairs, an odd depth ends in half of one, and each layout has its own packer.
+func TestMatMulPathsInBF16(t *testing.T) {
+	compareProducts(t, kernel.BF16, 1, func(test *devicetest.Case) {
+		inBF16 := test.MatMul(test.Floats(67, 35), test.Floats(35, 100))
+		test.Output(
+			test.MatMul(inBF16, transposed(test, 100, 37)), // A is read in place
+			test.MatMul(test.Transpose(inBF16, 0, 1), inBF16),
+			test.MatMul(transposed(test, 131, 2301), transposed(test, 2301, 531)), // several passes
+		)
+	})
+}
+
 // The result may be the same memory as an operand of the epilogue, so partial sums must not be kept there.
 func TestMatMulUpdatesInPlace(t *testing.T) {
 	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {

@@ -6,6 +6,8 @@
 // Queries lie along the lanes, a GROUP at a time, and scores are stored with a row for each key. So the softmax needs
 // no sum across lanes, keys and values are never transposed, and a head may have any width. A job holds BLOCK queries,
 // and goes through the keys KEY_BLOCK at a time.
+//
+// If PAIRED, the products are those of pairs.h. Each operand is then made as floats, and paired where it lies.
 
 #define VECTORS (QUERIES <= VL ? 1 : 2)
 #define GROUP (VECTORS * VL)
@@ -13,7 +15,7 @@
 #define BLOCKS CEIL_DIV(QUERIES, BLOCK)
 #define SHARING (HEADS / KEY_HEADS) // heads of queries that read one head of keys
 #define TILE_ROWS (VREGS / 4)
-#define PADDED(width) ROUND_UP(width, MAX(GROUP, TILE_ROWS))
+#define PADDED(width) ROUND_UP(width, PAIRED ? 2 * VL : MAX(GROUP, TILE_ROWS))
 #define D PADDED(DEPTH)
 #define E PADDED(WIDTH)
 
@@ -73,10 +75,10 @@ INLINE void k_fetch(k_ahead *ahead) {
 }
 
 // A product c = c * factor + a b, in which element (m, k) of a is a[m * a_row + k * a_next]. If
-// fresh, c is not read. Factor may be null, for 1.
+// fresh, c is not read. Factor may be null, for 1. With `of_keys`, a has the keys, and the product needs SCALE.
 typedef struct {
     k_vectors c;
-    int fresh;
+    int fresh, of_keys;
     const vf *factor;
     const float *a;
     i64 a_row, a_next;
@@ -90,10 +92,13 @@ INLINE void k_tile(k_product_args t, i64 top, const int rows) {
     const float *a = t.a + top * t.a_row;
 #define EACH_SUM UNROLL for (int m = 0; m < rows; m++) UNROLL for (int j = 0; j < VECTORS; j++)
     EACH_SUM sums[m][j] = vsplat(0);
-    NO_UNROLL for (i64 k = 0; k < t.depth; k++) {
-        EACH_SUM sums[m][j] =
-            vfma(vsplat(a[m * t.a_row + k * t.a_next]), t.b.at[k * t.b.row + j * t.b.next], sums[m][j]);
+    NO_UNROLL for (i64 k = 0; k < (PAIRED ? CEIL_DIV(t.depth, 2) : t.depth); k++) {
+        EACH_SUM {
+            vf x = vsplat(a[m * t.a_row + k * t.a_next]), y = t.b.at[k * t.b.row + j * t.b.next];
+            sums[m][j] = PAIRED ? vfma_pairs(x, y, sums[m][j]) : vfma(x, y, sums[m][j]);
+        }
     }
+    if (PAIRED && t.of_keys) EACH_SUM sums[m][j] *= SCALE;
     if (!t.fresh) {
         EACH_SUM sums[m][j] = vfma(c[m * t.c.row + j * t.c.next], t.factor ? t.factor[j] : vsplat(1), sums[m][j]);
     }
@@ -119,6 +124,29 @@ OUTLINE void k_product(k_ahead *ahead, const k_product_args *terms, i64 rows) {
 #define ACROSS(rows) .a = (const float *)rows, .a_row = sizeof rows[0] / sizeof(float), .a_next = 1
 #define DOWN(rows) .a = (const float *)rows, .a_row = 1, .a_next = sizeof rows[0] / sizeof(float)
 
+#if PAIRED
+// Pairs each two of `rows` rows of `width` vectors. The result takes the first half of as many rows.
+INLINE void k_pair_down(vf *to, const vf *from, i64 rows, const i64 width) {
+    for (i64 row = 0; row < rows; row += 2, to += width, from += 2 * width) {
+        for (i64 i = 0; i < width; i++) to[i] = vpair_across(from[i], row + 1 < rows ? from[width + i] : vsplat(0));
+    }
+}
+
+// Pairs the neighbours in each row. The result takes the first half of each.
+INLINE void k_pair_across(vf *row, i64 rows, const i64 width) {
+    for (; rows > 0; rows--, row += width) {
+        for (i64 i = 0; i < width; i += 2) row[i / 2] = vpair_along(row[i], i + 1 < width ? row[i + 1] : vsplat(0));
+    }
+}
+#define PAIR_DOWN(to, from, rows) k_pair_down(to[0], from[0], rows, sizeof from[0] / sizeof(vf))
+#define PAIR_ACROSS(array, rows) k_pair_across(array[0], rows, sizeof array[0] / sizeof(vf))
+#define PAIR_COLUMNS(group, width) for (int j = 0; j < VECTORS; j++) k_pair_down(group[j], group[j], width, 1)
+#else
+#define PAIR_DOWN(to, from, rows) (void)0
+#define PAIR_ACROSS(array, rows) (void)0
+#define PAIR_COLUMNS(group, width) (void)0
+#endif
+
 // Copies rows of a view to dense floats, with zeros in their padding.
 #define COPY_ROWS(to, view, b, h, first, rows, width, factor)                                            \
     for (i64 row = 0; row < (rows); row++) {                                                             \
@@ -140,13 +168,14 @@ OUTLINE void k_product(k_ahead *ahead, const k_product_args *terms, i64 rows) {
 #define LOAD_TILE(tile, p, ...) _Generic(*(p), float: load_tile_f32, bf16: load_tile_bf16)(tile, p, __VA_ARGS__)
 #define STORE_TILE(tile, p, ...) _Generic(*(p), float: store_tile_f32, bf16: store_tile_bf16)(tile, p, __VA_ARGS__)
 
-// A block of keys and values as dense floats. The keys are multiplied by SCALE. Rows that pad the last tile are 0.
+// A block of keys and values as dense floats. Rows that pad the last tile are 0. The keys are multiplied by SCALE,
+// unless pairing would round that.
 typedef struct {
     vf keys[KEY_BLOCK][D / VL], values[KEY_BLOCK][E / VL];
 } k_block;
 
 static void k_load_block(const tc_args *args, k_block *block, i64 b, i64 head, i64 first, i64 count) {
-    COPY_ROWS(block->keys, K, b, head, first, count, DEPTH, SCALE)
+    COPY_ROWS(block->keys, K, b, head, first, count, DEPTH, PAIRED ? 1.0f : SCALE)
     COPY_ROWS(block->values, V, b, head, first, count, WIDTH, 1.0f)
     for (i64 s = count; KEYS % TILE_ROWS && s % TILE_ROWS; s++) {
         __builtin_memset(block->keys[s], 0, sizeof block->keys[s]);
@@ -185,7 +214,8 @@ INLINE void k_apply_mask(const tc_args *args, k_scores scores, k_place at) {
 // Computes the scaled scores of a group of queries, with -INF where a mask or causality hides a key.
 INLINE void k_score(const tc_args *args, k_ahead *ahead, k_scores scores, const k_block *block,
                     k_vectors queries, k_place at) {
-    PRODUCT(ahead, at.keys, .c = BY_KEY(scores), .fresh = 1, ACROSS(block->keys), .b = queries, .depth = DEPTH);
+    PRODUCT(ahead, at.keys, .c = BY_KEY(scores), .fresh = 1, .of_keys = 1, ACROSS(block->keys), .b = queries,
+            .depth = DEPTH);
 #ifdef MASK_TYPE
     k_apply_mask(args, scores, at);
 #endif

@@ -14,6 +14,14 @@ typedef struct {
 typedef struct {
     k_scores weights, d_scores;
     k_block block, d_block;
+#if PAIRED // these two are needed with their pairs both ways
+    vf keys_down[KEY_BLOCK / 2][D / VL], d_scores_down[KEY_BLOCK / 2][VECTORS];
+#define KEYS_DOWN state->keys_down
+#define D_SCORES_DOWN state->d_scores_down
+#else
+#define KEYS_DOWN state->block.keys
+#define D_SCORES_DOWN state->d_scores
+#endif
     k_group groups[GROUPS];
     k_ahead ahead;
 } k_state;
@@ -36,6 +44,10 @@ INLINE void k_start(const tc_args *args, k_group *group, i64 b, i64 h, i64 query
         ((float *)group->mean)[row] = vsum(sum);
         for (int i = 0; i < LOG_SUM_PARTS; i++) ((float *)group->log_sum[i])[row] = log_sums[t * LOG_SUM_PARTS + i];
     }
+    PAIR_COLUMNS(group->queries, DEPTH);
+    PAIR_COLUMNS(group->d_out, WIDTH);
+    PAIR_DOWN(group->query_rows, group->query_rows, rows);
+    PAIR_DOWN(group->d_out_rows, group->d_out_rows, rows);
 }
 
 // Adds the part of all three gradients that comes from one group of queries and one block of keys.
@@ -51,8 +63,11 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
         state->weights[s][j] = weight * keep;
         state->d_scores[s][j] = weight * (state->d_scores[s][j] * keep - group->mean[j]);
     }
-    PRODUCT(&state->ahead, DEPTH, .c = BY_COLUMN(group->d_queries), .fresh = at.key == 0, DOWN(state->block.keys),
-            .b = BY_KEY(state->d_scores), .depth = at.keys);
+    PAIR_DOWN(D_SCORES_DOWN, state->d_scores, at.keys);
+    PAIR_ACROSS(state->d_scores, at.keys);
+    PAIR_ACROSS(state->weights, at.keys);
+    PRODUCT(&state->ahead, DEPTH, .c = BY_COLUMN(group->d_queries), .fresh = at.key == 0, .of_keys = 1,
+            DOWN(KEYS_DOWN), .b = BY_KEY(D_SCORES_DOWN), .depth = at.keys);
     i64 rows = MIN(GROUP, QUERIES - at.query);
     NO_UNROLL for (i64 i = 0; i * VL < DEPTH; i += VECTORS) {
         k_vectors sums = {&state->d_block.keys[0][i], D / VL, 1}, queries = {&group->query_rows[0][i], D / VL, 1};
@@ -116,6 +131,9 @@ static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
             int fresh = block < PARTS; // the job's first block initialises the sums of every key, even a hidden one
             for (i64 key = 0, keys; (keys = k_visible(key, fresh ? KEYS : end)) > 0; key += KEY_BLOCK) {
                 k_load_block(args, &state->block, b, head, key, keys);
+                PAIR_DOWN(KEYS_DOWN, state->block.keys, keys);
+                PAIR_ACROSS(state->block.keys, keys);
+                PAIR_ACROSS(state->block.values, keys);
                 k_look_ahead(args, &state->ahead, job / PARTS * SHARING * BLOCKS + block, key);
                 __builtin_memset(&state->d_block, 0, sizeof state->d_block);
                 group = state->groups;

@@ -31,6 +31,7 @@ INLINE void k_attend(const tc_args *args, k_state *state, k_group *group, k_plac
         state->scores[s][j] = DROPOUT > 0 ? vselect(k_kept(random, at, s, j), weight, vsplat(0)) : weight;
     }
     UNROLL for (int j = 0; j < VECTORS; j++) group->top[j] = top[j], group->sum[j] = sum[j];
+    PAIR_DOWN(state->scores, state->scores, at.keys);
     PRODUCT(&state->ahead, WIDTH, .c = BY_COLUMN(group->out), .fresh = at.key == 0, .factor = factor,
             DOWN(state->block.values), .b = BY_KEY(state->scores), .depth = at.keys);
 }
@@ -73,10 +74,13 @@ static void k_run(const tc_args *args, i64 task, tc_thread *thread) {
         k_group *group = state->groups;
         for (i64 query = first; query < end; query += GROUP, group++) {
             MOVE_GROUP(LOAD_TILE, group->queries, Q, b, h, query, DEPTH)
+            PAIR_COLUMNS(group->queries, DEPTH);
             for (int j = 0; j < VECTORS; j++) group->top[j] = vsplat(-INF), group->sum[j] = vsplat(0);
         }
         for (i64 key = 0; k_visible(key, end) > 0; key += KEY_BLOCK) {
             k_load_block(args, &state->block, b, h / SHARING, key, k_visible(key, end));
+            PAIR_ACROSS(state->block.keys, k_visible(key, end));
+            PAIR_DOWN(state->block.values, state->block.values, k_visible(key, end));
             k_look_ahead(args, &state->ahead, job, key);
             group = state->groups;
             for (i64 query = first; query < end; query += GROUP, group++) {

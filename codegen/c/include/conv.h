@@ -1,6 +1,6 @@
 // What the kernels of all convolutions share. A tap is one position of the filter's window.
 #pragma once
-#include "matmul.h"
+#include "matmul_pairs.h"
 
 // A window along one axis: for result i, its taps read the source from i * stride + first on.
 typedef struct {

@@ -27,6 +27,7 @@
 _Static_assert((A_FLOATS + B_FLOATS + POINTS * SUMS_PLANE) * sizeof(float) <= SCRATCH_BYTES,
                "the blocks fit a thread's scratch");
 
+#define PAIRED 0 // the transforms would magnify the rounding of their results to bf16
 #define TILE_A_ROW (MAKES_FILTER ? 1 : KC)
 #define TILE_A_STEP (MAKES_FILTER ? MC : 1)
 #define TILE_B_STEP NC

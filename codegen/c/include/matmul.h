@@ -2,16 +2,19 @@
 // A step is one position along a product's depth.
 #pragma once
 #include "blocks.h"
+#include "pairs.h"
 
 // Picks the host's value, out of one for each of the machines in matmul_plan.go.
-#if VL == 16
-#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)avx512)
+#if HAS_PAIRS
+#define BY_MACHINE(pairs, avx512, avx2, neon, sse) ((i64)pairs)
+#elif VL == 16
+#define BY_MACHINE(pairs, avx512, avx2, neon, sse) ((i64)avx512)
 #elif VL == 8
-#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)avx2)
+#define BY_MACHINE(pairs, avx512, avx2, neon, sse) ((i64)avx2)
 #elif VREGS == 32
-#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)neon)
+#define BY_MACHINE(pairs, avx512, avx2, neon, sse) ((i64)neon)
 #else
-#define BY_MACHINE(avx512, avx2, neon, sse) ((i64)sse)
+#define BY_MACHINE(pairs, avx512, avx2, neon, sse) ((i64)sse)
 #endif
 
 #define LINE_BYTES 64

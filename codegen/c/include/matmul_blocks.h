@@ -12,6 +12,38 @@
 //   k_prefetch_put(job, row, column)        which prefetches what k_put will touch
 //   k_gather(job, to, pixel, first, count)  if GATHERS_A or GATHERS_B, which copies a part of one row of that operand
 
+#if PAIRED
+
+INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i64 depth) {
+#if GATHERS_A
+    for (i64 i = 0; i < rows; i++, to += A_WIDTH) {
+        k_gather(job, (k_packed *)to, row + i, step, depth);
+        if (depth % 2) ((k_packed *)to)[depth] = 0;
+    }
+#else
+    pack_panels panels = {to, A_WIDTH, 0};
+    i64 first = A_FIRST(job) + row * A_ROW + step * A_STEP;
+    PAIR(panels, A_STORED, !A_BY_STEPS, job->a, first, rows, A_ROW, depth, A_STEP);
+#endif
+}
+
+INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 step, i64 depth) {
+#if GATHERS_B
+    k_packed rows[2][NC + 2 * VL];
+    for (i64 i = 0; i < depth; i += 2, to += TILE_B_STEP) {
+        i64 count = MIN(2, depth - i);
+        for (i64 j = 0; j < count; j++) k_gather(job, rows[j], step + i + j, column, columns);
+        pair_along_bf16((pack_panels){to, NC, 0}, (pack_source){rows, 0, columns, count, 1, NC + 2 * VL});
+    }
+#else
+    pack_panels panels = {to, NR, PANEL_FLOATS};
+    i64 first = B_FIRST(job) + step * B_STEP + column * B_COLUMN;
+    PAIR(panels, B_STORED, 0, job->b, first, columns, B_COLUMN, depth, B_STEP);
+#endif
+}
+
+#else
+
 INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i64 depth) {
 #if GATHERS_A
     for (i64 i = 0; i < rows; i++) k_gather(job, to + i * A_WIDTH, row + i, step, depth);
@@ -36,6 +68,8 @@ INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 s
     PACK(panels, B_FORMAT, job->b, first, columns, B_COLUMN, depth, B_STEP);
 #endif
 }
+
+#endif
 
 // Gives a tile's sums to k_put. It copies the job, so that the compiler knows that no store changes it.
 OUTLINE void k_finish_tile(const k_job *shared, const float *sums, i64 row, i64 column) {
@@ -89,14 +123,14 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
                 ahead.a_turn = 0;
             }
             const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW
-                                     : (const float *)job.a + tile_row * A_ROW + step * A_STEP;
+                                     : (const float *)(job.a + tile_row * A_ROW + step * A_STEP);
             ahead.row = row + MR;
             for (i64 column = left; column < right; column += NR) {
                 i64 tile_column = !PACKS_B && N % NR != 0 ? MIN(column, N - NR) : column;
                 const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS
                                          : (const float *)job.b + step * B_STEP + tile_column;
                 ahead.column = column;
-                k_tile(a, b, depth, sums, !ONE_PASS && step > 0, &ahead);
+                k_tile(a, b, CEIL_DIV(depth, SPAN), sums, !ONE_PASS && step > 0, &ahead);
                 if (finishes) k_finish_tile(&job, sums + (row - tile_row) * NR + column - tile_column, row, column);
                 ahead.a_turn += ROUNDS, ahead.b_turn += ROUNDS;
                 if (!ONE_PASS) sums += MR * NR;

@@ -6,6 +6,10 @@
 #define PANELS (NC / NR)
 #define ONE_PASS (KC >= K)
 
+// In pairs.h's products, a float of a packed operand holds two steps. KF is the floats along a pass.
+#define SPAN (PAIRED ? 2 : 1)
+#define KF CEIL_DIV(KC, SPAN)
+
 // An operand in blocks has no pointer to its first element, so the job says which that is. It is small, and is not
 // prefetched.
 #if A_IN_BLOCKS
@@ -21,17 +25,17 @@
 
 // A packed A keeps the order that A has, so that nothing is transposed. A_BY_STEPS says that it is stored by columns.
 #define A_BY_STEPS (!GATHERS_A && A_ROW == 1 && A_STEP != 1)
-#define A_WIDTH (A_BY_STEPS ? ROUND_UP(AC, VL) : ROUND_UP(KC, 2 * LINE_FLOATS) + LINE_FLOATS)
-#define A_FLOATS (PACKS_A ? ROUND_UP((A_BY_STEPS ? KC : AC) * A_WIDTH, LINE_FLOATS) : 0)
-#define TILE_A_ROW (!PACKS_A ? A_ROW : A_BY_STEPS ? 1 : A_WIDTH)
+#define A_WIDTH (A_BY_STEPS ? ROUND_UP(AC, VL) : ROUND_UP(KF, 2 * LINE_FLOATS) + LINE_FLOATS)
+#define A_FLOATS (PACKS_A ? ROUND_UP((A_BY_STEPS ? KF : AC) * A_WIDTH, LINE_FLOATS) : 0)
+#define TILE_A_ROW (!PACKS_A ? A_ROW / SPAN : A_BY_STEPS ? 1 : A_WIDTH)
 #define TILE_A_STEP (!PACKS_A ? A_STEP : A_BY_STEPS ? A_WIDTH : 1)
 
 // A packed B is in panels, each as wide as a tile. A gathered B is in whole rows.
 #define TILE_B_STEP (GATHERS_B ? ROUND_UP(NC, 2 * LINE_FLOATS) + LINE_FLOATS : PACKS_B ? NR : B_STEP)
-#define PANEL_FLOATS (GATHERS_B ? NR : (ROUND_UP(KC, VL) + 1) * NR)
+#define PANEL_FLOATS (GATHERS_B ? NR : (ROUND_UP(KF, VL) + 1) * NR)
 #define PANELS_FLOATS ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS)
 #define TILE_B_COLUMN ROUND_UP(KC, LINE_FLOATS) // for matmul_dots.h
-#define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KC * TILE_B_STEP : PACKS_B * PANELS_FLOATS)
+#define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KF * TILE_B_STEP : PACKS_B * PANELS_FLOATS)
 
 #define TILE_SUMS_ROW NR
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
@@ -41,7 +45,7 @@ _Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BY
 // A tile's steps are cut into ROUNDS, with some prefetches before each. A long burst of prefetches delays the tile's
 // own loads, but each round has an overhead too. A round is about 128 multiply-adds with 16 lanes, and 1024 otherwise:
 // the wider the vectors, the more cache lines a tile needs in the same time.
-#define ROUNDS MAX(1, MIN(MR, KC * MR * NV / (VL == 16 ? 128 : 1024)))
+#define ROUNDS MAX(1, MIN(MR, KF * MR * NV / (VL == 16 ? 128 : 1024)))
 // If few tiles share A's rows, a round's share of A is too much for one burst. Then each round prefetches one of A's
 // next rows, TILE_STREAMS floats at each step.
 #define TILE_STREAMS (!PACKS_A && A_STEP == 1 && ROUNDS == MR && PANELS < 4 ? MR : 0)

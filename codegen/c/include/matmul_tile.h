@@ -17,8 +17,10 @@ OUTLINE void k_tile(const float *a, const float *b, i64 depth, float *sums, int 
             vf row[NV];
             UNROLL for (int j = 0; j < NV; j++) row[j] = in_register(vload(b + j * VL));
             UNROLL for (int i = 0; i < MR; i++) {
-                vf factor = vsplat(a[i * TILE_A_ROW]);
-                UNROLL for (int j = 0; j < NV; j++) sum[i][j] = vfma(factor, row[j], sum[i][j]);
+                vf factor = vsplat(((const any_float *)a)[i * TILE_A_ROW]);
+                UNROLL for (int j = 0; j < NV; j++) {
+                    sum[i][j] = PAIRED ? vfma_pairs(factor, row[j], sum[i][j]) : vfma(factor, row[j], sum[i][j]);
+                }
             }
         }
     }

@@ -8,6 +8,9 @@
 #define AVX512 1
 #define VL 16    // lanes in a vector
 #define VREGS 32 // vector registers
+#ifdef __AVX512BF16__
+#define AVX512_BF16 1
+#endif
 #elif defined(__AVX2__) && defined(__FMA__)
 #define AVX2 1
 #define VL 8
@@ -44,7 +47,8 @@ typedef uint16_t bf16;
 typedef float vf __attribute__((vector_size(4 * VL)));
 typedef int32_t vi __attribute__((vector_size(4 * VL))); // also a mask: each lane is 0 or -1
 typedef uint32_t vu __attribute__((vector_size(4 * VL)));
-typedef float vf_unaligned __attribute__((vector_size(4 * VL), aligned(4), may_alias));
+typedef float any_float __attribute__((aligned(2), may_alias)); // perhaps two bf16
+typedef float vf_unaligned __attribute__((vector_size(4 * VL), aligned(2), may_alias));
 
 // EACH_LANE(f) is f(0), f(1), ... f(VL - 1).
 #define FOUR_LANES(f, i) f(i), f(i + 1), f(i + 2), f(i + 3)
@@ -196,12 +200,27 @@ INLINE float widen(bf16 x) { return float_of_bits((uint32_t)x << 16); }
 
 // The nearest bf16, ties to even, in the low bits of each lane.
 INLINE vu vround_bf16(vf x) {
+#if AVX512_BF16
+    __asm__("vcvtneps2bf16 %0, %t0; vpmovzxwd %t0, %0" : "+v"(x));
+    return (vu)x;
+#else
     vu bits = (vu)x;
     return (vu)vselecti(x != x, (vi)(bits | 0x400000), (vi)(bits + 0x7fff + (bits >> 16 & 1))) >> 16;
+#endif
 }
 
 INLINE vf vloadn_bf16(const bf16 *p, int n) { return (vf)(vloadn_halves(p, n) << 16); }
-INLINE void vstoren_bf16(bf16 *p, vf x, int n) { vstoren_halves(p, vround_bf16(x), n); }
+
+INLINE void vstoren_bf16(bf16 *p, vf x, int n) {
+#if AVX512_BF16
+    builtin_halves rounded;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(x));
+    if (IS_WHOLE(n)) __builtin_memcpy(p, &rounded, sizeof rounded);
+    else __builtin_ia32_storedquhi256_mask((void *)p, rounded, FIRST_BITS(n));
+#else
+    vstoren_halves(p, vround_bf16(x), n);
+#endif
+}
 
 // The same, for a pointer to either float or bf16.
 #define VLOADN(p, n) _Generic(*(p), float: vloadn, bf16: vloadn_bf16)(p, n)
