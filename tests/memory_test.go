@@ -25,6 +25,7 @@ type memoryPlan struct {
 		File        string
 		Line, Bytes int
 	} `json:"by_line"`
+	Outside      []struct{ Bytes int } `json:"outside_arena"`
 	ComputedOnce []struct {
 		Path  string
 		Times int

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"tc/internal/format/safetensors"
 	"tc/internal/ir/tensor"
 )
 
@@ -240,5 +241,70 @@ func TestPretrainedExamplesPlan(t *testing.T) {
 	}
 	if p := planOf(t, example("gpt2"), "--set", model("gpt2"), "--budget", "600MiB"); p.Arena > 600*mib {
 		t.Errorf("LoRA on GPT-2 takes %d bytes", p.Arena)
+	}
+}
+
+// The first release's examples took their sizes from --set, and ResNet's took arrays.
+func TestTheExamplesTakeTheReleasedSettings(t *testing.T) {
+	t.Parallel()
+	for name, consts := range map[string]string{
+		"gpt2": "n_layer=2 n_head=2 n_embd=16 n_positions=96 vocab_size=280 prefix=transformer. pdrop=0",
+		"llama": "num_hidden_layers=2 num_attention_heads=4 num_key_value_heads=2 hidden_size=16 head_dim=4 " +
+			"intermediate_size=24 vocab_size=280 rms_norm_eps=1e-06 tie_word_embeddings=false eos_token_id=0 " +
+			"rope_theta=10000.0",
+	} {
+		args := []string{"run", example(name), "--only", "sample", "--target", "interp", "--out", t.TempDir()}
+		tc(t, append(args, settings(consts+" context=8 prompt=a tokens=1 model=pretrained/tiny-"+name)...)...)
+	}
+
+	pixels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{2, 8, 8, 3}})
+	labels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{2}})
+	picture := image.NewNRGBA(image.Rect(0, 0, 8, 8))
+	for i := range pixels.Data {
+		pixel := picture.Pix[i/3%64*4:]
+		pixels.Data[i], pixel[i%3], pixel[3] = byte(i%192), byte(i%192), 255
+	}
+	var arrays bytes.Buffer
+	items := []safetensors.Item{safetensors.InMemory("x", pixels), safetensors.InMemory("y", labels)}
+	if err := safetensors.Write(&arrays, items, nil); err != nil {
+		t.Fatal(err)
+	}
+	folder := t.TempDir()
+	writeImages(t, filepath.Join(folder, "a"), picture, 2)
+	logits := func(images string) []byte {
+		out := t.TempDir()
+		args := []string{"run", example("resnet18"), "--only", "held_out", "--target", "interp", "--out", out}
+		consts := "model=pretrained/tiny-resnet depths=1,2,1,1 widths=4,4,8,8 size=8 batch=2 holdout=0.5 images="
+		tc(t, append(args, settings(consts+images)...)...)
+		return readTensors(t, out, "held_out.safetensors")["logits"].Data
+	}
+	if !bytes.Equal(logits(write(t, filepath.Join(t.TempDir(), "rows.safetensors"), arrays.String())), logits(folder)) {
+		t.Error("an image gives other logits from an array than from a folder")
+	}
+}
+
+func TestPhotographsStayWithinThePlansFigure(t *testing.T) {
+	long(t)
+	folder := t.TempDir()
+	writeImages(t, filepath.Join(folder, "a"), image.NewRGBA64(image.Rect(0, 0, 4032, 3024)), 6)
+	model := write(t, filepath.Join(t.TempDir(), "model.tl"), fmt.Sprintf(`import data
+eval look(data = data.images(%q, 8)) {
+    input x: u8[4, 3, 8, 8]
+    report(level = mean(f32(x)))
+}`, folder))
+	var run struct {
+		Peak int `json:"peak_rss_bytes"`
+	}
+	out := t.TempDir()
+	tc(t, "run", model, "--target", "cpu", "--out", out)
+	if err := json.Unmarshal(read(t, out, "run.json"), &run); err != nil {
+		t.Fatal(err)
+	}
+	planned := 0
+	for _, part := range planOf(t, model).Outside {
+		planned += part.Bytes
+	}
+	if run.Peak == 0 || run.Peak > planned {
+		t.Errorf("the process took %d bytes, and the plan says %d", run.Peak, planned)
 	}
 }

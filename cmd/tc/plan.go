@@ -156,6 +156,9 @@ func overheads(c *driver.Compiler, plan *build.Plan) (outside []report.Overhead)
 	if compiling > 0 {
 		add("what the compiler takes beyond all this and the arena, before the first step", compiling)
 	}
+	if images := driver.ImageBytes(plan); images > 0 {
+		add("decoding images of up to 12 megapixels, at most, on the host", images)
+	}
 	if c.Ranks > 1 {
 		add("MPI and its buffers, on the host", mpi.ScratchBytes)
 	}

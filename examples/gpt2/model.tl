@@ -24,7 +24,17 @@ const top_k = 40
 
 config = read_json(model + "/config.json")
 assert(config.model_type == "gpt2" and config.activation_function == "gelu_new", "this example is for GPT-2")
-n_layer, n_head, n_embd, vocab_size = config.n_layer, config.n_head, config.n_embd, config.vocab_size
+for key, usual in [["scale_attn_weights", true], ["scale_attn_by_inverse_layer_idx", false]] {
+    assert(key not in config or config[key] == usual, "this example has the usual `" + key + "`")
+}
+const n_layer = config.n_layer
+const n_head = config.n_head
+const n_embd = config.n_embd
+const n_positions = config.n_positions
+const vocab_size = config.vocab_size
+const pdrop = none                  # one rate for all dropout
+const prefix = ""                   # before the file's names; `transformer.` need not be given
+attn_pdrop, resid_pdrop, embd_pdrop = [config[key + "_pdrop"] if pdrop == none else pdrop for key in ["attn", "resid", "embd"]]
 
 # GPT-2 stores its matrices as [in, out].
 fn projection(inputs, outputs, rank = 0) {
@@ -37,7 +47,7 @@ model Attention {
 
     fn forward(x, positions, cache) {
         q, k, v = unbind(rearrange(c_attn(x), "b t (n h d) -> n b h t d", n = 3, h = n_head))
-        y = attention(q, k, v, causal = true, dropout = config.attn_pdrop) if cache == none else cache(q, k, v, positions)
+        y = attention(q, k, v, causal = true, dropout = attn_pdrop) if cache == none else cache(q, k, v, positions)
         return c_proj(rearrange(y, "b h t d -> b t (h d)"))
     }
 }
@@ -58,19 +68,19 @@ model Block {
     mlp = Mlp()
 
     fn forward(x, positions, cache) {
-        x += dropout(attn(ln_1(x), positions, cache), config.resid_pdrop)
-        return x + dropout(mlp(ln_2(x)), config.resid_pdrop)
+        x += dropout(attn(ln_1(x), positions, cache), resid_pdrop)
+        return x + dropout(mlp(ln_2(x)), resid_pdrop)
     }
 }
 
 model Gpt2 {
     wte = nn.Embedding(vocab_size, n_embd)
-    wpe = nn.Embedding(config.n_positions, n_embd)
+    wpe = nn.Embedding(n_positions, n_embd)
     h = [Block() for layer in range(n_layer)]
     ln_f = nn.LayerNorm(n_embd, config.layer_norm_epsilon)
 
     fn forward(ids: i32[B, T], positions = arange(T), caches = [none] * n_layer) -> f32[B, T, vocab_size] {
-        x = dropout(wte(ids) + wpe(positions), config.embd_pdrop)
+        x = dropout(wte(ids) + wpe(positions), embd_pdrop)
         for block, cache in zip(h, caches) {
             x = block(x, positions, cache)
         }
@@ -78,12 +88,13 @@ model Gpt2 {
     }
 }
 
-assert(context <= config.n_positions, "`context` is longer than the model's " + str(config.n_positions) + " positions")
+assert(context <= n_positions, "`context` is longer than the model's " + str(n_positions) + " positions")
 
 net = Gpt2()
 adapters = ["*.lora_*"] if rank > 0 else []
 # The file may have `transformer.` before its names, and each layer's causal mask as attn.bias.
-load(net, model, rename = [["^transformer[.]", ""]], ignore = ["*.attn.bias", "*.attn.masked_bias"], fresh = adapters)
+names = [["^transformer[.]", ""]] if prefix == "" else []
+load(net, model, prefix, rename = names, ignore = ["*.attn.bias", "*.attn.masked_bias"], fresh = adapters)
 
 trained = parameters(net, match = adapters) if rank > 0 else net
 opt = optim.AdamW(trained, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))

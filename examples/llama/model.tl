@@ -36,16 +36,23 @@ fn setting(key, otherwise) {
     return config[key] if key in config and config[key] != none else otherwise
 }
 
-num_hidden_layers, hidden_size, intermediate_size = config.num_hidden_layers, config.hidden_size, config.intermediate_size
-num_attention_heads, vocab_size, rms_norm_eps = config.num_attention_heads, config.vocab_size, config.rms_norm_eps
-num_key_value_heads = setting("num_key_value_heads", num_attention_heads)
-head_dim = setting("head_dim", hidden_size // num_attention_heads)
+const num_hidden_layers = config.num_hidden_layers
+const num_attention_heads = config.num_attention_heads
+const num_key_value_heads = setting("num_key_value_heads", num_attention_heads)
+const hidden_size = config.hidden_size
+const head_dim = setting("head_dim", hidden_size // num_attention_heads)
+const intermediate_size = config.intermediate_size
+const vocab_size = config.vocab_size
+const rms_norm_eps = config.rms_norm_eps
+const tie_word_embeddings = setting("tie_word_embeddings", false)
+const eos_token_id = setting("eos_token_id", -1)    # which may be a list
 rope = setting("rope_parameters", config)   # transformers 5 gives them an object of their own
-rope_theta = rope.rope_theta if "rope_theta" in rope else 10_000
+const rope_theta = float(rope.rope_theta if "rope_theta" in rope else 10_000)
 
 scaled = setting("rope_scaling", none) != none or ("rope_type" in rope and rope.rope_type != "default")
 assert(not scaled, "this example has no `rope_scaling`")
-assert(config.model_type == "llama" and config.hidden_act == "silu", "this example is for a Llama")
+assert(setting("sliding_window", context) >= context, "this example has no `sliding_window`, so `context` must fit in it")
+assert(config.model_type in ["llama", "mistral"] and config.hidden_act == "silu", "this example is for a Llama")
 
 fn projection(inputs, outputs, rank = 0) {
     return nn.LoRALinear(inputs, outputs, rank, alpha, bias = false)
@@ -103,7 +110,7 @@ model Decoder {
 
 model Llama {
     model = Decoder()
-    lm_head = model.embed_tokens if setting("tie_word_embeddings", false) else projection(hidden_size, vocab_size)
+    lm_head = model.embed_tokens if tie_word_embeddings else projection(hidden_size, vocab_size)
 
     fn forward(ids: i32[B, T], positions = arange(T), caches = [none] * num_hidden_layers) -> f32[B, T, vocab_size] {
         return linear(model(ids, positions, caches), lm_head.weight)
@@ -144,7 +151,7 @@ state drawn = i32([0])
 eval sample(steps = len(start) + tokens) {
     prompted = iteration < len(start)
     token = where(prompted, start[minimum(iteration, len(start) - 1)], drawn)
-    ended = ~prompted & (sum(token == tensor(config.eos_token_id)) > 0)   # which may be a list
+    ended = ~prompted & (sum(token == tensor(eos_token_id)) > 0)
     print_text(where(ended, -1, token), model)
     output(tokens = token)
     set drawn = where(ended, token, nn.sample(net(token[none], iteration[none], caches)[0], temperature, top_k))

@@ -3,12 +3,13 @@
 #   hf download timm/resnet18.a1_in1k model.safetensors config.json --local-dir resnet18.a1_in1k
 #
 # `hf` comes with `pip install huggingface_hub`. Put your images in a folder for each class, as in images/cats/1.jpg.
+# Or save them, shuffled, as images.npz: x is uint8 [N, 224, 224, 3] in RGB, and y is ints [N] from 0.
 import nn
 import optim
 import data
 
 const model = "resnet18.a1_in1k"    # the model's folder
-const images = "images"
+const images = "images.npz" if is_file("images.npz") else "images"
 const unlabelled = none             # a folder of images for `predict`
 const holdout = 0.1
 const size = 224
@@ -22,6 +23,12 @@ const batch = 32
 
 const depths = [2, 2, 2, 2]         # ResNet-34 has [3, 4, 6, 3]
 const widths = [64, 128, 256, 512]
+
+# The means and deviations that the model was trained with: ImageNet's, unless its config.json has others.
+config = read_json(model + "/config.json") if is_file(model + "/config.json") else []
+trained_with = config.pretrained_cfg if "pretrained_cfg" in config else []
+means = trained_with.mean if "mean" in trained_with else [0.485, 0.456, 0.406]
+deviations = trained_with.std if "std" in trained_with else [0.229, 0.224, 0.225]
 
 fn stage(i) {
     first = nn.BasicBlock(64, widths[0]) if i == 0 else nn.BasicBlock(widths[i - 1], widths[i], stride = 2)
@@ -40,8 +47,7 @@ model ResNet {
     }
 
     fn forward(pixels: u8[B, 3, _, _]) -> f32[B, classes] {
-        # ImageNet's means and deviations, which the model was trained with.
-        x = (pixels / 255 - tensor([0.485, 0.456, 0.406])[:, none, none]) / tensor([0.229, 0.224, 0.225])[:, none, none]
+        x = (pixels / 255 - tensor(means)[:, none, none]) / tensor(deviations)[:, none, none]
         if head_only {
             eval_mode {
                 return fc(features(x))
@@ -55,18 +61,24 @@ net = ResNet()
 load(net, model, fresh = ["fc.*"] if new_head else [])
 
 opt = optim.AdamW(net.fc if head_only else net, lr = optim.cosine(step, lr, warmup = steps // 20, total = steps))
-rows = data.images(images, size, holdout = holdout)
+in_arrays = is_file(images) or is_file(images + "/x.npy")
+rows = data.arrays(images, holdout = holdout) if in_arrays else data.images(images, size, holdout = holdout)
+sides = [size, size, 3] if in_arrays else [3, size, size]
+
+fn logits_of(x) {
+    return net(permute(x, 0, 3, 1, 2) if in_arrays else x)
+}
 
 train fit(data = rows.train, steps = steps) {
-    input x: u8[batch, 3, size, size]
+    input x: u8[batch, sides[0], sides[1], sides[2]]
     input y: i32[batch]
-    minimize(cross_entropy(net(x), y), opt)
+    minimize(cross_entropy(logits_of(x), y), opt)
 }
 
 eval held_out(data = rows.holdout, every = 50, keep_min = "loss") {
-    input x: u8[batch, 3, size, size]
+    input x: u8[batch, sides[0], sides[1], sides[2]]
     input y: i32[batch]
-    logits = net(x)
+    logits = logits_of(x)
     report(loss = cross_entropy(logits, y), accuracy = mean(argmax(logits, dim = -1) == y))
     output(logits = logits)
 }

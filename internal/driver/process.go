@@ -1,6 +1,10 @@
 package driver
 
-import "tc/internal/driver/build"
+import (
+	"tc/internal/driver/build"
+	"tc/internal/format/picture"
+	"tc/internal/program"
+)
 
 // What a process takes on the host beside the arena. The rates are a little above those measured for unrolled
 // recurrences of 10,000 to 50,000 launches: see docs/memory.md.
@@ -31,4 +35,14 @@ func ProcessBytes(plan *build.Plan) (running, compiling int) {
 	}
 	running += batchCopies * batch
 	return running, max(0, baseBytes+compiling-running-plan.Arena)
+}
+
+// ImageBytes is what decoding adds to that, if a block reads images. Planning opens none, so it assumes photographs.
+func ImageBytes(plan *build.Plan) int {
+	for _, block := range plan.Program.Blocks() {
+		if block.Source != nil && block.Source.Format == program.Images {
+			return picture.PhotoBytes
+		}
+	}
+	return 0
 }

@@ -1,6 +1,6 @@
 package eval
 
-// This file is `read_json`, and the objects that it returns.
+// This file is `read_json`, the objects that it returns, and `is_file`.
 
 import (
 	"encoding/json"
@@ -69,6 +69,13 @@ func readJSON(e *evaluator, c *call) Value {
 		panic(diag.Errorf(arg.at, "%s is not JSON: %v", path, err))
 	}
 	return e.fromJSON(parsed, path)
+}
+
+func isFile(e *evaluator, c *call) Value {
+	const steps = 100 // for a system call
+	e.spend(steps)
+	info, err := os.Stat(e.path(c.match("path")[0]))
+	return err == nil && info.Mode().IsRegular()
 }
 
 func readLimited(path string) ([]byte, error) {

@@ -28,7 +28,7 @@ func init() {
 		"int": toInt, "float": toFloat, "str": toText,
 		"min": extreme("<"), "max": extreme(">"), "sum": sum, "assert": assert,
 		"parameters": listVariables(graph.Parameter), "states": listVariables(graph.State),
-		"copy": copyModel, "load": load, "read_json": readJSON,
+		"copy": copyModel, "load": load, "read_json": readJSON, "is_file": isFile,
 		"minimize": minimize, "grad": grad, "detach": detach,
 		"report": report, "weighted": weighted, "summed": summed, "output": output,
 		"print_text": printText, "encode": encode,

@@ -80,17 +80,27 @@ func (t *trainer) openContest() contest {
 	if block == nil || !t.isLeader() {
 		return c
 	}
-	if file, err := safetensors.Open(t.folder.path(BestFile)); err == nil {
-		defer file.Close()
-		if json.Unmarshal([]byte(file.Metadata[bestKey]), &c.kept) != nil || !c.kept.measures(block) {
-			c.kept = nil
-		}
+	if kept, _ := t.folder.keptScore(); kept.measures(block) {
+		c.kept = kept
 	}
 	if c.kept == nil && c.Best.measures(block) {
 		t.say("warning: %s of step %d is missing or damaged, so it will hold the best from here on",
 			t.folder.path(BestFile), c.Best.Step)
 	}
 	return c
+}
+
+// keptScore is that of the folder's best weights. It is nil for a whole file of that name that no run has judged.
+func (f *folder) keptScore() (score *Score, err error) {
+	file, err := safetensors.Open(f.path(BestFile))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if json.Unmarshal([]byte(file.Metadata[bestKey]), &score) != nil {
+		return nil, nil
+	}
+	return score, nil
 }
 
 // mayEnd reports whether the evaluations that are due could be the last.

@@ -77,6 +77,9 @@ func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 		return f, fmt.Errorf("another run is using %s; wait for it to end, or give another --out", f.dir)
 	}
 	f.lock = lock
+	if kept, _ := f.keptScore(); kept != nil && !slices.Contains(f.files, BestFile) {
+		f.files = append(f.files, BestFile) // an earlier run's, which goes with the rest of it
+	}
 	for _, name := range f.files {
 		if err := driver.CheckOutput(whole, f.path(name)); err != nil {
 			return f, fmt.Errorf("%w; the run would replace it, so give another --out", err)
@@ -92,7 +95,8 @@ func claimFolder(whole, p *program.Program, options Options) (*folder, error) {
 // WeightsIn is the path of the last weights of the run in a folder, or of the best if it has those and they are wanted.
 func WeightsIn(dir string, best bool) string {
 	f := &folder{dir: dir}
-	if best && f.has(BestFile) {
+	// A damaged file is chosen, so that its reader says so.
+	if kept, err := f.keptScore(); best && f.has(BestFile) && (kept != nil || err != nil) {
 		return f.path(BestFile)
 	}
 	return f.path(weightsFile)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -56,13 +57,51 @@ func (s *Schema) categoriesFor(feature int, t *tally) (*classes, error) {
 		return nil, errors.New("it has names, but the first file has numbers there")
 	}
 	c, err := t.classes()
-	if err == nil {
-		if s.Categories == nil {
-			s.Categories = map[int][]string{}
-		}
-		s.Categories[feature] = c.names
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	if 2*count(c.names, isAmount) > len(c.names) {
+		name := c.names[slices.IndexFunc(c.names, isAmount)]
+		return nil, fmt.Errorf("%q, on line %d, is an amount and no category; save the column as plain numbers",
+			name, t.firstLine[name])
+	}
+	if s.Categories == nil {
+		s.Categories = map[int][]string{}
+	}
+	s.Categories[feature] = c.names
+	return c, nil
+}
+
+// isAmount reports a number with a currency's sign or a percent sign.
+func isAmount(cell string) bool {
+	bare := strings.Map(func(c rune) rune {
+		if c == '%' || unicode.Is(unicode.Sc, c) {
+			return -1
+		}
+		return c
+	}, cell)
+	return bare != cell && isNumber(strings.TrimSpace(bare))
+}
+
+// A streak follows the rows at the end of a table that have one target.
+type streak struct {
+	target string
+	rows   int
+}
+
+func (s *streak) add(target string) {
+	if target != s.target {
+		*s = streak{target: target}
+	}
+	s.rows++
+}
+
+// leastForOneTarget is how many rows it takes for one target among them to be no accident.
+const leastForOneTarget = 20
+
+func (s *fileSource) warnOfOneTarget() {
+	s.notes = append(s.notes, fmt.Sprintf("warning: %s: all rows%s have one target; "+
+		"the held-out rows are the last, so shuffle a file that is sorted", s.spec.Path, partPhrases[s.spec.Part]))
 }
 
 // describeChoices continues describe.

@@ -3,6 +3,7 @@ package data
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"tc/internal/ir/graph"
@@ -64,6 +65,28 @@ func TestChoicesThatAreRefused(t *testing.T) {
 		spec.Columns[0].Name = column
 		_, err = readPass(spec, Options{}, voyageFields...)
 		refused(t, err, want)
+	}
+}
+
+func TestColumnsOfText(t *testing.T) {
+	got, err := readPass(voyageIn(t, "Saved;Name;Age;Sex\nno;A B;old;m\nyes;C;young;f", ""), Options{}, voyageFields...)
+	equal(t, "no numbers at all", got, [][]float64{{0, 1, 1, 0}, {0, 1}}, err)
+	_, err = readPass(voyageIn(t, "Saved,Id,Age,Fare\nno,1,2,$7.25\nyes,2,3,$10", ""), Options{}, voyageFields...)
+	refused(t, err, `"Fare": "$10", on line 3, is an amount and no category`)
+	spec := voyageIn(t, "Saved,Age,Sex\nno,1,m\nyes,2,f", "")
+	spec.Columns = nil
+	_, err = readPass(spec, Options{}, voyageFields...)
+	refused(t, err, "a column of categories must be listed in columns")
+}
+
+func TestASortedTableIsWarnedOf(t *testing.T) {
+	const header, no, yes = "Saved,Id,Age,Sex\n", "no,1,2,m\n", "yes,1,2,f\n"
+	for content, notes := range map[string]int{
+		strings.Repeat(no, 20) + strings.Repeat(yes, 20): 2, strings.Repeat(no+yes, 20): 1,
+	} {
+		spec := voyageIn(t, header+content, "")
+		spec.Holdout, spec.Part = 0.5, program.HoldoutPart
+		equal(t, "notes", len(open(t, spec, Options{}, voyageFields...).Notes()), notes, nil)
 	}
 }
 

@@ -151,7 +151,7 @@ func (s *fileSource) convert(c *csvFile) error {
 	for _, f := range s.fields {
 		spools, rows = append(spools, s.newSpool()), append(rows, make([]byte, f.Bytes()/s.batch))
 	}
-	count := 0
+	count, last := 0, streak{}
 	skipped, err := c.eachRow(func(r record) error {
 		if c.drops(r) {
 			c.dropped++
@@ -165,7 +165,9 @@ func (s *fileSource) convert(c *csvFile) error {
 				return err
 			}
 		}
-		count++
+		if count++; c.needsTarget {
+			last.add(r.cell(c.target))
+		}
 		_, err := lines.Write(le.AppendUint64(nil, uint64(r.line)))
 		return err
 	})
@@ -181,6 +183,9 @@ func (s *fileSource) convert(c *csvFile) error {
 		s.columns = append(s.columns, newColumn(a, f))
 	}
 	s.length, s.notes = count, []string{s.spec.Path + ": " + c.describe(count, skipped) + c.describeChoices()}
+	if held := s.heldOut(count); s.spec.Part == program.HoldoutPart && held >= leastForOneTarget && last.rows >= held {
+		s.warnOfOneTarget()
+	}
 	s.lines, err = lines.finish()
 	return err
 }
@@ -194,6 +199,9 @@ func (c *csvFile) convertRow(dst []byte, f graph.Field, r record) error {
 		}
 		if errors.Is(err, errAmbiguous) {
 			return cmp.Or(c.decimals.blame(c.layout, r, column), c.fault(r, column, err))
+		}
+		if errors.Is(err, errNotNumber) && c.header != nil && slices.Contains(c.remarks, column) {
+			err = fmt.Errorf("%w; a column of categories must be listed in columns = [...]", err)
 		}
 		if err != nil {
 			return c.fault(r, column, err)

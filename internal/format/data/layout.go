@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,7 +128,7 @@ func (l *layout) chooseDelimiter(given string) (rows []record, err error) {
 	}
 	scores := map[string]float64{"": -1}
 	for _, candidate := range candidates {
-		if candidate == blanks && scores["\t"] > 0 {
+		if candidate == blanks && scores["\t"] > onlyWords {
 			continue // the spaces between those tabs are part of the cells
 		}
 		records, failure := readSample(l.file, candidate)
@@ -142,6 +143,9 @@ func (l *layout) chooseDelimiter(given string) (rows []record, err error) {
 	return rows, err
 }
 
+// onlyWords is the score of a table without a number, which beats that of a file that is not split at all.
+const onlyWords = math.SmallestNonzeroFloat64
+
 // shareOfNumbers scores a way to split a file.
 func shareOfNumbers(records []record) float64 {
 	const oneColumnPenalty = 100 // a table has at least a feature and a target
@@ -154,6 +158,8 @@ func shareOfNumbers(records []record) float64 {
 	}
 	if width < 2 {
 		cells *= oneColumnPenalty
+	} else if numbers == 0 {
+		return onlyWords
 	}
 	return float64(numbers) / float64(cells)
 }

@@ -51,6 +51,8 @@ type recordReader struct {
 	// verbatim is for cells of text. It keeps their spaces, and refuses a quote that closes before its cell ends.
 	verbatim bool
 	spaced   bool // a space after each delimiter is the file's style, and no part of a verbatim cell
+
+	keepsEmpty bool // in a file of one column, "" is a row with a missing value
 }
 
 // blanks is the delimiter of a file whose columns are aligned with both spaces and tabs.
@@ -99,7 +101,7 @@ func (r *recordReader) next() (record, error) {
 			}
 			next.written = len(r.cells) // spaces at the end of a line make no cell
 		}
-		if len(r.cells) > 0 {
+		if len(r.cells) > 0 || r.keepsEmpty && next.quoted {
 			next.cells = r.cells
 			return next, nil
 		}
@@ -162,11 +164,16 @@ func (r *recordReader) cutVerbatim(text string) (cell, after string, more bool, 
 		}
 		return cell, after, more, nil
 	}
-	if cell, text, err = r.unquote(inside); err != nil {
+	line := r.line
+	if cell, after, err = r.unquote(inside); err != nil {
 		return "", "", false, err
 	}
-	beyond, after, more := strings.Cut(text, r.delimiter)
-	if strings.TrimFunc(beyond, isPadding) != "" {
+	beyond, after, more := strings.Cut(after, r.delimiter)
+	switch {
+	case strings.TrimFunc(beyond, isPadding) == "":
+	case r.delimiter == "\t" && r.line == line: // files with tabs are often written without quoting
+		cell, after, more = strings.Cut(text, r.delimiter)
+	default:
 		err = errors.New(`the text goes on after its closing quote; within quotes, a quote is written twice: ""`)
 	}
 	return cell, after, more, err

@@ -78,10 +78,13 @@ type csvRows struct {
 func (csvRows) unit() string { return "line" }
 
 func (c csvRows) each(columns []string, visit func(record) error) error {
-	reader, header, positions, err := c.findHeader(columns)
+	found, err := c.findHeader(columns)
 	if err != nil {
 		return err
 	}
+	reader, header := found.reader, found.cells
+	reader.keepsEmpty = found.written == 1
+	isName := func(cell, name string) bool { return strings.TrimFunc(cell, isPadding) == name }
 	reader.verbatim, reader.spaced = true, strings.Contains(reader.lines.Text(), reader.delimiter+" ")
 	cells := make([]string, len(columns))
 	for {
@@ -91,13 +94,17 @@ func (c csvRows) each(columns []string, visit func(record) error) error {
 			return nil
 		case err != nil:
 			return err
-		case slices.EqualFunc(r.cells, header, func(a, b string) bool { return strings.TrimFunc(a, isPadding) == b }):
+		case slices.EqualFunc(r.cells, header, isName) && len(header) > 1:
 			continue // files were joined here
+		case slices.EqualFunc(r.cells, header, isName) && r.quoted == found.quoted:
+			return fmt.Errorf("line %d repeats the header; if it is a text, put just one of the two in quotes", r.line)
+		case !r.quoted && slices.Equal(r.cells, []string{"```"}):
+			continue // it ends a table that was copied from Markdown
 		case len(r.cells) > len(header) || r.written < len(header):
 			return fmt.Errorf("line %d has %d cells, but the header has %d; a text with %q or a line end needs quotes",
 				r.line, r.written, len(header), reader.delimiter)
 		}
-		for i, position := range positions {
+		for i, position := range found.positions {
 			cells[i] = r.cell(position)
 			// Files with tabs are often written without quoting, so a text that starts with a quote would swallow rows.
 			hasRows := strings.Contains(cells[i], "\t") && strings.Contains(cells[i], "\n")
@@ -112,9 +119,16 @@ func (c csvRows) each(columns []string, visit func(record) error) error {
 	}
 }
 
-// findHeader returns a reader that is just past the first row to name all the columns. If several delimiters give
-// such a row, the first of them wins, as the comma does for a file of one column.
-func (c csvRows) findHeader(columns []string) (_ *recordReader, header []string, positions []int, err error) {
+// A csvHeader is the row that names the columns, with a reader that is just past it.
+type csvHeader struct {
+	record
+	reader    *recordReader
+	positions []int // of the wanted columns
+}
+
+// findHeader finds the first row that names all the columns. Of the delimiters that it does so under, the one that
+// makes the most cells wins, or else the first.
+func (c csvRows) findHeader(columns []string) (best *csvHeader, err error) {
 	delimiters := []string{",", "\t", ";", "|"}
 	if c.delimiter != "" {
 		delimiters = []string{c.delimiter}
@@ -123,9 +137,9 @@ func (c csvRows) findHeader(columns []string) (_ *recordReader, header []string,
 	for _, delimiter := range delimiters {
 		reader, err := newRecordReader(c.file, delimiter)
 		if err != nil {
-			return nil, nil, nil, err
+			return nil, err
 		}
-		for n := range sampleRecords {
+		for n := 0; n < sampleRecords && (best == nil || reader.line < best.line); n++ {
 			r, err := reader.next()
 			if err != nil {
 				if widest == 0 && err != io.EOF {
@@ -133,15 +147,22 @@ func (c csvRows) findHeader(columns []string) (_ *recordReader, header []string,
 				}
 				break
 			}
-			if positions, err = matchColumns(columns, r.cells); err == nil {
-				return reader, r.clone().cells, positions, nil
+			positions, err := matchColumns(columns, r.cells)
+			if err == nil {
+				if best == nil || r.line < best.line || r.line == best.line && r.written > best.written {
+					best = &csvHeader{r.clone(), reader, positions}
+				}
+				break
 			}
 			if n == 0 && len(r.cells) > widest {
 				failure, widest = fmt.Errorf("line %d: %w", r.line, err), len(r.cells)
 			}
 		}
 	}
-	return nil, nil, nil, failure
+	if best == nil {
+		return nil, failure
+	}
+	return best, nil
 }
 
 // jsonRows are objects, one on each line or all in one list.

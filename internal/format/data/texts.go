@@ -260,11 +260,9 @@ func (t *textSource) describe(cut, lost, dropped int, named *classes) {
 		text += "; the classes are " + listNames(named.names)
 	}
 	t.notes = append(t.notes, text)
-	const leastRows = 20 // for one class among them to be no accident
 	differs := func(r textRow) bool { return r.target != t.rows[0].target }
-	if t.hasTarget() && part != "" && t.length >= leastRows && !slices.ContainsFunc(t.rows, differs) {
-		t.notes = append(t.notes, fmt.Sprintf("warning: %s: all rows%s have one target; "+
-			"the held-out rows are the last, so shuffle a file that is sorted", t.spec.Path, part))
+	if t.hasTarget() && part != "" && t.length >= leastForOneTarget && !slices.ContainsFunc(t.rows, differs) {
+		t.warnOfOneTarget()
 	}
 }
 

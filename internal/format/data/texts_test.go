@@ -115,6 +115,34 @@ func TestTextsThatAreRefused(t *testing.T) {
 	}
 }
 
+func TestTextsWithoutATarget(t *testing.T) {
+	read := func(content string) ([][]float64, error) {
+		spec := program.Source{Format: program.Texts, Path: write(t, "rows", content), Text: "t"}
+		return readPass(spec, Options{}, field("x", tensor.I32, 2, 5))
+	}
+	for content, want := range map[string]string{
+		"\tt\n0\ta\n1\tb":        "a\x00\x00\x00\x00b\x00\x00\x00\x00", // pandas' row names
+		"n\tt\n0\ta\n1\tb,t,c":   "a\x00\x00\x00\x00b,t,c",             // no header under commas
+		"n\tt\n0\t\"a\" b\n1\tc": "\"a\" bc\x00\x00\x00\x00",
+		"```\nt\na\n\"t\"\n```":  "a\x00\x00\x00\x00t\x00\x00\x00\x00",
+	} {
+		var ids []float64
+		for _, b := range []byte(want) {
+			ids = append(ids, float64(b))
+		}
+		got, err := read(content)
+		equal(t, content, got, [][]float64{ids}, err)
+	}
+	// To skip either would put each later prediction beside another row.
+	for content, want := range map[string]string{
+		"t\na\n\"\"\nb": `line 3, column "t": the empty cell is a missing value`,
+		"t\na\nt\nb":    "line 3 repeats the header",
+	} {
+		_, err := read(content)
+		refused(t, err, want)
+	}
+}
+
 func TestTextsDropMissingValues(t *testing.T) {
 	spec := textsIn(t, "text,label\na,NA\n,gone\nNA,1\nb,0")
 	spec.Missing = program.DropMissing

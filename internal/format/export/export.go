@@ -42,7 +42,7 @@ type exporter struct {
 	config  map[string]any
 	trained map[string]*value             // by the names in the model
 	loaded  map[string]*safetensors.Entry // likewise, of the base
-	prefix  string                        // of the library's names
+	names   map[string]string             // likewise, what the library calls each
 }
 
 // A value is a tensor of the trained model. Its entry may be the base's, which the run rounded to format.
@@ -124,31 +124,11 @@ func (e *exporter) match(weights, base *safetensors.File) error {
 			return fmt.Errorf("%s is not of an nn.LoRALinear with a fixed alpha, so its scale is not known", m.Saved)
 		}
 	}
-	e.prefix = bodyPrefixes[e.architecture()]
-	if slices.ContainsFunc(e.Base.Tensors, func(m member) bool { return strings.HasPrefix(m.Name, e.prefix) }) {
-		e.prefix = ""
+	if err := e.checkAdapters(); err != nil {
+		return err
 	}
-	return e.checkAdapters()
-}
-
-// bodyPrefixes are for the architectures that were published without the name of their body. transformers adds that
-// as it loads, and peft does not.
-var bodyPrefixes = map[string]string{"GPT2LMHeadModel": "transformer."}
-
-// libraryName is what the library calls a tensor of the model. A new layer is beside the body, and not in it.
-func (e *exporter) libraryName(name string) string {
-	isNew := func(m member) bool { return m.Name == name && m.Fresh && !e.isAdapter(name) }
-	if slices.ContainsFunc(e.Base.Tensors, isNew) && e.loaded[name] == nil {
-		return name
-	}
-	return e.prefix + name
-}
-
-func (e *exporter) architecture() string {
-	if names, _ := e.config["architectures"].([]any); len(names) > 0 {
-		return fmt.Sprint(names[0])
-	}
-	return ""
+	e.chooseNames(base.Entries)
+	return nil
 }
 
 func (e *exporter) isAdapter(name string) bool {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"tc/internal/format/safetensors"
@@ -89,7 +90,7 @@ func TestAMergedClassifier(t *testing.T) {
 }
 
 func TestAnAdapterForABodyWithoutItsName(t *testing.T) {
-	out, err := exported(t, PEFT, record, `{"architectures": ["GPT2LMHeadModel"]}`)
+	out, err := exported(t, PEFT, record, `{"model_type": "gpt2"}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,6 +98,24 @@ func TestAnAdapterForABodyWithoutItsName(t *testing.T) {
 		"target_modules": `["transformer.h"]`, "modules_to_save": `["score"]`, "task_type": `"SEQ_CLS"`,
 		"r": "1", "lora_alpha": "2", "fan_in_fan_out": "true",
 	})
+}
+
+func TestTheConfigurationFollowsTheHead(t *testing.T) {
+	untied := strings.NewReplacer(`"texts"`, `"text"`, "score", "lm_head").Replace(record)
+	out, err := exported(t, Transformers, untied, `{"tie_word_embeddings": true}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	requireJSON(t, filepath.Join(out, "config.json"),
+		map[string]string{"tie_word_embeddings": "false", "id2label": "null"})
+
+	kept := strings.Replace(record, `"score.weight", "fresh": true`, `"head"`, 1)
+	out, err = exported(t, Transformers, kept,
+		`{"architectures": ["TinyForSequenceClassification"], "id2label": {"0": "sad", "1": "glad"}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	requireJSON(t, filepath.Join(out, "config.json"), map[string]string{"id2label": `{"0":"no","1":"yes"}`})
 }
 
 func FuzzExport(f *testing.F) {

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"tc/internal/format/safetensors"
-	"tc/internal/program"
 )
 
 // peftPrefix comes before each of the model's names in an adapter's file.
@@ -19,7 +17,7 @@ const peftPrefix = "base_model.model."
 // A loraConfig is adapter_config.json.
 type loraConfig struct {
 	Type          string             `json:"peft_type"`
-	Task          *string            `json:"task_type"`
+	Task          string             `json:"task_type,omitempty"`
 	Base          string             `json:"base_model_name_or_path"`
 	Rank          int                `json:"r"`
 	Alpha         float64            `json:"lora_alpha"`
@@ -32,11 +30,6 @@ type loraConfig struct {
 	InferenceMode bool               `json:"inference_mode"`
 }
 
-var tasks = map[program.SourceFormat]*string{
-	program.PlainText: new("CAUSAL_LM"), program.Tokens: new("CAUSAL_LM"), program.Completions: new("CAUSAL_LM"),
-	program.Texts: new("SEQ_CLS"),
-}
-
 // adapter is the folder for peft: the LoRA matrices, and any new layer whole.
 func (e *exporter) adapter() (files, error) {
 	if len(e.Base.Adapters) == 0 {
@@ -44,7 +37,7 @@ func (e *exporter) adapter() (files, error) {
 	}
 	config := e.loraConfig()
 	for _, m := range e.Base.Tensors {
-		if layer := e.layerOf(m.Name); m.Fresh && !e.isAdapter(m.Name) && !slices.Contains(config.Whole, layer) {
+		if layer := e.layerOf(m.Name); e.isNew(m) && !slices.Contains(config.Whole, layer) {
 			config.Whole = append(config.Whole, layer)
 		}
 	}
@@ -57,7 +50,7 @@ func (e *exporter) adapter() (files, error) {
 				"give --format transformers", layer)
 		}
 		if isWhole || e.isAdapter(m.Name) {
-			items = append(items, copied(peftPrefix+e.libraryName(m.Name), e.trained[m.Name]))
+			items = append(items, copied(peftPrefix+e.names[m.Name], e.trained[m.Name]))
 		} else if err := e.checkUnchanged(m.Name); err != nil {
 			return nil, err
 		}
@@ -69,15 +62,10 @@ func (e *exporter) adapter() (files, error) {
 	return files{"adapter_config.json": jsonFile(config), "adapter_model.safetensors": tensorsFile(items)}, nil
 }
 
-func (e *exporter) layerOf(name string) string {
-	name = e.libraryName(name)
-	return name[:max(strings.LastIndexByte(name, '.'), 0)]
-}
-
 func (e *exporter) loraConfig() *loraConfig {
 	first := e.Base.Adapters[0]
 	c := &loraConfig{
-		Type: "LORA", Task: tasks[e.Base.Data], Base: e.Base.folder(), InferenceMode: true,
+		Type: "LORA", Task: e.task(), Base: e.Base.folder(), InferenceMode: true,
 		Rank: e.trained[first.A].Shape[0], Alpha: first.Alpha, Dropout: first.Dropout, Transposed: first.Transposed,
 		Ranks: map[string]int{}, Alphas: map[string]float64{},
 	}

@@ -10,23 +10,25 @@ import (
 
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/tensor"
-	"tc/internal/program"
 )
 
 // model is the folder for transformers: every tensor in f32, with LoRA merged.
 func (e *exporter) model() (files, error) {
 	var items []safetensors.Item
-	classes := 0
+	classes := e.publishedClasses()
 	for _, m := range e.Base.Tensors {
 		if e.isAdapter(m.Name) {
 			continue
 		}
-		item := copied(e.libraryName(m.Name), e.trained[m.Name])
+		item := copied(e.names[m.Name], e.trained[m.Name])
 		if i := slices.IndexFunc(e.Base.Adapters, func(a adapter) bool { return a.Weight == m.Name }); i >= 0 {
 			item.DType, item.Data = tensor.F32, func(w io.Writer) error { return e.merge(w, e.Base.Adapters[i]) }
 		}
 		if m.Fresh && len(item.Shape) == 2 { // the last such is the head
 			classes = item.Shape[0]
+		}
+		if item.Name == "lm_head.weight" { // the library would otherwise take the embedding for it
+			e.config["tie_word_embeddings"] = false
 		}
 		items = append(items, item)
 	}
@@ -36,11 +38,22 @@ func (e *exporter) model() (files, error) {
 			e.config[key] = "float32"
 		}
 	}
-	if task := tasks[e.Base.Data]; classes > 0 && (task == nil || e.Base.Data == program.Texts) {
+	if classes > 0 && e.task() != writesText {
 		e.describeHead(classes)
 	}
 	return files{"config.json": jsonFile(e.config), "model.safetensors": tensorsFile(items)}, nil
 }
+
+// publishedClasses is the size of the base's own head, if the run's data has given its classes other names.
+func (e *exporter) publishedClasses() int {
+	labels, _ := e.config["id2label"].(map[string]any)
+	if e.Classes == nil || !strings.HasSuffix(e.architecture(), "Classification") {
+		return 0
+	}
+	return len(labels)
+}
+
+const classifierSuffix = "ForSequenceClassification"
 
 // headSuffix is what follows a family's name in that of an architecture.
 var headSuffix = regexp.MustCompile(`(For[A-Z]\w*|(LMHead)?Model)$`)
@@ -64,9 +77,9 @@ func (e *exporter) describeHead(classes int) {
 	}
 	e.config["id2label"], e.config["label2id"] = names, numbers
 	delete(e.config, "_num_labels")
-	name := e.architecture()
-	if e.Base.Data == program.Texts && name != "" && !strings.HasSuffix(name, "SequenceClassification") {
-		e.config["architectures"] = []string{headSuffix.ReplaceAllString(name, "") + "ForSequenceClassification"}
+	delete(e.config, "problem_type") // the library tells it from the labels
+	if name := e.architecture(); e.task() == classifiesTexts && name != "" {
+		e.config["architectures"] = []string{headSuffix.ReplaceAllString(name, "") + classifierSuffix}
 	}
 }
 

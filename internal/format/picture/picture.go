@@ -3,6 +3,7 @@ package picture
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
 
 	"github.com/bep/imagemeta"
+	"golang.org/x/image/riff"
 	_ "golang.org/x/image/webp"
 	"golang.org/x/sync/semaphore"
 )
@@ -24,6 +27,10 @@ const (
 	// pixelsAtOnce limits the images that are being decoded, taken together. A larger one is decoded by itself.
 	pixelsAtOnce = 1 << 22
 )
+
+// PhotoBytes is the most that decoding takes for images of 12 megapixels. A progressive JPEG holds five bytes for
+// each of a pixel's three samples, and garbage may add a fifth.
+const PhotoBytes = 18 * 12 << 20
 
 var decoding = semaphore.NewWeighted(pixelsAtOnce)
 
@@ -104,7 +111,7 @@ type orientation int
 const upright orientation = 1
 
 var metadataFormats = map[string]imagemeta.ImageFormat{
-	"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "webp": imagemeta.WebP,
+	"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "webp": imagemeta.TIFF,
 }
 
 // orientationOf takes an image with damaged metadata for upright, as viewers do.
@@ -113,19 +120,38 @@ func orientationOf(file io.ReadSeeker, format string) orientation {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return found
 	}
+	if format == "webp" {
+		file = bytes.NewReader(exifOfWebP(file))
+	}
 	_, _ = imagemeta.Decode(imagemeta.Options{
 		R: file, ImageFormat: metadataFormats[format], Sources: imagemeta.EXIF,
 		ShouldHandleTag: func(tag imagemeta.TagInfo) bool {
 			return tag.Tag == "Orientation" && tag.Namespace == "IFD0"
 		},
 		HandleTag: func(tag imagemeta.TagInfo) error {
-			if number, ok := tag.Value.(uint16); ok && number >= 1 && number <= 8 {
+			// Writers differ in the type that they give the number.
+			if number, _ := strconv.Atoi(fmt.Sprint(tag.Value)); number >= 1 && number <= 8 {
 				found = orientation(number)
 			}
 			return imagemeta.ErrStopWalking
 		},
 	})
 	return found
+}
+
+// exifOfWebP returns the metadata, which is a TIFF file. Some writers put JPEG's marker before that.
+func exifOfWebP(file io.Reader) []byte {
+	const limit = 1 << 20
+	_, chunks, err := riff.NewReader(bufio.NewReader(file))
+	for err == nil {
+		var id riff.FourCC
+		var chunk io.Reader
+		if id, _, chunk, err = chunks.Next(); string(id[:]) == "EXIF" && err == nil {
+			content, _ := io.ReadAll(io.LimitReader(chunk, limit)) // what was read may be enough
+			return bytes.TrimPrefix(content, []byte("Exif\x00\x00"))
+		}
+	}
+	return nil
 }
 
 // A layout says where in a channel of the output each pixel of the resized image goes, before that is turned.

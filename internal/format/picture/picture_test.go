@@ -13,7 +13,7 @@ import (
 
 func samples(t testing.TB) []string {
 	paths, _ := filepath.Glob("testdata/*.[jpw]??*")
-	if len(paths) != 13 {
+	if len(paths) != 15 {
 		t.Fatalf("found %v", paths)
 	}
 	return paths

@@ -23,6 +23,8 @@ func (b *Builder) simplerFn(f Fn, t tensor.Type, operands []*Node) *Node {
 		return operands[0]
 	case f == Where && known[0]:
 		return b.Expand(operands[2-int(values[0])], t.Shape)
+	case f == Mul && b.Site.Stage == Update:
+		// A factor of 1 stays, so that a rate of 1, or one whose weight decay rounds to that, needs no other kernel.
 	case (f == Add || f == Sub) && is(1, 0), (f == Mul || f == Div || f == Pow) && is(1, 1):
 		return b.Expand(operands[0], t.Shape)
 	case f == Add && is(0, 0), f == Mul && is(0, 1):

@@ -1,5 +1,6 @@
 """Write one picture in the forms that Go cannot write: four flat quarters, 32 high and 64 wide when upright."""
 
+import struct
 from pathlib import Path
 
 from PIL import Image
@@ -27,6 +28,11 @@ def main() -> None:
         exif[0x0112] = orientation
         for extension in ["png", "jpg", "webp"] if orientation == 6 else ["png"]:
             picture.transpose(turn).save(HERE / f"turned-{orientation}.{extension}", exif=exif, quality=95)
+    # The number 6 as 32 bits, and a WebP file that has JPEG's marker before its EXIF data.
+    unusual = b"Exif\0\0II" + struct.pack("<HIHHHIII", 42, 8, 1, 0x0112, 4, 1, 6, 0)
+    turned = picture.transpose(STORED[6])
+    turned.save(HERE / "turned-long.png", exif=unusual)
+    turned.save(HERE / "turned-marked.webp", exif=b"Exif\0\0" + unusual, lossless=True)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,10 @@ class Chart {
   // A label is moved as far as it takes to stay on the canvas.
   label(text, x, y, align, colour = themed("--faint")) {
     const width = this.pen.measureText(text).width, start = x - width * { left: 0, center: 0.5, right: 1 }[align];
+    const left = Math.max(Math.min(start, this.end + margin.right - width), 0);
+    if (colour === highlight) this.box(themed("--paper"), left - 2, y - 10, width + 4, 13); // it may lie on the data
     this.pen.fillStyle = colour;
-    this.pen.fillText(text, Math.max(Math.min(start, this.end + margin.right - width), 0), y);
+    this.pen.fillText(text, left, y);
   }
   grid(format) {
     for (let i = 0; i <= 4; i++) {
