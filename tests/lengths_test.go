@@ -79,6 +79,7 @@ func TestLengthsChangeOnlyTheWork(t *testing.T) {
 }
 
 func TestRanksAgreeOnALength(t *testing.T) {
+	long(t)
 	model, alone, together := lengthsFolder(t), t.TempDir(), t.TempDir()
 	tc(t, "run", model, "--out", alone, "--target=interp", "--set=shuffle=true", "--set=accumulate=4")
 	onRanks(t, 2, together, model, "--target=cpu", "--set=shuffle=true", "--set=accumulate=2", "--shard")

@@ -15,6 +15,8 @@ type moment struct {
 	Line   int
 }
 
+type overhead struct{ Bytes int }
+
 // A memoryPlan is what the tests read of `tc plan --memory --json`.
 type memoryPlan struct {
 	Arena      int            `json:"arena_bytes"`
@@ -25,7 +27,7 @@ type memoryPlan struct {
 		File        string
 		Line, Bytes int
 	} `json:"by_line"`
-	Outside      []struct{ Bytes int } `json:"outside_arena"`
+	Outside      []overhead `json:"outside_arena"`
 	ComputedOnce []struct {
 		Path  string
 		Times int

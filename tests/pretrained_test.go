@@ -257,8 +257,8 @@ func TestTheExamplesTakeTheReleasedSettings(t *testing.T) {
 		tc(t, append(args, settings(consts+" context=8 prompt=a tokens=1 model=pretrained/tiny-"+name)...)...)
 	}
 
-	pixels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{2, 8, 8, 3}})
-	labels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{2}})
+	pixels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4, 8, 8, 3}})
+	labels := tensor.New(tensor.Type{DType: tensor.U8, Shape: tensor.Shape{4}})
 	picture := image.NewNRGBA(image.Rect(0, 0, 8, 8))
 	for i := range pixels.Data {
 		pixel := picture.Pix[i/3%64*4:]
@@ -270,7 +270,7 @@ func TestTheExamplesTakeTheReleasedSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	folder := t.TempDir()
-	writeImages(t, filepath.Join(folder, "a"), picture, 2)
+	writeImages(t, filepath.Join(folder, "a"), picture, 4)
 	logits := func(images string) []byte {
 		out := t.TempDir()
 		args := []string{"run", example("resnet18"), "--only", "held_out", "--target", "interp", "--out", out}
@@ -280,6 +280,16 @@ func TestTheExamplesTakeTheReleasedSettings(t *testing.T) {
 	}
 	if !bytes.Equal(logits(write(t, filepath.Join(t.TempDir(), "rows.safetensors"), arrays.String())), logits(folder)) {
 		t.Error("an image gives other logits from an array than from a folder")
+	}
+}
+
+func TestThePlanCountsATokenizer(t *testing.T) {
+	t.Parallel()
+	const folder = "pretrained/tiny-bert"
+	want := 8 * len(read(t, folder, "tokenizer.json"))
+	plan := planOf(t, example("bert"), settings("model="+folder+" lengths=[8]")...)
+	if !slices.ContainsFunc(plan.Outside, func(part overhead) bool { return part.Bytes == want }) {
+		t.Errorf("outside the arena are %v, and none is %d", plan.Outside, want)
 	}
 }
 

@@ -157,7 +157,11 @@ func overheads(c *driver.Compiler, plan *build.Plan) (outside []report.Overhead)
 	if compiling > 0 {
 		add("what the compiler takes beyond all this and the arena, before the first step", compiling)
 	}
-	if images := driver.ImageBytes(plan); images > 0 {
+	images, tokenizers := driver.ReadingBytes(plan)
+	if tokenizers > 0 {
+		add("the tokenizer, on the host", tokenizers)
+	}
+	if images > 0 {
 		add("decoding images of up to 12 megapixels, at most, on the host", images)
 	}
 	if c.Ranks > 1 {

@@ -1,8 +1,11 @@
 package driver
 
 import (
+	"slices"
+
 	"tc/internal/driver/build"
 	"tc/internal/format/picture"
+	"tc/internal/format/tokenizer"
 	"tc/internal/program"
 )
 
@@ -37,12 +40,19 @@ func ProcessBytes(plan *build.Plan) (running, compiling int) {
 	return running, max(0, baseBytes+compiling-running-plan.Arena)
 }
 
-// ImageBytes is what decoding adds to that, if a block reads images. Planning opens none, so it assumes photographs.
-func ImageBytes(plan *build.Plan) int {
+// ReadingBytes estimates what reading data adds to that. Planning opens none, so it takes images for photographs.
+func ReadingBytes(plan *build.Plan) (images, tokenizers int) {
 	for _, block := range plan.Program.Blocks() {
-		if block.Source != nil && block.Source.Format == program.Images {
-			return picture.PhotoBytes
+		paths := slices.Clone(block.Main().Tokenizers)
+		if block.Source != nil {
+			paths = append(paths, block.Source.Tokenizer)
+			if block.Source.Format == program.Images {
+				images = picture.PhotoBytes
+			}
+		}
+		for _, path := range paths {
+			tokenizers = max(tokenizers, tokenizer.MemoryFor(path))
 		}
 	}
-	return 0
+	return images, tokenizers
 }

@@ -104,11 +104,26 @@ func flatten(components ...*component) (flat []*component) {
 	return flat
 }
 
+func fileAt(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, "tokenizer.json")
+	}
+	return path
+}
+
+// MemoryFor estimates what Open takes, from the size of the file. It is 0 if there is none.
+func MemoryFor(path string) int {
+	const factor = 8 // a little above what SmolLM2's and XLM-R's take
+	info, err := os.Stat(fileAt(path))
+	if err != nil {
+		return 0
+	}
+	return factor * int(min(info.Size(), maxFileBytes))
+}
+
 // Open reads a tokenizer.json, or the one in a folder. It refuses one that it cannot reproduce exactly.
 func Open(path string) (*Tokenizer, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, "tokenizer.json")
-	}
+	path = fileAt(path)
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
