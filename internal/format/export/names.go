@@ -142,7 +142,7 @@ func (e *exporter) checkHead(f family) {
 		}
 	}
 	if slices.Sort(head); !slices.Equal(head, f.head) {
-		e.Say("warning: the library's classifier has %s beside its body, and the program has %s, so it is another model",
+		e.Say("warning: the library's classifier has %s beside its body, and the program has %s, so they differ",
 			diag.List(f.head, ", "), cmp.Or(diag.List(head, ", "), "nothing"))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 
+	"tc/internal/format/filekind"
 	"tc/internal/ir/tensor"
 )
 
@@ -79,6 +80,9 @@ func readHeader(r io.ReaderAt, size int64) ([]*Entry, map[string]string, error) 
 		return nil, nil, errors.New("this is a zip or a pickle (torch.save?), not a safetensors file: " +
 			"save it with safetensors.torch.save_file")
 	case n < lengthBytes+len("{}") || head[lengthBytes] != '{':
+		if kind := filekind.Of(head[:n]); kind != "" && kind != filekind.Safetensors {
+			return nil, nil, fmt.Errorf("this is %s, not a safetensors file", kind)
+		}
 		return nil, nil, errors.New("not a safetensors file")
 	case length > maxHeaderBytes:
 		return nil, nil, fmt.Errorf("the header claims %d bytes; the limit is %d MiB", length, maxHeaderBytes>>20)
