@@ -222,6 +222,7 @@ var publishedSizes = map[string]string{
 		"num_key_value_heads": 3, "hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152,
 		"rope_theta": 100000, "rope_scaling": null, "rms_norm_eps": 1e-05, "tie_word_embeddings": true,
 		"eos_token_id": 2}`,
+	"resnet18": `{"pretrained_cfg": {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}}`,
 }
 
 // Planning needs a model's config.json, and neither its weights nor its tokenizer.
