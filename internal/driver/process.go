@@ -1,6 +1,13 @@
 package driver
 
-import "tc/internal/driver/build"
+import (
+	"slices"
+
+	"tc/internal/driver/build"
+	"tc/internal/format/picture"
+	"tc/internal/format/tokenizer"
+	"tc/internal/program"
+)
 
 // What a process takes on the host beside the arena. The rates are a little above those measured for unrolled
 // recurrences of 10,000 to 50,000 launches: see docs/memory.md.
@@ -31,4 +38,21 @@ func ProcessBytes(plan *build.Plan) (running, compiling int) {
 	}
 	running += batchCopies * batch
 	return running, max(0, baseBytes+compiling-running-plan.Arena)
+}
+
+// ReadingBytes estimates what reading data adds to that. Planning opens none, so it takes images for photographs.
+func ReadingBytes(plan *build.Plan) (images, tokenizers int) {
+	for _, block := range plan.Program.Blocks() {
+		paths := slices.Clone(block.Main().Tokenizers)
+		if block.Source != nil {
+			paths = append(paths, block.Source.Tokenizer)
+			if block.Source.Format == program.Images {
+				images = picture.PhotoBytes
+			}
+		}
+		for _, path := range paths {
+			tokenizers = max(tokenizers, tokenizer.MemoryFor(path))
+		}
+	}
+	return images, tokenizers
 }
