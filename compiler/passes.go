@@ -28,6 +28,7 @@ type pass struct {
 var passes = []pass{
 	{name: "spread", program: func(p *program.Program, _ Source) { spread.Updates(p) }},
 	{name: "shard", program: shard},
+	{name: "print", program: func(p *program.Program, _ Source) { p.SeparatePrints() }},
 	{name: "round", entersLoops: true, graph: round},
 	{name: "clean", graph: anyTarget(rewrite.Clean)},
 	{name: "loops", entersLoops: true, graph: anyTarget(rewrite.TidyLoops)},
@@ -43,7 +44,8 @@ var passes = []pass{
 // order lists the constraints on the table above, each with its reason. They are checked when tc starts.
 var order = []struct{ before, after, why string }{
 	{"spread", "shard", "sharding splits the sums that spreading makes"},
-	{"shard", "round", "Load has run before Compile does"},
+	{"shard", "print", "a printed value may follow from a part of the optimizer's state"},
+	{"print", "round", "Load has run before Compile does"},
 	{"round", "clean", "cleaning drops the hints, and makes a sum that starts from f32 zeros look like any other"},
 	{"clean", "weave", "no later pass knows of detach or of composites"},
 	{"clean", "loops", "it hoists what rounding and cleaning have left invariant"},

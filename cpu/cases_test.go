@@ -71,6 +71,7 @@ func indexes(c *devicetest.Case) {
 	ties := c.Ints(tensor.I32, 20, 40, 300)
 	withNaNs := c.Apply(graph.Sqrt, c.Floats(3, 41)) // half are NaNs
 	c.Output(c.Scan(c.Scalar(tensor.I32, 3), ties), c.TopK(ties, 7), c.TopK(withNaNs, 41), c.TopK(c.Floats(2, 999), 1))
+	c.Output(c.BottomK(ties, 7), c.BottomK(withNaNs, 41))
 }
 
 type heads struct{ batch, heads, keyHeads, queries, keys, depth, width int }

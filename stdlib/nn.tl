@@ -404,7 +404,7 @@ model LSTMCell(input_size: int, hidden_size: int, bias = true) {
 
 model GRU(input_size: int, hidden_size: int, num_layers: int = 1, bias = true, batch_first = false, dropout = 0,
           bidirectional = false) {
-    for name, initial in recurrent_fields(3, input_size, hidden_size, num_layers, bias, bidirectional) {
+    for name, initial in recurrent_fields(3, input_size, hidden_size, 0, num_layers, bias, bidirectional) {
         named_param(name, initial)
     }
 
@@ -412,15 +412,17 @@ model GRU(input_size: int, hidden_size: int, num_layers: int = 1, bias = true, b
         fn field(name) {
             return named_param(name)
         }
-        y, last = recurrent("GRU", gru_step, field, x, [hx], hidden_size, num_layers, bias, batch_first, dropout,
+        y, last = recurrent("GRU", gru_step, field, x, [hx], [hidden_size], num_layers, bias, batch_first, dropout,
                             bidirectional)
         return y, last[0]
     }
 }
 
 model LSTM(input_size: int, hidden_size: int, num_layers: int = 1, bias = true, batch_first = false, dropout = 0,
-           bidirectional = false) {
-    for name, initial in recurrent_fields(4, input_size, hidden_size, num_layers, bias, bidirectional) {
+           bidirectional = false, proj_size: int = 0) {
+    assert(proj_size == 0 or proj_size > 0 and proj_size < hidden_size,
+           "LSTM: `proj_size` must be below `hidden_size`, or 0 for no projection")
+    for name, initial in recurrent_fields(4, input_size, hidden_size, proj_size, num_layers, bias, bidirectional) {
         named_param(name, initial)
     }
 
@@ -429,13 +431,13 @@ model LSTM(input_size: int, hidden_size: int, num_layers: int = 1, bias = true, 
         fn field(name) {
             return named_param(name)
         }
-        return recurrent("LSTM", lstm_step, field, x, [none, none] if hx == none else hx, hidden_size, num_layers, bias,
-                         batch_first, dropout, bidirectional)
+        return recurrent("LSTM", lstm_step, field, x, [none, none] if hx == none else hx,
+                         [proj_size or hidden_size, hidden_size], num_layers, bias, batch_first, dropout, bidirectional)
     }
 }
 
-model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = true, kdim: int = none, vdim: int = none,
-                         batch_first = false) {
+model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = true, add_bias_kv = false,
+                         add_zero_attn = false, kdim: int = none, vdim: int = none, batch_first = false) {
     assert(num_heads > 0 and embed_dim % num_heads == 0,
            "MultiheadAttention: " + str(embed_dim) + " features do not divide into " + str(num_heads) + " heads")
     packed = kdim in [none, embed_dim] and vdim in [none, embed_dim]
@@ -448,6 +450,10 @@ model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = tru
     }
     if bias {
         param in_proj_bias = zeros(3 * embed_dim)
+    }
+    if add_bias_kv {
+        param bias_k = randn(1, 1, embed_dim) * rsqrt(embed_dim)
+        param bias_v = randn(1, 1, embed_dim) * rsqrt(embed_dim)
     }
     out_proj = Linear(embed_dim, embed_dim, bias)
     if bias {
@@ -466,7 +472,14 @@ model MultiheadAttention(embed_dim: int, num_heads: int, dropout = 0, bias = tru
         q, k, v = [rearrange(linear(x, w, b), axes + " (h d) -> " + heads, h = num_heads)
                    for x, w, b in zip([query, key, value], matrices, chunk(in_proj_bias, 3) if bias else [none] * 3)]
         # As in PyTorch, `is_causal` says that `attn_mask` is the causal one, which then need not be read.
+        extra = ([[bias_k, bias_v]] if add_bias_kv else []) + ([[zeros(embed_dim)] * 2] if add_zero_attn else [])
+        is_causal = is_causal and not (extra and attn_mask != none)
         mask = joint_mask(none if is_causal else attn_mask, key_padding_mask, q.shape[:3] + k.shape[2:3])
+        for pair in extra {  # one more key and value, which every query may attend to
+            k, v = [cat([old, expand(reshape(new, [num_heads, 1, -1]), old.shape[:2] + [1, -1])], 2)
+                    for old, new in zip([k, v], pair)]
+            mask = none if mask == none else pad(mask, [0, 1], value = true if mask.dtype == bool else 0)
+        }
         y = attention(q, k, v, mask, is_causal, dropout = dropout)
         y = out_proj(rearrange(y, heads + " -> " + axes + " (h d)"))
         if not need_weights {
@@ -700,15 +713,16 @@ fn lstm_step(from_input, before, weight_hh, bias_hh) {
 }
 
 # The names and initial values of an LSTM's or a GRU's parameters.
-fn recurrent_fields(gates, input_size, hidden_size, num_layers, bias, bidirectional) {
+fn recurrent_fields(gates, input_size, hidden_size, proj_size, num_layers, bias, bidirectional) {
     assert(hidden_size > 0 and num_layers > 0, "a recurrent layer's `hidden_size` and `num_layers` must be above 0")
-    rows, fields = gates * hidden_size, []
+    rows, outputs, fields = gates * hidden_size, proj_size or hidden_size, []
     for layer in range(num_layers) {
-        inputs = input_size if layer == 0 else len(endings(layer, bidirectional)) * hidden_size
-        shapes = [["weight_ih", [rows, inputs]], ["weight_hh", [rows, hidden_size]],
-                  ["bias_ih", [rows]], ["bias_hh", [rows]]]
+        inputs = input_size if layer == 0 else len(endings(layer, bidirectional)) * outputs
+        shapes = [["weight_ih", [rows, inputs]], ["weight_hh", [rows, outputs]]]
+        shapes += [["bias_ih", [rows]], ["bias_hh", [rows]]] if bias else []
+        shapes += [["weight_hr", [proj_size, hidden_size]]] if proj_size else []
         fields += [[name + ending, uniform(shape, hidden_size)]
-                   for ending in endings(layer, bidirectional) for name, shape in shapes[:4 if bias else 2]]
+                   for ending in endings(layer, bidirectional) for name, shape in shapes]
     }
     return fields
 }
@@ -719,14 +733,14 @@ fn endings(layer, bidirectional) {
 }
 
 # Runs the layers of an LSTM or a GRU, and returns the last one's outputs and the final states.
-# `field` finds a parameter.
-fn recurrent(kind, advance, field, x, first, size, num_layers, bias, batch_first, rate, bidirectional) {
+# `field` finds a parameter, and `sizes` has the width of each state. Where those differ, the output is projected.
+fn recurrent(kind, advance, field, x, first, sizes, num_layers, bias, batch_first, rate, bidirectional) {
     assert(x.ndim in [2, 3], kind + " takes a sequence of 3 axes, or of 2 without a batch, not " + str(x.shape))
     swapped = batch_first and x.ndim == 3
     x = transpose(x, 0, 1) if swapped else x
-    shape = [num_layers * len(endings(0, bidirectional))] + x.shape[1:-1] + [size]
-    first = [zeros(shape) if part == none else part for part in first]
-    for part in first {
+    shapes = [[num_layers * len(endings(0, bidirectional))] + x.shape[1:-1] + [size] for size in sizes]
+    first = [zeros(shape) if part == none else part for part, shape in zip(first, shapes)]
+    for part, shape in zip(first, shapes) {
         assert(part.shape == shape, kind + ": the state must be " + str(shape) + ", not " + str(part.shape))
     }
     last = []
@@ -734,6 +748,7 @@ fn recurrent(kind, advance, field, x, first, size, num_layers, bias, batch_first
         x, outputs = dropout(x, rate) if layer > 0 else x, []
         for backwards, ending in enumerate(endings(layer, bidirectional)) {
             weights = [field("weight_" + name + ending) for name in ["ih", "hh"]]
+            weights += [field("weight_hr" + ending) if sizes[0] != sizes[-1] else none]
             biases = [field("bias_" + name + ending) if bias else none for name in ["ih", "hh"]]
             final, y = sweep(advance, x, [part[len(last)] for part in first], weights, biases, backwards == 1)
             last, outputs = last + [final], outputs + [y]
@@ -749,6 +764,7 @@ fn sweep(advance, x, first, weights, biases, reverse) {
     at_once = flatten(x, 0, -2).shape[0] * weights[0].shape[0] <= 4 * 2 ** 20
     fn each(before, item) {
         after = advance(item if at_once else linear(item, weights[0], biases[0]), before, weights[1], biases[1])
+        after = after if weights[2] == none else [linear(after[0], weights[2])] + after[1:]
         return after, after[0]
     }
     return scan(each, first, linear(x, weights[0], biases[0]) if at_once else x, reverse = reverse)

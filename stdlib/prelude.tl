@@ -36,7 +36,8 @@ fn softplus(x, beta = 1, threshold = 20) {
 }
 
 fn logsigmoid(x) {
-    return minimum(x, 0) - log1p(exp(-abs(x)))
+    # Not by `minimum` and `abs`, whose kinks cancel only in the first gradient.
+    return where(x < 0, x, 0) - log1p(exp(where(x < 0, x, -x)))
 }
 
 fn relu6(x) {
@@ -71,6 +72,23 @@ fn softsign(x) {
     return x / (1 + abs(x))
 }
 
+fn tanhshrink(x) {
+    return x - tanh(x)
+}
+
+fn hardshrink(x, lambd = 0.5) {
+    return where(abs(x) <= lambd, 0, x)
+}
+
+fn softshrink(x, lambd = 0.5) {
+    return hardshrink(x, lambd) - lambd * sign(hardshrink(x, lambd))
+}
+
+# `weight` has one slope, or one for each channel.
+fn prelu(x, weight) {
+    return where(x > 0, x, x * reshape(weight, [-1] + [1] * (x.ndim - 2) if x.ndim > 0 else []))
+}
+
 fn glu(x, dim = -1) {
     assert(x.shape[dim] % 2 == 0, "glu halves an axis, but that of " + str(x) + " is odd")
     value, gate = chunk(x, 2, dim)
@@ -102,9 +120,41 @@ fn frac(x) {
 }
 
 # A half goes to the even neighbour.
-fn round(x) {
+fn round(x, decimals: int = 0) {
+    if decimals != 0 {
+        scale = 10.0 ** abs(decimals)
+        return round(x * scale) / scale if decimals > 0 else round(x / scale) * scale
+    }
     low = floor(x)
     return where(where(low % 2 == 1, x - low >= 0.5, x - low > 0.5), low + 1, low)
+}
+
+fn remainder(x, other) {
+    return x % other
+}
+
+fn fmod(x, other) {
+    return where(x < 0, -(-x % abs(other)), x % abs(other))
+}
+
+fn copysign(x, other) {
+    return abs(x) * where(other < 0, -1.0, 1.0)
+}
+
+fn logical_not(x) {
+    return x == 0
+}
+
+fn logical_and(x, other) {
+    return (x != 0) & (other != 0)
+}
+
+fn logical_or(x, other) {
+    return (x != 0) | (other != 0)
+}
+
+fn logical_xor(x, other) {
+    return (x != 0) != (other != 0)
 }
 
 fn isnan(x) {
@@ -164,6 +214,13 @@ fn tan(x) {
     return sin(x) / cos(x)
 }
 
+fn sinc(x) {
+    # Near 0 the series, since the quotient's gradient would cancel.
+    z = pi * x
+    near, far = square(where(abs(z) < 0.3, z, 0)), where(abs(z) < 0.3, 1, z)
+    return where(abs(z) < 0.3, 1 - near / 6 * (1 - near / 20 * (1 - near / 42)), sin(far) / far)
+}
+
 fn atan2(x, other) {
     # The smaller over the larger, which is finite. At the origin, and at two infinities, the signs decide.
     steep = abs(x) > abs(other)
@@ -208,6 +265,40 @@ fn atanh(x) {
     return 0.5 * (log1p(x) - log1p(-x))
 }
 
+fn erfc(x) {
+    # In the tail, where 1 - erf(x) loses its digits, Laplace's continued fraction.
+    far = where(x > 1.25, minimum(x, 11), 2)
+    fraction = far + 2.75
+    for k in reversed(range(1, 21)) {
+        fraction = far + (k / 2) / fraction
+    }
+    return where(x > 1.25, exp(-far * far) / (sqrt(pi) * fraction), 1 - erf(x))
+}
+
+# Stirling's series, after moving a small x up by 6. A negative x is reflected first.
+fn lgamma(x) {
+    y = where(x < 0, 1 - x, x)
+    small = where(y < 6, y, 1)
+    rising = small * (small + 1) * (small + 2) * (small + 3) * (small + 4) * (small + 5)
+    z = where(y < 6, y + 6, y)
+    r = 1 / z
+    series = (z - 0.5) * (log(z) - 1) + (0.5 * log(2 * pi) - 0.5) + r * (1 / 12 - r * r * (1 / 360 - r * r / 1260))
+    value = series - where(y < 6, log(rising), 0)
+    turn = where(x < 0, x - round(x), 0.5)
+    return where(x < 0, log(pi / abs(sin(pi * turn))) - value, value)
+}
+
+# The derivative of lgamma, by the same steps.
+fn digamma(x) {
+    y = where(x < 0, 1 - x, x)
+    z = where(y < 6, y + 6, y)
+    r = 1 / z
+    series = log(z) - r / 2 - r * r * (1 / 12 - r * r * (1 / 120 - r * r / 252))
+    value = series - where(y < 6, sum([1 / (y + k) for k in range(6)]), 0)
+    turn = where(x < 0, x - round(x), 0.5)
+    return where(x < 0, value - pi / tan(pi * turn), value)
+}
+
 fn cosine_similarity(x1, x2, dim = 1, eps = 1e-8) {
     a, b = x1 + zeros_like(x2), x2 + zeros_like(x1)
     return sum(normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps), dim)
@@ -215,16 +306,30 @@ fn cosine_similarity(x1, x2, dim = 1, eps = 1e-8) {
 
 # The sum over all alignments, by the forward recursion of Graves et al. (2006). A path goes through the targets with a
 # blank before, between and after them.
-fn ctc_loss(log_probs: f32[T, N, C], targets: i32[N, S], input_lengths, target_lengths, blank: int = 0,
-            reduction = "mean", zero_infinity = false) {
+fn ctc_loss(log_probs: f32, targets: i32, input_lengths, target_lengths, blank: int = 0, reduction = "mean",
+            zero_infinity = false) {
+    assert(log_probs.ndim in [2, 3], "ctc_loss: `log_probs` must be [T, N, C] or [T, C], not " + str(log_probs.shape))
+    if log_probs.ndim == 2 {
+        frames, lengths = [reshape(tensor(given), [-1]) for given in [input_lengths, target_lengths]]
+        return sum(ctc_loss(log_probs[:, none], targets, frames, lengths, blank, reduction, zero_infinity))
+    }
+    T, N, C = log_probs.shape
+    assert(targets.ndim == 1 or targets.ndim == 2 and len(targets) == N,
+           "ctc_loss: `targets` must have " + str(N) + " rows, or be all of them joined, not " + str(targets.shape))
+    # A row that is longer than T cannot be aligned, whatever is in it.
+    S = min(targets.shape[-1], T if is_tensor(target_lengths) else max(target_lengths))
     assert(reduction in ["mean", "sum", "none"], "ctc_loss: `reduction` must be \"mean\", \"sum\" or \"none\"")
     assert(blank >= 0 and blank < C, "ctc_loss: `blank` must be one of the " + str(C) + " classes")
     # These lookups stop a run at a length that is out of range.
-    frames, lengths = arange(T + 1)[tensor(input_lengths)], arange(S + 1)[tensor(target_lengths)]
+    frames, lengths = arange(T + 1)[tensor(input_lengths)], arange(targets.shape[-1] + 1)[tensor(target_lengths)]
     assert(frames.shape == [N] and lengths.shape == [N], "ctc_loss needs both lengths for each of " + str(N) + " rows")
     never = -1e30  # the log of 0, but finite, or gradients would be NaN
 
-    labels = where(arange(S) < lengths[:, none], targets, blank)
+    is_label = arange(S)[none] < lengths[:, none]
+    if targets.ndim == 1 and S > 0 {
+        targets = targets[where(is_label, (cumsum(lengths) - lengths)[:, none] + arange(S)[none], 0)]
+    }
+    labels = where(is_label, targets[..., :S], blank)
     path = pad(flatten(stack([full([N, S], blank, dtype = i32), labels], -1), 1), [0, 1], value = blank)
     may_skip = path != pad(path, [2, 0], value = blank)[:, :-2]
 
@@ -236,7 +341,7 @@ fn ctc_loss(log_probs: f32[T, N, C], targets: i32[N, S], input_lengths, target_l
         next = top + log(sum([exp(way - top) for way in ways])) + emitted
         return where((t < frames)[:, none], maximum(next, never), alpha), none
     }
-    places = arange(2 * S + 1)
+    places = arange(2 * S + 1)[none]
     emissions = gather(log_probs, 2, expand(path, [T, N, 2 * S + 1]))
     alpha = scan(advance, expand(where(places == 0, 0, never), [N, 2 * S + 1]), [emissions, arange(T)])[0]
 

@@ -155,3 +155,39 @@ train fit {
 		}
 	}
 }
+
+func TestAPlainIntInACarryBecomesAFloatIfTheBodyMakesIt(t *testing.T) {
+	t.Parallel()
+	onBoth(t, `
+fn body(c, x) { return [c[0] + x, c[0] + c[1], c[2] + 1, 7], none }
+eval e {
+    (a, b, count, fixed), nothing = scan(body, [0, 0, 0, 0.5], arange(4) / 2)
+    assert(count.dtype == i32)
+    output(got = stack([a, b, f32(count), fixed]))
+}`, func(values map[string]tensor.Tensor) {
+		for i, want := range []float64{3, 2, 4, 7} {
+			if got := values["got"].At(i); got != want {
+				t.Errorf("carry %d is %g, want %g", i, got, want)
+			}
+		}
+	})
+}
+
+// Finite differences at random points miss these: a smooth function that is written with kinks or cases.
+func TestSecondGradientsAtZero(t *testing.T) {
+	t.Parallel()
+	for formula, want := range map[string][3]float64{
+		`logsigmoid(x * 0.5)[0]`: {-1.0 / 16},
+		`binary_cross_entropy_with_logits(x[:1], ones(1), pos_weight = tensor(3.0))`: {0.75},
+		`scatter_reduce(ones(1), 0, tensor([0, 0, 0]), x, "prod")`:                   {5, 3, 2},
+	} {
+		text := "eval e {\nx = tensor([0.0, 2, 3])\noutput(got = grad(sum(grad(sum(" + formula + "), x)), x))\n}"
+		onBoth(t, text, func(values map[string]tensor.Tensor) {
+			for i := range want {
+				if got := values["got"].At(i); !(math.Abs(got-want[i]) < 1e-6) {
+					t.Errorf("%s: element %d is %g, want %g", formula, i, got, want[i])
+				}
+			}
+		})
+	}
+}

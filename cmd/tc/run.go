@@ -171,10 +171,9 @@ func (j *job) explain(failure *train.Diverged) error {
 	printError(failure)
 	cause, err := j.run.Explain(j.program, failure, func(watched *program.Program) (*driver.Session, error) {
 		plan, err := j.compiler.LaunchesHere(watched)
-		// Watching every value takes more memory, so the budget may no longer be enough.
-		if errors.As(err, new(*build.BudgetError)) && j.compiler.Options.Budget != "" {
-			j.compiler.DropBudget()
-			plan, err = j.compiler.LaunchesHere(watched)
+		// Watching values takes more memory, so the budget may no longer be enough.
+		if over, ok := errors.AsType[*build.BudgetError](err); ok && j.compiler.Options.Budget != "" {
+			plan, err = over.Least, nil
 		}
 		if err != nil {
 			return nil, err

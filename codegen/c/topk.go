@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"tc/codegen/internal/clike"
+	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 )
 
@@ -25,7 +26,11 @@ func topKSource(k *kernel.Kernel) source {
 	tasks := min(rows, taskCount(topKWork(k)))
 	t.define("ROWS", rows, "SIZE", size, "KEPT", kept, "TASKS", tasks, "IN", in.Operand, "OUT", out.Operand)
 	d := k.Operands[in.Operand].DType
-	t.define("ELEMENT", elementType(d), "RANK", "k_rank_"+d.String())
+	rank := "k_rank_" + d.String()
+	if s.Op.(graph.TopK).Smallest {
+		rank = "~" + rank
+	}
+	t.define("ELEMENT", elementType(d), "RANK", rank)
 	t.paste("topk.h")
 	return source{text: t.String(), phases: []phase{{"k_run", strconv.Itoa(tasks)}}}
 }

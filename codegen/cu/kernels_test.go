@@ -395,6 +395,7 @@ func TestOrdered(t *testing.T) {
 		return func(c *devicetest.Case) {
 			c.Output(c.TopK(given(c, tensor.F32, tensor.Shape{rows, size}, special...), k))
 			c.Output(c.TopK(c.Floats(rows, size), k))
+			c.Output(c.BottomK(given(c, tensor.F32, tensor.Shape{rows, size}, special...), k))
 			c.Output(c.TopK(c.Apply(graph.Sub, c.Ints(tensor.I32, 50, rows, size), c.Scalar(tensor.I32, 45)), k))
 		}
 	}
@@ -412,6 +413,9 @@ func TestOrdered(t *testing.T) {
 		}},
 		{"a few of many", "topk_by_rounds", "", topK(3, 700, 9)},
 		{"a sort", "topk_by_ranks", "", topK(5, 61, 61)},
+		{"most of a longer row", "topk_by_merging<256, 700>", "", topK(3, 700, 500)},
+		{"a long sort", "topk_by_merging<2048, 2500>", kernel.F32, topK(2, 2500, 2500)},
+		{"a very long sort", "topk_by_merging<16384, 20011>", "", topK(1, 20011, 20011)},
 	})
 }
 

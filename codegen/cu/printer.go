@@ -21,7 +21,7 @@ var printers = map[string]printer{
 	"scan":           {print: (*writer).scan},
 	"scatter_add":    {print: (*writer).scatterAdd, cost: scatterCost},
 	"scatter_reduce": {print: (*writer).scatterAdd, cost: scatterCost},
-	"topk":           {print: (*writer).topK, cost: topKCost},
+	"topk":           {print: (*writer).topK, workspace: topKWorkspace, cost: topKCost},
 }
 
 func printerOf(k *kernel.Kernel) printer {

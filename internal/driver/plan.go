@@ -55,9 +55,6 @@ func (c *Compiler) LaunchesHere(p *program.Program) (*build.Plan, error) {
 	return c.launches(p, build.Bytes(free))
 }
 
-// DropBudget makes later plans as if no budget had been given.
-func (c *Compiler) DropBudget() { c.Options.Budget, c.build.Budget = "", build.Budget{} }
-
 // CanBuild says why kernels cannot be built for the target here, or returns nil.
 func (c *Compiler) CanBuild() error { return c.backend.canBuild() }
 

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"fmt"
 	"path/filepath"
 
@@ -8,7 +9,36 @@ import (
 	"tc/internal/program"
 )
 
-// showPrints says what each `print` of a finished batch has seen.
+// runPrints runs what the `print`s of a batch show, if it has any. That comes before the batch changes the variables.
+func (s *Session) runPrints(b Batch, inputs [][]byte) (*Batch, error) {
+	if b.Graph = s.prints[b.Graph]; b.Graph == nil {
+		return nil, nil
+	}
+	for i := range s.waiting { // the device gives results in order
+		if err := s.collectEarly(&s.waiting[i]); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.submit(b, inputs); err != nil {
+		return nil, err
+	}
+	return &b, s.collectEarly(&b)
+}
+
+// collectEarly gives a batch a copy of its results, which lasts while others run.
+func (s *Session) collectEarly(b *Batch) error {
+	if b.collected {
+		return nil
+	}
+	results, err := s.device.Collect()
+	b.Results, b.collected = make([][]byte, len(results)), true
+	for i, result := range results {
+		b.Results[i] = bytes.Clone(result)
+	}
+	return err
+}
+
+// showPrints says what each `print` has seen, given the result of runPrints.
 func (s *Session) showPrints(b Batch) {
 	for i, r := range b.Graph.Results {
 		if r.Kind != graph.Summary || s.say == nil {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type Session struct {
 	rank      int
 	device    device.Device
 	routines  map[*graph.Graph]int
+	prints    map[*graph.Graph]*graph.Graph // see program.Variant.Prints
 	variables map[*graph.Var]int
 	waiting   []Batch                                       // pushed, and not yet pulled
 	timer     func(routine, launch int, took time.Duration) // may be nil
@@ -62,9 +64,15 @@ func (c *Compiler) Open(plan *build.Plan) (*Session, error) {
 
 // Attach makes a session of a device that is already open for the plan.
 func Attach(plan *build.Plan, d device.Device) *Session {
-	s := &Session{Plan: plan, device: d, routines: map[*graph.Graph]int{}, variables: plan.Program.VarNumbers()}
-	for i, g := range plan.Program.Graphs() {
-		s.routines[g] = i
+	s := &Session{
+		Plan: plan, device: d, variables: plan.Program.VarNumbers(),
+		routines: map[*graph.Graph]int{}, prints: map[*graph.Graph]*graph.Graph{},
+	}
+	for i, r := range plan.Program.Routines() {
+		s.routines[r.Graph] = i
+		if r.Prints != nil {
+			s.prints[r.Graph] = r.Prints.Graph
+		}
 	}
 	return s
 }
@@ -99,6 +107,9 @@ type Batch struct {
 	// Results has the bytes of each of the graph's results, once the batch has been pulled. They are
 	// valid until the session is next used.
 	Results [][]byte
+
+	collected bool   // from the device, though not yet pulled
+	prints    *Batch // may be nil
 }
 
 // Result is one of the results, as a tensor.
@@ -109,6 +120,17 @@ func (b Batch) Result(i int) tensor.Tensor {
 // Push starts a batch. The caller may reuse the inputs' memory once it returns. Pushing the next batch
 // before pulling the last keeps a GPU busy; up to device.MaxWaiting batches may wait at once.
 func (s *Session) Push(b Batch, inputs [][]byte) (err error) {
+	b.collected = false
+	if b.prints, err = s.runPrints(b, inputs); err != nil {
+		return err
+	}
+	if err = s.submit(b, inputs); err == nil {
+		s.waiting = append(s.waiting, b)
+	}
+	return err
+}
+
+func (s *Session) submit(b Batch, inputs [][]byte) error {
 	routine, ok := s.routines[b.Graph]
 	if !ok {
 		return errors.New("the graph is not one of this program's")
@@ -116,14 +138,9 @@ func (s *Session) Push(b Batch, inputs [][]byte) (err error) {
 	count := graph.Count{Seed: s.Seed, Step: int32(b.Step), Batch: int32(b.Position)}
 	if s.timer != nil {
 		visit := func(launch int, took time.Duration) { s.timer(routine, launch, took) }
-		err = s.device.(device.Stepper).Step(routine, count, inputs, visit)
-	} else {
-		err = s.device.Submit(routine, count, inputs)
+		return s.device.(device.Stepper).Step(routine, count, inputs, visit)
 	}
-	if err == nil {
-		s.waiting = append(s.waiting, b)
-	}
-	return err
+	return s.device.Submit(routine, count, inputs)
 }
 
 // Waiting counts the batches that have been pushed and not pulled.
@@ -136,11 +153,16 @@ func (s *Session) Pull() (b Batch, err error) {
 	}
 	b = s.waiting[0]
 	s.waiting = slices.Delete(s.waiting, 0, 1)
-	if b.Results, err = s.device.Collect(); err != nil {
-		return b, err
+	if !b.collected {
+		if b.Results, err = s.device.Collect(); err != nil {
+			return b, err
+		}
 	}
-	s.showPrints(b)
-	return b, b.checkIndexes()
+	if b.prints == nil {
+		return b, b.checkIndexes()
+	}
+	s.showPrints(*b.prints)
+	return b, cmp.Or(b.checkIndexes(), b.prints.checkIndexes())
 }
 
 // An IndexError is an index outside its table, or an integer divisor that is 0.
@@ -154,7 +176,7 @@ func (e *IndexError) Unwrap() error { return e.Diagnostic }
 // checkIndexes returns an *IndexError for the first check of indexes or divisors that has failed.
 func (b Batch) checkIndexes() error {
 	for i, check := range b.Graph.Results {
-		if check.Kind != graph.BadIndex && check.Kind != graph.ZeroDivisor {
+		if !check.IsCheck() {
 			continue
 		}
 		found := tensor.As[int32](b.Results[i])

@@ -38,6 +38,8 @@ type Variant struct {
 	Length int
 	// Tokenizers has one for each of the graph's Text results: the path of a tokenizer.json, or "" for bytes.
 	Tokenizers []string
+	// Prints computes what its `print`s show, and runs just before it. It is nil if there are none.
+	Prints *Variant
 }
 
 // A Role says which batches a variant is for.
@@ -52,12 +54,17 @@ const (
 	// Short is for an evaluation's last batch, of fewer rows. That size is not known until the data is
 	// open, so this variant must fit in the arena that the others have set.
 	Short
+	// Printing is the role of another variant's Prints, unless that one is Short.
+	Printing
 )
 
 var roleSuffixes = [...]string{Full: "", Accumulating: " (batches before the update)", Short: " (short last batch)"}
 
 // NameOf tells a variant from the block's others.
 func (b *Block) NameOf(v *Variant) string {
+	if shown := b.shownBy(v); shown != nil {
+		return b.NameOf(shown) + " (print)"
+	}
 	if v.Length > 0 {
 		return fmt.Sprintf("%s at length %d%s", b.Name, v.Length, roleSuffixes[v.Role])
 	}
@@ -109,6 +116,8 @@ func (b *Block) RunsAt(v *Variant, length int) int {
 	switch {
 	case v.Length != length || v.Role == Short:
 		return 0
+	case v.Role == Printing:
+		return b.RunsAt(b.shownBy(v), length)
 	case v.Role == Accumulating:
 		return b.Accumulate - 1
 	}

@@ -96,6 +96,9 @@ func (p *Program) Routines() []Routine {
 				name = "block " + name
 			}
 			routines = append(routines, Routine{name, b, v})
+			if v.Prints != nil {
+				routines = append(routines, Routine{b.NameOf(v.Prints), b, v.Prints})
+			}
 		}
 	}
 	return slices.DeleteFunc(routines, func(r Routine) bool { return r.Graph == nil })

@@ -100,11 +100,13 @@ func l1Loss(c *call) Value {
 func binaryCrossEntropy(c *call) Value {
 	x, y := c.predictionAndTarget("logits")
 	// -log(sigmoid(x)) is tail - min(x, 0), and -log(sigmoid(-x)) is tail + max(x, 0). Neither overflows.
-	tail := c.Apply(graph.Log1p, c.Apply(graph.Exp, c.Apply(graph.Neg, c.Apply(graph.Abs, x))))
-	losses := c.add(c.sub(c.Apply(graph.Max, x, c.f32(0)), c.mul(x, y)), tail)
+	// All parts take 0 to be on the same side, so that their kinks cancel in the second gradient too.
+	isNegative := c.less(x, c.f32(0))
+	tail := c.Apply(graph.Log1p, c.Apply(graph.Exp, c.where(isNegative, x, c.Apply(graph.Neg, x))))
+	losses := c.add(c.sub(c.where(isNegative, c.f32(0), x), c.mul(x, y)), tail)
 	if c.has("pos_weight") {
 		more := c.mul(c.sub(c.broadcastable("pos_weight", c.floats("pos_weight"), x.Shape), c.f32(1)), y)
-		losses = c.add(losses, c.mul(more, c.sub(tail, c.Apply(graph.Min, x, c.f32(0)))))
+		losses = c.add(losses, c.mul(more, c.sub(tail, c.zeroUnless(isNegative, x))))
 	}
 	if c.has("weight") {
 		losses = c.mul(losses, c.broadcastable("weight", c.floats("weight"), x.Shape))
@@ -112,15 +114,24 @@ func binaryCrossEntropy(c *call) Value {
 	return c.reduceLosses(losses, nil)
 }
 
-// nllLoss takes log-probabilities [..., classes], and class indices [...].
+// nllLoss takes log-probabilities [..., classes] as crossEntropy does, and class indices [...]. If only PyTorch's
+// [N, classes, ...] fits the indices, it takes that.
 func nllLoss(c *call) Value {
 	x, target := c.withMinRank("x", c.floats("x"), 1), c.indexes("target")
 	last := x.Rank() - 1
-	c.needElements(x, graph.AxesOf(last))
-	if !slices.Equal(target.Shape, x.Shape[:last]) {
+	switch fitsSecond := last > 1 && slices.Equal(target.Shape, replaceAxis(x.Shape, 1)); {
+	case slices.Equal(target.Shape, x.Shape[:last]):
+		if fitsSecond {
+			c.Warn("nll_loss takes the classes of "+x.Type.String()+" from its last axis, and PyTorch from its second",
+				"move them to the last axis, and flatten the others")
+		}
+	case fitsSecond:
+		x = c.Permute(x, slices.Concat([]int{0}, upTo(x.Rank())[2:], []int{1})...)
+	default:
 		panic(mistake("nll_loss: the log-probabilities are %v, so the target must be i32%v, but it is %v",
-			x.Type, x.Shape[:last], target.Type).withHelp("classes are on the last axis: move them there with permute"))
+			x.Type, x.Shape[:last], target.Type).withHelp("give one class for each row"))
 	}
+	c.needElements(x, graph.AxesOf(last))
 	ignored := c.int("ignore_index")
 	kept := c.Apply(graph.NotEqual, target, c.i32(ignored))
 	ids := c.zeroUnless(kept, c.checkedIndex(target, x.Shape[last], ignored))

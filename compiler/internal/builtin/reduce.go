@@ -213,14 +213,11 @@ func argsort(c *call) Value { return sort(c).([]Value)[1] }
 func (c *call) sorted(x node, axis, k int, descending bool) []Value {
 	last := x.Rank() - 1
 	rows := c.Transpose(x, axis, last)
-	keys := c.as(rows, arithmeticType(x))
-	if !descending {
-		keys = c.reverseOrder(keys)
-		if keys.DType == tensor.F32 { // only a NaN gets the lowest key
-			keys = c.where(c.equal(keys, keys), c.Apply(graph.Max, keys, c.f32(-math.MaxFloat32)), c.f32(math.Inf(-1)))
-		}
+	find := c.BottomK
+	if descending {
+		find = c.TopK
 	}
-	index := c.TopK(keys, k)
+	index := find(c.as(rows, arithmeticType(x)), k)
 	if k > 0 {
 		rows = c.Gather(rows, index, last)
 	}

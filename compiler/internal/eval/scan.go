@@ -1,8 +1,11 @@
 package eval
 
 import (
+	"slices"
+
 	"tc/internal/base/diag"
 	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 func init() { natives["scan"] = &native{"scan", scan} }
@@ -12,32 +15,32 @@ const maxScanLength = 1<<31 - 1
 // scan is `carry, ys = scan(f, carry, xs)`. It calls f once, and makes a graph.Loop of what that computes.
 func scan(e *evaluator, c *call) Value {
 	args, b := c.match("f", "carry", "xs = none", "length = none", "reverse = false"), e.currentBlock(c)
-	f, first, xs := args[0], e.tensors(args[1], "`carry`"), e.tensors(args[2], "`xs`")
+	f, xs := args[0], e.tensors(args[2], "`xs`")
 	if !isCallable(f.value) {
 		panic(diag.Errorf(f.at, "`scan` takes a function first, not %s", describe(f.value)).WithHelp(scanHelp))
 	}
 	count := e.scanLength(c, xs, args[2], args[3])
-	b.Site.Origin = e.originAt(c.at)
-	loop := b.OpenLoop(count, args[4].flag(false))
-	carry, x := e.mapNodes(first, loop.Carry), e.mapNodes(xs, loop.Slice)
-	loop.DrawAnew(c.id)
-
-	outer := e.scanAt
-	e.scanAt = b.Site.Origin.Span
-	given := []argument{{value: carry, at: c.at}, {value: x, at: c.at}}
-	result := e.invoke(f.value, &call{at: c.at, id: c.id, args: given})
-	e.scanAt = outer
-	pair, ok := result.([]Value)
-	if !ok || len(pair) != 2 {
-		panic(diag.Errorf(f.at, "the function of a `scan` must return `carry, y`, not %s", describe(result)).
-			WithHelp("write `return carry, none` if there is nothing to stack; several tensors go in a list"))
+	var loop *graph.OpenLoop
+	var first, next, y Value
+	for start := *args[1]; ; loop.Abandon() {
+		first = e.tensors(&start, "`carry`")
+		b.Site.Origin = e.originAt(c.at)
+		loop = b.OpenLoop(count, args[4].flag(false))
+		carry, x := e.mapNodes(first, loop.Carry), e.mapNodes(xs, loop.Slice)
+		loop.DrawAnew(c.id)
+		next, y = e.iterate(c, f, carry, x)
+		next, _ = floated(next, first)
+		next = e.tensors(&argument{value: next, at: f.at}, "the carry that the function returns")
+		y = e.tensors(&argument{value: y, at: f.at}, "the `y` that the function returns")
+		var again bool
+		if start.value, again = floated(start.value, next); !again {
+			break
+		}
 	}
-	next := e.tensors(&argument{value: pair[0], at: f.at}, "the carry that the function returns")
-	y := e.tensors(&argument{value: pair[1], at: f.at}, "the `y` that the function returns")
 	if !e.alike(first, next) {
 		panic(diag.Errorf(f.at, "the carry of this `scan` starts as %s, but the function returns %s",
 			show(first), show(next)).
-			WithHelp("a carry keeps its types and shapes: start it with `zeros`, or with 0.0 for a float"))
+			WithHelp("a carry keeps its types and shapes: start it with `zeros` of the shape that it will have"))
 	}
 
 	both := []Value{next, y}
@@ -56,6 +59,43 @@ func scan(e *evaluator, c *call) Value {
 		return e.detached(b.Builder, stacked, "no_grad")
 	}
 	return stacked
+}
+
+// iterate calls the function of a scan.
+func (e *evaluator) iterate(c *call, f *argument, carry, x Value) (next, y Value) {
+	outer := e.scanAt
+	e.scanAt = e.originAt(c.at).Span
+	given := []argument{{value: carry, at: c.at}, {value: x, at: c.at}}
+	result := e.invoke(f.value, &call{at: c.at, id: c.id, args: given})
+	e.scanAt = outer
+	pair, ok := result.([]Value)
+	if !ok || len(pair) != 2 {
+		panic(diag.Errorf(f.at, "the function of a `scan` must return `carry, y`, not %s", describe(result)).
+			WithHelp("write `return carry, none` if there is nothing to stack; several tensors go in a list"))
+	}
+	return pair[0], pair[1]
+}
+
+// floated makes a float of each plain int of a carry that is an f32 tensor in like, as JAX does. So a sum may start
+// from 0. It reports whether there was one.
+func floated(carry, like Value) (_ Value, changed bool) {
+	switch like := like.(type) {
+	case *graph.Node:
+		if n, isInt := carry.(int64); isInt && like.DType == tensor.F32 {
+			return float64(n), true
+		}
+	case []Value:
+		if list, ok := carry.([]Value); ok && len(list) == len(like) {
+			list = slices.Clone(list)
+			for i := range list {
+				var found bool
+				list[i], found = floated(list[i], like[i])
+				changed = changed || found
+			}
+			return list, changed
+		}
+	}
+	return carry, false
 }
 
 const scanHelp = "write `carry, ys = scan(f, carry, xs)`, where `f(carry, x)` returns `carry, y`"

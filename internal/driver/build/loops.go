@@ -251,3 +251,22 @@ func (r *Routine) tapeTradeoff() ([]*Routine, error) {
 	slices.SortStableFunc(rows, func(a, b *Routine) int { return a.Bytes() - b.Bytes() })
 	return append(rows, r), nil
 }
+
+// LoopReplays is what the budget adds to one launch of a call that is a loop, by running iterations again: the kernels
+// launched, and their estimated seconds.
+func (r *Routine) LoopReplays(call int) (launches int, seconds float64) {
+	loop := r.Sequence.Calls[call].Iterations
+	if loop == nil {
+		return 0, 0
+	}
+	now, whole := loopPlanning{plans: r.loops}, loopPlanning{plans: r.whole.loops}
+	more := now.total(loop, now.launches) - whole.total(loop, whole.launches)
+	return int(more), r.Problem.Ops[call].Cost - r.whole.Problem.Ops[call].Cost
+}
+
+func (p *loopPlanning) launches(call *kernel.Call) float64 {
+	if call.Iterations != nil {
+		return p.total(call.Iterations, p.launches)
+	}
+	return 1
+}

@@ -1,9 +1,11 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"tc/internal/base/diag"
 	"tc/internal/driver"
@@ -51,8 +53,8 @@ func allFinite(d tensor.DType, data []byte) bool {
 }
 
 // Explain finds the line that made the NaN or the infinity behind a failure. A run is determined by
-// its saved state, so Explain repeats the steps since then, on a session from open, and watches every
-// value of the last few. A run that does not fail pays nothing for this.
+// its saved state, so Explain repeats the steps since then, on a session from open, and watches the
+// values of the last few. A run that does not fail pays nothing for this.
 func (r *Run) Explain(
 	p *program.Program, failure *Diverged, open func(*program.Program) (*driver.Session, error),
 ) (*diag.Diagnostic, error) {
@@ -61,33 +63,54 @@ func (r *Run) Explain(
 	r.say("looking for the cause, by taking steps %d to %d again", r.firstStep()+1, failure.step+1)
 	for back := 1; ; back *= lookBackGrowth {
 		from := max(failure.step-back, r.firstStep())
-		w := newWatcher(p)
-		session, err := open(w.program)
-		if err != nil {
-			return nil, err
-		}
-		replayer := r.runnerFor(session)
-		replayer.program = p // without the watched block, which must not run as one of the evaluations
-		err = replayer.replay(context.Background(), failure.step+1, w.receive, func(step int) *program.Block {
-			if step >= from {
-				return w.block
-			}
-			return p.Train
-		})
-		if err := errors.Join(err, session.Close()); err != nil {
+		w := newWatcher(p, nil)
+		if err := r.watch(p, w, from, failure.step, open); err != nil {
 			return nil, err
 		}
 		found := w.loss
 		if failure.loss == nil {
 			found = w.carried[failure.variable]
 		}
-		if found == nil {
+		switch {
+		case found == nil:
 			return nil, errors.New("the steps stayed finite when they were taken again with every value kept apart")
+		case graph.Is[graph.Read](found.node) && from > r.firstStep():
+			continue
+		case w.sparse && len(found.node.In) > 0:
+			r.say("the step is large, so tc now looks closer, at what leads up to %v", found.node.Origin)
+			w = newWatcher(p, found)
+			if err := r.watch(p, w, from, found.step, open); err != nil {
+				return nil, err
+			}
+			found = cmp.Or(w.closer, found)
 		}
-		if !graph.Is[graph.Read](found.node) || from == r.firstStep() {
-			return found.diagnostic(), nil
-		}
+		return found.diagnostic(), nil
 	}
+}
+
+// watch takes the run's steps again up to the last, and those from the first on under the watcher.
+func (r *Run) watch(
+	p *program.Program, w *watcher, first, last int, open func(*program.Program) (*driver.Session, error),
+) error {
+	watched := *p
+	if first == r.firstStep() { // so the original need not be compiled
+		watched.Train = w.block
+	} else {
+		watched.Evals = append(slices.Clone(p.Evals), w.block)
+	}
+	session, err := open(&watched)
+	if err != nil {
+		return err
+	}
+	replayer := r.runnerFor(session)
+	replayer.program = p // without the watched block, which must not run as one of the evaluations
+	err = replayer.replay(context.Background(), last+1, w.receive, func(step int) *program.Block {
+		if step >= first {
+			return w.block
+		}
+		return p.Train
+	})
+	return errors.Join(err, session.Close())
 }
 
 func (c *cause) diagnostic() *diag.Diagnostic {

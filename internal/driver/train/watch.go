@@ -37,6 +37,7 @@ func (h health) noun() string   { return [...]string{"a number", "an infinity", 
 // A cause is the node at which a NaN or an infinity first appeared.
 type cause struct {
 	node  *graph.Node
+	graph *graph.Graph
 	input graph.Field // if the node is an input
 	step  int
 	made  health
@@ -48,10 +49,17 @@ type cause struct {
 
 // A watcher runs a copy of the train block that also outputs the health of each value. It follows
 // those that are not finite through the graph and from step to step. That works on any device.
+//
+// A probe costs as much to compile as several operations, so a large graph gets them on only some of its values. The
+// others are taken to have the health of their worst operand.
 type watcher struct {
-	program *program.Program        // the original, with block added as an eval block
-	block   *program.Block          // the copy
-	probes  map[*graph.Graph]probes // for each graph of the copy
+	block  *program.Block          // the copy
+	probes map[*graph.Graph]probes // for each graph of the copy
+	sparse bool                    // some values have no probe
+
+	// around, if set, is what a sparse watcher found. The probes are then on the values that lead up to it, and
+	// closer is what they find.
+	around, closer *cause
 
 	carried map[*graph.Var]*cause // of each variable that is not finite after the last watched batch
 	loss    *cause                // of the first loss that was not finite
@@ -63,26 +71,54 @@ type probes struct {
 	results  map[*graph.Node]int // where the health of an original node is among the copy's results
 }
 
-func newWatcher(p *program.Program) *watcher {
-	w := &watcher{probes: map[*graph.Graph]probes{}, carried: map[*graph.Var]*cause{}}
-	block, watched := *p.Train, *p
+// A graph of up to mostProbes nodes has a probe on every value. A larger one has about sparseProbes.
+const mostProbes, sparseProbes = 1 << 14, 1 << 10
+
+func newWatcher(p *program.Program, around *cause) *watcher {
+	w := &watcher{probes: map[*graph.Graph]probes{}, carried: map[*graph.Var]*cause{}, around: around}
+	block := *p.Train
 	block.Name, block.Variants = block.Name+" (watched)", nil
 	for _, v := range p.Train.Variants {
 		probed := &program.Variant{Graph: w.probe(v.Graph), Role: v.Role, Length: v.Length}
 		block.Variants = append(block.Variants, probed)
 	}
-	watched.Evals = append(slices.Clone(p.Evals), &block)
-	w.block, w.program = &block, &watched
+	w.block = &block
 	return w
 }
 
-// probe copies a graph, and adds an output for the health of each f32 value.
+// chosen returns a function that reports whether a node of a graph gets a probe. Those where a value enters or leaves
+// the step always do.
+func (w *watcher) chosen(g *graph.Graph) func(*graph.Node) bool {
+	nodes := g.Nodes()
+	if len(nodes) <= mostProbes {
+		return func(*graph.Node) bool { return true }
+	}
+	w.sparse = true
+	chosen := map[*graph.Node]bool{}
+	for _, i := range resultsOf(g, graph.Loss) {
+		chosen[g.Results[i].Node] = true
+	}
+	switch {
+	case w.around == nil:
+		for i := range sparseProbes {
+			chosen[nodes[i*len(nodes)/sparseProbes]] = true
+		}
+	case w.around.graph == g:
+		before := graph.Ancestors(w.around.node)
+		for _, n := range before[max(0, len(before)-sparseProbes):] {
+			chosen[n] = true
+		}
+	}
+	return func(n *graph.Node) bool { return chosen[n] || len(n.In) == 0 || graph.Is[graph.Assign](n) }
+}
+
+// probe copies a graph, and adds an output for the health of each chosen f32 value.
 func (w *watcher) probe(g *graph.Graph) *graph.Graph {
 	var added []graph.Result
-	results, byCopy := map[*graph.Node]int{}, map[*graph.Node]int{}
+	results, byCopy, isChosen := map[*graph.Node]int{}, map[*graph.Node]int{}, w.chosen(g)
 	watched := graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		x := r.Copy(n)
-		if n.DType != tensor.F32 || inheritsHealth(n) {
+		if n.DType != tensor.F32 || inheritsHealth(n) || !isChosen(n) {
 			return x
 		}
 		if _, ok := byCopy[x]; !ok {
@@ -137,7 +173,7 @@ func (w *watcher) receive(b driver.Batch) error {
 			faults[n] = fault{now, worst.cause}
 			continue
 		}
-		c := &cause{node: n, step: b.Step, made: now, from: worst.cause}
+		c := &cause{node: n, graph: p.original, step: b.Step, made: now, from: worst.cause}
 		switch op := n.Op.(type) {
 		case graph.Const, graph.Literal:
 			c.intended = true
@@ -150,6 +186,9 @@ func (w *watcher) receive(b driver.Batch) error {
 			}
 		}
 		faults[n] = fault{now, c}
+	}
+	if at := w.around; at != nil && w.closer == nil && at.graph == p.original && at.step == b.Step {
+		w.closer = faults[at.node].cause
 	}
 	for _, n := range p.original.Assigns {
 		w.carried[graph.VarOf(n)] = faults[n].cause

@@ -51,6 +51,9 @@ type Result struct {
 	Iterations int         // of a Summary: how many of those, in a loop
 }
 
+// IsCheck reports whether the result is a check of indexes or of divisors.
+func (r Result) IsCheck() bool { return r.Kind == BadIndex || r.Kind == ZeroDivisor }
+
 // A ResultKind says what the host does with a result.
 type ResultKind int
 

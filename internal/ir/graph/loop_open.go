@@ -86,13 +86,17 @@ func (b *Builder) OutsideLoops() (undo func()) {
 	return func() { b.draws = draws }
 }
 
+// Abandon ends the body without making a loop.
+func (l *OpenLoop) Abandon() {
+	l.b.Site, l.b.draws, l.b.checks = l.site, l.draws, l.b.checks[:l.checks]
+}
+
 // Close ends the body. results are the carries' next values and then the values to stack, of which the last few are
 // residuals (see Body). It returns an output for each.
 func (l *OpenLoop) Close(results []*Node, residuals int) []*Node {
 	b := l.b
-	b.Site, b.draws = l.site, l.draws
 	checks := slices.Clone(b.checks[l.checks:])
-	b.checks = b.checks[:l.checks]
+	l.Abandon()
 
 	outputs := make([]*Node, len(results))
 	body := &Body{Count: l.count, Reverse: l.reverse, builder: NewBuilder()}
@@ -219,6 +223,8 @@ func (b *Builder) copyExactly(n *Node, operand func(*Node) *Node) *Node {
 
 // overIterations makes one result for the host from the stack of each iteration's.
 func (b *Builder) overIterations(r Result, rows *Node) Result {
+	defer func(site Site) { b.Site = site }(b.Site)
+	b.Site.ForPrint = r.Node.ForPrint
 	if r.Kind == Summary {
 		r.Node, r.Iterations = b.joinSummaries(rows), r.Iterations*rows.Shape[0]
 		return r

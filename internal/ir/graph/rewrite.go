@@ -122,3 +122,14 @@ func WithoutAssigns(g *Graph, skip func(assign *Node) bool) *Graph {
 	out.Assigns = slices.DeleteFunc(out.Assigns, Is[Read])
 	return out
 }
+
+// AssigningNothing returns a copy of g, which has no Assigns of its own, in which a variable's later versions are plain
+// values.
+func AssigningNothing(g *Graph) *Graph {
+	return Rewrite(g, func(r *Rewriter, n *Node) *Node {
+		if Is[Assign](n) {
+			return r.Get(n.In[1])
+		}
+		return r.copyExactly(n, r.Get)
+	})
+}

@@ -55,12 +55,17 @@ func (s ScatterFold) gradient(b *Builder, n, g *Node, operand int) *Node {
 		ties := count(b.Apply(Equal, base, n), b.Apply(Equal, values, b.Gather(n, index, s.Axis)))
 		return b.zeroUnless(b.Apply(Equal, x, atOperand(n)), atOperand(b.Apply(Div, g, ties)))
 	}
-	// The product of the other factors: that of all but the zeros, over this one, unless another is 0.
+	// The product of the other factors: that of all but the zeros, over this one, unless another is 0. If just one is,
+	// it stays a factor, for the sake of the second gradient.
 	isZero := func(x *Node) *Node { return b.Apply(Equal, x, b.f32(0)) }
 	orOne := func(x *Node) *Node { return b.Apply(Where, isZero(x), b.f32(1), x) }
 	product := b.Scatter(Mul, orOne(base), index, orOne(values), s.Axis)
-	noOtherZero := b.Apply(Equal, atOperand(count(isZero(base), isZero(values))), b.Cast(isZero(x), tensor.F32))
-	return b.zeroUnless(noOtherZero, b.Apply(Div, atOperand(b.Apply(Mul, g, product)), orOne(x)))
+	others := func(of func(*Node) *Node) *Node {
+		return b.Apply(Sub, atOperand(count(of(base), of(values))), b.Cast(of(x), tensor.F32))
+	}
+	zeros, zero := others(isZero), others(func(x *Node) *Node { return b.zeroUnless(isZero(x), x) })
+	rest := b.Apply(Div, atOperand(b.Apply(Mul, g, product)), orOne(x))
+	return b.Apply(Where, isZero(zeros), rest, b.zeroUnless(b.Apply(Equal, zeros, b.f32(1)), b.Apply(Mul, rest, zero)))
 }
 
 func (s ScatterFold) wellTyped(n *Node) bool { return ScatterAdd{s.Axis}.wellTyped(n) }

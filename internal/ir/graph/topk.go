@@ -7,9 +7,9 @@ import (
 	"tc/internal/ir/tensor"
 )
 
-// TopK is the positions of the largest values on the last axis, largest first. A NaN is the
+// TopK is the positions of the largest values on the last axis, largest first, or else of the smallest. A NaN is the
 // largest of all, and of equal values the earlier comes first.
-type TopK struct{}
+type TopK struct{ Smallest bool }
 
 func init() { register(TopK{}) }
 
@@ -20,14 +20,19 @@ func (TopK) Name() string { return "topk" }
 func (TopK) Needs() Needs { return Needs{Dense: true} }
 
 // TopK finds the k largest along the last axis of an f32 or i32 tensor.
-func (b *Builder) TopK(x *Node, k int) *Node {
+func (b *Builder) TopK(x *Node, k int) *Node { return b.topK(TopK{}, x, k) }
+
+// BottomK is TopK for the k smallest, with the smallest first.
+func (b *Builder) BottomK(x *Node, k int) *Node { return b.topK(TopK{Smallest: true}, x, k) }
+
+func (b *Builder) topK(op TopK, x *Node, k int) *Node {
 	require(x.Rank() > 0 && k >= 0 && k <= x.Shape[x.Rank()-1] && numbers&(1<<x.DType) != 0, "this topk", x)
 	requireIndexable(x.Shape[x.Rank()-1])
-	return b.add(TopK{}, tensor.Type{DType: tensor.I32, Shape: resized(x.Shape, x.Rank()-1, k)}, x)
+	return b.add(op, tensor.Type{DType: tensor.I32, Shape: resized(x.Shape, x.Rank()-1, k)}, x)
 }
 
 // Compute implements Computer.
-func (TopK) Compute(in, out []tensor.Tensor) {
+func (op TopK) Compute(in, out []tensor.Tensor) {
 	last := len(in[0].Shape) - 1
 	size, k := in[0].Shape[last], out[0].Shape[last]
 	order := make([]int, size)
@@ -37,7 +42,12 @@ func (TopK) Compute(in, out []tensor.Tensor) {
 		}
 		// cmp.Compare sorts upwards with NaN first, so negating the values gives the order wanted.
 		negated := func(i int) float64 { return -in[0].At(row*size + i) }
-		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(negated(i), negated(j)) })
+		slices.SortStableFunc(order, func(i, j int) int {
+			if op.Smallest {
+				i, j = j, i
+			}
+			return cmp.Compare(negated(i), negated(j))
+		})
 		for i, at := range order[:k] {
 			out[0].Set(row*k+i, float64(at))
 		}

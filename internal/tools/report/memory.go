@@ -207,17 +207,20 @@ func (u *usage) phases() []PhasePeak {
 func (m *Memory) addRepeats(u *usage) {
 	var replays, merges []Repeat
 	for launch, step := range u.Schedule.Steps {
+		call, op := u.call(launch), "scan's iterations"
+		times, seconds := u.LoopReplays(step.Op)
 		if step.Replay {
-			call := u.call(launch)
+			op, times, seconds = call.Kernel.Name(), 1, u.Problem.Ops[step.Op].Cost
+		}
+		if times > 0 {
 			span, path := u.place(call.Origin)
-			share := u.Problem.Ops[step.Op].Cost / u.Plain.Cost
-			replays = append(replays, Repeat{lineOf(span, folded(path)), call.Kernel.Name(), 1, share})
+			replays = append(replays, Repeat{lineOf(span, folded(path)), op, times, seconds / u.Plain.Cost})
 		}
 	}
 	for _, group := range groupBy(replays, func(r Repeat) Repeat { return Repeat{Line: r.Line, Op: r.Op} }) {
-		sum := Repeat{Line: group[0].Line, Op: group[0].Op, Times: len(group)}
+		sum := Repeat{Line: group[0].Line, Op: group[0].Op}
 		for _, r := range group {
-			sum.Time += r.Time
+			sum.Times, sum.Time = sum.Times+r.Times, sum.Time+r.Time
 		}
 		m.Recomputed = append(m.Recomputed, sum)
 	}
