@@ -9,11 +9,9 @@ import (
 	"tc/internal/program"
 )
 
-// runPrints runs what the `print`s of a batch show, if it has any. That comes before the batch changes the variables.
+// runPrints runs what the `print`s of a batch show. That comes before the batch changes the variables.
 func (s *Session) runPrints(b Batch, inputs [][]byte) (*Batch, error) {
-	if b.Graph = s.prints[b.Graph]; b.Graph == nil {
-		return nil, nil
-	}
+	b.Graph = s.prints[b.Graph]
 	for i := range s.waiting { // the device gives results in order
 		if err := s.collectEarly(&s.waiting[i]); err != nil {
 			return nil, err

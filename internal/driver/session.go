@@ -120,9 +120,11 @@ func (b Batch) Result(i int) tensor.Tensor {
 // Push starts a batch. The caller may reuse the inputs' memory once it returns. Pushing the next batch
 // before pulling the last keeps a GPU busy; up to device.MaxWaiting batches may wait at once.
 func (s *Session) Push(b Batch, inputs [][]byte) (err error) {
-	b.collected = false
-	if b.prints, err = s.runPrints(b, inputs); err != nil {
-		return err
+	b.collected, b.prints = false, nil
+	if s.prints[b.Graph] != nil {
+		if b.prints, err = s.runPrints(b, inputs); err != nil {
+			return err
+		}
 	}
 	if err = s.submit(b, inputs); err == nil {
 		s.waiting = append(s.waiting, b)

@@ -14,7 +14,7 @@ INLINE int32_t k_rank_f32(float x) {
 INLINE int32_t k_rank_bf16(bf16 x) { return k_rank_f32(widen(x)); }
 
 // A larger key is better. Of equal values, the earlier has the larger key.
-INLINE i64 k_sort_key(const ELEMENT *row, int32_t at) { return RANK(row[at]) * ((i64)1 << 32) - at; }
+INLINE i64 k_sort_key(const ELEMENT *row, int32_t at) { return RANK(row[at]) * ((i64)1 << 32) + (INT32_MAX - at); }
 
 // Puts the position `at` in the heap, sifting down from the empty slot `hole`.
 static void k_sift_down(const ELEMENT *row, int32_t *heap, i64 size, i64 hole, int32_t at) {
