@@ -1,20 +1,21 @@
 package program
 
-import (
-	"slices"
-
-	"tc/internal/ir/graph"
-)
+import "tc/internal/ir/graph"
 
 // SeparatePrints moves what `print` shows out of each variant, into one of its own that changes no variable. The first
 // is then compiled as if the program had no `print`. A value with one more reader might be fused or tiled otherwise.
 func (p *Program) SeparatePrints() {
-	isPrinted := func(r graph.Result) bool { return r.Kind == graph.Summary || r.IsCheck() && r.Node.ForPrint }
 	for _, block := range p.Blocks() {
 		for _, v := range block.Variants {
 			rest, shown := *v.Graph, &graph.Graph{Inputs: v.Inputs}
-			rest.Results = slices.DeleteFunc(slices.Clone(v.Results), isPrinted)
-			shown.Results = slices.DeleteFunc(slices.Clone(v.Results), func(r graph.Result) bool { return !isPrinted(r) })
+			rest.Results = nil
+			for _, r := range v.Results {
+				if r.Kind == graph.Summary || r.IsCheck() && r.Node.ForPrint {
+					shown.Results = append(shown.Results, r)
+				} else {
+					rest.Results = append(rest.Results, r)
+				}
+			}
 			if len(shown.Results) == 0 {
 				continue
 			}
