@@ -74,7 +74,8 @@ type Routine struct {
 	Parts []codegen.Part // of the variables, if there is a second space
 	slots launch.Routine
 
-	search func() (*planner.Search, error) // of Problem; it runs once, when a budget first needs it
+	search   lazySearch               // of Problem
+	searches map[tapeShare]lazySearch // shared by all copies
 
 	// With loops, Sequence and Problem depend on the size of the tapes. They are made from compiled.
 	target   kernel.Target
@@ -82,6 +83,9 @@ type Routine struct {
 	loops    codegen.Loops
 	whole    *Routine // as it is without a budget
 }
+
+// A lazySearch runs once, when a budget first needs it.
+type lazySearch func() (*planner.Search, error)
 
 // Bytes is the arena that the routine would need by itself.
 func (r *Routine) Bytes() int { return r.Base + r.Schedule.Bytes }
@@ -99,7 +103,7 @@ func New(p *program.Program, opts Options) (*Plan, error) {
 	}
 	var kernels kernel.Set
 	for i, routine := range p.Routines() {
-		r := &Routine{Routine: routine, Number: i, target: opts.Target}
+		r := &Routine{Routine: routine, Number: i, target: opts.Target, searches: map[tapeShare]lazySearch{}}
 		r.compiled = r.compile(p, opts, &kernels)
 		r, err := r.withTapes(wholeTapes)
 		if err != nil {

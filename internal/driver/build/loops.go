@@ -25,6 +25,9 @@ const (
 	wholeTapes tapeShare = 1
 )
 
+// searchedShares are those with which the planner may recompute too. Their searches are kept for later budgets.
+var searchedShares = []tapeShare{leastTapes, wholeTapes / 2, wholeTapes}
+
 // maxReplays is how often the least tape has an iteration run again, on average. A backward iteration takes about twice
 // as long as a forward one, so that makes a loop and its gradient about 2.3 times as slow.
 const maxReplays = 4
@@ -168,7 +171,13 @@ func (r *Routine) withTapes(share tapeShare) (*Routine, error) {
 		return nil, err
 	}
 	problem := r.Problem
-	r.loops, r.search = p.plans, sync.OnceValues(func() (*planner.Search, error) { return planner.NewSearch(problem) })
+	r.loops, r.search = p.plans, r.searches[share]
+	if r.search == nil {
+		r.search = sync.OnceValues(func() (*planner.Search, error) { return planner.NewSearch(problem) })
+	}
+	if slices.Contains(searchedShares, share) {
+		r.searches[share] = r.search
+	}
 	r.Schedule, err = planner.Plain(r.Problem)
 	return r, err
 }
@@ -217,7 +226,7 @@ func (r *Routine) fitTapes(arena int) error {
 			high = middle
 		}
 	}
-	for _, share := range []tapeShare{leastTapes, wholeTapes / 2, wholeTapes} {
+	for _, share := range searchedShares {
 		c, err := r.withTapes(share)
 		if err != nil {
 			return err
