@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"cpu", "cuda"},
 	{"internal/driver/build"},
 	{"internal/driver"},
-	{"internal/driver/train", "internal/tools", "internal/devicetest"},
+	{"internal/driver/train", "internal/driver/serve", "internal/tools", "internal/devicetest"},
 	{"cmd", "tests"},
 }
 

@@ -28,6 +28,7 @@ type commands struct {
 	Completion completionCommand `cmd:"" help:"Print the script that completes tc's commands in a shell."`
 	Doctor     doctorCommand     `cmd:"" help:"${doctor_help}"`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
+	Serve      serveCommand      `cmd:"" hidden:"" help:"Take steps for the Python package."`
 }
 
 // Exit codes.
@@ -49,6 +50,7 @@ func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e))
 
 func main() {
 	watchSignals()
+	watchParent()
 	os.Exit(printError(execute(os.Args[1:])))
 }
 

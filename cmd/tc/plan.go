@@ -25,12 +25,14 @@ type planCommand struct {
 	Why      string `placeholder:"FILE:LINE|PATH" help:"${why_help}"`
 	Fit      string `placeholder:"CONST" help:"${fit_help}"`
 	Only     string `placeholder:"BLOCK" help:"Plan one train or eval block alone, as tc run --only does."`
+	WithText bool   `hidden:"" help:"Put the report's text into the JSON, for the Python package."`
 	Tradeoff bool   `help:"Tabulate budget against extra time."`
 }
 
 func (*planCommand) Help() string {
 	return "Allocates no arena, opens no data, and needs no GPU and no C compiler.\n\nExamples:\n\n" +
 		"\ttc plan --memory model.tl --budget 2GiB\n" +
+		"\ttc plan --memory net.pt2\n" +
 		"\ttc plan --memory model.tl --why model.tl:24\n" +
 		"\ttc plan --memory model.tl --fit batch --budget 8GiB\n" +
 		"\ttc plan --memory model.tl --gpu h100 --precision bf16"
@@ -40,6 +42,8 @@ func (*planCommand) Help() string {
 type planReport struct {
 	*report.Memory
 	*driver.Estimate
+	Assumed   string          `json:"assumed,omitempty"` // of a .pt2 by itself
+	Text      string          `json:"text,omitempty"`
 	Target    string          `json:"target"`
 	Precision string          `json:"precision"`
 	Ranks     int             `json:"ranks"`
@@ -93,6 +97,10 @@ func (c *planCommand) Run() error {
 			return err
 		}
 	}
+	r.Assumed = compiler.Assumed
+	if c.WithText {
+		r.Text = c.text(describe(compiler, plan), r)
+	}
 	if c.JSON {
 		encoder := json.NewEncoder(os.Stdout)
 		encoder.SetIndent("", "  ")
@@ -130,6 +138,9 @@ func (c *planCommand) drawRefused(compiler *driver.Compiler, failure error) erro
 // text answers the question that was asked, or gives the whole report if none was.
 func (c *planCommand) text(headline string, r planReport) string {
 	text := headline + "\n"
+	if r.Assumed != "" {
+		text += r.Assumed + "\n"
+	}
 	if r.Estimate != nil {
 		text += r.Estimate.String() + "\n"
 	}

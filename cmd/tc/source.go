@@ -13,6 +13,8 @@ import (
 type sourceFlags struct {
 	File string   `arg:"" optional:"" help:"The program: model.tl by default, or the only .tl file in the folder."`
 	Set  []string `sep:"none" placeholder:"NAME=VALUE" help:"Give a const another value. Repeatable."`
+
+	ShownAs string `hidden:"" placeholder:"NAME" help:"What to call a generated program, which is one file."`
 }
 
 func (f sourceFlags) open() (*driver.Source, error) {
@@ -32,6 +34,9 @@ func (f sourceFlags) open() (*driver.Source, error) {
 	s, err := driver.OpenSource(path, set)
 	if err != nil {
 		return nil, err
+	}
+	if f.ShownAs != "" {
+		s.Path, s.ReadFile = f.ShownAs, func(string) ([]byte, error) { return os.ReadFile(path) }
 	}
 	s.Warn = printDiagnostic
 	return s, nil

@@ -15,6 +15,9 @@ type Source struct {
 	compiler.Source
 	Path string // of the main .tl file
 
+	// Assumed says what program stands in for a .pt2 that is given by itself. For other files it is "".
+	Assumed string
+
 	// Warn, if set, is given the warnings of the first evaluation.
 	Warn func(*diag.Diagnostic)
 
@@ -22,7 +25,7 @@ type Source struct {
 	evaluated bool
 }
 
-// OpenSource takes a .tl or a .tcx file. Set replaces consts, as --set does.
+// OpenSource takes a .tl, a .tcx or a .pt2 file. Set replaces consts, as --set does.
 func OpenSource(path string, set map[string]string) (s *Source, err error) {
 	s = &Source{Source: compiler.Source{Set: map[string]string{}}, Path: path, archive: &tcx.Archive{}}
 	if filepath.Ext(path) == ".tcx" {
@@ -31,6 +34,11 @@ func OpenSource(path string, set map[string]string) (s *Source, err error) {
 		}
 		s.Path, s.ReadFile = s.archive.Mount(path)
 		maps.Copy(s.Set, s.archive.Set)
+	}
+	if filepath.Ext(path) == ".pt2" {
+		if err := s.assumeTraining(); err != nil {
+			return nil, err
+		}
 	}
 	maps.Copy(s.Set, set)
 	return s, nil

@@ -55,6 +55,9 @@ func (w *Weights) OpenLoads(p *program.Program) error {
 // openLoad opens the file of one `load` call. Every variable that the call names must be in the file with
 // the same shape, and every tensor of the file must be used or ignored.
 func (w *Weights) openLoad(p *program.Program, load *program.Load) error {
+	if load.IsExport {
+		return w.openExport(p, load)
+	}
 	file, err := safetensors.Open(load.Path)
 	if err != nil {
 		return diag.Errorf(load.Span, "%v", err)

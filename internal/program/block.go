@@ -36,6 +36,8 @@ type Variant struct {
 	Role Role
 	// Length is what its rows are padded to, if that is one of the source's Lengths below the declared one; else 0.
 	Length int
+	// Alternative numbers the exports that `pytorch.on_examples` was given, from 0.
+	Alternative int
 	// Tokenizers has one for each of the graph's Text results: the path of a tokenizer.json, or "" for bytes.
 	Tokenizers []string
 }
@@ -58,6 +60,9 @@ var roleSuffixes = [...]string{Full: "", Accumulating: " (batches before the upd
 
 // NameOf tells a variant from the block's others.
 func (b *Block) NameOf(v *Variant) string {
+	if v.Alternative > 0 {
+		return fmt.Sprintf("%s, variant %d%s", b.Name, v.Alternative+1, roleSuffixes[v.Role])
+	}
 	if v.Length > 0 {
 		return fmt.Sprintf("%s at length %d%s", b.Name, v.Length, roleSuffixes[v.Role])
 	}
@@ -107,7 +112,7 @@ func (b *Block) Runs(v *Variant) int { return b.RunsAt(v, 0) }
 // RunsAt is Runs for batches that all have some Length.
 func (b *Block) RunsAt(v *Variant, length int) int {
 	switch {
-	case v.Length != length || v.Role == Short:
+	case v.Length != length || v.Role == Short || v.Alternative > 0:
 		return 0
 	case v.Role == Accumulating:
 		return b.Accumulate - 1

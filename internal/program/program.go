@@ -13,7 +13,8 @@ import (
 // A Program is what remains of a .tl file once its compile-time part has run.
 type Program struct {
 	Files     []*diag.File // the user's sources, the main one first
-	Documents []*diag.File // that read_json has read
+	Documents []*diag.File // that read_json has read; and each export from PyTorch, with a checksum for its text
+	Traced    []*diag.File // the Python files that those exports quote
 	Consts    []Setting
 	Vars      []*graph.Var // in creation order; a device knows a variable by its position here
 
@@ -49,6 +50,8 @@ type Load struct {
 	Ignore  []string              // globs on the file's names
 	Renames []Rename              // of the file's names, in turn, before they are compared with Names
 	Span    diag.Span
+
+	IsExport bool // it is a `pytorch.model`, and the file is that archive
 
 	// Members names every variable of the model as Names would, those that the file does not fill included.
 	Members  map[*graph.Var]string

@@ -24,6 +24,8 @@ type block struct {
 	isTrain bool
 	batchShape
 
+	alternatives int // how many `pytorch.on_examples` has asked for
+
 	inputs     []graph.Field
 	tokenizers []string             // the path of each print_text's tokenizer
 	firstLoss  *graph.Result        // of the first `minimize`
@@ -35,6 +37,8 @@ type block struct {
 type batchShape struct {
 	rows   int // of a short last batch
 	length int // to which the rows are padded
+
+	alternative int // which of the paths of `pytorch.on_examples` it is for
 }
 
 func (e *evaluator) training() bool { return e.block != nil && e.block.isTrain && !e.regions.evalMode }
@@ -127,13 +131,20 @@ func (e *evaluator) buildBlock(s *lang.Block, info *program.Block, shape batchSh
 	e.block = nil
 	full, accumulating := b.step.Graphs()
 	main := &program.Variant{Graph: full, Tokenizers: b.tokenizers, Length: b.length}
+	variants := []*program.Variant{main}
 	switch {
 	case b.rows > 0:
 		main.Role = program.Short
 	case accumulating != nil:
-		return []*program.Variant{{Graph: accumulating, Role: program.Accumulating, Length: b.length}, main}
+		variants = []*program.Variant{{Graph: accumulating, Role: program.Accumulating, Length: b.length}, main}
 	}
-	return []*program.Variant{main}
+	for _, v := range variants {
+		v.Alternative = b.alternative
+	}
+	for i := 1; i < b.alternatives && b.alternative == 0; i++ {
+		variants = append(variants, e.buildAgain(s, info, batchShape{alternative: i})...)
+	}
+	return variants
 }
 
 func (e *evaluator) defineInput(s *lang.Input) {

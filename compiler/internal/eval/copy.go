@@ -27,7 +27,7 @@ func copyModel(e *evaluator, c *call) Value {
 	}
 	for _, h := range held {
 		v := e.newVariable(h.Kind, h.Type, e.originAt(c.at))
-		k.variables[h.variable], v.storedAt = v, h.storedAt
+		k.variables[h.variable], v.storedAt, v.frozen = v, h.storedAt, h.frozen
 		e.initializers = append(e.initializers, initializer{v, h.variable})
 	}
 	result := k.value(original)
@@ -83,7 +83,7 @@ func (k *copier) instance(m *instance) *instance {
 		return m
 	}
 	if k.instances[m] == nil {
-		copied := &instance{class: m.class}
+		copied := &instance{class: m.class, imported: m.imported}
 		k.instances[m], k.made = copied, append(k.made, m)
 		copied.items, copied.scope = k.value(m.items).([]Value), k.scope(m.scope)
 	}

@@ -40,18 +40,15 @@ func (e *evaluator) buildShorter(s *lang.Block, b *program.Block) (variants []*p
 			field.Name, field.Type, longest).
 			WithNote(b.Source.Span, "the source is made here").WithHelp("declare the inputs with the longest length"))
 	}
-	sums := e.program.VarsOf(graph.Accumulator)
 	for _, length := range slices.Backward(lengths) {
 		if length < field.Shape[1] {
-			variants = append(variants, e.buildForLength(s, b, length, sums)...)
+			variants = append(variants, e.buildForLength(s, b, length)...)
 		}
 	}
 	return variants
 }
 
-// buildForLength makes its graphs add to the given sums of gradients, so that the batches of one update may differ
-// in length.
-func (e *evaluator) buildForLength(s *lang.Block, b *program.Block, length int, sums []*graph.Var) []*program.Variant {
+func (e *evaluator) buildForLength(s *lang.Block, b *program.Block, length int) []*program.Variant {
 	defer func() {
 		mistake := recover()
 		if d, ok := mistake.(*diag.Diagnostic); ok {
@@ -61,8 +58,14 @@ func (e *evaluator) buildForLength(s *lang.Block, b *program.Block, length int, 
 			panic(mistake)
 		}
 	}()
-	before := len(e.variables)
-	variants := e.buildBlock(s, b, batchShape{length: length})
+	return e.buildAgain(s, b, batchShape{length: length})
+}
+
+// buildAgain builds a block for other inputs. Its graphs add to the same sums of gradients as the first ones, so that
+// the batches of one update may differ in shape.
+func (e *evaluator) buildAgain(s *lang.Block, b *program.Block, shape batchShape) []*program.Variant {
+	sums, before := e.program.VarsOf(graph.Accumulator), len(e.variables)
+	variants := e.buildBlock(s, b, shape)
 	shared := map[*graph.Var]*graph.Var{}
 	for i, v := range e.variables[before:] {
 		isSum := i < len(sums) && v.Kind == graph.Accumulator

@@ -15,6 +15,8 @@ type instance struct {
 	scope *scope    // its arguments, fields and functions
 	items []Value   // of a Sequential
 
+	imported *imported // of a model from `pytorch.model`
+
 	cachedPath string // see pathOf
 	cachedAt   int    // the evaluator's labelVersion at that time
 
@@ -98,6 +100,9 @@ func (e *evaluator) callInstance(m *instance, c *call) Value {
 	c.name = "forward"
 	if m.isSequential() {
 		return e.callSequential(m, c)
+	}
+	if m.imported != nil {
+		return e.callImported(m, c)
 	}
 	forward := m.function("forward")
 	if forward == nil {

@@ -163,6 +163,8 @@ func (e *evaluator) standardModule(name string) *module {
 		m.scope.put("named_param", &native{"named_param", namedParam}, definition, diag.Span{})
 	case "data":
 		defineSources(m.scope)
+	case "pytorch":
+		definePyTorch(m.scope)
 	}
 	e.runModule(m)
 	return m

@@ -36,7 +36,7 @@ func (e *evaluator) startOptimizer(m *instance, c *call) []argument {
 	}
 	held, _ := e.variablesIn(e.modelArgument(c, arg))
 	for _, h := range held {
-		if h.Kind == graph.Parameter {
+		if h.Kind == graph.Parameter && !h.frozen {
 			m.trains = append(m.trains, h.variable)
 		}
 	}

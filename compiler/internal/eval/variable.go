@@ -19,7 +19,8 @@ type variable struct {
 	number   int       // in the order of creation
 	forParam *variable // the parameter, if this is an optimizer's state for one
 
-	load *program.Load // that gives its initial value, if any
+	load   *program.Load // that gives its initial value, if any
+	frozen bool          // PyTorch had requires_grad off for it, so optimizers leave it out
 
 	storedAt    diag.Span // the `store` that chose its format, if any
 	setAt       diag.Span // a `set` in a block, if there is one

@@ -148,7 +148,7 @@ func (m *Memory) pathMatcher(what string) (matcher, error) {
 
 func (m *Memory) findLine(name, number string) (*diag.File, int, error) {
 	var names []string
-	for _, file := range m.peakRoutine.plan.Program.Files {
+	for _, file := range slices.Concat(m.program().Files, m.program().Traced) {
 		names = append(names, file.Name)
 		if filepath.Clean(name) != filepath.Clean(file.Name) && name != filepath.Base(file.Name) {
 			continue

@@ -1,0 +1,139 @@
+package eval
+
+// This file gives PyTorch's in-place operators their meaning, in a graph whose values never change. A write to a view
+// makes a new value for the tensor that it is a view of. The other views of that tensor are made again when next read.
+
+import (
+	"slices"
+	"strings"
+
+	"tc/internal/base/diag"
+	"tc/internal/format/pt2"
+)
+
+// A cell is one of PyTorch's tensors, or a number.
+type cell struct {
+	value  Value // a *variable, for a parameter or a buffer
+	view   *view // nil unless it shares another cell's memory
+	noGrad bool  // it was made without gradients
+	// version counts the writes to a cell that is not a view. For a view, it is the count that value is up to date with.
+	version int
+}
+
+// A view is the call that made a cell from another.
+type view struct {
+	op     *operator
+	call   *call
+	output int
+	of     *cell
+}
+
+func (c *cell) base() *cell {
+	for c.view != nil {
+		c = c.view.of
+	}
+	return c
+}
+
+// returnsView reports whether a result of a node shares the memory of its first argument.
+func (op *operator) returnsView(n *pt2.Node, source, result *pt2.Meta) bool {
+	for _, in := range n.Inputs {
+		if in.Name == "copy" && in.Arg.Value == true {
+			return false
+		}
+	}
+	return op.view == alwaysView || op.view == viewIfItCan && source.SamePlaces(result)
+}
+
+// read returns a cell's present value.
+func (r *exportRun) read(c *cell) Value {
+	if c.view != nil && c.version != c.base().version {
+		r.descend()
+		before, regions := r.regions, r.regions
+		regions.noGrad = c.noGrad
+		r.setRegions(regions)
+		c.value, c.version = r.snapshot(r.viewOf(c.view, r.read(c.view.of))), c.base().version
+		r.setRegions(before)
+		r.depth--
+	}
+	if c.value == nil {
+		panic(diag.Errorf(r.at, "this uses a result of an operator whose definition does not give it"))
+	}
+	return c.value
+}
+
+// viewOf takes the same view of another value.
+func (r *exportRun) viewOf(v *view, source Value) Value {
+	again := *v.call
+	again.args = slices.Clone(again.args)
+	again.args[0].value = source
+	return r.leaves(r.invoke(v.op.function, &again))[v.output]
+}
+
+// write gives a cell a new value, and through it the cells that it is a view of.
+func (r *exportRun) write(c *cell, value Value) {
+	noGrad := r.regions.noGrad
+	for ; c.view != nil; c = c.view.of {
+		noGrad = noGrad || c.view.op.name == "aten_detach"
+		value = r.writtenThrough(c.view, value)
+	}
+	c.version++
+	v, isVariable := c.value.(*variable)
+	switch {
+	case isVariable && v.key == "num_batches_tracked" && !r.training(): // its batch norm follows `training`
+	case isVariable:
+		r.helper("assign", v, value)
+	case noGrad && !c.noGrad && isFloat(value):
+		// Autograd does not see this write, so the gradient goes on to the old value.
+		before := r.regions
+		r.setRegions(r.outer)
+		c.value = r.helper("with_gradient_of", c.value, value)
+		r.setRegions(before)
+	default:
+		c.value, c.noGrad = value, c.noGrad && noGrad
+	}
+}
+
+// writtenThrough is the value of a view's source, after a write to the view.
+func (r *exportRun) writtenThrough(v *view, value Value) Value {
+	old := r.read(v.of)
+	if v.op.view == viewIfItCan || v.op.name == "aten_detach" {
+		return r.helper("aten_reshape_as", value, old)
+	}
+	if inverse := r.pytorchMember("undo_" + strings.TrimPrefix(v.op.name, "aten_")); inverse != nil {
+		c := *v.call
+		c.args = slices.Insert(slices.Clone(c.args), 1, argument{value: value, at: c.at})
+		c.args[0].value = old
+		return r.invoke(inverse, &c)
+	}
+	return r.helper("put", old, r.viewOf(v, r.helper("places", old)), value)
+}
+
+// changedInputs finds the inputs of the graph that it may write to.
+func (x *export) changedInputs() map[pt2.Name]bool {
+	changed, sourceOf := map[pt2.Name]bool{}, map[any]any{}
+	mark := func(v any) {
+		for name, ok := v.(pt2.Name); ok && !changed[name]; name, ok = sourceOf[name].(pt2.Name) {
+			changed[name] = true
+		}
+	}
+	x.Graph.Walk(func(_ *pt2.Graph, n *pt2.Node) {
+		op := x.operators[n]
+		if op.writes >= 0 {
+			mark(n.Inputs[op.writes].Arg.Value)
+		}
+		for i, in := range n.Inputs {
+			if in.Name == "running_mean" || in.Name == "running_var" {
+				mark(in.Arg.Value)
+			} else if i == 0 && op.view != neverView {
+				for _, output := range pt2.Leaves(n.Outputs...) {
+					sourceOf[output] = in.Arg.Value
+				}
+			}
+		}
+	})
+	for _, mutation := range x.Mutations {
+		mark(mutation[0].Value)
+	}
+	return changed
+}

@@ -1,0 +1,174 @@
+"""`compile`, and the step that it returns."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from ._export import Batch, Export, Function
+from ._process import DTYPE_NAMES, Error, Json, Process
+from ._program import Options, Program, flags
+from ._values import Values
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+MANY_VARIANTS = 8
+
+
+class Loss(float):
+    """A step's loss. `value["name"]` is any of the scalars that the loss function has returned."""
+
+    scalars: dict[str, float]
+
+    def __getitem__(self, name: str) -> float:
+        return self.scalars[name]
+
+    def item(self) -> float:
+        return float(self)
+
+
+class Step:
+    """One training step. Call it with what the loss function takes after the model."""
+
+    def __init__(self, program: Program, loss: Function, example: Batch, run_flags: Mapping[str, object]) -> None:
+        self.arena_bytes = 0
+        """The size of the arena: all the tensors of all variants."""
+        self._program, self._loss, self._flags = program, loss, flags(run_flags)
+        self._values = Values()
+        self._process: Process | None = None
+        self._text = ""  # of the program that the process runs
+        self._changes: dict[str, list[str]] = {}  # for each of its variables that has a slot: the blocks that change it
+        self._unloaded: set[str] = set()  # variables of which the file has a later value than the arena
+        self._numbers: dict[str, float] = {}  # as the file has them
+        self._was_synced = False
+        self._accumulate = program.options.get("accumulate", 1)
+        # The count of steps selects the random numbers, so it goes on from a resumed optimizer's.
+        steps = max((int(state.get("step", 0)) for state in program.optimizer.state.values()), default=0)
+        self._prepare(loss, example, True)
+        self._batches = steps * self._accumulate
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Loss:
+        batch = Batch(args, kwargs)
+        key, export = self._prepare(self._loss, batch, True)
+        self._program.optimizer._opt_called = True  # or a scheduler warns that it comes first
+        self._batches += 1
+        try:
+            results = self._run("fit", list(self._program.trains).index(key), self._batches - 1, batch)
+        except Error:
+            self._batches -= 1
+            raise
+        scalars = {name: float(value) for name, value in export.result(results).items()}
+        loss = Loss(scalars["loss"])
+        loss.scalars = scalars
+        return loss
+
+    def evaluate(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """Returns function(model, *args, **kwargs), computed in eval mode in the step's arena."""
+        batch = Batch(args, kwargs)
+        key, export = self._prepare(function, batch, False)
+        block = f"evaluate{list(self._program.evals).index(key)}"
+        return export.result(self._run(block, 0, self._batches - self._batches % self._accumulate, batch))
+
+    def sync(self) -> None:
+        """Gives the model and the optimizer the values that have been trained."""
+        self._values.take_changes(self._unloaded)
+        self._save()
+        self._was_synced = True
+
+    def close(self) -> None:
+        """Syncs, and frees the arena. Another step would take it again."""
+        try:
+            self.sync()
+        finally:
+            self._stop()
+
+    def __enter__(self) -> "Step":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _save(self) -> None:
+        behind = [slot for slot in self._values.slots.values() if slot.is_behind]
+        if behind and self._process:
+            self._process.ask({"save": [slot.json() for slot in behind]})
+            self._values.publish(behind, self._program)
+        for slot in behind:
+            slot.is_behind = False
+
+    def _stop(self) -> None:
+        process, self._process, self._text = self._process, None, ""
+        if process:
+            process.close()
+
+    def _prepare(self, function: Function, batch: Batch, training: bool) -> tuple[Hashable, Export]:
+        """Makes sure that the running program has a variant for the batch, and the optimizer's present options."""
+        self._values.take_changes(self._unloaded)
+        exports = self._program.trains if training else self._program.evals
+        known = len(exports)
+        key, export = self._program.variant(function, batch, training)
+        try:
+            if (text := self._program.text()) != self._text:
+                self._start(text)
+        except BaseException:
+            if len(exports) > known:  # so that the batches which did fit still run
+                del exports[key]
+            raise
+        if known == MANY_VARIANTS < len(exports):
+            warnings.warn(f"over {MANY_VARIANTS} kinds of batch have been compiled: pad to a few lengths, and pass "
+                          "numbers that change as tensors", stacklevel=3)
+        return key, export
+
+    def _start(self, text: str) -> None:
+        """Replaces the process. The old one is kept until the new program is planned, and ends before its arena."""
+        file = self._values.file.fileno()
+        process = Process(["serve", *self._program.arguments(text), f"--values={file}", *self._flags], [file])
+        try:
+            variables = process.ask(None)[0]["variables"]
+            self._save()
+            self._stop()
+            self._values.add(variables, self._program)
+            self._values.take_changes(self._unloaded)
+            self._changes = {v["name"]: v.get("changed_by", []) for v in variables if v["name"] in self._values.slots}
+            load = [self._values.slots[name].json() for name in self._changes]
+            self.arena_bytes = process.ask({"open": True, "load": load})[0]["arena_bytes"]
+        except BaseException:
+            process.kill()
+            raise
+        self._process, self._text, self._unloaded = process, text, set()
+
+    def _run(self, block: str, alternative: int, number: int, batch: Batch) -> list[Tensor]:
+        assert self._process
+        if self._was_synced:
+            self._values.release()
+            self._was_synced = False
+        for name, value in self._program.numbers.items():
+            if self._numbers.get(name) != value and name in self._changes:
+                self._values.write(self._values.slots[name], torch.tensor(value, device="cpu"))
+                self._unloaded.add(name)
+                self._numbers[name] = value
+        step, position = divmod(number, self._accumulate)
+        inputs = [{"dtype": DTYPE_NAMES[x.dtype], "shape": list(x.shape)} for x in batch.tensors]
+        request: Json = {
+            "load": [self._values.slots[name].json() for name in self._unloaded if name in self._changes],
+            "run": {"block": block, "alternative": alternative, "step": step, "position": position, "inputs": inputs},
+        }
+        self._unloaded.clear()
+        for name, blocks in self._changes.items():
+            self._values.slots[name].is_behind |= block in blocks
+        return self._process.ask(request, batch.tensors)[1]
+
+
+def compile(model: nn.Module, loss: Function, optimizer: torch.optim.Optimizer, example: Any, *,
+            seed: int | None = None, threads: int | None = None, **options: "Unpack[Options]") -> Step:
+    """Compiles loss(model, *example), its gradients and the optimizer's update into one step.
+
+    The seed of dropout and other random numbers is by default that of torch.manual_seed.
+    """
+    if any(tensor.is_meta for tensor in [*model.parameters(), *model.buffers()]):
+        raise Error("a model on the meta device has no values to train; tc.plan takes one")
+    run_flags = {"seed": torch.initial_seed() if seed is None else seed, "threads": threads}
+    return Step(Program(model, optimizer, options), loss, Batch.of(example), run_flags)
