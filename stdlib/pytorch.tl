@@ -194,6 +194,17 @@ fn aten_addmm(x, mat1, mat2, beta = 1, alpha = 1) {
     return affine(scaled(mat1 @ mat2, alpha), none if beta == 0 else scaled(x, beta))
 }
 
+fn aten__trilinear(x, i2, i3, expand1, expand2, expand3, sumdim, unroll_dim = 1) {
+    product = 1
+    for factor, axes in [[x, expand1], [i2, expand2], [i3, expand3]] {
+        for axis in axes {
+            factor = unsqueeze(factor, axis)
+        }
+        product = product * factor
+    }
+    return sum(product, sumdim)
+}
+
 fn aten_pdist(x, p = 2) {
     n = x.shape[0]
     return aten_norm(cat([x[i:i + 1] - x[i + 1:] for i in range(n)]), p, -1)
@@ -265,7 +276,7 @@ fn aten_tensor_split(x, sections = none, indices = none, dim = 0) {
 }
 
 fn aten_movedim(x, source, destination) {
-    sources, targets = [[axis % x.ndim for axis in nn.as_list(axes)] for axes in [source, destination]]
+    sources, targets = [[axis % x.ndim for axis in listed(axes)] for axes in [source, destination]]
     order = [axis for axis in range(x.ndim) if axis not in sources]
     for place in range(x.ndim) {
         order = order[:place] + [axis for axis, target in zip(sources, targets) if target == place] + order[place:]
@@ -447,7 +458,8 @@ fn aten_eye(n, m = none) { return eye(n, m) }
 
 # Random numbers. Dropout is on only if it was so in the export, and `training` is true.
 
-fn aten_bernoulli(x, p = none) { return rand(x.shape) < (x if p == none else p) }
+fn aten_bernoulli_default(x) { return rand(x.shape) < x }
+fn aten_bernoulli(x, p = 0.5) { return rand(x.shape) < p }
 fn aten_uniform(x, from = 0, to = 1) { return from + (to - from) * rand(x.shape) }
 fn aten_normal_default(x, mean = 0, std = 1) { return mean + std * randn(x.shape) }
 fn aten_dropout(x, p, train) { return dropout(x, p) if train else x }
@@ -750,6 +762,7 @@ fn with_gradient_of(old, new) {
 # What the operators share
 
 fn count(x) { return flatten(tensor(x)).shape[0] }
+fn listed(x) { return x if is_list(x) else [x] }
 fn is_float(x) { return tensor(x).dtype == f32 }
 fn scaled(x, factor) { return x if not is_tensor(factor) and factor == 1 else x * factor }
 fn affine(x, bias) { return x if bias == none else x + bias }
@@ -805,7 +818,7 @@ fn taps(x, kernel, dilation, stride) {
 # A max pool, and the place of each maximum within its channel.
 fn pooled(pool, axes, x, kernel_size, stride, padding, dilation, ceil_mode) {
     y = pool(x, kernel_size, stride, padding, dilation, ceil_mode)
-    kernel, every, around, apart = [(nn.as_list(v) * axes)[:axes] for v in [kernel_size, stride or kernel_size, padding, dilation]]
+    kernel, every, around, apart = [(listed(v) * axes)[:axes] for v in [kernel_size, stride or kernel_size, padding, dilation]]
     amounts = []
     for i in reversed(range(axes)) {
         covered = (y.shape[i - axes] - 1) * every[i] + (kernel[i] - 1) * apart[i] + 1

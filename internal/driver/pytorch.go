@@ -66,6 +66,12 @@ func (s *Source) assumeTraining() error {
 
 // assumedLoss returns the loss as code and in words.
 func assumedLoss(m *pt2.Model) (code, words string) {
+	if i := slices.Index(m.Structure.Keys(), "loss"); i >= 0 {
+		before := pt2.Tree{Type: m.Structure.Type, Children: m.Structure.Children[:i]}
+		if before.Leaves() < len(m.Outputs) && m.Outputs[before.Leaves()].Value != nil {
+			return fmt.Sprintf("mean(out[%d])", before.Leaves()), `what the model returns as "loss"`
+		}
+	}
 	var terms []string
 	for i, output := range m.Outputs {
 		name, _ := output.Value.(pt2.Name)
@@ -76,8 +82,8 @@ func assumedLoss(m *pt2.Model) (code, words string) {
 		if dtype, _ := meta.DType.DType(); dtype.Computed() != tensor.F32 {
 			continue
 		}
-		if len(meta.Sizes) == 0 {
-			return fmt.Sprintf("out[%d]", i), "the first scalar that the model returns"
+		if len(meta.Sizes) == 0 && terms == nil {
+			return fmt.Sprintf("out[%d]", i), "the scalar that the model returns first"
 		}
 		terms = append(terms, fmt.Sprintf("mean(square(out[%d]))", i))
 	}

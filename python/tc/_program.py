@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     budget: str | int | None
     precision: str | None
     offload: str | os.PathLike[str] | None
+    offload_budget: str | int | None
+    offload_bandwidth: str | int | None
     target: str | None
     device: int | None
     arch: str | None
@@ -32,14 +34,14 @@ class Options(TypedDict, total=False):
     operators: str  # .tl source, with definitions of operators that tc lacks
 
 
-FLAGS = ["budget", "precision", "offload", "target", "device", "arch"]
+FLAGS = ["budget", "precision", "offload", "offload_budget", "offload_bandwidth", "target", "device", "arch"]
 
 # What each optimizer calls its state for a parameter, by the name in stdlib/optim.tl.
 STATE_KEYS = {"exp_avg": "exp_avg", "exp_avg_sq": "exp_avg_sq", "updates": "step", "momentum_buffer": "momentum_buffer"}
 
 
 def flags(options: Mapping[str, object]) -> list[str]:
-    return [f"--{name}={value}" for name, value in options.items() if value is not None]
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
 
 
 def quoted(value: object) -> str:

@@ -45,10 +45,8 @@ class Step:
         self._numbers: dict[str, float] = {}  # as the file has them
         self._was_synced = False
         self._accumulate = program.options.get("accumulate", 1)
-        # The count of steps selects the random numbers, so it goes on from a resumed optimizer's.
-        steps = max((int(state.get("step", 0)) for state in program.optimizer.state.values()), default=0)
+        self._batches = 0
         self._prepare(loss, example, True)
-        self._batches = steps * self._accumulate
 
     def __call__(self, *args: Any, **kwargs: Any) -> Loss:
         batch = Batch(args, kwargs)
@@ -74,7 +72,7 @@ class Step:
 
     def sync(self) -> None:
         """Gives the model and the optimizer the values that have been trained."""
-        self._values.take_changes(self._unloaded)
+        self._take_changes()
         self._save()
         self._was_synced = True
 
@@ -91,6 +89,14 @@ class Step:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _take_changes(self) -> None:
+        taken = self._values.take_changes()
+        self._unloaded |= taken
+        if any(name.endswith(".updates") for name in taken):
+            # The count of steps selects the random numbers, so it goes on from a resumed optimizer's.
+            steps = max((int(state.get("step", 0)) for state in self._program.optimizer.state.values()), default=0)
+            self._batches = steps * self._accumulate + self._batches % self._accumulate
+
     def _save(self) -> None:
         behind = [slot for slot in self._values.slots.values() if slot.is_behind]
         if behind and self._process:
@@ -106,7 +112,7 @@ class Step:
 
     def _prepare(self, function: Function, batch: Batch, training: bool) -> tuple[Hashable, Export]:
         """Makes sure that the running program has a variant for the batch, and the optimizer's present options."""
-        self._values.take_changes(self._unloaded)
+        self._take_changes()
         exports = self._program.trains if training else self._program.evals
         known = len(exports)
         key, export = self._program.variant(function, batch, training)
@@ -131,7 +137,7 @@ class Step:
             self._save()
             self._stop()
             self._values.add(variables, self._program)
-            self._values.take_changes(self._unloaded)
+            self._take_changes()
             self._changes = {v["name"]: v.get("changed_by", []) for v in variables if v["name"] in self._values.slots}
             load = [self._values.slots[name].json() for name in self._changes]
             self.arena_bytes = process.ask({"open": True, "load": load})[0]["arena_bytes"]

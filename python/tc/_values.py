@@ -93,8 +93,8 @@ class Values:
         while done < len(data):
             done += os.pwrite(self.file.fileno(), data[done:], slot.offset + done)
 
-    def take_changes(self, unloaded: set[str]) -> None:
-        """Moves into the file each tensor that is new, or that the user has changed, and adds it to `unloaded`."""
+    def take_changes(self) -> set[str]:
+        """Moves into the file each tensor that is new, or that the user has changed, and returns their names."""
         changed = [(slot, slot.place.get()) for slot in self.slots.values()
                    if slot.place and not slot.has_seen(slot.place.get())]
         stale = [(slot, x) for slot, x in changed if slot.is_behind and slot.seen and x is slot.seen[0]]
@@ -105,11 +105,11 @@ class Values:
                         "call step.sync() before changing the model or the optimizer")
         for slot, tensor in changed:
             self._take(slot, torch.zeros((), dtype=slot.view.dtype).expand_as(slot.view) if tensor is None else tensor)
-            unloaded.add(slot.name)
             slot.note(tensor)
             slot.is_behind = False
         if changed:
             self.release()
+        return {slot.name for slot, _ in changed}
 
     def _take(self, slot: Slot, tensor: Tensor) -> None:
         if tensor.shape != slot.view.shape or tensor.dtype != slot.view.dtype and not slot.is_optimizers:

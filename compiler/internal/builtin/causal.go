@@ -13,9 +13,6 @@ import (
 // SplitMask divides a bool mask [..., T, S] into the causal rule, if it has that, and the rest, or nil if the rest
 // hides nothing.
 func SplitMask(b *graph.Builder, mask *graph.Node) (causal bool, rest *graph.Node) {
-	if v, known := graph.ConstValue(mask); known && v != 0 {
-		return false, nil
-	}
 	lastTwo := func(n *graph.Node) tensor.Shape { return n.Shape[max(n.Rank()-2, 0):] }
 	switch {
 	case graph.Is[graph.Detach](mask):
@@ -43,6 +40,10 @@ func SplitMask(b *graph.Builder, mask *graph.Node) (causal bool, rest *graph.Nod
 		return false, nil
 	case (mask.Op == graph.LessEqual || mask.Op == graph.Less) && isCausal(mask):
 		return true, nil
+	case graph.Is[graph.Const](mask) || mask.Shape.Elements() == 1:
+		if values := knownValues(mask); values != nil && values[0] != 0 {
+			return false, nil
+		}
 	}
 	return false, mask
 }
@@ -65,12 +66,17 @@ func isCausal(compare *graph.Node) bool {
 	if last < 1 || compare.Shape[last] != compare.Shape[last-1] || compare.Shape[last] < 2 {
 		return false
 	}
+	// along returns an operand's values, if they vary on one of the last two axes alone.
 	along := func(operand, axis int) []float64 {
 		n, length := unexpanded(compare.In[operand]), compare.Shape[last]
-		if n.Rank() != compare.Rank() || n.Shape[axis] != length || n.Shape.Elements() != length {
+		if n.Rank() != compare.Rank() || n.Shape[axis] != length || n.Shape[last-1:].Elements() != length {
 			return nil
 		}
-		return knownValues(n)
+		values := knownValues(n)
+		if values == nil || !slices.Equal(values[length:], values[:len(values)-length]) {
+			return nil
+		}
+		return values[:length]
 	}
 	keys, queries := along(0, last), along(1, last-1)
 	if keys == nil || queries == nil || !slices.IsSorted(keys) {

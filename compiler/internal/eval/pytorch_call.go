@@ -64,6 +64,9 @@ func (e *evaluator) warnOfMode(x *export, at diag.Span) {
 		}
 	})
 	switch {
+	case e.training() && x.Decomposed && !e.regions.noGrad:
+		e.warn(diag.Errorf(at, "%s has been decomposed, which drops `detach` and `no_grad`, "+
+			"so its gradients may not be the model's", x.file).WithHelp("save it without run_decompositions()"))
 	case e.training() && off != nil && on == nil:
 		e.warn(diag.Errorf(at, "%s was exported in eval mode, so its dropout stays off and its batch norms frozen",
 			x.file).WithHelp("export it after model.train(), or call it in `eval_mode { }` if that is meant"))

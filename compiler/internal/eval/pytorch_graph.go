@@ -95,20 +95,16 @@ func (r *exportRun) bindTensors() {
 	for _, t := range r.Tensors {
 		first := cmp.Or(t.TiedTo, t)
 		var identity any = first
-		var value Value
+		c := &cell{constant: first.Values}
 		if isVariable[t] {
 			v := r.model.variableAt(strings.TrimPrefix(t.Name, r.model.imported.prefix))
 			if v == nil || !slices.Equal(v.Shape, t.Example()) {
 				panic(diag.Errorf(r.call.at, "%s is not an export of the same model as %s, which has no %s of shape %v",
 					r.file, r.model.imported.training.file, t.Name, t.Example()))
 			}
-			identity, value = v, v
-		} else {
-			value = r.apply(r.call.at, nil, func(c *builtin.Context, _ []Value) (Value, error) {
-				return c.Literal(*first.Values), nil
-			})
+			identity, c = v, &cell{value: v}
 		}
-		shared[identity] = cmp.Or(shared[identity], &cell{value: value})
+		shared[identity] = cmp.Or(shared[identity], c)
 		r.inputs[t.Input] = shared[identity]
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"tc/compiler/internal/builtin"
 	"tc/internal/base/diag"
 	"tc/internal/format/pt2"
+	"tc/internal/ir/tensor"
 )
 
 // A cell is one of PyTorch's tensors, or a number.
@@ -16,6 +18,8 @@ type cell struct {
 	value  Value // a *variable, for a parameter or a buffer
 	view   *view // nil unless it shares another cell's memory
 	noGrad bool  // it was made without gradients
+	// constant becomes the value at the first read, so that its bytes are traced to that line.
+	constant *tensor.Tensor
 	// version counts the writes to a cell that is not a view. For a view, it is the count that value is up to date with.
 	version int
 }
@@ -55,6 +59,11 @@ func (r *exportRun) read(c *cell) Value {
 		c.value, c.version = r.snapshot(r.viewOf(c.view, r.read(c.view.of))), c.base().version
 		r.setRegions(before)
 		r.depth--
+	}
+	if c.value == nil && c.constant != nil {
+		c.value = r.apply(r.at, nil, func(b *builtin.Context, _ []Value) (Value, error) {
+			return b.Literal(*c.constant), nil
+		})
 	}
 	if c.value == nil {
 		panic(diag.Errorf(r.at, "this uses a result of an operator whose definition does not give it"))

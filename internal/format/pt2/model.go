@@ -24,6 +24,9 @@ type Model struct {
 	Ranges map[string]Range // by symbol
 	Guards []string         // Python conditions on the inputs' sizes, under which the graph is right
 
+	// Decomposed says that run_decompositions has rewritten it for inference, which drops `detach` and `no_grad`.
+	Decomposed bool
+
 	Files    []*diag.File // of the nodes' Lines
 	Checksum uint32       // of the graph
 }
@@ -46,8 +49,9 @@ type (
 			}
 			Calls []struct{ Signature *callSignature } `json:"module_call_graph"`
 		} `json:"graph_module"`
-		Ranges map[string]Range `json:"range_constraints"`
-		Guards []string         `json:"guards_code"`
+		Ranges    map[string]Range `json:"range_constraints"`
+		Guards    []string         `json:"guards_code"`
+		Verifiers []string
 	}
 	// A spec says what an input or an output is. At most one of its names is set.
 	spec struct {
@@ -90,6 +94,7 @@ func (a *archive) readModel() (*Model, error) {
 	if err := m.Graph.complete(0); err != nil {
 		return nil, err
 	}
+	m.Decomposed = !slices.Contains(p.Verifiers, "TRAINING")
 	m.Files = traceLines(m.Graph)
 	if err := m.readSignature(&p); err != nil {
 		return nil, err
