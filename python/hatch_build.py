@@ -1,4 +1,4 @@
-"""Puts the compiler into the wheel. scripts/release names one that it has built; otherwise Go builds it from the clone."""
+"""Puts the compiler into the wheel. scripts/release names one; otherwise Go builds it from the clone."""
 
 import os
 import re

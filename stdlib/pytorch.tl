@@ -1,8 +1,9 @@
 # PyTorch's operators, for the models that `pytorch.model` imports.
 #
 # torch.ops.aten.max.dim is the function aten_max_dim or, if there is none, aten_max. It gets its first argument by
-# position and the rest by the names in PyTorch's schema, where `self` is `x`. An operator such as add_, which works in
-# place, is computed as add. The importer casts each result to the element type that PyTorch gave it, and checks its shape.
+# position and the rest by the names in PyTorch's schema, where `self` is `x`. Its defaults must be the schema's. An
+# operator such as add_, which works in place, is computed as add. The importer casts each result to the element type
+# that PyTorch gave it, and checks its shape.
 
 import nn
 
@@ -180,7 +181,11 @@ fn aten_dot(x, tensor) { return x @ tensor }
 fn aten_outer(x, vec2) { return x[:, none] * vec2[none] }
 fn aten_einsum(equation, tensors, path = none) { return einsum(equation, tensors) }
 fn aten_baddbmm(x, batch1, batch2, beta = 1, alpha = 1) { return aten_addmm(x, batch1, batch2, beta, alpha) }
-fn aten_bilinear(x, input2, weight, bias = none) { return affine(einsum("...i,oij,...j->...o", x, weight, input2), bias) }
+
+fn aten_bilinear(x, input2, weight, bias = none) {
+    return affine(einsum("...i,oij,...j->...o", x, weight, input2), bias)
+}
+
 fn aten_cdist(x, x2, p = 2, compute_mode = none) { return aten_norm(x[..., none, :] - x2[..., none, :, :], p, -1) }
 fn aten__cdist_forward(x, x2, p, compute_mode) { return aten_cdist(x, x2, p) }
 fn aten__pdist_forward(x, p = 2) { return aten_pdist(x, p) }
@@ -247,13 +252,15 @@ fn aten_hstack(tensors) { return aten_cat(tensors, min(tensors[0].ndim - 1, 1)) 
 fn aten_vstack(tensors) { return cat([x if x.ndim > 1 else reshape(x, 1, -1) for x in tensors]) }
 fn aten_roll(x, shifts, dims = []) { return roll(x, shifts, dims or none) }
 fn aten_tile(x, dims) { return aten_repeat(x, [1] * (x.ndim - len(dims)) + dims) }
-fn aten_repeat_interleave_self_int(x, repeats, dim = none, output_size = none) { return repeat_interleave(x, repeats, dim) }
+
+fn aten_repeat_interleave_self_int(x, repeats, dim = none, output_size = none) {
+    return repeat_interleave(x, repeats, dim)
+}
 
 # A vector without elements joins a tensor of any shape.
 fn aten_cat(tensors, dim = 0) { return cat([x for x in tensors if x.shape != [0]] or tensors, dim) }
 
 fn aten_slice(x, dim = 0, start = none, end = none, step = 1) {
-    # One axis is named only by its place, so the first few have a line each.
     axis = dim % x.ndim
     if axis == x.ndim - 1 {
         return x[..., start:end:step]
@@ -271,7 +278,7 @@ fn aten_narrow(x, dim, start, length) {
 
 fn aten_tensor_split(x, sections = none, indices = none, dim = 0) {
     size = x.shape[dim]
-    cuts = indices if sections == none else [i * (size // sections) + min(i, size % sections) for i in range(1, sections)]
+    cuts = indices or [i * (size // sections) + min(i, size % sections) for i in range(1, sections or 1)]
     return [aten_slice(x, dim, start, end) for start, end in zip([0] + cuts, cuts + [size])]
 }
 
@@ -448,7 +455,7 @@ fn aten_zero(x) { return zeros_like(x) }
 fn aten_new_empty(x, size) { return zeros(size) }
 fn aten_new_zeros(x, size) { return zeros(size) }
 fn aten_new_ones(x, size) { return ones(size) }
-fn aten_new_full(x, size, fill_value) { return broadcast(fill_value, size) if x.dtype != f32 else full(size, fill_value) }
+fn aten_new_full(x, size, fill_value, dtype = none) { return aten_full(size, fill_value, dtype or x.dtype) }
 fn aten_full(size, fill_value, dtype = none) { return broadcast(tensor(fill_value, dtype), size) }
 fn aten_full_like(x, fill_value, dtype = none) { return aten_full(x.shape, fill_value, dtype or x.dtype) }
 fn aten_fill(x, value) { return aten_full_like(x, value) }
@@ -632,8 +639,13 @@ fn aten_rnn_relu_input(x, hx, params, has_biases, num_layers, dropout, train, bi
     return layers(plain_step(relu), x, [hx], params, has_biases, dropout if train else 0, bidirectional, batch_first)
 }
 
-fn aten_lstm_cell(x, hx, w_ih, w_hh, b_ih = none, b_hh = none) { return nn.lstm_step(linear(x, w_ih, b_ih), hx, w_hh, b_hh) }
-fn aten_gru_cell(x, hx, w_ih, w_hh, b_ih = none, b_hh = none) { return nn.gru_step(linear(x, w_ih, b_ih), [hx], w_hh, b_hh) }
+fn aten_lstm_cell(x, hx, w_ih, w_hh, b_ih = none, b_hh = none) {
+    return nn.lstm_step(linear(x, w_ih, b_ih), hx, w_hh, b_hh)
+}
+
+fn aten_gru_cell(x, hx, w_ih, w_hh, b_ih = none, b_hh = none) {
+    return nn.gru_step(linear(x, w_ih, b_ih), [hx], w_hh, b_hh)
+}
 
 fn aten_rnn_tanh_cell(x, hx, w_ih, w_hh, b_ih = none, b_hh = none) {
     return tanh(linear(x, w_ih, b_ih) + linear(hx, w_hh, b_hh))
@@ -646,8 +658,14 @@ reductions = ["none", "mean", "sum"]
 fn aten_mse_loss(x, target, reduction = 1) { return mse_loss(x, target, reductions[reduction]) }
 fn aten_l1_loss(x, target, reduction = 1) { return l1_loss(x, target, reductions[reduction]) }
 fn aten_huber_loss(x, target, reduction = 1, delta = 1.0) { return huber_loss(x, target, reductions[reduction], delta) }
-fn aten_smooth_l1_loss(x, target, reduction = 1, beta = 1.0) { return smooth_l1_loss(x, target, reductions[reduction], beta) }
-fn aten_kl_div(x, target, reduction = 1, log_target = false) { return kl_div(x, target, reductions[reduction], log_target) }
+
+fn aten_smooth_l1_loss(x, target, reduction = 1, beta = 1.0) {
+    return smooth_l1_loss(x, target, reductions[reduction], beta)
+}
+
+fn aten_kl_div(x, target, reduction = 1, log_target = false) {
+    return kl_div(x, target, reductions[reduction], log_target)
+}
 
 fn aten_cross_entropy_loss(x, target, weight = none, reduction = 1, ignore_index = -100, label_smoothing = 0) {
     classes = classes_last(target) if target.dtype == f32 else target
@@ -786,7 +804,8 @@ fn chosen(x, dim, indices, keepdim) {
 
 fn by_channel(x, weight, bias) {
     channels = [-1] + [1] * (x.ndim - 2)
-    return affine(x if weight == none else x * reshape(weight, channels), none if bias == none else reshape(bias, channels))
+    y = x if weight == none else x * reshape(weight, channels)
+    return y if bias == none else y + reshape(bias, channels)
 }
 
 # A batch norm's result, and the running statistics that follow.
@@ -818,7 +837,8 @@ fn taps(x, kernel, dilation, stride) {
 # A max pool, and the place of each maximum within its channel.
 fn pooled(pool, axes, x, kernel_size, stride, padding, dilation, ceil_mode) {
     y = pool(x, kernel_size, stride, padding, dilation, ceil_mode)
-    kernel, every, around, apart = [(listed(v) * axes)[:axes] for v in [kernel_size, stride or kernel_size, padding, dilation]]
+    options = [kernel_size, stride or kernel_size, padding, dilation]
+    kernel, every, around, apart = [(listed(option) * axes)[:axes] for option in options]
     amounts = []
     for i in reversed(range(axes)) {
         covered = (y.shape[i - axes] - 1) * every[i] + (kernel[i] - 1) * apart[i] + 1
@@ -843,7 +863,9 @@ fn as_heads(x, leading) {
 }
 
 fn plain_step(activation) {
-    fn advance(from_input, before, weight_hh, bias_hh) { return [activation(from_input + linear(before[0], weight_hh, bias_hh))] }
+    fn advance(from_input, before, weight_hh, bias_hh) {
+        return [activation(from_input + linear(before[0], weight_hh, bias_hh))]
+    }
     return advance
 }
 

@@ -1,7 +1,7 @@
 package tests
 
 // The README and the manual are tests. Each page runs from top to bottom, in a folder that starts
-// with a copy of examples/ and bench/workloads/:
+// with a copy of examples/, bench/workloads/ and two archives of pytorch/:
 //
 //   - A ```tl block that starts with `# NAME.tl` writes that file, and one that starts with
 //     `# NAME.tl, continued` adds to it. Unless a console block is next, it must pass `tc check`.
@@ -135,6 +135,9 @@ func TestDocs(t *testing.T) {
 			if err := os.CopyFS(filepath.Join(r.folder, folder), os.DirFS(filepath.Join("..", folder))); err != nil {
 				t.Fatal(err)
 			}
+		}
+		for _, archive := range []string{"net.pt2", "exotic.pt2"} {
+			write(t, filepath.Join(r.folder, archive), string(read(t, "pytorch", archive)))
 		}
 		if prepare := standIns[filepath.Base(p.path)]; prepare != nil {
 			r.runFlags = prepare(t, r.folder)

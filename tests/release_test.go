@@ -64,7 +64,7 @@ func TestFirstUseOfAnArchive(t *testing.T) {
 	dist, name := t.TempDir(), fmt.Sprintf("tc-v9.8.7-%s-%s", runtime.GOOS, runtime.GOARCH)
 	succeed(t, "..", nil, "scripts/release", "v9.8.7", dist)
 	archives, sums := glob(t, filepath.Join(dist, "*.tar.gz")), ""
-	for _, archive := range archives {
+	for _, archive := range glob(t, filepath.Join(dist, "tc-*")) { // with the wheels, where pip is installed
 		sums += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(t, archive)), filepath.Base(archive))
 	}
 	if got := string(read(t, dist, "SHA256SUMS")); got != sums || len(archives) != 4 {

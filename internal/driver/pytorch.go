@@ -47,7 +47,7 @@ func (s *Source) assumeTraining() error {
 	}
 	loss, told := assumedLoss(m)
 	if loss == "" {
-		return fmt.Errorf("%s returns no floats, so there is no loss to assume: write a program that imports it", s.Path)
+		return fmt.Errorf("%s returns no floats, so no loss can be assumed: import it into a program", s.Path)
 	}
 	consts, sizes := assumedSizes(m)
 	text := "import optim\nimport pytorch\n" + consts +
@@ -58,8 +58,8 @@ func (s *Source) assumeTraining() error {
 	s.Assumed = "Assumed: AdamW trains each parameter that requires a gradient, on inputs of the exported sizes, " +
 		"and the loss is " + told + "."
 	if sizes != nil {
-		s.Assumed += " --set and --fit take " + strings.Join(slices.Compact(slices.Sorted(slices.Values(sizes))), ", ") +
-			"."
+		slices.Sort(sizes)
+		s.Assumed += " --set and --fit take " + strings.Join(slices.Compact(sizes), ", ") + "."
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Subset
@@ -31,7 +32,7 @@ parser.add_argument("--plain", action="store_true", help="train with PyTorch's o
 args = parser.parse_args()
 
 torch.manual_seed(0)
-to_tensor = [transforms.ToTensor(), transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)]
+to_tensor = [transforms.ToTensor(), transforms.Normalize(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)]
 varied = datasets.ImageFolder(args.folder, transforms.Compose(
     [transforms.RandomResizedCrop(args.size, scale=(0.7, 1)), transforms.ColorJitter(0.2, 0.2), *to_tensor]))
 centred = datasets.ImageFolder(args.folder, transforms.Compose(

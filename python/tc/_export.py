@@ -1,6 +1,7 @@
 """Exports a function of a model and a batch as a .pt2 archive that has no weights."""
 
 import inspect
+import keyword
 import re
 import types
 import warnings
@@ -54,7 +55,8 @@ class Batch:
 
     def holding(self, tensors: list[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         rest = iter(tensors)
-        args, kwargs = pytree.tree_unflatten([next(rest) if isinstance(x, Tensor) else x for x in self.leaves], self.spec)
+        leaves = [next(rest) if isinstance(x, Tensor) else x for x in self.leaves]
+        args, kwargs = pytree.tree_unflatten(leaves, self.spec)
         return args, kwargs
 
     def names(self, function: Function) -> list[str]:
@@ -65,8 +67,9 @@ class Batch:
             if isinstance(leaf, Tensor):
                 position = first.idx if kind.idx == 0 else len(parameters)
                 keys = [key.key for key in [first, *rest] if isinstance(key, pytree.MappingKey)]
-                name = re.sub(r"\W", "_", str([*parameters[position:][:1], *keys][-1:] or "x").strip("[]'"))
-                names.append(name if name.isidentifier() and name not in names else f"x_{name}_{len(names)}")
+                name = re.sub(r"\W", "_", str(["x", *parameters[position:][:1], *keys][-1]))
+                is_free = name.isidentifier() and not keyword.iskeyword(name) and name not in [*names, "self"]
+                names.append(name if is_free else f"x_{name}_{len(names)}")
         return names
 
 
@@ -77,7 +80,7 @@ def _as_forward(function: Function) -> Function:
     if not isinstance(function, types.FunctionType):
         return function
     code = function.__code__.replace(co_name="forward")
-    copy = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
+    copy = types.FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Plan(Mapping[str, Any]):
-    """What a step's arena holds. It prints as the report, has the keys of `tc plan --json`, and is the page in a notebook."""
+    """What a step's arena holds. It prints as the report, has the keys of `tc plan --json`, and shows as the page."""
 
     def __init__(self, program: Program, more: list[str]) -> None:
         self._program = program  # which owns the files

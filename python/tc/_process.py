@@ -117,7 +117,8 @@ class Process:
                     self._to.write(bytes_of(x))
                 self._to.flush()
             reply = json.loads(self._from.readline())
-            results = [torch.empty(r["shape"], dtype=DTYPES[r["dtype"]], device="cpu") for r in reply.get("results", [])]
+            results = [torch.empty(r["shape"], dtype=DTYPES[r["dtype"]], device="cpu")
+                       for r in reply.get("results", [])]
             if all(self._from.readinto(bytes_of(y)) == y.nbytes for y in results):  # type: ignore[attr-defined]
                 return reply, results
         except (BrokenPipeError, json.JSONDecodeError):

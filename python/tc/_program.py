@@ -165,7 +165,8 @@ class Program:
             lines.append(f"state {name} = 0.0")
             return name
 
-        given = [f"{key} = {number(key, group[key])}" for key in ("lr", "weight_decay", "eps", "momentum") if key in group]
+        keys = [key for key in ("lr", "weight_decay", "eps", "momentum") if key in group]
+        given = [f"{key} = {number(key, group[key])}" for key in keys]
         if isinstance(self.optimizer, torch.optim.SGD):
             kind, more = "SGD", f"nesterov = {quoted(bool(group['nesterov']))}"
         else:

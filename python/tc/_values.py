@@ -125,7 +125,8 @@ class Values:
             if slot.is_optimizers and slot.place:
                 parameter = program.place_of(slot.name.partition(".")[2].rpartition(".")[0])
                 own = parameter.get() if parameter and slot.place.key != "step" else None
-                slot.place.holder()[slot.place.key] = slot.view.detach().to(slot.view.dtype if own is None else own.dtype)
+                state = slot.view.detach()
+                slot.place.holder()[slot.place.key] = state if own is None else state.to(own.dtype)
                 slot.note(slot.place.get())
 
     def release(self) -> None:

@@ -73,7 +73,8 @@ ENCODER = dict(hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_at
 def bert() -> Case:
     from transformers import BertConfig, BertForMaskedLM
 
-    return Case(BertForMaskedLM(BertConfig(vocab_size=VOCAB, max_position_embeddings=32, **ENCODER)), labelled, tokens())
+    config = BertConfig(vocab_size=VOCAB, max_position_embeddings=32, **ENCODER)
+    return Case(BertForMaskedLM(config), labelled, tokens())
 
 
 def t5() -> Case:

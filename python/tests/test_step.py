@@ -21,7 +21,8 @@ import tc
 
 def classifier(dropout: float = 0.0) -> nn.Module:
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(8, 64, bias=False), nn.BatchNorm1d(64), nn.Tanh(), nn.Dropout(dropout), nn.Linear(64, 4))
+    return nn.Sequential(nn.Linear(8, 64, bias=False), nn.BatchNorm1d(64), nn.Tanh(), nn.Dropout(dropout),
+                         nn.Linear(64, 4))
 
 
 def batch(rows: int = 16) -> tuple[Tensor, Tensor]:
@@ -143,7 +144,7 @@ def test_stored_weights_and_reports() -> None:
     frozen, before = model[0].weight.requires_grad_(False), copy.deepcopy(model)
     example = dict(zip("xy", batch()))
     assert tc.plan(model, with_accuracy, adam(model), example, store="nf4")["by_format"]["nf4"] == 8 * 36
-    with tc.compile(model, with_accuracy, adam(model), example, store="int8", precision="bf16", target="interp") as step:
+    with tc.compile(model, with_accuracy, adam(model), example, store="int8", precision="bf16") as step:
         value = step(**example)
     expected = with_accuracy(before, **example)
     assert value == value["loss"] == pytest.approx(expected["loss"].item(), rel=0.01) and value != expected["loss"]

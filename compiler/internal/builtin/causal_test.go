@@ -11,6 +11,7 @@ func TestSplitMask(t *testing.T) {
 	b, shape := graph.NewBuilder(), tensor.Shape{2, 1, 4, 4}
 	keys, queries := b.Positions(shape, 3), b.Positions(shape, 2)
 	next := b.Apply(graph.Add, queries, b.Scalar(tensor.I32, 1))
+	byRow := b.Apply(graph.Add, queries, b.Positions(shape, 0))
 	padding := b.Input(graph.Field{Type: tensor.Type{DType: tensor.Bool, Shape: tensor.Shape{2, 1, 1, 4}}})
 	lower, zero := b.Apply(graph.LessEqual, keys, queries), b.Scalar(tensor.I32, 0)
 	oneSequence := b.Apply(graph.Equal, b.Apply(graph.Min, keys, zero), b.Apply(graph.Min, queries, zero))
@@ -26,7 +27,7 @@ func TestSplitMask(t *testing.T) {
 		"k <= q + 1":     {b.Apply(graph.LessEqual, keys, next), false, true},
 		"q <= k":         {b.Apply(graph.LessEqual, queries, keys), false, true},
 		"k == q":         {b.Apply(graph.Equal, keys, queries), false, true},
-		"k <= q + batch": {b.Apply(graph.LessEqual, keys, b.Apply(graph.Add, queries, b.Positions(shape, 0))), false, true},
+		"k <= q + batch": {b.Apply(graph.LessEqual, keys, byRow), false, true},
 		"or padding":     {b.Apply(graph.Or, lower, padding), false, true},
 	} {
 		if causal, rest := SplitMask(b, b.Expand(c.mask, shape)); causal != c.causal || (rest != nil) != c.hasRest {

@@ -20,7 +20,7 @@ type cell struct {
 	noGrad bool  // it was made without gradients
 	// constant becomes the value at the first read, so that its bytes are traced to that line.
 	constant *tensor.Tensor
-	// version counts the writes to a cell that is not a view. For a view, it is the count that value is up to date with.
+	// version counts the writes to a cell that is not a view. A view has the count that its value is for.
 	version int
 }
 

@@ -66,12 +66,13 @@ func TestRefusals(t *testing.T) {
 		{"model.json", `{"buffer":`, `{"token":`, `input of the kind "token"`},
 		{"model.json", `"nodes": [`, `"nodes": [null, `, "a node is null"},
 		{"weights_config.json", `"use_pickle": false`, `"use_pickle": true`, "is a pickle, which tc never opens"},
-		{"weights_config.json", `"storage_offset": {"as_int": 0}`, `"storage_offset": {"as_int": 1}`, "reaches outside"},
+		{"weights_config.json", `_offset": {"as_int": 0}`, `_offset": {"as_int": 1}`, "reaches outside"},
 		{"weights_config.json", `"strides": [{"as_int": 8}`, `"strides": [{"as_int": -8}`, "reaches outside"},
 		{"weights_config.json", `"weight_0"`, `"../../x"`, "it has no data/weights/../../x"},
 		{"weights_config.json", `"dtype": 7`, `"dtype": 10`, "a tensor of complex64"},
 	} {
-		if err := readAll(edited(t, c.ending, c.old, c.replacement)); err == nil || !strings.Contains(err.Error(), c.want) {
+		err := readAll(edited(t, c.ending, c.old, c.replacement))
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %s in %s, the error is %v, want %q", c.replacement, c.ending, err, c.want)
 		}
 	}
@@ -97,7 +98,7 @@ func TestSizes(t *testing.T) {
 func TestTheUsersFrameIsPreferred(t *testing.T) {
 	const (
 		user    = "File \"/home/a/train.py\", line 3, in forward\n    return net(x)\n"
-		library = "  File \"/v/lib/python3.12/site-packages/timm/net.py\", line 5, in forward\n    y = fc(x)\n    ^^^^^\n"
+		library = "  File \"/v/lib/python3/site-packages/timm/net.py\", line 5, in forward\n    y = fc(x)\n    ^^^^^\n"
 		torch   = "  File \"/v/lib/python3.12/site-packages/torch/nn/linear.py\", line 7, in forward\n    linear(x)\n"
 	)
 	for trace, want := range map[string]frame{
