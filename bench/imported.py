@@ -13,11 +13,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import tc
 import torch
 from torch import Tensor, nn
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
-
-import tc
 
 STEPS = 3  # of which the first is not counted
 

@@ -739,9 +739,9 @@ fn torch__sym_sqrt(a) { return sqrt(a) }
 # Assertions. Those on a tensor's value are left out.
 
 fn aten__assert_scalar(x, assert_msg) { assert(is_tensor(x) or x, assert_msg) }
-fn aten__assert_async(x, assert_msg = none) { }
-fn aten__assert_tensor_metadata(x, size = none, stride = none) { }
-fn aten_sym_constrain_range_for_size(size, min = none, max = none) { }
+fn aten__assert_async(x, assert_msg = none) {}
+fn aten__assert_tensor_metadata(x, size = none, stride = none) {}
+fn aten_sym_constrain_range_for_size(size, min = none, max = none) {}
 
 # Writes through views. undo_NAME gives the source of the view NAME after a write. A view without one uses `put`.
 

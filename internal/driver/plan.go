@@ -70,9 +70,6 @@ func (c *Compiler) withinFreeMemory(p *program.Program) (_ *build.Plan, budget b
 	return plan, build.Bytes(free), err
 }
 
-// DropBudget makes later plans as if no budget had been given.
-func (c *Compiler) DropBudget() { c.Options.Budget, c.build.Budget = "", build.Budget{} }
-
 // CanBuild says why kernels cannot be built for the target here, or returns nil.
 func (c *Compiler) CanBuild() error { return c.backend.canBuild() }
 

@@ -40,6 +40,8 @@ type Variant struct {
 	Alternative int
 	// Tokenizers has one for each of the graph's Text results: the path of a tokenizer.json, or "" for bytes.
 	Tokenizers []string
+	// Prints computes what its `print`s show, and runs just before it. It is nil if there are none.
+	Prints *Variant
 }
 
 // A Role says which batches a variant is for.
@@ -54,12 +56,17 @@ const (
 	// Short is for an evaluation's last batch, of fewer rows. That size is not known until the data is
 	// open, so this variant must fit in the arena that the others have set.
 	Short
+	// Printing is the role of another variant's Prints, unless that one is Short.
+	Printing
 )
 
 var roleSuffixes = [...]string{Full: "", Accumulating: " (batches before the update)", Short: " (short last batch)"}
 
 // NameOf tells a variant from the block's others.
 func (b *Block) NameOf(v *Variant) string {
+	if shown := b.shownBy(v); shown != nil {
+		return b.NameOf(shown) + " (print)"
+	}
 	if v.Alternative > 0 {
 		return fmt.Sprintf("%s, variant %d%s", b.Name, v.Alternative+1, roleSuffixes[v.Role])
 	}
@@ -114,6 +121,8 @@ func (b *Block) RunsAt(v *Variant, length int) int {
 	switch {
 	case v.Length != length || v.Role == Short || v.Alternative > 0:
 		return 0
+	case v.Role == Printing:
+		return b.RunsAt(b.shownBy(v), length)
 	case v.Role == Accumulating:
 		return b.Accumulate - 1
 	}

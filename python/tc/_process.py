@@ -61,7 +61,7 @@ class Process:
     """A running `tc`. It ends with this object, and with this process."""
 
     def __init__(self, arguments: Sequence[str], files: Sequence[int] = ()) -> None:
-        self._messages = tempfile.TemporaryFile()
+        self._messages = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
         self._read = 0
         # In a session of its own, Ctrl-C does not reach it: what it has trained can still be fetched.
         self._child = subprocess.Popen(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import Self
 
 from ._export import Batch, Export, Function
 from ._process import DTYPE_NAMES, Error, Json, Process
@@ -83,7 +84,7 @@ class Step:
         finally:
             self._stop()
 
-    def __enter__(self) -> "Step":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

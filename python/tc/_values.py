@@ -59,7 +59,7 @@ class Slot:
 
 class Values:
     def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile(dir=_folder(), buffering=0)
+        self.file = tempfile.TemporaryFile(dir=_folder(), buffering=0)  # noqa: SIM115 (it lasts as the step does)
         self.slots: dict[str, Slot] = {}
         self._maps: list[mmap.mmap] = []
 

@@ -43,8 +43,8 @@ def gpt2() -> Case:
     return Case(GPT2LMHeadModel(config), labelled, tokens())
 
 
-DECODER = dict(vocab_size=VOCAB, hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4,
-               num_key_value_heads=2)
+DECODER = {"vocab_size": VOCAB, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2,
+           "num_attention_heads": 4, "num_key_value_heads": 2}
 
 
 def llama() -> Case:
@@ -66,8 +66,8 @@ def qwen3() -> Case:
     return Case(Qwen3ForCausalLM(Qwen3Config(**DECODER, head_dim=8, tie_word_embeddings=True)), labelled, tokens())
 
 
-ENCODER = dict(hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4,
-               hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
+ENCODER = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4,
+               "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 
 def bert() -> Case:
@@ -139,7 +139,7 @@ def lstm() -> Case:
         return F.cross_entropy(model["head"](y).transpose(1, 2), labels) + cell.square().mean()
 
     layer = nn.LSTM(8, 12, num_layers=2, batch_first=True, bidirectional=True)
-    model = nn.ModuleDict(dict(embed=nn.Embedding(VOCAB, 8), lstm=layer, head=nn.Linear(24, VOCAB)))
+    model = nn.ModuleDict({"embed": nn.Embedding(VOCAB, 8), "lstm": layer, "head": nn.Linear(24, VOCAB)})
     return Case(model, loss, tokens())
 
 

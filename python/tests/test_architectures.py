@@ -4,10 +4,9 @@ import copy
 from collections.abc import Callable
 
 import pytest
+import tc
 import torch
 from architectures import ARCHITECTURES, Case
-
-import tc
 
 
 def optimizer_for(model: torch.nn.Module) -> torch.optim.Optimizer:

@@ -12,11 +12,10 @@ from typing import Any
 
 import psutil
 import pytest
+import tc
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-
-import tc
 
 
 def classifier(dropout: float = 0.0) -> nn.Module:

@@ -22,7 +22,7 @@ def defaults(parameters: str) -> dict[str, object]:
 
 
 def test_defaults_are_the_schemas() -> None:
-    functions = {name: defaults(text) for name, text in re.findall(r"^fn aten_(\w+)\((.*?)\) \{", TABLE, re.M | re.S)}
+    functions = {name: defaults(text) for name, text in re.findall(r"(?ms)^fn aten_(\w+)\((.*?)\) \{", TABLE)}
     for name in listed("built_in"):
         functions[name] = defaults(re.findall(rf"(?:`|fn ){name}\((.*?)\)", BUILT_IN)[0])
     ignored, wrong, compared = listed("ignored"), [], 0

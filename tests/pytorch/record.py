@@ -28,12 +28,14 @@ def digest(x: Tensor) -> Tensor:
 class Operators(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        shapes = dict(x=(3, 4), y=(3, 4), v=(4,), image=(2, 4, 5, 6), w1=(4, 4, 2), w2=(4, 2, 3, 3), w3=(2, 1, 2, 2, 2))
+        shapes = {"x": (3, 4), "y": (3, 4), "v": (4,), "image": (2, 4, 5, 6), "w1": (4, 4, 2),
+                  "w2": (4, 2, 3, 3), "w3": (2, 1, 2, 2, 2)}
         self.floats = nn.ParameterDict({name: torch.randn(shape) for name, shape in shapes.items()})
         self.floats["u"] = 0.1 + 0.8 * torch.rand(3, 4)
-        self.layers = nn.ModuleDict(dict(
-            lstm=nn.LSTM(6, 2, 2, bidirectional=True, batch_first=True), gru=nn.GRU(6, 2, bias=False), rnn=nn.RNN(6, 2),
-            lstm_cell=nn.LSTMCell(4, 2), gru_cell=nn.GRUCell(4, 2), rnn_cell=nn.RNNCell(4, 2)))
+        self.layers = nn.ModuleDict({
+            "lstm": nn.LSTM(6, 2, 2, bidirectional=True, batch_first=True), "gru": nn.GRU(6, 2, bias=False),
+            "rnn": nn.RNN(6, 2), "lstm_cell": nn.LSTMCell(4, 2), "gru_cell": nn.GRUCell(4, 2),
+            "rnn_cell": nn.RNNCell(4, 2)})
         self.ids, self.mask = torch.randint(3, (3, 4)), torch.rand(3, 4) < 0.6
 
     def forward(self) -> list[list[Tensor]]:
@@ -41,7 +43,7 @@ class Operators(nn.Module):
         for case in CASES.values():
             names: dict[str, Any] = dict(self.floats, **self.layers, ids=self.ids, mask=self.mask, torch=torch, F=F)
             statements, _, last = case.rpartition("; ")
-            exec(statements, names)
+            exec(statements, names)  # noqa: S102 (the cases are code)
             value = eval(f"[{last}]", names)
             results.append(value[0] if isinstance(value[0], list) else value)
         return results
