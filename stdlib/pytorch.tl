@@ -623,7 +623,6 @@ fn aten_scaled_dot_product_attention(query, key, value, attn_mask = none, dropou
 }
 
 fn aten_lstm_input(x, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first) {
-    assert(hx[0].shape == hx[1].shape, "an LSTM's `proj_size` is not supported")
     return layers(nn.lstm_step, x, hx, params, has_biases, dropout if train else 0, bidirectional, batch_first)
 }
 
@@ -871,14 +870,16 @@ fn plain_step(activation) {
 
 # Runs recurrent layers, whose parameters are in one list. It returns the outputs and each final state.
 fn layers(advance, x, first, params, has_biases, rate, bidirectional, batch_first) {
-    each, directions, last = 4 if has_biases else 2, 2 if bidirectional else 1, []
+    projects = first[0].shape != first[-1].shape
+    each, directions, last = (4 if has_biases else 2) + int(projects), 2 if bidirectional else 1, []
     y = transpose(x, 0, 1) if batch_first else x
     for layer in range(len(params) // each // directions) {
         given, outputs = dropout(y, rate) if layer > 0 else y, []
         for direction in range(directions) {
             own = params[each * len(last):][:each]
             start = [part[len(last)] for part in first]
-            final, output = nn.sweep(advance, given, start, own[:2], own[2:] or [none, none], direction == 1)
+            weights, biases = own[:2] + [own[-1] if projects else none], own[2:4] if has_biases else [none, none]
+            final, output = nn.sweep(advance, given, start, weights, biases, direction == 1)
             last, outputs = last + [final], outputs + [output]
         }
         y = cat(outputs, -1)

@@ -70,6 +70,9 @@ func New(s *Source, o Options) (*Compiler, error) {
 		o.Say = func(string, ...any) {}
 	}
 	s.PlanOnly = o.PlanOnly
+	if s.Assumed != "" && !o.PlanOnly { // a plan has it in its report
+		o.Say("%s", s.Assumed)
+	}
 	c := &Compiler{Source: s, Options: o}
 	for _, resolve := range []func() error{c.resolveRanks, c.resolveCard, c.resolveBuild, c.resolveBackend,
 		c.resolveOffload} {

@@ -75,6 +75,7 @@ class Process:
         self._finalizer = weakref.finalize(self, _end, self._child, os.getpid())
 
     def kill(self) -> None:
+        """Closing its input would not end it, since a DataLoader's workers may hold copies of that pipe."""
         self._finalizer()
         self._thread.shutdown()
         for file in self._from, self._messages:
@@ -83,13 +84,6 @@ class Process:
             self._to.close()
         except BrokenPipeError:  # a request was still on its way
             pass
-
-    def close(self) -> None:
-        """Lets it clean up before it ends."""
-        try:
-            self._wait(self._child.communicate, b"")
-        finally:
-            self.kill()
 
     def output(self) -> str:
         """Waits for a command to end, and returns what it has printed."""

@@ -109,7 +109,7 @@ class Step:
     def _stop(self) -> None:
         process, self._process, self._text = self._process, None, ""
         if process:
-            process.close()
+            process.kill()
 
     def _prepare(self, function: Function, batch: Batch, training: bool) -> tuple[Hashable, Export]:
         """Makes sure that the running program has a variant for the batch, and the optimizer's present options."""

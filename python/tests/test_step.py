@@ -95,6 +95,14 @@ def test_variants_accumulation_and_evaluation() -> None:
     torch.testing.assert_close(model.state_dict(), reference.state_dict())
 
 
+def test_a_new_variant_while_workers_load_data() -> None:
+    model = classifier()
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*batch(40)), 16, num_workers=1)
+    with tc.compile(model, loss, adam(model), batch(), target="interp") as step:
+        assert len([step(x, y) for x, y in loader]) == 3
+    assert model[1].num_batches_tracked == 3
+
+
 def test_budgets_offloading_and_a_resume_change_no_bit(tmp_path: Path) -> None:
     whole, resumed = classifier(0.5), classifier(0.5)
     with tc.compile(whole, loss, adam(whole), batch(512)) as step:

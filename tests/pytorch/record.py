@@ -33,7 +33,8 @@ class Operators(nn.Module):
         self.floats = nn.ParameterDict({name: torch.randn(shape) for name, shape in shapes.items()})
         self.floats["u"] = 0.1 + 0.8 * torch.rand(3, 4)
         self.layers = nn.ModuleDict({
-            "lstm": nn.LSTM(6, 2, 2, bidirectional=True, batch_first=True), "gru": nn.GRU(6, 2, bias=False),
+            "lstm": nn.LSTM(6, 3, 2, bidirectional=True, batch_first=True, proj_size=2),
+            "gru": nn.GRU(6, 2, bias=False),
             "rnn": nn.RNN(6, 2), "lstm_cell": nn.LSTMCell(4, 2), "gru_cell": nn.GRUCell(4, 2),
             "rnn_cell": nn.RNNCell(4, 2)})
         self.ids, self.mask = torch.randint(3, (3, 4)), torch.rand(3, 4) < 0.6

@@ -66,7 +66,8 @@ type adapter struct {
 // BaseOf describes the loaded model that has the most of what a program trains. It is nil if there is no `load`.
 // given selects the variables whose first values came from --weights.
 func BaseOf(p *program.Program, given func(*graph.Var) bool) *Base {
-	if len(p.Loads) == 0 {
+	loads := slices.DeleteFunc(slices.Clone(p.Loads), func(l *program.Load) bool { return l.IsExport })
+	if len(loads) == 0 {
 		return nil
 	}
 	trained := slices.DeleteFunc(p.VarsOf(graph.Parameter), func(v *graph.Var) bool { return v.Use != graph.Trained })
@@ -78,7 +79,7 @@ func BaseOf(p *program.Program, given func(*graph.Var) bool) *Base {
 		}
 		return names
 	}
-	load := slices.MinFunc(p.Loads, func(a, b *program.Load) int { return len(outside(a)) - len(outside(b)) })
+	load := slices.MinFunc(loads, func(a, b *program.Load) int { return len(outside(a)) - len(outside(b)) })
 	b := &Base{Version: baseVersion, Path: load.Path, KeepsBest: p.Keeper() != nil, Outside: outside(load)}
 	if path, err := filepath.Abs(load.Path); err == nil {
 		b.Path = path
