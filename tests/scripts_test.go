@@ -21,7 +21,9 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+string(filepath.ListSeparator)+env.Getenv("PATH"))
 			env.Setenv("TC_CACHE", os.Getenv("TC_CACHE"))
-			return nil
+			fixtures, err := filepath.Abs("pytorch")
+			env.Setenv("FIXTURES", fixtures)
+			return err
 		},
 		Condition: func(name string) (bool, error) {
 			if name != "long" {
