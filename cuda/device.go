@@ -211,7 +211,7 @@ func (d *Device) Write(variable, offset int, data []byte) error {
 // Read implements device.Device.
 func (d *Device) Read(variable, offset int, into []byte) error {
 	at, offloaded, err := d.program.Locate(variable, offset, len(into))
-	if err := cmp.Or(err, d.file.Check()); err != nil {
+	if err := cmp.Or(err, d.mover.Failure(), d.file.Check()); err != nil {
 		return err
 	}
 	if offloaded {

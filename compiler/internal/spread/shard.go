@@ -118,7 +118,7 @@ type sharding struct {
 
 func shard(p *program.Program, g *graph.Graph) *graph.Graph {
 	nodes := g.Nodes()
-	s := &sharding{graph.NewRewriter(nodes), p, formsOf(nodes, p.Ranks), map[*graph.Node]*graph.Node{}}
+	s := &sharding{graph.NewRewriterAsBuilt(nodes), p, formsOf(nodes, p.Ranks), map[*graph.Node]*graph.Node{}}
 	for _, n := range nodes {
 		s.Site = n.Site
 		s.Set(n, s.remake(n))

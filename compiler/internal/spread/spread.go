@@ -4,7 +4,6 @@
 package spread
 
 import (
-	"tc/compiler/internal/rewrite"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/tensor"
 	"tc/internal/program"
@@ -21,7 +20,8 @@ func Updates(p *program.Program) {
 	}
 	p.Vars = append(p.Vars, p.Rank)
 	for _, v := range p.Train.FullVariants() {
-		v.Graph = equalizeUpdates(p, rewrite.Clean(v.Graph))
+		simplified := graph.RewriteAsBuilt(v.Graph, func(*graph.Rewriter, *graph.Node) *graph.Node { return nil })
+		v.Graph = equalizeUpdates(p, simplified)
 	}
 }
 
@@ -30,7 +30,7 @@ func Updates(p *program.Program) {
 // just as under `accumulate` it gets the last batch's.
 func equalizeUpdates(p *program.Program, g *graph.Graph) *graph.Graph {
 	ownVars, differs := p.OwnVars(), map[*graph.Node]bool{}
-	return graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
+	return graph.RewriteAsBuilt(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		switch op := n.Op.(type) {
 		case graph.Collective:
 			return nil

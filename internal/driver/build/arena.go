@@ -93,7 +93,7 @@ func withoutNewLiterals(short, full *graph.Graph) *graph.Graph {
 			placed[n.Op] = true
 		}
 	}
-	return graph.Rewrite(short, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
+	return graph.RewriteAsBuilt(short, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		literal, ok := n.Op.(graph.Literal)
 		if !ok || placed[literal] || literal.Data == "" {
 			return nil

@@ -32,6 +32,29 @@ func TestAShortBatchFitsWhereTheFullOneDoes(t *testing.T) {
 	}
 }
 
+func TestAShortBatchFitsBesideAnAlignedOneOnAGPU(t *testing.T) {
+	const text = `import nn
+		head = nn.Linear(512, %d)
+		eval test {
+			input x: f32[%d, 512]
+			report(loss = cross_entropy(head(x), argmax(x, dim = -1)))
+		}`
+	for _, classes := range []int{8192, 8191, 10} {
+		for batch, rows := range map[int]int{64: 63, 63: 62, 1100: 1023, 4200: 4000, 16: 1} {
+			program, _, err := compiler.Load("model.tl", compiler.Source{
+				ShortBatch: map[string]int{"test": rows},
+				ReadFile:   func(string) ([]byte, error) { return fmt.Appendf(nil, text, classes, batch), nil },
+			}, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := build.New(program, build.Options{Target: *cu.Target(80), Precision: kernel.BF16}); err != nil {
+				t.Errorf("%d rows of %d, with %d classes: %v", rows, batch, classes, err)
+			}
+		}
+	}
+}
+
 func TestAShortBatchOfALoopFitsOnAGPU(t *testing.T) {
 	const text = `import nn
 		gates = [nn.Linear(1024, 1024) for i in range(3)]

@@ -10,15 +10,23 @@ import (
 // and drops what only differentiation needed.
 type Rewriter struct {
 	*Builder
-	copies []*Node // by ID in the old graph
+	copies  []*Node // by ID in the old graph
+	asBuilt bool    // see NewRewriterAsBuilt
 }
 
 // Rewrite copies the live part of g. For each node, rule returns its replacement, or nil for a plain copy. The
 // Rewriter's Site is the node's when rule is called. New nodes are ordered as they are made.
 func Rewrite(g *Graph, rule func(r *Rewriter, n *Node) *Node) *Graph {
-	nodes := g.Nodes()
-	r := NewRewriter(nodes)
-	for _, n := range nodes {
+	return NewRewriter(g.Nodes()).rewrite(g, rule)
+}
+
+// RewriteAsBuilt is Rewrite with NewRewriterAsBuilt's Rewriter.
+func RewriteAsBuilt(g *Graph, rule func(r *Rewriter, n *Node) *Node) *Graph {
+	return NewRewriterAsBuilt(g.Nodes()).rewrite(g, rule)
+}
+
+func (r *Rewriter) rewrite(g *Graph, rule func(r *Rewriter, n *Node) *Node) *Graph {
+	for _, n := range g.Nodes() {
 		r.Site = n.Site
 		replacement := rule(r, n)
 		if replacement == nil {
@@ -36,6 +44,14 @@ func NewRewriter(nodes []*Node) *Rewriter {
 	if len(nodes) > 0 {
 		r.copies = make([]*Node, nodes[len(nodes)-1].ID+1)
 	}
+	return r
+}
+
+// NewRewriterAsBuilt is for a pass that runs before the rule for bf16, which reads hints and the forms that
+// simplifying would remove. It simplifies only updates, which are never rounded.
+func NewRewriterAsBuilt(nodes []*Node) *Rewriter {
+	r := NewRewriter(nodes)
+	r.asBuilt = true
 	return r
 }
 
@@ -80,6 +96,9 @@ func (r *Rewriter) RemakeWith(op Op, old *Node) *Node {
 // RemakeAs makes a node like an old one, with its own attributes, shape and operands.
 func (r *Rewriter) RemakeAs(op Op, old *Node, shape tensor.Shape, in []*Node) *Node {
 	t := tensor.Type{DType: old.DType, Shape: shape}
+	if r.asBuilt && old.Stage != Update {
+		return r.add(op, t, in...)
+	}
 	switch op := op.(type) {
 	case Detach, Hint, composite:
 		return in[0]

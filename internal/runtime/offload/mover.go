@@ -66,6 +66,16 @@ func (m *Mover) Do(d launch.Direction, transfers []launch.Transfer) error {
 	return m.failure
 }
 
+// Failure is the first failure of any transfer so far. It takes a nil Mover too.
+func (m *Mover) Failure() error {
+	if m == nil {
+		return nil
+	}
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	return m.failure
+}
+
 // Waited is how long Do has taken in all.
 func (m *Mover) Waited() time.Duration { return m.waited }
 
