@@ -43,7 +43,7 @@ func needLong(t *testing.T, program string) {
 
 func TestEveryCompilerAndWidth(t *testing.T) {
 	for _, compiler := range []string{"gcc", "clang"} {
-		for _, machine := range machines() {
+		for _, machine := range append(machines(), "-DEMULATE_PAIRS") {
 			t.Run(compiler+machine, func(t *testing.T) {
 				needLong(t, compiler)
 				t.Setenv("CC", compiler)

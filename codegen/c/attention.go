@@ -144,7 +144,7 @@ func (p attentionPlan) source(k *kernel.Kernel) source {
 	}
 	t.definePaired(p.inBF16)
 	t.paste("attention.h")
-	phases := []phase{{"k_run", "TASKS"}}
+	phases := []phase{{run: "k_run", tasks: "TASKS"}}
 	if !p.Gradient {
 		t.paste("attention_forward.h")
 		return source{[]string{"pairs.h"}, t.String(), phases}
@@ -156,7 +156,7 @@ func (p attentionPlan) source(k *kernel.Kernel) source {
 	t.define("PARTS", p.parts, "STAGED", p.stagedBytes > 0, "SLOTS_BYTES", p.slotsBytes)
 	t.paste("attention_backward.h")
 	if p.stagedBytes > 0 {
-		phases = append(phases, phase{"k_gather", "TASKS"})
+		phases = append(phases, phase{run: "k_gather", tasks: "TASKS"})
 	}
 	return source{[]string{"pairs.h"}, t.String(), phases}
 }

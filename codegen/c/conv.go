@@ -220,7 +220,7 @@ func (c pixelConv) source() source {
 	if !c.repacksFilter() {
 		return convSource(t, multiply)
 	}
-	return convSource(t, phase{"k_arrange", "ARRANGE_TASKS"}, multiply)
+	return convSource(t, phase{run: "k_arrange", tasks: "ARRANGE_TASKS"}, multiply)
 }
 
 func (c pixelConv) workspace() int { return oneIf(c.repacksFilter()) * c.filterBytes() }
@@ -268,7 +268,7 @@ func (c filterConv) source() source {
 func (c conv) sumSplits(t *text, splits, offset int) phase {
 	t.define("SPLITS", splits, "STORED_FLOATS", offset)
 	t.paste("conv_total.h")
-	return phase{"k_total", fmt.Sprint(c.Filter[0])}
+	return phase{run: "k_total", tasks: fmt.Sprint(c.Filter[0])}
 }
 
 func (c filterConv) workspace() int { return c.product().jobs / c.Groups * c.filterBytes() }
@@ -288,9 +288,9 @@ func (c depthwiseConv) parts() int {
 
 func (c depthwiseConv) source() source {
 	t := c.prologue()
-	phases := []phase{{"k_arrange", "1"}, {"k_depthwise", "IMAGES * RESULT_H"}}
+	phases := []phase{{run: "k_arrange", tasks: "1"}, {run: "k_depthwise", tasks: "IMAGES * RESULT_H"}}
 	if c.Makes == graph.Filter {
-		phases = []phase{{"k_depthwise", "SPLITS * TAPS"}, c.sumSplits(t, c.parts(), 0)}
+		phases = []phase{{run: "k_depthwise", tasks: "SPLITS * TAPS"}, c.sumSplits(t, c.parts(), 0)}
 	}
 	t.paste("conv_depthwise.h")
 	return convSource(t, phases...)

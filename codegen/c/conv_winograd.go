@@ -118,9 +118,9 @@ func (w winogradConv) source() source {
 	})
 	var phases []phase
 	if w.storesA || w.storesB {
-		phases = append(phases, phase{"k_store", "STORE_TASKS"})
+		phases = append(phases, phase{run: "k_store", tasks: "STORE_TASKS"})
 	}
-	phases = append(phases, phase{"k_multiply", "SPLITS * ROW_BLOCKS * STRIPS"})
+	phases = append(phases, phase{run: "k_multiply", tasks: "SPLITS * ROW_BLOCKS * STRIPS"})
 	if w.Makes != graph.Filter {
 		t.define("SPLITS", 1)
 	} else {

@@ -109,7 +109,7 @@ func (s source) numbered(i int, k *kernel.Kernel) string {
 	t.WriteString(s.text)
 	t.Line("const tc_phase k_phases[] = {")
 	for _, p := range s.phases {
-		t.Line("{%s, %s},", p.run, p.tasks)
+		t.Line("{%s, %s, %s},", p.run, p.tasks, p.together)
 	}
 	t.Line("{0, 0},")
 	t.Line("};")

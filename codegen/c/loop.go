@@ -76,7 +76,7 @@ func printNest(k *kernel.Kernel, tiles tiling, inside func(loopNest)) source {
 	}
 	inside(n)
 	n.CloseTo(0)
-	return source{text: n.text.String(), phases: []phase{{"k_run", strconv.Itoa(tiles.tasks())}}}
+	return source{text: n.text.String(), phases: []phase{{run: "k_run", tasks: strconv.Itoa(tiles.tasks())}}}
 }
 
 // bounds prints the task's block, as a begin and an end on each axis. Task numbers count through the blocks in

@@ -96,7 +96,8 @@ func (m matMul) source() source {
 		"A_OPERAND", m.op.A.Operand, "A_OFFSET", aOffset, "B_OPERAND", m.op.B.Operand, "B_OFFSET", bOffset)
 	phases := []phase{m.print(&t, "matmul_job.h")}
 	if m.splits > 1 {
-		phases = append(phases, phase{"k_total", fmt.Sprint(m.op.Batch.Elements() * clike.CeilDiv(m.m, totalRows))})
+		tasks := m.op.Batch.Elements() * clike.CeilDiv(m.m, totalRows)
+		phases = append(phases, phase{run: "k_total", tasks: strconv.Itoa(tasks)})
 	}
 	return source{[]string{"matmul_pairs.h"}, t.String(), phases}
 }
@@ -113,9 +114,10 @@ func (p product) print(t *text, jobHeaders ...string) phase {
 		"LOOKS_AHEAD", p.prefetches(), "LIGHT_EPILOGUE", p.epilogue <= maxUnrolled, "DOTS", p.dots(),
 		"A_STORED", p.a.dtype.String(), "B_STORED", p.b.dtype.String())
 	t.definePaired(p.canPair())
-	t.defineByMachine([]string{"MR", "NV", "MC", "NC", "KC", "AC", "PACKS_A", "PACKS_B"}, func(m machine) []int {
+	sizes := []string{"MR", "NV", "MC", "NC", "KC", "AC", "TOGETHER", "PACKS_A", "PACKS_B"}
+	t.defineByMachine(sizes, func(m machine) []int {
 		b := p.plan(m)
-		return []int{b.rows, b.vectors, b.mc, b.nc, b.kc, b.ac, oneIf(b.packsA), oneIf(b.packsB)}
+		return []int{b.rows, b.vectors, b.mc, b.nc, b.kc, b.ac, b.together, oneIf(b.packsA), oneIf(b.packsB)}
 	})
 	tile := "matmul_tile.h"
 	if p.dots() {
@@ -124,7 +126,7 @@ func (p product) print(t *text, jobHeaders ...string) phase {
 	for _, name := range append(jobHeaders, "matmul_layout.h", tile, "matmul_blocks.h") {
 		t.paste(name)
 	}
-	return phase{"k_multiply", "JOBS * STRIPS * ROW_BLOCKS"}
+	return phase{run: "k_multiply", tasks: "JOBS * STRIPS * ROW_BLOCKS", together: "TOGETHER"}
 }
 
 // definePaired says that a kernel's products are those of pairs.h, if they can be and the host has those.

@@ -16,6 +16,8 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 	const (
 		taskCycles = 600 // to claim a task and start it
 		passCycles = 1.5 // to store a vector of sums after a pass and load it again
+		// A large A that is stored by columns is read a few lines at a time, each from another page.
+		scatteredLineCycles = 8
 		// More than manyThreads count only if each would have minThreadCycles of work.
 		manyThreads, minThreadCycles = 8, 8000
 		// The last thread to finish is this fraction of a task behind the others.
@@ -33,6 +35,9 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 	task := taskCycles + rows/float64(b.rows)*columns/float64(width)*tile
 	task += rows * columns / float64(m.lanes) * float64(p.epilogue)
 	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.m*p.k)
+	if p.transposesA() && p.prefetches() {
+		task += rows * depth / lineFloats * scatteredLineCycles
+	}
 	strip := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
 
 	// Other kernels divide their rows among the threads. A product that does not must fetch rows from other cores.
@@ -45,9 +50,11 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 			break
 		}
 		ownTasks := float64(clike.CeilDiv(tasks, threads))
-		stripsFetched := ownTasks
-		if passes == 1 { // consecutive tasks of one strip share its block of B
-			stripsFetched = math.Ceil(ownTasks / float64(rowBlocks))
+		// Consecutive tasks of one strip share its blocks of B. Those that run together leave some for the end.
+		stripsFetched := math.Ceil(ownTasks / float64(rowBlocks))
+		if passes > 1 {
+			atOnce := min(float64(b.together), ownTasks-math.Floor(ownTasks/4))
+			stripsFetched = max(stripsFetched, math.Ceil(ownTasks/atOnce))
 		}
 		cycles += (ownTasks+imbalance)*task + stripsFetched*strip
 	}
@@ -68,7 +75,7 @@ func (p product) remoteLineCycles() float64 {
 func (f factor) lineCycles(packed bool, floats int) (cycles float64) {
 	const (
 		nearFloats, middleFloats            = 1 << 17, 1 << 20 // the most that each distance holds
-		nearCycles, middleCycles, farCycles = 1, 2, 3
+		nearCycles, middleCycles, farCycles = 1, 3, 6
 		copyCycles, reorderCycles           = 3, 4 // to pack a line as it is, or by gathering or transposing
 	)
 	switch {

@@ -87,6 +87,7 @@ type blocking struct {
 	registerTile
 	mc, nc, kc     int  // a task's rows and columns, and the depth of a pass
 	ac             int  // rows of A that are packed, or prefetched, at once
+	together       int  // the most tasks that a thread runs as one
 	packsA, packsB bool // that operand is copied to scratch, in the order that the tile reads it
 }
 
@@ -182,7 +183,7 @@ func (p product) plan(m machine) (best blocking) {
 			for _, b.kc = range p.passDepths() {
 				for _, b.nc = range widths {
 					for _, b.mc = range heights {
-						if !p.fits(m, b) {
+						if b.together = p.mostTogether(m, b); b.together == 0 {
 							continue
 						}
 						if cost := p.cost(m, b); cost < least {
@@ -254,20 +255,31 @@ func evenSizes(length, unit int) (sizes []int) {
 	return sizes
 }
 
-// fits reports whether the blocks fit the cache and the scratch.
-func (p product) fits(m machine, b blocking) bool {
-	const padding = 3 * lineFloats // no less than matmul_layout.h adds
-	blockOfB, sums := b.kc*b.nc, b.rows*b.nc
-	if b.kc < p.k {
-		sums = b.mc * b.nc
-	}
+// mostTogether is how many tasks' blocks fit the cache and the scratch at once. It is 0 if not even one does.
+func (p product) mostTogether(m machine, b blocking) int {
+	const (
+		padding     = 3 * lineFloats // no less than matmul_layout.h adds
+		maxTogether = 8              // only the last task of a group prefetches B, so it must not be too short
+	)
+	blockOfA, blockOfB := b.kc*b.ac, b.kc*b.nc
 	if !b.packsB {
 		blockOfB = b.kc * max(b.nc, setSpan(p.b.step))
 	}
-	blockOfA := b.kc * b.ac
-	fitsCache := blockOfB <= m.cacheFloats && blockOfB+blockOfA+sums <= m.cacheFloats*5/4 // a quarter more for the rest
-	fitsScratch := (b.kc+padding)*(b.nc+b.ac+3*padding)+sums <= scratchFloats
-	return fitsCache && fitsScratch
+	if blockOfB > m.cacheFloats {
+		return 0
+	}
+	inCache := m.cacheFloats*5/4 - blockOfB - blockOfA // a quarter more for the rest
+	inScratch := scratchFloats - (b.kc+padding)*(b.nc+b.ac+3*padding)
+	sums := max(0, min(inCache, inScratch))
+	if b.kc >= p.k { // one pass keeps no sums, and its tasks share B anyway
+		return min(1, sums/(b.rows*b.nc))
+	}
+	rowBlocks := clike.CeilDiv(p.m, b.mc)
+	together := min(rowBlocks, maxTogether, sums/(b.mc*b.nc))
+	for together > 0 && rowBlocks%together != 0 { // a group lies in one strip
+		together--
+	}
+	return together
 }
 
 // setSpan is the floats of a cache that each row of a matrix in effect takes up, however little of it is read. Rows

@@ -18,8 +18,8 @@ import (
 	"tc/internal/runtime/device"
 )
 
-// compareProducts checks a case against the interpreter, on three threads. The long tests do so
-// again with narrower vectors, whose tiles and blocks differ.
+// compareProducts checks a case against the interpreter, on three threads, and in bf16 also in pairs. The long
+// tests do so again with narrower vectors, whose tiles and blocks differ.
 func compareProducts(t *testing.T, precision kernel.Precision, seed uint64, fill func(*devicetest.Case)) {
 	t.Helper()
 	backend := devicetest.Backend{
@@ -33,6 +33,11 @@ func compareProducts(t *testing.T, precision kernel.Precision, seed uint64, fill
 		test.Compare(t, backend)
 	}
 	compare()
+	if precision == kernel.BF16 && !host.X86.HasAVX512BF16 {
+		t.Setenv("TC_CFLAGS", "-DEMULATE_PAIRS")
+		compare()
+		t.Setenv("TC_CFLAGS", "")
+	}
 	if isLong() && host.X86.HasAVX2 {
 		for _, machine := range []string{"-march=x86-64", "-march=haswell"} {
 			t.Setenv("TC_CFLAGS", machine)
@@ -65,6 +70,7 @@ func TestMatMulPaths(t *testing.T) {
 		test.Output(
 			test.MatMul(test.Floats(67, 35), test.Floats(35, 100)),                // tiles that overlap at both edges
 			test.MatMul(transposed(test, 131, 1100), transposed(test, 1100, 131)), // several passes, fetching ahead
+			test.MatMul(transposed(test, 1531, 1100), test.Floats(1100, 47)),      // tasks that run together
 			test.MatMul(test.Floats(9, 2051), test.Floats(2051, 21)),              // a split depth
 			test.MatMul(test.Floats(13, 77), test.Floats(77, 3)),                  // dot products
 		)

@@ -50,8 +50,9 @@ type source struct {
 
 // A phase is a tc_phase of abi.h.
 type phase struct {
-	run   string // a function in the text
-	tasks string // a constant expression, at least 1
+	run      string // a function in the text
+	tasks    string // a constant expression, at least 1
+	together string // another, or empty
 }
 
 // text builds indented C.

@@ -32,5 +32,5 @@ func topKSource(k *kernel.Kernel) source {
 	}
 	t.define("ELEMENT", elementType(d), "RANK", rank)
 	t.paste("topk.h")
-	return source{text: t.String(), phases: []phase{{"k_run", strconv.Itoa(tasks)}}}
+	return source{text: t.String(), phases: []phase{{run: "k_run", tasks: strconv.Itoa(tasks)}}}
 }

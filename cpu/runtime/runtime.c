@@ -163,14 +163,17 @@ static void report(pool *p, i64 tasks, i64 goal) {
     if (tasks > 0 && atomic_fetch_add(&p->done.value, tasks) + tasks == goal) wake(p, &p->done);
 }
 
-// Takes the next task of a share, the numbers from low up to high, or returns -1. Task numbers only grow, so a thread
-// that has fallen behind cannot take one a second time.
-static i64 claim(thread *owner, i64 low, i64 high) {
+// Takes the next tasks of a share, the numbers from low up to high, and returns the first, or -1. Task numbers only
+// grow, so a thread that has fallen behind cannot take one a second time. If tasks run together, it takes the rest of
+// a group, but leaves a quarter of the share's rest for a thread that may finish early.
+static i64 claim(thread *owner, i64 low, i64 high, i64 first, i64 together, i64 *taken) {
     i64 seen = owner->unclaimed, task;
     do {
         task = seen > low ? seen : low;
         if (task >= high) return -1;
-    } while (!atomic_compare_exchange_weak(&owner->unclaimed, &seen, task + 1));
+        i64 in_group = together > 1 ? together - (task - first) % together : 1, most = high - task - (high - task) / 4;
+        *taken = in_group < most ? in_group : most;
+    } while (!atomic_compare_exchange_weak(&owner->unclaimed, &seen, task + *taken));
     return task;
 }
 
@@ -182,9 +185,9 @@ static i64 run_share(thread *self, int owner, const step *s, const step *end, i6
     i64 low = first + (tasks * owner + p->size - 1) / p->size,
         high = first + (tasks * (owner + 1) + p->size - 1) / p->size;
     if (low == high) return 0;
-    for (i64 task; (task = claim(&p->threads[owner], low, high)) >= 0;) {
+    for (i64 task; (task = claim(&p->threads[owner], low, high, first, s->phase.together, &self->own.tasks)) >= 0;) {
         if (task == low && self != &p->threads[owner]) self->steal_at_once = true;
-        for (const step *next = s; next < end; next++, did++) {
+        for (const step *next = s; next < end; next++, did += self->own.tasks) {
             if (tasks == 1) self->own.held = -1;
             next->phase.run(&next->args, task - first, &self->own);
         }

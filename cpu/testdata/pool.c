@@ -15,10 +15,13 @@ static void advance(const tc_args *args, i64 task, i64 tasks) {
     }
 }
 
-#define KERNEL(tasks)                                                                             \
-    static void run##tasks(const tc_args *args, i64 task, tc_thread *t) { advance(args, task, tasks); } \
-    static const tc_phase phases##tasks[] = {{run##tasks, tasks}, {0, 0}};
-KERNEL(1) KERNEL(2) KERNEL(5) KERNEL(37)
+#define KERNEL(count, together)                                                \
+    static void run##count(const tc_args *args, i64 task, tc_thread *t) {      \
+        if (t->tasks > together - task % together) abort();                    \
+        for (i64 i = 0; i < t->tasks; i++) advance(args, task + i, count);     \
+    }                                                                          \
+    static const tc_phase phases##count[] = {{run##count, count, together}, {0, 0}};
+KERNEL(1, 1) KERNEL(2, 1) KERNEL(5, 1) KERNEL(37, 4)
 const tc_kernel tc_kernels[] = {phases1, phases2, phases1, phases1, phases37, phases5};
 
 int main(void) {

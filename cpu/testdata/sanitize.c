@@ -35,7 +35,8 @@ int main(void) {
         tc_args args = {operands, (uint64_t *)scalars, workspace};
         for (tc_kernel phase = *kernel; phase->run; phase++) {
             thread.held = -1;
-            for (i64 task = 0; task < phase->tasks; task++) phase->run(&args, task, &thread);
+            thread.tasks = phase->together > 1 ? phase->together : 1;
+            for (i64 task = 0; task < phase->tasks; task += thread.tasks) phase->run(&args, task, &thread);
         }
     }
     return 0;

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     void *scratch; // SCRATCH_BYTES, aligned to a page
     i64 held;      // -1 when a phase starts; a task may record here which block it left in scratch for the next task
+    i64 tasks;     // how many consecutive tasks this call is to run
 } tc_thread;
 
 // A thread takes a range of consecutive tasks, the same range in each launch unless another thread is late.
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     void (*run)(const tc_args *args, i64 task, tc_thread *thread);
     i64 tasks;
+    i64 together; // if above 1, tasks come in groups of this many, and one call may run several of a group
 } tc_phase;
 
 // A kernel is an array of phases, ended by one whose function is null.

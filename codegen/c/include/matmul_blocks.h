@@ -2,8 +2,9 @@
 //
 // A task computes MC rows of a strip of NC columns, in passes over KC steps of the depth. A pass keeps its block of B
 // in the second-level cache, and goes through A's rows, MR at a time. Between passes the sums are kept in scratch.
-// If there is only one pass, a thread's next task in the same strip reuses B's packed block. A tile at an edge moves
-// back to overlap its neighbour, so that all tiles have the same shape, MR x NR.
+// If there is only one pass, a thread's next task in the same strip reuses B's packed block. With more, it takes
+// up to TOGETHER tasks at once for that purpose. So few threads get tall blocks, and many still get enough tasks.
+// A tile at an edge moves back to overlap its neighbour, so that all tiles have the same shape, MR x NR.
 //
 // matmul_plan.go chooses the sizes. The kernel supplies
 //
@@ -11,6 +12,34 @@
 //   k_put(job, row, column, vf, n)          which takes n finished sums
 //   k_prefetch_put(job, row, column)        which prefetches what k_put will touch
 //   k_gather(job, to, pixel, first, count)  if GATHERS_A or GATHERS_B, which copies a part of one row of that operand
+
+// n rows of an A that is stored by columns, at one step or at a pair of them.
+INLINE vf k_column_of_a(const k_job *job, i64 at, int has_second, int n) {
+#if PAIRED
+    return pairs_across(job->a, at, A_STEP, has_second, n, FORMAT_OF(A_STORED));
+#else
+    return load_as(job->a, at, n, FORMAT_OF(A_FORMAT));
+#endif
+}
+
+// Gives each tile's rows of such an A a panel of their own, which then fits the first-level cache. A store may run on
+// into the next step's floats, which are written after it.
+INLINE void k_pack_columns(const k_job *job, float *to, i64 row, i64 end, i64 step, i64 depth) {
+    i64 at = A_FIRST(job) + step * A_STEP;
+    int is_inside = row + AC - MR + ROUND_UP(MR, VL) <= M; // so whole vectors may be loaded
+    NO_UNROLL for (; depth > 0; depth -= SPAN, at += SPAN * A_STEP, to += MR) {
+        if (is_inside && depth >= SPAN) {
+            UNROLL for (i64 top = 0; top < AC; top += MR) UNROLL for (i64 i = 0; i < MR; i += VL) {
+                vstore(to + top / MR * A_PANEL + i, k_column_of_a(job, at + row + top + i, 1, VL));
+            }
+            continue;
+        }
+        NO_UNROLL for (i64 top = row; top < end; top += MR) UNROLL for (i64 i = 0; i < MR; i += VL) {
+            vf x = k_column_of_a(job, at + MIN(top, M - MR) + i, depth > 1, MIN(VL, MR - i));
+            vstore(to + (top - row) / MR * A_PANEL + i, x);
+        }
+    }
+}
 
 #if PAIRED
 
@@ -23,7 +52,7 @@ INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i
 #else
     pack_panels panels = {to, A_WIDTH, 0};
     i64 first = A_FIRST(job) + row * A_ROW + step * A_STEP;
-    PAIR(panels, A_STORED, !A_BY_STEPS, job->a, first, rows, A_ROW, depth, A_STEP);
+    PAIR(panels, A_STORED, 1, job->a, first, rows, A_ROW, depth, A_STEP);
 #endif
 }
 
@@ -50,8 +79,7 @@ INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i
 #else
     i64 first = A_FIRST(job) + row * A_ROW + step * A_STEP;
     pack_panels panels = {to, A_WIDTH, 0};
-    if (A_BY_STEPS) PACK(panels, A_FORMAT, job->a, first, rows, 1, depth, A_STEP);
-    else if (A_STEP == 1) PACK(panels, A_FORMAT, job->a, first, depth, 1, rows, A_ROW);
+    if (A_STEP == 1) PACK(panels, A_FORMAT, job->a, first, depth, 1, rows, A_ROW);
     else pack_strided(panels, (pack_source){job->a, first, depth, rows, A_STEP, A_ROW}, FORMAT_OF(A_FORMAT));
 #endif
 }
@@ -87,9 +115,9 @@ OUTLINE void k_finish_tile(const k_job *shared, const float *sums, i64 row, i64 
 }
 
 static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
-    i64 strip = task / ROW_BLOCKS;
+    i64 strip = task / ROW_BLOCKS, tasks = TOGETHER > 1 ? thread->tasks : 1;
     const k_job job = k_job_of(args, strip / STRIPS);
-    i64 top = task % ROW_BLOCKS * MC, bottom = MIN(top + MC, M);
+    i64 top = task % ROW_BLOCKS * MC, bottom = MIN(top + tasks * MC, M);
     i64 left = strip % STRIPS * NC, right = MIN(left + NC, N);
     float *b_copy = thread->scratch, *a_copy = b_copy + B_FLOATS, *all_sums = a_copy + A_FLOATS;
 
@@ -107,22 +135,22 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
         thread->held = strip;
 
         k_ahead ahead = {.job = &job, .finishes = finishes, .b_turn = ONE_PASS ? top / MR * PANELS * ROUNDS : 0};
+        if (!ONE_PASS) ahead.b_turn = -(tasks - 1) * B_TURNS; // the last task's tiles prefetch B
         if (!finishes) ahead.b = job.b + (step + KC) * B_STEP + left * B_COLUMN;
         else if (right < N && (ONE_PASS || bottom == M)) ahead.b = job.b + right * B_COLUMN;
 
         float *sums = all_sums;
-        i64 copied = 0; // the first row of A's copy
         for (i64 row = top; row < bottom; row += MR) {
             i64 tile_row = M % MR ? MIN(row, M - MR) : row;
             if ((row - top) % AC == 0) {
-                copied = tile_row;
-                if (PACKS_A) k_pack_a(&job, a_copy, copied, MIN(row + AC, bottom) - copied, step, depth);
+                if (PACKS_A && A_BY_STEPS) k_pack_columns(&job, a_copy, row, MIN(row + AC, bottom), step, depth);
+                else if (PACKS_A) k_pack_a(&job, a_copy, tile_row, MR, step, depth);
                 if (row + AC < bottom) ahead.a = job.a + (row + AC) * A_ROW + step * A_STEP;
                 else if (!finishes) ahead.a = job.a + top * A_ROW + (step + KC) * A_STEP;
                 else ahead.a = job.a + (bottom < M ? bottom : 0) * A_ROW;
                 ahead.a_turn = 0;
             }
-            const float *a = PACKS_A ? a_copy + (tile_row - copied) * TILE_A_ROW
+            const float *a = PACKS_A ? a_copy + (row - top) % AC / MR * A_PANEL
                                      : (const float *)(job.a + tile_row * A_ROW + step * A_STEP);
             ahead.row = row + MR;
             for (i64 column = left; column < right; column += NR) {

@@ -25,8 +25,9 @@
 
 // A packed A keeps the order that A has, so that nothing is transposed. A_BY_STEPS says that it is stored by columns.
 #define A_BY_STEPS (!GATHERS_A && A_ROW == 1 && A_STEP != 1)
-#define A_WIDTH (A_BY_STEPS ? ROUND_UP(AC, VL) : ROUND_UP(KF, 2 * LINE_FLOATS) + LINE_FLOATS)
-#define A_FLOATS (PACKS_A ? ROUND_UP((A_BY_STEPS ? KF : AC) * A_WIDTH, LINE_FLOATS) : 0)
+#define A_WIDTH (A_BY_STEPS ? MR : ROUND_UP(KF, 2 * LINE_FLOATS) + LINE_FLOATS)
+#define A_PANEL (A_BY_STEPS ? (ROUND_UP(KF * MR + VL, LINE_FLOATS) | LINE_FLOATS) : MR * A_WIDTH) // a tile's rows
+#define A_FLOATS (PACKS_A ? AC / MR * A_PANEL : 0)
 #define TILE_A_ROW (!PACKS_A ? A_ROW / SPAN : A_BY_STEPS ? 1 : A_WIDTH)
 #define TILE_A_STEP (!PACKS_A ? A_STEP : A_BY_STEPS ? A_WIDTH : 1)
 
@@ -38,7 +39,7 @@
 #define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KF * TILE_B_STEP : PACKS_B * PANELS_FLOATS)
 
 #define TILE_SUMS_ROW NR
-#define SUMS_FLOATS ((ONE_PASS ? MR * NR : MC * NC) + VL)
+#define SUMS_FLOATS ((ONE_PASS ? MR * NR : TOGETHER * MC * NC) + VL)
 _Static_assert((A_FLOATS + B_FLOATS + SUMS_FLOATS) * sizeof(float) <= SCRATCH_BYTES,
                "the blocks fit a thread's scratch");
 
@@ -66,11 +67,12 @@ INLINE void k_fetch_a(const k_ahead *ahead, i64 round) {
     else if (A_STEP == 1) fetch_share(ahead->a, AC, KC * size, A_ROW * size, turn, turns);
 }
 
+#define B_TURNS (CEIL_DIV(ONE_PASS ? M : MC, MR) * PANELS * ROUNDS)
 INLINE void k_fetch_b(const k_ahead *ahead, i64 round) {
-    const i64 size = sizeof(B_TYPE), turn = ahead->b_turn + round,
-              turns = CEIL_DIV(ONE_PASS ? M : MC, MR) * PANELS * ROUNDS;
-    if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, turn, turns);
-    else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, turn, turns);
+    const i64 size = sizeof(B_TYPE), turn = ahead->b_turn + round;
+    if (turn < 0) return;
+    if (B_COLUMN == 1) fetch_share(ahead->b, KC, NC * size, B_STEP * size, turn, B_TURNS);
+    else if (B_STEP == 1) fetch_share(ahead->b, NC, KC * size, B_COLUMN * size, turn, B_TURNS);
 }
 
 // Starts one round's prefetches, and returns the row of A for TILE_STREAMS.

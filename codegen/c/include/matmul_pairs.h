@@ -13,7 +13,10 @@ INLINE vf pairs_along(const void *from, i64 at, int n, int format) {
 }
 
 INLINE vf pairs_across(const void *from, i64 at, i64 stride, int has_second, int n, int format) {
-    if (format == AS_bf16) return load_pairs_across((const bf16 *)from + at, stride, has_second, n);
+    if (format == AS_bf16) {
+        const bf16 *first = (const bf16 *)from + at;
+        return (vf)(vloadn_halves(first, n) | (has_second ? vloadn_halves(first + stride, n) << 16 : (vu){0}));
+    }
     return vpair_across(load_as(from, at, n, format), has_second ? load_as(from, at + stride, n, format) : (vf){0});
 }
 

@@ -30,15 +30,33 @@ INLINE vf vpair_across(vf first, vf second) {
     return pairs;
 }
 
-// The same for numbers in memory that are bf16 already. Along, n is from 1 to 2 VL; across, from 1 to VL.
+// Pairs n consecutive numbers in memory that are bf16 already. n is from 1 to 2 VL.
 INLINE vf load_pairs_along(const bf16 *p, int n) {
     typedef short halves __attribute__((vector_size(4 * VL)));
     if (__builtin_constant_p(n) && n == 2 * VL) return vload((const float *)p);
     return (vf)__builtin_ia32_loaddquhi512_mask((const void *)p, (halves){0}, (uint32_t)((1ull << n) - 1));
 }
 
-INLINE vf load_pairs_across(const bf16 *first, i64 stride, int has_second, int n) {
-    return (vf)(vloadn_halves(first, n) | (has_second ? vloadn_halves(first + stride, n) << 16 : (vu){0}));
+#elif defined(EMULATE_PAIRS) // so that the tests can run the paired kernels on any processor
+#define HAS_PAIRS 1
+
+INLINE vf vfma_pairs(vf a, vf b, vf sum) {
+    sum += (vf)((vu)a >> 16 << 16) * (vf)((vu)b >> 16 << 16);
+    return sum + (vf)((vu)a << 16) * (vf)((vu)b << 16);
+}
+
+INLINE vf vpair_across(vf first, vf second) { return (vf)(vround_bf16(first) | vround_bf16(second) << 16); }
+
+#define LANE_EVEN(i) (2 * (i))
+#define LANE_ODD(i) (2 * (i) + 1)
+INLINE vf vpair_along(vf low, vf high) {
+    return vpair_across(SHUFFLE(low, high, LANE_EVEN), SHUFFLE(low, high, LANE_ODD));
+}
+
+INLINE vf load_pairs_along(const bf16 *p, int n) {
+    vf pairs = {0};
+    __builtin_memcpy(&pairs, p, sizeof *p * (unsigned)MIN(n, 2 * VL));
+    return pairs;
 }
 
 #else
