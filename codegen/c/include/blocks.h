@@ -4,9 +4,9 @@
 #pragma once
 #include "vector.h"
 
-#define BLOCK 64
-typedef struct { float scale; uint8_t codes[BLOCK]; } int8;
-typedef struct { float scale; uint8_t codes[BLOCK / 2]; } nf4;
+#define BLOCK_SIZE 64
+typedef struct { float scale; uint8_t codes[BLOCK_SIZE]; } int8;
+typedef struct { float scale; uint8_t codes[BLOCK_SIZE / 2]; } nf4;
 
 static const float nf4_levels[16] = {
     -1.0f,        -0.696192801f, -0.525073051f, -0.394917488f, -0.284441382f, -0.18477343f, -0.0910500363f, 0.0f,
@@ -55,7 +55,7 @@ INLINE float element_nf4(const nf4 *p, i64 at) {
 #define BLOCK_ACCESS(type)                                                                      \
     OUTLINE vf two_runs_##type(const type *p, i64 at, int n) {                                  \
         float lanes[2 * VL];                                                                    \
-        int first = BLOCK / 2 - (at & 31);                                                      \
+        int first = BLOCK_SIZE / 2 - (at & 31);                                                      \
         vstore(lanes, run_##type(p, at, first));                                                \
         vstore(lanes + first, run_##type(p, at + first, n - first));                            \
         return vload(lanes);                                                                    \
@@ -68,7 +68,7 @@ INLINE float element_nf4(const nf4 *p, i64 at) {
     INLINE vf load_##type(const type *p, i64 at, i64 stride, int n) {                           \
         if (stride == 0) return vsplat(element_##type(p, at));                                  \
         if (stride != 1) return gather_##type(p, at, stride, (vi){0}, 0, n);                    \
-        if (__builtin_expect((at & 31) + n > BLOCK / 2, 0)) return two_runs_##type(p, at, n);   \
+        if (__builtin_expect((at & 31) + n > BLOCK_SIZE / 2, 0)) return two_runs_##type(p, at, n);   \
         return run_##type(p, at, n);                                                            \
     }
 BLOCK_ACCESS(int8)
