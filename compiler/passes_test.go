@@ -239,3 +239,23 @@ func TestStoredVariablesEqualTheInterpreter(t *testing.T) {
 		}
 	}
 }
+
+func TestAttentionWritesItsGradientsWhereTheyAreJoined(t *testing.T) {
+	const batch, length, heads, width = 2, 5, 3, 4
+	c := devicetest.NewCase(1)
+	x := c.Floats(batch, length, 3*heads*width)
+	var qkv [3]*graph.Node
+	for i, position := range []int{2, 0, 1} {
+		part := c.Slice(x, 2, position*heads*width, heads*width, 1)
+		qkv[i] = c.Transpose(c.Reshape(part, tensor.Shape{batch, length, heads, width}), 1, 2)
+	}
+	c.OutputWithGradients(c.Attention(graph.Attention{Scale: 0.5, Causal: true}, qkv[0], qkv[1], qkv[2], nil), x)
+	plan := c.Compare(t, simulated(kernel.AnyLoop))
+	joined := count(plan, func(call kernel.Call) bool {
+		a, ok := call.Kernel.Heavy.(*kernel.Attention)
+		return ok && a.Gradient && call.Args[a.DQ.Operand].Buffer == call.Args[a.DV.Operand].Buffer
+	})
+	if joined != 1 {
+		t.Errorf("%d gradients of attention write to one buffer, want 1", joined)
+	}
+}

@@ -74,47 +74,27 @@ func (l *lowering) inMemory(n *graph.Node) Ref {
 // caller may overwrite it. If n's own value will not do, it is a copy with its axes in the given order.
 func (l *lowering) owned(n *graph.Node, order []int) Ref {
 	r := l.ref(n)
-	exclusive := r.covers(n.Shape) && (r.Value.Home.Kind == kernel.Temporary || l.isCarry(r.Value)) &&
-		r.Value.DType == n.DType && len(r.Value.Readers) == 0
-	x := n
-	for ; graph.IsView(x); x = x.In[0] {
-		exclusive = exclusive && l.uses[x.ID] == 1
-	}
-	exclusive = exclusive && l.uses[x.ID] == 1 && l.refs[x.ID].Value == r.Value
-	if exclusive && (r.Value.Def == nil || len(r.Value.Def.Out) == 1 && r.Value.Def.Out[0] == r.Value) {
+	if l.isExclusive(n, r) && r.Value.DType == n.DType &&
+		(r.Value.Def == nil || len(r.Value.Def.Out) == 1 && r.Value.Def.Out[0] == r.Value) {
 		return r
 	}
 	return l.copyOf(r, n.Type, order)
+}
+
+// isExclusive reports whether n, which is at r, is all of a value that only the node being lowered reads.
+func (l *lowering) isExclusive(n *graph.Node, r Ref) bool {
+	exclusive := r.covers(n.Shape) && (r.Value.Home.Kind == kernel.Temporary || l.isCarry(r.Value)) &&
+		len(r.Value.Readers) == 0
+	for ; graph.IsView(n); n = n.In[0] {
+		exclusive = exclusive && l.uses[n.ID] == 1
+	}
+	return exclusive && l.uses[n.ID] == 1 && l.refs[n.ID].Value == r.Value
 }
 
 // nextVersion returns r for a new value that takes the place of r's.
 func (l *lowering) nextVersion(r Ref) Ref {
 	r.Value = &Value{Buffer: r.Value.Buffer}
 	return r
-}
-
-// concat writes each part into its place, so that the copy can fuse with the kernel that makes the part.
-func (l *lowering) concat(n *graph.Node, c graph.Concat) Ref {
-	parts := l.operands(n)
-	order := rowMajor(n.Rank())
-	for i, part := range parts {
-		if part.Value != nil && !part.repeats(n.In[i].Shape) {
-			order = part.order()
-			break
-		}
-	}
-	whole := l.newValue(l.storedType(n), order)
-	var before *Value
-	start := 0
-	for i, part := range parts {
-		if before != nil {
-			whole = l.nextVersion(whole)
-		}
-		shape := n.In[i].Shape
-		l.copyInto(whole.sliced(graph.Slice{Axis: c.Axis, Start: start, Step: 1}, shape[c.Axis]), part, shape, before)
-		before, start = whole.Value, start+shape[c.Axis]
-	}
-	return whole
 }
 
 // addAt adds the part into the base, in place.

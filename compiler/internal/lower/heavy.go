@@ -100,10 +100,15 @@ func (l *lowering) conv(n *graph.Node, c graph.Conv) Ref {
 	})
 }
 
-// opaque emits an operation whose results are dense.
-func (l *lowering) opaque(types []tensor.Type, in []Ref, heavy func(k Binder, out []Ref) kernel.Heavy) Ref {
+// opaque emits an operation whose results are dense. With anyStrides, concat may still move them.
+func (l *lowering) opaque(
+	types []tensor.Type, in []Ref, anyStrides bool, heavy func(k Binder, out []Ref) kernel.Heavy,
+) Ref {
 	out := make([]Ref, len(types))
 	op := &Op{Kind: Opaque, In: in, Heavy: func(k Binder) kernel.Heavy { return heavy(k, out) }}
+	if anyStrides {
+		op.places = out
+	}
 	for i, t := range types {
 		out[i] = l.newValue(t, rowMajor(len(t.Shape)))
 		op.Out = append(op.Out, out[i].Value)
@@ -137,7 +142,7 @@ func (l *lowering) attention(n *graph.Node, a graph.Attention, gradient bool) Re
 			types[i].DType = in[q].Value.DType
 		}
 	}
-	return l.opaque(types, in, func(bind Binder, out []Ref) kernel.Heavy {
+	return l.opaque(types, in, gradient, func(bind Binder, out []Ref) kernel.Heavy {
 		read := func(i int) kernel.View { return bind.Read(in[i], n.In[i].Shape) }
 		write := func(i int) kernel.View { return bind.Write(out[i], types[i].Shape) }
 		byHead := func(view kernel.View) kernel.View { // from [B, T, H, E] to [B, H, T, E]

@@ -74,6 +74,8 @@ type Op struct {
 	// Heavy describes a heavy operation, given how to make its refs into a kernel's operands.
 	Heavy      func(Binder) kernel.Heavy
 	Iterations *kernel.Iterations // of a loop
+	// places are where Heavy will put each result, if it takes any strides but for a dense last axis.
+	places []Ref
 
 	Index int // its place in the order
 	ID    int // different for each, from 0
