@@ -63,7 +63,7 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 
 // remoteLineCycles is the time to fetch a cache line from another core.
 func (p product) remoteLineCycles() float64 {
-	const prefetched, onDemand = 4, 12
+	const prefetched, onDemand = 4, 40
 	if p.prefetches() {
 		return prefetched
 	}
