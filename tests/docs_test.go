@@ -128,6 +128,7 @@ func TestDocsLinks(t *testing.T) {
 var namesFile = regexp.MustCompile(`^# ([\w/-]+\.tl)\b(, continued)?`)
 
 func TestDocs(t *testing.T) {
+	slow(t)
 	dependOnSources()
 	eachPage(t, func(t *testing.T, p *page) {
 		r := &reader{T: t, page: p, folder: t.TempDir()}

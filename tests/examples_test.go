@@ -37,6 +37,7 @@ func TestExampleSortLearns(t *testing.T) {
 }
 
 func TestExampleTwoEncoders(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	file := example("two_encoders")
 	p := planOf(t, file, "--why", "model.tl:22")

@@ -4,6 +4,7 @@ package tests
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -74,7 +75,16 @@ func tc(t *testing.T, args ...string) {
 	}
 }
 
-// long skips a slow test, unless TC_LONG_TESTS is set.
+// slow keeps a test out of a plain `go test`, unless -run names it or TC_LONG_TESTS is set. .ci/run runs each test that
+// starts with this call.
+func slow(t *testing.T) {
+	t.Helper()
+	if flag.Lookup("test.run").Value.String() == "" {
+		long(t)
+	}
+}
+
+// long skips a very slow test, unless TC_LONG_TESTS is set.
 func long(t *testing.T) {
 	t.Helper()
 	if os.Getenv("TC_LONG_TESTS") == "" {

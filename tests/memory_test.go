@@ -97,6 +97,7 @@ func settings(words string) (flags []string) {
 func workload(name string) string { return filepath.Join("..", "bench", "workloads", name+".tl") }
 
 func TestWorkloadsMeetTheirMemoryTargets(t *testing.T) {
+	slow(t)
 	for _, w := range []struct {
 		file, set    string
 		plain, least int // MiB

@@ -131,6 +131,7 @@ train fit {
 
 // One browser serves all, since starting it takes longer than any of them.
 func TestThePage(t *testing.T) {
+	slow(t)
 	browser := newTab(t).ctx
 	model := write(t, filepath.Join(t.TempDir(), "model.tl"), pageProgram)
 	plan, page := pageOf(t, model, "--budget", "77%")

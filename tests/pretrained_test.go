@@ -113,6 +113,7 @@ func writeImages(t *testing.T, folder string, picture image.Image, copies int) {
 }
 
 func TestPretrainedLogits(t *testing.T) {
+	slow(t)
 	eachPretrainedModel(t, func(t *testing.T, m pretrainedModel) {
 		file, block, out := example(m.Example), "held_out", t.TempDir()
 		if m.Tokens != nil {
@@ -170,6 +171,7 @@ func TestPretrainedGreedyText(t *testing.T) {
 
 // Fine-tuning lowers the held-out loss, and changes the chosen tensors alone.
 func TestPretrainedFineTuning(t *testing.T) {
+	slow(t)
 	eachPretrainedModel(t, func(t *testing.T, m pretrainedModel) {
 		if !m.tiny() {
 			t.Skip("it is too slow")

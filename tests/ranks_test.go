@@ -121,6 +121,7 @@ func requireAlike(t *testing.T, got, want string, files ...string) {
 }
 
 func TestRanksMeanAccumulate(t *testing.T) {
+	slow(t)
 	for _, c := range []struct {
 		ranks, batches int
 		flags          string
@@ -219,6 +220,7 @@ func TestRanksResumeInAnotherNumber(t *testing.T) {
 }
 
 func TestRanksFailTogether(t *testing.T) {
+	slow(t)
 	good, taken := table(t, 30, -1), t.TempDir()
 	write(t, filepath.Join(taken, "metrics.jsonl"), "")
 	elsewhere := func(from, to string, rows int) string {
@@ -256,6 +258,7 @@ func TestRanksFailTogether(t *testing.T) {
 }
 
 func TestRanksResumeToTheSameBits(t *testing.T) {
+	slow(t)
 	args := []string{"ranks/own_states.tl", "--target=cpu", "--shard", "--save-every=50"}
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		scratch := t.TempDir()

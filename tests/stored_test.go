@@ -94,6 +94,7 @@ func shardingChangesNoBit(t *testing.T, target string) {
 }
 
 func TestShardingKeepsTheBitsOfAnOptimizersSums(t *testing.T) {
+	slow(t)
 	dir := t.TempDir()
 	model := write(t, filepath.Join(dir, "model.tl"), `
 import optim
