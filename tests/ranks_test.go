@@ -52,7 +52,10 @@ func onRanks(t *testing.T, ranks int, out string, args ...string) string {
 	return string(output)
 }
 
-func TestRanksConform(t *testing.T) { ranksConform(t, "cpu") }
+func TestRanksConform(t *testing.T) {
+	slow(t)
+	ranksConform(t, "cpu")
+}
 
 func TestRanksConformOnCUDA(t *testing.T) {
 	if os.Getenv("STANDIN") == "" && os.Getenv("TC_TEST_GPUS") != "3" {

@@ -43,8 +43,15 @@ train fit(steps = 6) {
 
 var trainedFiles = []string{"weights.safetensors", "metrics.jsonl"}
 
-func TestStoredFormatsKeepTheirBits(t *testing.T) { storedFormatsKeepTheirBits(t, "cpu") }
-func TestShardingStoredFormats(t *testing.T)      { shardingChangesNoBit(t, "cpu") }
+func TestStoredFormatsKeepTheirBits(t *testing.T) {
+	slow(t)
+	storedFormatsKeepTheirBits(t, "cpu")
+}
+
+func TestShardingStoredFormats(t *testing.T) {
+	slow(t)
+	shardingChangesNoBit(t, "cpu")
+}
 
 func TestStoredFormatsOnCUDA(t *testing.T) {
 	if os.Getenv("STANDIN") == "" && os.Getenv("TC_TEST_GPUS") != "3" {
