@@ -56,11 +56,15 @@ func TestEveryCompilerAndWidth(t *testing.T) {
 	}
 }
 
-// emitted writes the C of all the cases and some random programs, and returns its kernels and .c files.
-func emitted(t *testing.T) (kernels []*kernel.Kernel, dir string, units []string) {
+func kernelsOf(t *testing.T, c *devicetest.Case, precision kernel.Precision) []*kernel.Kernel {
+	_, launches := planned(t, c, precision)
+	return launches.Kernels
+}
+
+// allKernels are those of all the cases and some random programs.
+func allKernels(t *testing.T) (kernels []*kernel.Kernel) {
 	add := func(c *devicetest.Case, precision kernel.Precision) {
-		_, launches := planned(t, c, precision)
-		kernels = append(kernels, launches.Kernels...)
+		kernels = append(kernels, kernelsOf(t, c, precision)...)
 	}
 	for _, fill := range cases {
 		add(newCase(fill), kernel.F32)
@@ -69,6 +73,11 @@ func emitted(t *testing.T) (kernels []*kernel.Kernel, dir string, units []string
 	for seed := range uint64(2) {
 		add(devicetest.RandomCase(seed, 20, true), []kernel.Precision{kernel.F32, kernel.BF16}[seed%2])
 	}
+	return kernels
+}
+
+// emitted writes the C of some kernels, and returns its folder and .c files.
+func emitted(t *testing.T, kernels []*kernel.Kernel) (dir string, units []string) {
 	dir = t.TempDir()
 	for _, file := range c.Files(kernels) {
 		if err := os.WriteFile(filepath.Join(dir, file.Name), []byte(file.Text), 0o600); err != nil {
@@ -78,7 +87,7 @@ func emitted(t *testing.T) (kernels []*kernel.Kernel, dir string, units []string
 			units = append(units, file.Name)
 		}
 	}
-	return kernels, dir, units
+	return dir, units
 }
 
 func run(t *testing.T, dir, input string, command ...string) {
@@ -94,7 +103,30 @@ func run(t *testing.T, dir, input string, command ...string) {
 // tails. The widest check the layouts of scratch and workspace.
 func TestKernelsStayInsideTheirOperands(t *testing.T) {
 	needLong(t, "gcc")
-	kernels, dir, units := emitted(t)
+	all := machines()
+	sanitize(t, allKernels(t), slices.Compact([]string{all[0], all[len(all)-1]})...)
+}
+
+// A transposed left factor is packed in whole vectors, which must stop at its last row and its last step.
+func TestTransposedFactorsStayInsideTheirOperands(t *testing.T) {
+	needLong(t, "gcc")
+	products := func(c *devicetest.Case) {
+		for _, size := range []struct{ m, k, n int }{{1531, 1101, 47}, {48, 301, 130}, {30, 301, 70}, {3, 37, 9}} {
+			c.Output(c.MatMul(c.Transpose(c.Floats(size.k, size.m), 0, 1), c.Floats(size.k, size.n)))
+		}
+	}
+	kernels := slices.Concat(kernelsOf(t, newCase(products), kernel.F32), kernelsOf(t, newCase(products), kernel.BF16))
+	sanitize(t, kernels, append(machines(), "-DEMULATE_PAIRS")...)
+}
+
+func TestPairedAttentionKernelsStayInsideTheirOperands(t *testing.T) {
+	needLong(t, "gcc")
+	sanitize(t, kernelsOf(t, newCase(attention), kernel.BF16), "-DEMULATE_PAIRS")
+}
+
+// sanitize runs kernels under AddressSanitizer, built once with each flag.
+func sanitize(t *testing.T, kernels []*kernel.Kernel, flags ...string) {
+	dir, units := emitted(t, kernels)
 	var sizes strings.Builder
 	for _, k := range kernels {
 		fmt.Fprintln(&sizes, c.Target.Workspace(k), k.Scalars, len(k.Operands))
@@ -103,8 +135,7 @@ func TestKernelsStayInsideTheirOperands(t *testing.T) {
 		}
 	}
 	driver := must(filepath.Abs("testdata/sanitize.c"))(t)
-	all := machines()
-	for _, machine := range slices.Compact([]string{all[0], all[len(all)-1]}) {
+	for _, machine := range flags {
 		command := []string{
 			"gcc", "-O1", machine, "-fno-strict-aliasing", "-fsanitize=address", "-I.", "-o", "sanitized", driver,
 		}
@@ -115,7 +146,7 @@ func TestKernelsStayInsideTheirOperands(t *testing.T) {
 
 func TestKernelsCompileForAArch64(t *testing.T) {
 	needLong(t, "clang")
-	_, dir, units := emitted(t)
+	dir, units := emitted(t, allKernels(t))
 	run(t, dir, "", append([]string{"clang", "--target=aarch64-linux-gnu", "-ffreestanding", "-O1", "-c"}, units...)...)
 }
 
