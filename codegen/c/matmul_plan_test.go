@@ -26,6 +26,9 @@ func TestEveryProductHasAPlan(t *testing.T) {
 			if b.together == 0 || clike.CeilDiv(p.m, b.mc)%b.together != 0 {
 				t.Fatalf("%+v on %+v: a group of tasks of %+v is not in one strip", p, m, b)
 			}
+			if b.packsA && !p.transposesA() && b.ac != b.rows {
+				t.Fatalf("%+v on %+v: %+v packs more rows of A at once than k_pack_a does", p, m, b)
+			}
 			if b.rows == 0 || b.rows > p.m || b.mc%b.ac != 0 || b.ac%b.rows != 0 || b.nc%(b.vectors*m.lanes) != 0 {
 				t.Fatalf("%+v on %+v: the blocks of %+v are not whole tiles", p, m, b)
 			}

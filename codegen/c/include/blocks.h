@@ -52,24 +52,24 @@ INLINE float element_nf4(const nf4 *p, i64 at) {
 }
 
 // Lane i of a load is element at + i * stride, and that of a gather is index[i] * step further.
-#define BLOCK_ACCESS(type)                                                                      \
-    OUTLINE vf two_runs_##type(const type *p, i64 at, int n) {                                  \
-        float lanes[2 * VL];                                                                    \
-        int first = BLOCK_SIZE / 2 - (at & 31);                                                      \
-        vstore(lanes, run_##type(p, at, first));                                                \
-        vstore(lanes + first, run_##type(p, at + first, n - first));                            \
-        return vload(lanes);                                                                    \
-    }                                                                                           \
-    OUTLINE vf gather_##type(const type *p, i64 at, i64 stride, vi index, i64 step, int n) {    \
-        vf x = {0};                                                                             \
-        for (int i = 0; i < n; i++) x[i] = element_##type(p, at + i * stride + index[i] * step); \
-        return x;                                                                               \
-    }                                                                                           \
-    INLINE vf load_##type(const type *p, i64 at, i64 stride, int n) {                           \
-        if (stride == 0) return vsplat(element_##type(p, at));                                  \
-        if (stride != 1) return gather_##type(p, at, stride, (vi){0}, 0, n);                    \
-        if (__builtin_expect((at & 31) + n > BLOCK_SIZE / 2, 0)) return two_runs_##type(p, at, n);   \
-        return run_##type(p, at, n);                                                            \
+#define BLOCK_ACCESS(type)                                                                         \
+    OUTLINE vf two_runs_##type(const type *p, i64 at, int n) {                                     \
+        float lanes[2 * VL];                                                                       \
+        int first = BLOCK_SIZE / 2 - (at & 31);                                                    \
+        vstore(lanes, run_##type(p, at, first));                                                   \
+        vstore(lanes + first, run_##type(p, at + first, n - first));                               \
+        return vload(lanes);                                                                       \
+    }                                                                                              \
+    OUTLINE vf gather_##type(const type *p, i64 at, i64 stride, vi index, i64 step, int n) {       \
+        vf x = {0};                                                                                \
+        for (int i = 0; i < n; i++) x[i] = element_##type(p, at + i * stride + index[i] * step);   \
+        return x;                                                                                  \
+    }                                                                                              \
+    INLINE vf load_##type(const type *p, i64 at, i64 stride, int n) {                              \
+        if (stride == 0) return vsplat(element_##type(p, at));                                     \
+        if (stride != 1) return gather_##type(p, at, stride, (vi){0}, 0, n);                       \
+        if (__builtin_expect((at & 31) + n > BLOCK_SIZE / 2, 0)) return two_runs_##type(p, at, n); \
+        return run_##type(p, at, n);                                                               \
     }
 BLOCK_ACCESS(int8)
 BLOCK_ACCESS(nf4)

@@ -15,7 +15,9 @@ INLINE void k_copy(k_packed *to, const A_TYPE *from, i64 at, i64 count) {
 #else
 typedef float k_packed;
 
-INLINE void k_copy(k_packed *to, const A_TYPE *from, i64 at, i64 count) { copy_run(to, from, at, count, IS_BF16(from)); }
+INLINE void k_copy(k_packed *to, const A_TYPE *from, i64 at, i64 count) {
+    copy_run(to, from, at, count, IS_BF16(from));
+}
 #endif
 
 INLINE void k_clear(k_packed *to, i64 count) { fill_zeros((float *)to, PAIRED ? CEIL_DIV(count, 2) : count); }

@@ -41,18 +41,19 @@ INLINE void k_pack_columns(const k_job *job, float *to, i64 row, i64 end, i64 st
     }
 }
 
+// Any other A is packed by k_pack_a, one tile's rows at a time: then AC is MR.
 #if PAIRED
 
-INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i64 depth) {
+INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 step, i64 depth) {
 #if GATHERS_A
-    for (i64 i = 0; i < rows; i++, to += A_WIDTH) {
+    for (i64 i = 0; i < MR; i++, to += A_WIDTH) {
         k_gather(job, (k_packed *)to, row + i, step, depth);
         if (depth % 2) ((k_packed *)to)[depth] = 0;
     }
 #else
     pack_panels panels = {to, A_WIDTH, 0};
     i64 first = A_FIRST(job) + row * A_ROW + step * A_STEP;
-    PAIR(panels, A_STORED, 1, job->a, first, rows, A_ROW, depth, A_STEP);
+    PAIR(panels, A_STORED, 1, job->a, first, MR, A_ROW, depth, A_STEP);
 #endif
 }
 
@@ -73,14 +74,14 @@ INLINE void k_pack_b(const k_job *job, float *to, i64 column, i64 columns, i64 s
 
 #else
 
-INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 rows, i64 step, i64 depth) {
+INLINE void k_pack_a(const k_job *job, float *to, i64 row, i64 step, i64 depth) {
 #if GATHERS_A
-    for (i64 i = 0; i < rows; i++) k_gather(job, to + i * A_WIDTH, row + i, step, depth);
+    for (i64 i = 0; i < MR; i++) k_gather(job, to + i * A_WIDTH, row + i, step, depth);
 #else
     i64 first = A_FIRST(job) + row * A_ROW + step * A_STEP;
     pack_panels panels = {to, A_WIDTH, 0};
-    if (A_STEP == 1) PACK(panels, A_FORMAT, job->a, first, depth, 1, rows, A_ROW);
-    else pack_strided(panels, (pack_source){job->a, first, depth, rows, A_STEP, A_ROW}, FORMAT_OF(A_FORMAT));
+    if (A_STEP == 1) PACK(panels, A_FORMAT, job->a, first, depth, 1, MR, A_ROW);
+    else pack_strided(panels, (pack_source){job->a, first, depth, MR, A_STEP, A_ROW}, FORMAT_OF(A_FORMAT));
 #endif
 }
 
@@ -144,7 +145,7 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
             i64 tile_row = M % MR ? MIN(row, M - MR) : row;
             if ((row - top) % AC == 0) {
                 if (PACKS_A && A_BY_STEPS) k_pack_columns(&job, a_copy, row, MIN(row + AC, bottom), step, depth);
-                else if (PACKS_A) k_pack_a(&job, a_copy, tile_row, MR, step, depth);
+                else if (PACKS_A) k_pack_a(&job, a_copy, tile_row, step, depth);
                 if (row + AC < bottom) ahead.a = job.a + (row + AC) * A_ROW + step * A_STEP;
                 else if (!finishes) ahead.a = job.a + top * A_ROW + (step + KC) * A_STEP;
                 else ahead.a = job.a + (bottom < M ? bottom : 0) * A_ROW;
