@@ -43,6 +43,9 @@ func completeLine(parser *kong.Kong) (asked bool) {
 		return false
 	}
 	for _, command := range parser.Model.Children {
+		if command.Hidden {
+			continue
+		}
 		sub := root.Sub[command.Name]
 		for _, flag := range command.Flags {
 			if words := strings.Split(flag.PlaceHolder, "|"); len(words) > 1 && !flag.Hidden {
