@@ -12,28 +12,28 @@ built_in = [
     "abs", "acos", "acosh", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "amax", "amin",
     "argmax", "argmin", "argsort", "asin", "asinh", "atan", "atan2", "atanh", "avg_pool1d", "avg_pool2d", "avg_pool3d",
     "ceil", "celu", "chunk", "clamp", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
-    "conv_transpose3d", "cos", "cosh", "cosine_similarity", "cumprod", "cumsum", "erf", "exp", "exp2", "expand",
-    "expm1", "flatten", "flip", "floor", "frac", "gather", "gelu", "glu", "group_norm", "hardsigmoid", "hardswish",
-    "hardtanh", "hypot", "index_add", "isfinite", "isinf", "isnan", "leaky_relu", "lerp", "linear", "linspace", "log",
-    "log10", "log1p", "log2", "log_softmax", "logaddexp", "logit", "logsumexp", "masked_fill", "matmul", "max_pool1d",
-    "max_pool2d", "max_pool3d", "maximum", "mean", "minimum", "mish", "ones", "ones_like", "permute", "rand",
-    "rand_like", "randint", "randn", "randn_like", "randperm", "reciprocal", "relu", "relu6", "reshape", "rsqrt",
-    "scatter_add", "scatter_reduce", "selu", "sigmoid", "sign", "silu", "sin", "sinh", "softmax", "softplus", "sort",
-    "sqrt", "square", "squeeze", "stack", "std", "sum", "tan", "tanh", "topk", "transpose", "tril", "triu", "trunc",
-    "unbind", "unsqueeze", "var", "where", "xlogy", "zeros", "zeros_like",
+    "conv_transpose3d", "copysign", "cos", "cosh", "cosine_similarity", "cumprod", "cumsum", "digamma", "erf", "erfc",
+    "exp", "exp2", "expand", "expm1", "flatten", "flip", "floor", "frac", "gather", "gelu", "glu", "group_norm",
+    "hardsigmoid", "hardswish", "hypot", "index_add", "isfinite", "isinf", "isnan", "leaky_relu", "lerp", "lgamma",
+    "linear", "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp", "logit", "logsumexp",
+    "masked_fill", "matmul", "max_pool1d", "max_pool2d", "max_pool3d", "maximum", "mean", "minimum", "mish", "ones",
+    "ones_like", "permute", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "reciprocal", "relu",
+    "reshape", "rsqrt", "scatter_add", "scatter_reduce", "selu", "sigmoid", "sign", "silu", "sin", "sinc", "sinh",
+    "softmax", "softplus", "sort", "sqrt", "square", "squeeze", "stack", "std", "sum", "tan", "tanh", "topk",
+    "transpose", "tril", "triu", "trunc", "unbind", "unsqueeze", "var", "where", "xlogy", "zeros", "zeros_like",
 ]
 
 # The operators whose results share their first argument's memory, so that a write to one changes the other.
 views = [
-    "as_strided", "broadcast_to", "chunk", "detach", "diagonal", "expand", "expand_as", "mT", "moveaxis", "movedim",
-    "narrow", "numpy_T", "permute", "select", "slice", "split", "split_with_sizes", "swapaxes", "swapdims", "t",
-    "tensor_split", "transpose", "unbind", "unfold",
+    "as_strided", "broadcast_to", "chunk", "detach", "diagonal", "expand", "expand_as", "hsplit", "mH", "mT",
+    "matrix_H", "moveaxis", "movedim", "narrow", "numpy_T", "permute", "real", "select", "slice", "split",
+    "split_with_sizes", "swapaxes", "swapdims", "t", "tensor_split", "transpose", "unbind", "unfold", "vsplit",
 ]
 
 # Those that keep the order of the elements, and share memory unless they must copy.
 reshapes = [
-    "_unsafe_view", "alias", "contiguous", "flatten", "ravel", "reshape", "reshape_as", "resize", "squeeze", "to",
-    "type_as", "unflatten", "unsqueeze", "view", "view_as",
+    "_unsafe_view", "alias", "atleast_1d", "atleast_2d", "contiguous", "flatten", "ravel", "reshape", "reshape_as",
+    "resize", "squeeze", "to", "type_as", "unflatten", "unsqueeze", "view", "view_as",
 ]
 
 # Arguments that change no value, or only the result's type. A function gets one only if it declares it.
@@ -43,7 +43,10 @@ ignored = [
 ]
 
 # The operators that draw random numbers whatever `training` is.
-always_random = ["bernoulli", "normal", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "uniform"]
+always_random = [
+    "bernoulli", "exponential", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm", "uniform",
+]
 
 # One of an imported model's modules.
 model Module {
@@ -70,7 +73,10 @@ fn aten_clip(x, min = none, max = none) { return clamp(x, min, max) }
 fn aten_clamp_min(x, min) { return where(x < min, min, x) }
 fn aten_clamp_max(x, max) { return where(x > max, max, x) }
 fn aten_round(x, decimals = 0) { return round(x) if decimals == 0 else round(x * 10.0 ** decimals) / 10.0 ** decimals }
-fn aten_erfc(x) { return 1 - erf(x) }
+fn aten_fmax(x, other) { return where(isnan(other) | (x >= other), x, other) }
+fn aten_fmin(x, other) { return where(isnan(other) | (x <= other), x, other) }
+fn aten_deg2rad(x) { return x * (pi / 180) }
+fn aten_rad2deg(x) { return x * (180 / pi) }
 fn aten_special_expit(x) { return sigmoid(x) }
 fn aten_nan_to_num(x, nan = none, posinf = none, neginf = none) { return nan_to_num(x, nan or 0.0, posinf, neginf) }
 
@@ -80,6 +86,19 @@ fn aten_div(x, other, rounding_mode = none) {
     }
     return x // other if rounding_mode == "floor" else x / other
 }
+
+# Other names for the same operators.
+aten_multiply, aten_divide, aten_subtract, aten_negative = aten_mul, aten_div, aten_sub, aten_neg
+aten_float_power = aten_pow
+fn aten_absolute(x) { return abs(x) }
+fn aten_sgn(x) { return sign(x) }
+fn aten_arccos(x) { return acos(x) }
+fn aten_arcsin(x) { return asin(x) }
+fn aten_arctan(x) { return atan(x) }
+fn aten_arctan2(x, other) { return atan2(x, other) }
+fn aten_special_erf(x) { return erf(x) }
+fn aten_special_expm1(x) { return expm1(x) }
+fn aten_special_log1p(x) { return log1p(x) }
 
 # Comparisons and logic
 
@@ -104,6 +123,11 @@ fn aten_logical_or(x, other) { return bool(x) | bool(other) }
 fn aten_logical_xor(x, other) { return bool(x) != bool(other) }
 fn aten_logical_not(x) { return ~bool(x) }
 
+fn aten_isclose(x, other, rtol = 1e-5, atol = 1e-8, equal_nan = false) {
+    close = (x == other) | (isfinite(x - other) & (abs(x - other) <= atol + rtol * abs(other)))
+    return close | (isnan(x) & isnan(other)) if equal_nan else close
+}
+
 # Activations
 
 fn aten_log_sigmoid(x) { return logsigmoid(x) }
@@ -114,6 +138,10 @@ fn aten_prelu(x, weight) { return where(x > 0, x, x * reshape(weight, [-1] + [1]
 fn aten__softmax(x, dim) { return softmax(x, dim) }
 fn aten__log_softmax(x, dim) { return log_softmax(x, dim) }
 fn aten__safe_softmax(x, dim) { return hide_empty(x, aten_all(x == -inf, dim, true), dim) }
+
+# Unlike `clamp`, these pass no gradient at a bound. A layer that starts from zeros is exactly there.
+fn aten_hardtanh(x, min_val = -1, max_val = 1) { return where(x <= min_val, min_val, where(x >= max_val, max_val, x)) }
+fn aten_relu6(x) { return aten_hardtanh(x, 0, 6) }
 
 fn aten_elu(x, alpha = 1, scale = 1, input_scale = 1) {
     return scaled(where(x > 0, x, alpha * expm1(scaled(where(x > 0, 0, x), input_scale))), scale)
@@ -132,6 +160,19 @@ fn aten_max_dim(x, dim, keepdim = false) { return chosen(x, dim, argmax(x, dim, 
 fn aten_min_dim(x, dim, keepdim = false) { return chosen(x, dim, argmin(x, dim, true), keepdim) }
 fn aten_norm(x, p = 2, dim = none, keepdim = false) { return aten_linalg_vector_norm(x, p, dim, keepdim) }
 fn aten_trace(x) { return sum(aten_diagonal(x)) }
+fn aten_nansum(x, dim = none, keepdim = false) { return sum(where(isnan(x), 0, x), dim, keepdim) }
+fn aten_nanmean(x, dim = none, keepdim = false) { return aten_nansum(x, dim, keepdim) / sum(~isnan(x), dim, keepdim) }
+fn aten_aminmax(x, dim = none, keepdim = false) { return amin(x, dim, keepdim), amax(x, dim, keepdim) }
+
+fn aten_kthvalue(x, k, dim = -1, keepdim = false) {
+    return chosen(x, dim, aten_narrow(argsort(x, dim), dim, k - 1, 1), keepdim)
+}
+
+# The lower of two middle values, or the first NaN.
+fn aten_median_dim(x, dim, keepdim = false) {
+    middle = aten_kthvalue(x, (x.shape[dim] + 1) // 2, dim, true)[1]
+    return chosen(x, dim, where(aten_any(isnan(x), dim, true), argmax(i32(isnan(x)), dim, true), middle), keepdim)
+}
 
 fn aten_var_mean(x, dim = none, unbiased = true, keepdim = false, correction = none) {
     return var(x, dim, unbiased, keepdim, correction), mean(x, dim, keepdim)
@@ -164,6 +205,11 @@ fn aten_linalg_norm_default(x, ord = none, dim = none, keepdim = false) {
     return aten_linalg_vector_norm(x, 2 if ord == none else ord, dim, keepdim)
 }
 
+fn aten_linalg_norm_ord_str(x, ord, dim = none, keepdim = false) {
+    assert(ord == "fro", "linalg.norm with the order " + ord + " is not supported")
+    return norm(x, 2, dim, keepdim)
+}
+
 fn aten_diff(x, n = 1, dim = -1, prepend = none, append = none) {
     y = cat([part for part in [prepend, x, append] if part != none], dim)
     for i in range(n) {
@@ -178,12 +224,33 @@ fn aten_mm(x, mat2) { return x @ mat2 }
 fn aten_bmm(x, mat2) { return x @ mat2 }
 fn aten_mv(x, vec) { return x @ vec }
 fn aten_dot(x, tensor) { return x @ tensor }
+fn aten_vdot(x, other) { return x @ other }
+fn aten_linalg_matmul(x, other) { return x @ other }
+fn aten_linalg_vecdot(x, y, dim = -1) { return sum(x * y, dim) }
+fn aten_inner(x, other) { return x * other if x.ndim * other.ndim == 0 else aten_tensordot(x, other, [-1], [-1]) }
+fn aten_addmv(x, mat, vec, beta = 1, alpha = 1) { return aten_addmm(x, mat, vec, beta, alpha) }
+fn aten_dist(x, other, p = 2) { return aten_norm(x - other, p) }
 fn aten_outer(x, vec2) { return x[:, none] * vec2[none] }
 fn aten_einsum(equation, tensors, path = none) { return einsum(equation, tensors) }
 fn aten_baddbmm(x, batch1, batch2, beta = 1, alpha = 1) { return aten_addmm(x, batch1, batch2, beta, alpha) }
 
 fn aten_bilinear(x, input2, weight, bias = none) {
     return affine(einsum("...i,oij,...j->...o", x, weight, input2), bias)
+}
+
+fn aten_tensordot(x, other, dims_self, dims_other) {
+    n = len(dims_self)
+    left, right = aten_movedim(x, dims_self, range(-n, 0)), aten_movedim(other, dims_other, range(n))
+    kept, shared = left.shape[:x.ndim - n], count(zeros(right.shape[:n]))
+    return reshape(reshape(left, -1, shared) @ reshape(right, shared, -1), kept + right.shape[n:])
+}
+
+fn aten_linalg_cross(x, other, dim = -1) {
+    return roll(x, -1, dim) * roll(other, 1, dim) - roll(x, 1, dim) * roll(other, -1, dim)
+}
+
+fn aten_cross(x, other, dim = none) {
+    return aten_linalg_cross(x, other, [i for i, n in enumerate(x.shape) if n == 3][0] if dim == none else dim)
 }
 
 fn aten_cdist(x, x2, p = 2, compute_mode = none) { return aten_norm(x[..., none, :] - x2[..., none, :, :], p, -1) }
@@ -238,6 +305,16 @@ fn aten_broadcast_to(x, size) { return expand(x, size) }
 fn aten_t(x) { return aten_numpy_T(x) }
 fn aten_numpy_T(x) { return permute(x, reversed(range(x.ndim))) }
 fn aten_mT(x) { return x.T }
+fn aten_mH(x) { return x.T }
+fn aten_matrix_H(x) { return aten_numpy_T(x) }
+fn aten_real(x) { return x }
+fn aten_fliplr(x) { return flip(x, 1) }
+fn aten_flipud(x) { return flip(x, 0) }
+fn aten_atleast_1d_default(x) { return x if x.ndim >= 1 else reshape(x, [1]) }
+fn aten_atleast_2d_default(x) { return x if x.ndim >= 2 else reshape(x, 1, -1) }
+fn aten_hsplit(x, sections = none, indices = none) { return aten_tensor_split(x, sections, indices, int(x.ndim > 1)) }
+fn aten_vsplit(x, sections = none, indices = none) { return aten_tensor_split(x, sections, indices) }
+fn aten_column_stack(tensors) { return cat([x if x.ndim > 1 else reshape(x, -1, 1) for x in tensors], 1) }
 fn aten_swapaxes(x, axis0, axis1) { return transpose(x, axis0, axis1) }
 fn aten_swapdims(x, dim0, dim1) { return transpose(x, dim0, dim1) }
 fn aten_moveaxis(x, source, destination) { return aten_movedim(x, source, destination) }
@@ -441,6 +518,20 @@ fn aten_diagonal_scatter(x, src, offset = 0, dim1 = 0, dim2 = 1) {
     return put(x, aten_diagonal(places(x), offset, dim1, dim2), src)
 }
 
+fn aten_as_strided_scatter(x, src, size, stride, storage_offset = none) {
+    return put(x, aten_as_strided(places(x), size, stride, storage_offset), src)
+}
+
+fn aten_fill_diagonal(x, fill_value) {
+    assert(x.ndim == 2, "fill_diagonal_ is supported only on a matrix")
+    return where(bool(eye(x.shape[0], x.shape[1])), fill_value, x)
+}
+
+fn aten_searchsorted_Tensor(sorted_sequence, x, out_int32 = false, right = false, side = none) {
+    rows = sorted_sequence if sorted_sequence.ndim == 1 else sorted_sequence[..., none, :]
+    return aten_bucketize(x, rows, out_int32, right or side == "right")
+}
+
 fn aten_bucketize(x, boundaries, out_int32 = false, right = false) {
     return sum(boundaries <= x[..., none] if right else boundaries < x[..., none], -1)
 }
@@ -461,6 +552,7 @@ fn aten_full_like(x, fill_value, dtype = none) { return aten_full(x.shape, fill_
 fn aten_fill(x, value) { return aten_full_like(x, value) }
 fn aten_scalar_tensor(s, dtype = none) { return tensor(s, dtype or f32) }
 fn aten_arange(start, end = none, step = 1) { return arange(start, end, step) }
+fn aten_logspace(start, end, steps, base = 10.0) { return base ** linspace(start, end, steps) }
 fn aten_eye(n, m = none) { return eye(n, m) }
 
 # Random numbers. Dropout is on only if it was so in the export, and `training` is true.
@@ -469,7 +561,19 @@ fn aten_bernoulli_default(x) { return rand(x.shape) < x }
 fn aten_bernoulli(x, p = 0.5) { return rand(x.shape) < p }
 fn aten_uniform(x, from = 0, to = 1) { return from + (to - from) * rand(x.shape) }
 fn aten_normal_default(x, mean = 0, std = 1) { return mean + std * randn(x.shape) }
+fn aten_normal_Tensor_float(mean, std = 1) { return detach(mean) + std * randn(mean.shape) }
+fn aten_normal_Tensor_Tensor(mean, std) { return detach(mean + std * randn((mean + std).shape)) }
+fn aten_exponential(x, lambd = 1) { return -log1p(-maximum(rand(x.shape), 2 ** -25.0)) / lambd }
+fn aten_randint_like(x, low = 0, high = none) { return randint(low, high, x.shape) }
 fn aten_dropout(x, p, train) { return dropout(x, p) if train else x }
+
+# Without replacement, each class waits for a time that is exponential at its own rate. The first are drawn.
+fn aten_multinomial(x, num_samples, replacement = false) {
+    if replacement {
+        return categorical(expand(log(x)[..., none, :], x.shape[:-1] + [num_samples, -1]))
+    }
+    return topk(x / aten_exponential(x), num_samples)[1]
+}
 
 fn aten_feature_dropout(x, p, train) {
     return x * dropout(ones(x.shape[:2] + [1] * (x.ndim - 2)), p) if train else x
@@ -490,6 +594,12 @@ fn aten_layer_norm(x, normalized_shape, weight = none, bias = none, eps = 1e-5) 
 fn aten_rms_norm(x, normalized_shape, weight = none, eps = none) {
     joined = flatten(x, -len(normalized_shape))
     return reshape(rms_norm(joined, nn.flat(weight), 2 ** -23.0 if eps == none else eps), x.shape)
+}
+
+# A `dim` of -1 stands for one norm of the whole.
+fn aten__weight_norm(v, g, dim = 0) {
+    axes = [axis for axis in range(v.ndim) if dim == -1 or axis != dim % v.ndim]
+    return v * (g / (norm(v, 2, axes, true) if axes else abs(v)))
 }
 
 fn aten_native_layer_norm(x, normalized_shape, weight, bias, eps) {
@@ -567,6 +677,20 @@ fn aten_upsample_nearest3d(x, output_size, scale_factors) { return interpolate(x
 
 fn aten__upsample_nearest_exact2d(x, output_size, scale_factors) {
     return interpolate(x, output_size, scale_factors, "nearest-exact")
+}
+
+aten__upsample_nearest_exact1d = aten__upsample_nearest_exact2d
+aten__upsample_nearest_exact3d = aten__upsample_nearest_exact2d
+
+fn aten_max_unpool2d(x, indices, output_size) {
+    empty = flatten(zeros(x.shape[:-2] + output_size), -2)
+    return aten_unflatten(aten_scatter(empty, -1, flatten(indices, -2), flatten(x, -2)), -1, output_size)
+}
+
+fn aten_affine_grid_generator(theta, size, align_corners) {
+    steps = [linspace(-1, 1, n) * (1 if align_corners and n > 1 else (n - 1) / n) for n in size[2:]]
+    points = stack(reversed(aten_meshgrid(steps)) + [ones(size[2:])], -1)
+    return aten_unflatten(flatten(points, 0, -2) @ theta.T, 1, size[2:])
 }
 
 fn aten_upsample_linear1d(x, output_size, align_corners, scale_factors) {
@@ -685,6 +809,18 @@ fn aten_binary_cross_entropy(x, target, weight = none, reduction = 1) {
     # PyTorch keeps each logarithm at -100 or above.
     yes, no = [where(p > 0, maximum(log(where(p > 0, p, 1)), -100), -100) for p in [x, 1 - x]]
     return reduced(-(target * yes + (1 - target) * no) * (1 if weight == none else weight), reduction)
+}
+
+fn aten_soft_margin_loss(x, target, reduction = 1) { return reduced(-logsigmoid(x * target), reduction) }
+
+fn aten_hinge_embedding_loss(x, target, margin = 1.0, reduction = 1) {
+    return reduced(where(target != 1, aten_clamp_min(margin - x, 0), 0) + where(target != -1, x, 0), reduction)
+}
+
+fn aten_poisson_nll_loss(x, target, log_input, full, eps, reduction) {
+    losses = exp(x) - target * x if log_input else x - target * log(x + eps)
+    n = maximum(target, 1)
+    return reduced(losses + where(target > 1, n * log(n) - n + log(2 * pi * n) / 2, 0) if full else losses, reduction)
 }
 
 fn aten_margin_ranking_loss(x, input2, target, margin = 0, reduction = 1) {

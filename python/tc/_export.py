@@ -2,24 +2,24 @@
 
 import inspect
 import keyword
+import os
 import re
+import traceback
 import types
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from ._process import DTYPE_NAMES, Error
+from ._tracing import PLAIN, Tracing
 
 Function = Callable[..., Any]
-PLAIN = (bool, int, float, str, type(None))
 
 
 def _is_other_mapping(value: object) -> bool:
@@ -29,6 +29,14 @@ def _is_other_mapping(value: object) -> bool:
 def _with_dicts(tree: Any) -> Any:
     """Replaces a mapping that PyTorch cannot look into, such as a tokenizer's result, by a dict."""
     return pytree.tree_map_only(Mapping, lambda m: _with_dicts(dict(m)), tree, is_leaf=_is_other_mapping)
+
+
+def _takes(function: Function, /, *args: Any, **kwargs: Any) -> bool:
+    try:
+        inspect.signature(function).bind("model", *args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 class Batch:
@@ -43,11 +51,13 @@ class Batch:
                 raise Error(f"a batch holds real tensors, numbers and strings, in tuples, lists and dicts; not {kind}")
 
     @classmethod
-    def of(cls, example: Any) -> "Batch":
-        """A tuple or a list is the arguments, a mapping the keyword arguments, and a tensor the only argument."""
-        if isinstance(example, Mapping):
+    def of(cls, example: Any, function: Function) -> "Batch":
+        """A tuple or a list is the arguments, and a mapping the keyword arguments, if the function takes them so."""
+        if isinstance(example, Mapping) and _takes(function, **example):
             return cls((), example)
-        return cls(tuple(example) if isinstance(example, (tuple, list)) else (example,), {})
+        if isinstance(example, (tuple, list)) and (_takes(function, *example) or not _takes(function, example)):
+            return cls(tuple(example), {})
+        return cls((example,), {})
 
     def key(self) -> Hashable:
         """What a graph depends on."""
@@ -85,24 +95,6 @@ def _as_forward(function: Function) -> Function:
     return copy
 
 
-class _RefuseCustomGradients(TorchFunctionMode):
-    """Export keeps the `forward` of an autograd.Function and drops its `backward`, which would train wrongly."""
-
-    def __torch_function__(self, func: Function, types: object, args: tuple[Any, ...] = (),
-                           kwargs: dict[str, Any] | None = None) -> Any:
-        if not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled():  # as in such a `forward`
-            frame = inspect.currentframe()
-            while frame is not None:
-                function = frame.f_locals.get("cls") if frame.f_code.co_name == "apply" else None
-                if isinstance(function, type) and issubclass(function, torch.autograd.Function) and not (
-                        function.__module__.startswith("torch.")):
-                    raise Error(f"{function.__module__}.{function.__name__} has a backward of its own, which "
-                                "torch.export drops: write it with operators, and x + (f(x) - x).detach() for a "
-                                "straight-through gradient")
-                frame = frame.f_back
-        return func(*args, **(kwargs or {}))
-
-
 class _Applied(nn.Module):
     def __init__(self, model: nn.Module, apply: Callable[[nn.Module, list[Tensor]], list[Tensor]]) -> None:
         super().__init__()
@@ -122,6 +114,11 @@ class Export:
     function: Function  # kept alive, since a key may hold the ids of what it refers to
     spec: pytree.TreeSpec
     leaves: list[Any]  # with its dtype in place of each tensor
+    constants: list[tuple[Tensor, int]] = field(default_factory=list)  # each with the version that the archive has
+
+    @property
+    def is_stale(self) -> bool:
+        return any(tensor._version != version for tensor, version in self.constants)
 
     @property
     def outputs(self) -> int:
@@ -139,39 +136,28 @@ def _scalars(result: object) -> dict[str, Tensor]:
     if not isinstance(values.get("loss"), Tensor):
         raise Error('the loss function must return a tensor, or a dict with one called "loss"')
     for name, value in values.items():
-        if not isinstance(value, (Tensor, int, float)) or isinstance(value, Tensor) and value.numel() != 1:
+        if isinstance(value, (torch.SymFloat, torch.SymInt)):  # from item()
+            values[name] = torch.scalar_tensor(value)  # type: ignore[arg-type]
+        elif not isinstance(value, (Tensor, int, float)) or isinstance(value, Tensor) and value.numel() != 1:
             shown = f"of shape {list(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise Error(f'the loss function may return only scalars, but "{name}" is {shown}')
     return {"loss": values["loss"], **values}
 
 
-@contextmanager
-def _mode(model: nn.Module, training: bool) -> Iterator[None]:
-    """For training, the modules stay as they are. Otherwise they are in eval mode."""
-    before = [(module, module.training) for module in model.modules()]
-    for name, module in model.named_modules():
-        if training and (module._backward_hooks or module._backward_pre_hooks or any(
-                p._backward_hooks for p in module.parameters(recurse=False))):
-            raise Error(f"{name or 'the model'} has a backward hook, which cannot run in a compiled step")
-    try:
-        if training:
-            with _RefuseCustomGradients():
-                yield
-        else:
-            model.eval()
-            yield
-    finally:
-        for module, was in before:
-            module.training = was
+def _place_of(error: Exception) -> str:
+    """The innermost line outside PyTorch and this package that led to an error."""
+    ours = tuple(str(Path(file).parent) + os.sep for file in (torch.__file__, __file__))
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith((*ours, "<"))]
+    return f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
 
 
 def export(model: nn.Module, function: Function, batch: Batch, training: bool, path: Path) -> Export:
     """For training, the function is a loss, and the archive's first output is its value."""
-    traced, made = _as_forward(function), []
+    traced, tracing, made = _as_forward(function), Tracing(model, training), []
 
     def apply(model: nn.Module, tensors: list[Tensor]) -> list[Tensor]:
         args, kwargs = batch.holding(tensors)
-        with _mode(model, training):
+        with tracing.of_model():
             result = traced(model, *args, **kwargs)
         leaves, spec = pytree.tree_flatten(_scalars(result) if training else _with_dicts(result))
         kept = [x.dtype if isinstance(x, Tensor) else x if isinstance(x, PLAIN) else None for x in leaves]
@@ -182,16 +168,17 @@ def export(model: nn.Module, function: Function, batch: Batch, training: bool, p
     device = next(model.parameters(), torch.empty(0)).device
     inputs = {name: torch.empty(x.shape, dtype=x.dtype, device=device)
               for name, x in zip(batch.names(function), batch.tensors)}
-    with torch.enable_grad(), warnings.catch_warnings():
+    with torch.enable_grad(), torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
         try:
             program = torch.export.export(_Applied(model, apply), (), inputs, strict=False)
         except Error:
             raise
         except Exception as error:
-            raise Error(f"torch.export cannot trace this function: {error}") from error
+            raise Error(f"torch.export cannot trace this function{_place_of(error)}: {error}") from error
     _drop_values(program)
     torch.export.save(program, path)
+    made[-1].constants = [(tensor, tensor._version) for tensor in tracing.outside_tensors()]
     return made[-1]
 
 

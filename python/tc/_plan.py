@@ -66,5 +66,5 @@ def plan(model: nn.Module, loss: Function, optimizer: torch.optim.Optimizer, exa
          **options: "Unpack[Options]") -> Plan:
     """Plans the step that `compile` would make. It reads no weights, so the model may be on the meta device."""
     program = Program(model, optimizer, options)
-    program.variant(loss, Batch.of(example), True)
+    program.variant(loss, Batch.of(example, loss), True)
     return Plan(program, flags({"gpu": gpu}))

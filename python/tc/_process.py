@@ -72,7 +72,13 @@ class Process:
         self._from: IO[bytes] = self._child.stdout
         # Signals interrupt only the main thread, so an exchange on another is never left half done.
         self._thread = ThreadPoolExecutor(1, "tc")
-        self._finalizer = weakref.finalize(self, _end, self._child, os.getpid())
+        self._owner = os.getpid()
+        self._finalizer = weakref.finalize(self, _end, self._child, self._owner)
+
+    @property
+    def is_ours(self) -> bool:
+        """False once it has been killed, and in a forked worker."""
+        return self._finalizer.alive and os.getpid() == self._owner
 
     def kill(self) -> None:
         """Closing its input would not end it, since a DataLoader's workers may hold copies of that pipe."""

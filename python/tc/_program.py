@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ._export import Batch, Export, Function, export
 from ._process import Error
+from ._tracing import settings
 
 
 class Options(TypedDict, total=False):
@@ -84,6 +85,8 @@ class Program:
             raise TypeError(f"unexpected keyword argument {name!r}")
         if type(optimizer) not in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW):
             raise Error(f"the optimizer must be torch.optim's SGD, Adam or AdamW, not {type(optimizer).__name__}")
+        if not isinstance(options.get("offload"), (str, os.PathLike, type(None))):
+            raise Error('`offload` must be a folder, or "host" on a GPU')
         self.model, self.optimizer, self.options = model, optimizer, options
         self.places = dict(_places(model))
         self.trains: dict[Hashable, Export] = {}
@@ -96,9 +99,12 @@ class Program:
 
     def variant(self, function: Function, batch: Batch, training: bool) -> tuple[Hashable, Export]:
         """Finds or makes the export for a batch."""
-        modes = tuple(module.training for module in self._modules) if training else ()
-        exports, key = self.trains if training else self.evals, (_function_key(function), batch.key(), modes)
-        if key not in exports:
+        if list(self.model.modules()) != self._modules:
+            raise Error("a module of the model has been added, removed or replaced: call tc.compile again")
+        fixed = tuple(item for module in self._modules for item in settings(module).items()
+                      if training or item[0] != "training")
+        exports, key = self.trains if training else self.evals, (_function_key(function), batch.key(), fixed)
+        if key not in exports or exports[key].is_stale:
             exports[key] = export(self.model, function, batch, training, self.new_file(".pt2"))
         return key, exports[key]
 

@@ -1,6 +1,7 @@
 """`compile`, and the step that it returns."""
 
 import warnings
+import weakref
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import Self
 
 from ._export import Batch, Export, Function
-from ._process import DTYPE_NAMES, Error, Json, Process
+from ._process import DTYPE_NAMES, Error, Process
 from ._program import Options, Program, flags
 from ._values import Values
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 MANY_VARIANTS = 8
+
+_steps: "weakref.WeakSet[Step]" = weakref.WeakSet()
 
 
 class Loss(float):
@@ -37,9 +40,10 @@ class Step:
     def __init__(self, program: Program, loss: Function, example: Batch, run_flags: Mapping[str, object]) -> None:
         self.arena_bytes = 0
         """The size of the arena: all the tensors of all variants."""
+        self._process: Process | None = None
         self._program, self._loss, self._flags = program, loss, flags(run_flags)
         self._values = Values()
-        self._process: Process | None = None
+        self._tensors = {id(place.get()) for place in program.places.values()}
         self._text = ""  # of the program that the process runs
         self._changes: dict[str, list[str]] = {}  # for each of its variables that has a slot: the blocks that change it
         self._unloaded: set[str] = set()  # variables of which the file has a later value than the arena
@@ -48,6 +52,7 @@ class Step:
         self._accumulate = program.options.get("accumulate", 1)
         self._batches = 0
         self._prepare(loss, example, True)
+        _steps.add(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Loss:
         batch = Batch(args, kwargs)
@@ -90,6 +95,15 @@ class Step:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __del__(self) -> None:
+        self._hand_over()
+
+    def _hand_over(self) -> None:
+        """Syncs, so that training is not lost, unless the user has since given the model other values."""
+        is_ahead = self._process and self._process.is_ours and any(s.is_behind for s in self._values.slots.values())
+        if is_ahead and not self._values.has_conflict():
+            self.sync()
+
     def _take_changes(self) -> None:
         taken = self._values.take_changes()
         self._unloaded |= taken
@@ -113,6 +127,9 @@ class Step:
 
     def _prepare(self, function: Function, batch: Batch, training: bool) -> tuple[Hashable, Export]:
         """Makes sure that the running program has a variant for the batch, and the optimizer's present options."""
+        for other in list(_steps):
+            if other is not self and not other._tensors.isdisjoint(self._tensors):
+                other._hand_over()
         self._take_changes()
         exports = self._program.trains if training else self._program.evals
         known = len(exports)
@@ -145,11 +162,13 @@ class Step:
         except BaseException:
             process.kill()
             raise
-        self._process, self._text, self._unloaded = process, text, set()
+        self._process, self._text, self._unloaded, self._was_synced = process, text, set(), False
 
     def _run(self, block: str, alternative: int, number: int, batch: Batch) -> list[Tensor]:
         assert self._process
         if self._was_synced:
+            # PyTorch does not count all writes: not those through `.data`, nor a batch norm's or a fused optimizer's.
+            self._unloaded.update(self._changes)
             self._values.release()
             self._was_synced = False
         for name, value in self._program.numbers.items():
@@ -157,16 +176,15 @@ class Step:
                 self._values.write(self._values.slots[name], torch.tensor(value, device="cpu"))
                 self._unloaded.add(name)
                 self._numbers[name] = value
+        if load := [self._values.slots[name].json() for name in self._changes if name in self._unloaded]:
+            self._process.ask({"load": load})
+        self._unloaded.clear()
         step, position = divmod(number, self._accumulate)
         inputs = [{"dtype": DTYPE_NAMES[x.dtype], "shape": list(x.shape)} for x in batch.tensors]
-        request: Json = {
-            "load": [self._values.slots[name].json() for name in self._unloaded if name in self._changes],
-            "run": {"block": block, "alternative": alternative, "step": step, "position": position, "inputs": inputs},
-        }
-        self._unloaded.clear()
+        run = {"block": block, "alternative": alternative, "step": step, "position": position, "inputs": inputs}
         for name, blocks in self._changes.items():
             self._values.slots[name].is_behind |= block in blocks
-        return self._process.ask(request, batch.tensors)[1]
+        return self._process.ask({"run": run}, batch.tensors)[1]
 
 
 def compile(model: nn.Module, loss: Function, optimizer: torch.optim.Optimizer, example: Any, *,
@@ -177,5 +195,5 @@ def compile(model: nn.Module, loss: Function, optimizer: torch.optim.Optimizer, 
     """
     if any(tensor.is_meta for tensor in [*model.parameters(), *model.buffers()]):
         raise Error("a model on the meta device has no values to train; tc.plan takes one")
-    run_flags = {"seed": torch.initial_seed() if seed is None else seed, "threads": threads}
-    return Step(Program(model, optimizer, options), loss, Batch.of(example), run_flags)
+    run_flags = {"seed": torch.initial_seed() if seed is None else seed % 2**64, "threads": threads}
+    return Step(Program(model, optimizer, options), loss, Batch.of(example, loss), run_flags)

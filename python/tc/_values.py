@@ -56,6 +56,10 @@ class Slot:
             return tensor is self.seen
         return tensor is self.seen[0] and (tensor._version, tensor.data_ptr()) == self.seen[1:]
 
+    def is_overtaken_in(self, tensor: Tensor | None) -> bool:
+        """Whether this is the tensor that was seen, and tc has a later value of it."""
+        return self.is_behind and self.seen is not None and tensor is self.seen[0]
+
 
 class Values:
     def __init__(self) -> None:
@@ -70,6 +74,9 @@ class Values:
         for variable in variables:
             name, elements = variable["name"], torch.Size(variable["shape"]).numel()
             place, is_models = program.place_of(name), name.startswith("model.")
+            if is_models and place is None and not program.place_of(name.removesuffix(".grad")):
+                raise Error(f"the loss changes a tensor that is not the model's parameter or buffer ({name}, of shape "
+                            f"{variable['shape']}): register it as a buffer, or put its module into the model")
             own = place.get() if place and is_models else None
             dtype = DTYPES[variable["dtype"]] if own is None else own.dtype
             if variable.get("changed_by") and DTYPE_NAMES[dtype] not in HOLDERS[variable["dtype"]]:
@@ -93,11 +100,18 @@ class Values:
         while done < len(data):
             done += os.pwrite(self.file.fileno(), data[done:], slot.offset + done)
 
+    def _changed(self) -> list[tuple[Slot, Tensor | None]]:
+        return [(slot, slot.place.get()) for slot in self.slots.values()
+                if slot.place and not slot.has_seen(slot.place.get())]
+
+    def has_conflict(self) -> bool:
+        """Whether the user has changed a tensor of which tc has a later value."""
+        return any(slot.is_overtaken_in(x) for slot, x in self._changed())
+
     def take_changes(self) -> set[str]:
         """Moves into the file each tensor that is new, or that the user has changed, and returns their names."""
-        changed = [(slot, slot.place.get()) for slot in self.slots.values()
-                   if slot.place and not slot.has_seen(slot.place.get())]
-        stale = [(slot, x) for slot, x in changed if slot.is_behind and slot.seen and x is slot.seen[0]]
+        changed = self._changed()
+        stale = [(slot, x) for slot, x in changed if slot.is_overtaken_in(x)]
         for slot, tensor in stale:
             slot.note(tensor)
         if stale:

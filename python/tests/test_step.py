@@ -143,6 +143,23 @@ def test_changes_between_steps() -> None:
             step(*batch())
 
 
+def test_steps_and_pytorch_take_turns() -> None:
+    model, reference = classifier(), classifier()
+    optimizer, reference_optimizer = adam(model), adam(reference)
+    first = tc.compile(model, loss, optimizer, batch(), target="interp")
+    first(*batch())
+    second = tc.compile(model, lambda m, whole: loss(m, *whole), optimizer, batch(), target="interp")
+    second(batch())
+    first(*batch())
+    first.sync()
+    eager_step(model, optimizer, batch())
+    first(*batch())
+    del first
+    for _ in range(5):
+        eager_step(reference, reference_optimizer, batch())
+    torch.testing.assert_close(model.state_dict(), reference.state_dict())
+
+
 def test_stored_weights_and_reports() -> None:
     def with_accuracy(model: nn.Module, x: Tensor, y: Tensor) -> dict[str, Tensor]:
         return {"top 1": (model(x).argmax(1) == y).float().mean(), "loss": loss(model, x, y)}
@@ -185,10 +202,11 @@ def test_errors_lose_nothing() -> None:
     model, (x, y) = classifier(), batch()
     refusals: list[tuple[Callable[..., Any], dict[str, Any], str]] = [
         (loss, {"budget": 100}, "the least that would do is"),
+        (loss, {"offload": True}, "must be a folder"),
         (loss, {"precision": "f8"}, "is f32, tf32 or bf16"),
         (lambda m, x, y: m(x), {}, "may return only scalars"),
         (lambda m, x, y: loss(m, x, y) if x.sum() > 0 else 0, {}, "torch.export cannot trace"),
-        (lambda m, x, y: m(x).lgamma().sum(), {}, r"(?s)lacks: aten.lgamma.*test_step.py"),
+        (lambda m, x, y: m(x).erfinv().sum(), {}, r"(?s)lacks: aten.erfinv.*test_step.py"),
         (lambda m, x, y: Reversed.apply(m(x)).sum(), {}, "Reversed has a backward of its own"),
     ]
     for function, options, message in refusals:
@@ -198,8 +216,8 @@ def test_errors_lose_nothing() -> None:
         tc.compile(model, loss, torch.optim.RMSprop(model.parameters()), (x, y))
     assert_equal(model, classifier())
 
-    step = tc.compile(model, lambda m, x, y: loss(m, x.lgamma(), y), adam(model), (x, y), budget="64KiB",
-                      target="interp", operators="fn aten_lgamma(x) { return x }")
+    step = tc.compile(model, lambda m, x, y: loss(m, x.erfinv(), y), adam(model), (x, y), budget="64KiB",
+                      target="interp", operators="fn aten_erfinv(x) { return x }")
     assert step(x, y) == pytest.approx(loss(classifier(), x, y).item())
     with pytest.raises(tc.Error, match="does not fit in 64.0 KiB"):
         step(*batch(4096))

@@ -32,7 +32,7 @@ def test_defaults_are_the_schemas() -> None:
         if own is None or not any("Tensor" in str(r.type) for r in schema.returns):
             continue
         arguments = [a for a in schema.arguments[1:] if a.name not in ignored and not a.is_out]
-        if any(a.name.replace("self", "x") not in own and not a.has_default_value() for a in arguments):
+        if any(("x" if a.name == "self" else a.name) not in own and not a.has_default_value() for a in arguments):
             continue  # the importer lists this overload as missing
         for a in arguments:
             if a.has_default_value() and a.name in own:

@@ -35,8 +35,8 @@ class Noisy(nn.Module):
 
 class Exotic(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        y = torch.lgamma(x)
-        return torch.digamma(y) + torch.lgamma(y)
+        y = torch.erfinv(x)
+        return torch.i0(y) + torch.erfinv(y)
 
 
 class Impossible(Exotic):

@@ -86,6 +86,10 @@ func (r *exportRun) pathOf(n *pt2.Node) string {
 	return strings.TrimRight(r.evaluator.pathOf(r.model)+"."+inner, ".")
 }
 
+// unnamedTensor is in the name that export makes up for a tensor outside the model. Its number means nothing in
+// another export.
+const unnamedTensor = "lifted_tensor_"
+
 // bindTensors gives the graph the model's variables, and its own constants.
 func (r *exportRun) bindTensors() {
 	isVariable, shared := map[*pt2.Tensor]bool{}, map[any]*cell{}
@@ -96,8 +100,9 @@ func (r *exportRun) bindTensors() {
 		first := cmp.Or(t.TiedTo, t)
 		var identity any = first
 		c := &cell{constant: first.Values}
-		if isVariable[t] {
-			v := r.model.variableAt(strings.TrimPrefix(t.Name, r.model.imported.prefix))
+		v := r.model.variableAt(strings.TrimPrefix(t.Name, r.model.imported.prefix))
+		// This export may only read a buffer that the one for training changes.
+		if isVariable[t] || v != nil && !strings.Contains(t.Name, unnamedTensor) {
 			if v == nil || !slices.Equal(v.Shape, t.Example()) {
 				panic(diag.Errorf(r.call.at, "%s is not an export of the same model as %s, which has no %s of shape %v",
 					r.file, r.model.imported.training.file, t.Name, t.Example()))

@@ -103,7 +103,10 @@ func (t *table) resolve(n *pt2.Node) (op *operator, missing, definition string) 
 	params, required := parametersOf(op.function)
 	var passed []string
 	for i, in := range n.Inputs {
-		arg := strings.Replace(cmp.Or(in.Name, fmt.Sprint("arg", i)), "self", "x", 1)
+		arg := cmp.Or(in.Name, fmt.Sprint("arg", i))
+		if arg == "self" {
+			arg = "x"
+		}
 		switch {
 		case arg == "out":
 			op.writes, arg = i, skipped

@@ -131,8 +131,12 @@ func (x *export) changedInputs() map[pt2.Name]bool {
 		if op.writes >= 0 {
 			mark(n.Inputs[op.writes].Arg.Value)
 		}
+		learns := false
+		for _, in := range n.Inputs {
+			learns = learns || (in.Name == "training" || in.Name == "use_input_stats") && in.Arg.Value == true
+		}
 		for i, in := range n.Inputs {
-			if in.Name == "running_mean" || in.Name == "running_var" {
+			if learns && (in.Name == "running_mean" || in.Name == "running_var") {
 				mark(in.Arg.Value)
 			} else if i == 0 && op.view != neverView {
 				for _, output := range pt2.Leaves(n.Outputs...) {
