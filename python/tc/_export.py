@@ -137,7 +137,7 @@ def _scalars(result: object) -> dict[str, Tensor]:
         raise Error('the loss function must return a tensor, or a dict with one called "loss"')
     for name, value in values.items():
         if isinstance(value, (torch.SymFloat, torch.SymInt)):  # from item()
-            values[name] = torch.scalar_tensor(value)  # type: ignore[arg-type]
+            values[name] = torch.scalar_tensor(value)
         elif not isinstance(value, (Tensor, int, float)) or isinstance(value, Tensor) and value.numel() != 1:
             shown = f"of shape {list(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise Error(f'the loss function may return only scalars, but "{name}" is {shown}')

@@ -60,9 +60,9 @@ class Tracing(TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: object, args: tuple[Any, ...] = (),
                            kwargs: dict[str, Any] | None = None) -> Any:
         args, kwargs = pytree.tree_map_only(Tensor, self._stand_in, (args, kwargs or {}))
-        if func == Tensor.data.__get__:  # type: ignore[attr-defined]
+        if func == Tensor.data.__get__:
             return args[0].detach()
-        if func == Tensor.data.__set__:  # type: ignore[attr-defined]
+        if func == Tensor.data.__set__:
             args[0].detach().copy_(args[1].detach())
             return None
         if torch.is_inference_mode_enabled():  # export does not record it, as it does no_grad
