@@ -709,6 +709,14 @@ fn aten_upsample_trilinear3d(x, output_size, align_corners, scale_factors) {
     return interpolate(x, output_size, scale_factors, "trilinear", align_corners)
 }
 
+fn aten__upsample_bilinear2d_aa(x, output_size, align_corners, scale_factors) {
+    return antialiased(x, output_size, align_corners, scale_factors, false)
+}
+
+fn aten__upsample_bicubic2d_aa(x, output_size, align_corners, scale_factors) {
+    return antialiased(x, output_size, align_corners, scale_factors, true)
+}
+
 fn aten_grid_sampler(x, grid, interpolation_mode, padding_mode, align_corners) {
     mode = ["bilinear", "nearest", "bicubic"][interpolation_mode]
     return grid_sample(x, grid, mode, ["zeros", "border", "reflection"][padding_mode], align_corners)
@@ -967,6 +975,21 @@ fn taps(x, kernel, dilation, stride) {
         parts = [aten_slice(part, axis, i * apart, i * apart + room, every) for part in parts for i in range(size)]
     }
     return parts
+}
+
+# Resizes the last two axes, each by a matrix. The filter is a triangle or Keys' cubic, and widens as the axis shrinks.
+fn antialiased(x, output_size, align_corners, scale_factors, cubic) {
+    assert(not align_corners, "interpolate: `antialias` is not supported with `align_corners`")
+    for axis in [1, 0] {
+        n = x.shape[-1]
+        size = output_size[axis] if output_size else int(n * scale_factors[axis])
+        step = n / size if output_size else 1 / scale_factors[axis]
+        d = abs(arange(n)[none] + 0.5 - step * (arange(size)[:, none] + 0.5)) / max(step, 1)
+        outer = where(d < 2, ((2.5 - 0.5 * d) * d - 4) * d + 2, 0)
+        weights = where(d < 1, (1.5 * d - 2.5) * d * d + 1, outer) if cubic else relu(1 - d)
+        x = linear(x, weights / sum(weights, 1, true)).T
+    }
+    return x
 }
 
 # A max pool, and the place of each maximum within its channel.
