@@ -713,6 +713,14 @@ fn aten__upsample_bilinear2d_aa(x, output_size, align_corners, scale_factors) {
     return antialiased(x, output_size, align_corners, scale_factors, false)
 }
 
+fn aten__upsample_bilinear2d_aa_default(x, output_size, align_corners, scales_h = none, scales_w = none) {
+    return antialiased(x, none if scales_h else output_size, align_corners, [scales_h, scales_w], false)
+}
+
+fn aten__upsample_bicubic2d_aa_default(x, output_size, align_corners, scales_h = none, scales_w = none) {
+    return antialiased(x, none if scales_h else output_size, align_corners, [scales_h, scales_w], true)
+}
+
 fn aten__upsample_bicubic2d_aa(x, output_size, align_corners, scale_factors) {
     return antialiased(x, output_size, align_corners, scale_factors, true)
 }

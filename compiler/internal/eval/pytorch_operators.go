@@ -95,7 +95,7 @@ func (t *table) resolve(n *pt2.Node) (op *operator, missing, definition string) 
 	}
 	if plain := strings.TrimPrefix(name, "aten_"); t.has("views", plain) {
 		op.view = alwaysView
-	} else if t.has("reshapes", plain) {
+	} else if t.has("reshapes", plain) || strings.HasSuffix(plain, "dropout") && dropsNothing(n) {
 		op.view = viewIfItCan
 	} else if inPlace && len(n.Inputs) > 0 { // a view that is in place, such as squeeze_, changes no element
 		op.writes = 0

@@ -49,6 +49,16 @@ func (op *operator) returnsView(n *pt2.Node, source, result *pt2.Meta) bool {
 	return op.view == alwaysView || op.view == viewIfItCan && source.SamePlaces(result)
 }
 
+// dropsNothing reports whether a dropout is off, and so returns its argument itself.
+func dropsNothing(n *pt2.Node) bool {
+	for _, in := range n.Inputs {
+		if in.Name == "p" && in.Arg.Value == 0.0 || in.Name == "train" && in.Arg.Value == false {
+			return true
+		}
+	}
+	return false
+}
+
 // read returns a cell's present value.
 func (r *exportRun) read(c *cell) Value {
 	if c.view != nil && c.version != c.base().version {
