@@ -15,7 +15,7 @@ import (
 type planFlags struct {
 	Budget    string   `placeholder:"SIZE|N%|min" help:"${budget_help}"`
 	Target    string   `placeholder:"cpu|cuda|interp" help:"${target_help}"`
-	Precision string   `placeholder:"f32|tf32|bf16" help:"How products are computed and activations kept: f32 by default."`
+	Precision string   `placeholder:"f32|tf32|bf16" help:"The precision of products: f32 by default."`
 	Disable   []string `hidden:"" placeholder:"PASS" help:"Leave out passes of the compiler, to find a fault in one."`
 	TileBytes int      `hidden:"" placeholder:"N" help:"Split all that can be into tiles of this size, to test that."`
 	Device    *int     `placeholder:"N" help:"Which GPU to use: 0 by default."`
