@@ -71,8 +71,8 @@ step: Callable[..., Any] = plain_step
 evaluate: Callable[..., Any] = plain_evaluate
 if not args.plain:
     example = torch.empty(args.batch, 3, args.size, args.size), torch.empty(args.batch, dtype=torch.long)
-    step = tc.compile(model, loss, optimizer, example, budget=args.budget)
-    evaluate = step.evaluate
+    compiled = tc.compile(model, loss, optimizer, example, budget=args.budget)
+    step, evaluate = compiled, compiled.evaluate
 
 seconds = []
 for epoch in range(1, args.epochs + 1):
