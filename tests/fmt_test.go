@@ -26,6 +26,7 @@ func misformat(text string) (spoiled string) {
 }
 
 func TestFmtRestoresEachProgramAndKeepsItsPlan(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for _, folder := range append(glob(t, "conformance/*"), "../bench/workloads") {
 		t.Run(filepath.Base(folder), func(t *testing.T) {

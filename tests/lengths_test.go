@@ -46,6 +46,7 @@ func lengthsFolder(t *testing.T) (model string) {
 }
 
 func TestLengthsChangeOnlyTheWork(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	model := lengthsFolder(t)
 	run := func(flags ...string) (out, printed string) {

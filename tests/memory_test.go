@@ -127,6 +127,7 @@ func TestWorkloadsMeetTheirMemoryTargets(t *testing.T) {
 }
 
 func TestGPTRecomputesLittleAndNeverMoreWithMoreMemory(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	p := planOf(t, workload("gpt"), "--budget", "2200MiB", "--tradeoff")
 	whole := p.Tradeoff[len(p.Tradeoff)-1]

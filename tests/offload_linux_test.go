@@ -10,6 +10,7 @@ import (
 
 // A limit on file size, set while the run goes on, makes writes to the second space fail.
 func TestAFailingSecondSpace(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	const wide = "--set=width=30000"
 	args, out, dir := newProject(t), filepath.Join(t.TempDir(), "failed"), t.TempDir()

@@ -9,6 +9,7 @@ import (
 )
 
 func TestOffloadingMeetsItsTargets(t *testing.T) {
+	slow(t)
 	const gib = 1 << 30
 	for _, w := range []struct {
 		set    string
@@ -78,6 +79,7 @@ func TestTheTilesOfAnUpdateStayTogether(t *testing.T) {
 }
 
 func TestEachRowOfAnOffloadedTradeoffCanBeAskedFor(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	model := write(t, filepath.Join(t.TempDir(), "model.tl"), clippedProgram)
 	for _, row := range planOf(t, model, "--offload=away", "--tradeoff").Tradeoff[1:] {
@@ -90,6 +92,7 @@ func TestEachRowOfAnOffloadedTradeoffCanBeAskedFor(t *testing.T) {
 }
 
 func TestOffloadingSurvivesAKill(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	args, out, dir := newProject(t), filepath.Join(t.TempDir(), "killed"), t.TempDir()
 	flags := []string{"--set=width=300", "--offload", dir, "--budget=min"}

@@ -119,6 +119,7 @@ eval check {
 `
 
 func TestPyTorchTraining(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	recorded := readRecorded(t)
 	train := func(archive, target string) (program, out string) {

@@ -168,6 +168,7 @@ func compareWithAccumulate(t *testing.T, ranks, batches int, flags string) {
 }
 
 func TestRanksAverageEachMinimize(t *testing.T) {
+	slow(t)
 	alone := filepath.Join(t.TempDir(), "alone")
 	tc(t, "run", "ranks/two_updates.tl", "--target=interp", "--set=batch=3", "--out", alone)
 	for _, flags := range [][]string{{"--target=interp"}, {"--target=cpu", "--shard"}} {

@@ -53,6 +53,7 @@ func firstUse(t *testing.T, program string, runFlags ...string) {
 }
 
 func TestFirstUse(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	dependOnSources()
 	firstUse(t, binary, "--steps", "2")

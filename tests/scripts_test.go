@@ -15,6 +15,7 @@ import (
 // TestScripts runs the files in scripts/. Beside testscript's own commands they have
 // `exits CODE COMMAND...`, which runs a command that must end with that code.
 func TestScripts(t *testing.T) {
+	slow(t)
 	dependOnSources()
 	testscript.Run(t, testscript.Params{
 		Dir: "scripts",

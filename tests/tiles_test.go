@@ -10,6 +10,7 @@ import (
 func faultFile(name string) string { return filepath.Join("faults", name+".tl") }
 
 func TestNoLargeTensorNeedsToBeWhole(t *testing.T) {
+	slow(t)
 	for file, most := range map[string]int{
 		workload("simclr"): 250, faultFile("shifted_logits"): 250, faultFile("position_bias"): 150,
 	} {
@@ -31,6 +32,7 @@ func TestATenTimesLargerBatchKeepsItsScoresInTiles(t *testing.T) {
 }
 
 func TestEverySpellingOfAWideLossIsTiled(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	file := faultFile("wide_losses")
 	spellings := regexp.MustCompile(`spelling == "(\w+)"`).FindAllStringSubmatch(string(read(t, file)), -1)
