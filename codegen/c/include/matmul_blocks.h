@@ -135,8 +135,9 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
         if (PACKS_B && !(ONE_PASS && thread->held == strip)) k_pack_b(&job, b_copy, left, right - left, step, depth);
         thread->held = strip;
 
-        k_ahead ahead = {.job = &job, .finishes = finishes, .b_turn = ONE_PASS ? top / MR * PANELS * ROUNDS : 0};
-        if (!ONE_PASS) ahead.b_turn = -(tasks - 1) * B_TURNS; // the last task's tiles prefetch B
+        // With one pass, all tasks of a strip take turns to prefetch B. With more, the last of those run together does.
+        i64 b_turn = ONE_PASS ? top / MR * PANELS * ROUNDS : -(tasks - 1) * B_TURNS;
+        k_ahead ahead = {.job = &job, .finishes = finishes, .b_turn = b_turn};
         if (!finishes) ahead.b = job.b + (step + KC) * B_STEP + left * B_COLUMN;
         else if (right < N && (ONE_PASS || bottom == M)) ahead.b = job.b + right * B_COLUMN;
 

@@ -41,18 +41,19 @@ func (c *cell) base() *cell {
 
 // returnsView reports whether a result of a node shares the memory of its first argument.
 func (op *operator) returnsView(n *pt2.Node, source, result *pt2.Meta) bool {
-	for _, in := range n.Inputs {
-		if in.Name == "copy" && in.Arg.Value == true {
-			return false
-		}
+	if isGiven(n, "copy", true) {
+		return false
 	}
 	return op.view == alwaysView || op.view == viewIfItCan && source.SamePlaces(result)
 }
 
 // dropsNothing reports whether a dropout is off, and so returns its argument itself.
-func dropsNothing(n *pt2.Node) bool {
+func dropsNothing(n *pt2.Node) bool { return isGiven(n, "p", 0.0) || isGiven(n, "train", false) }
+
+// isGiven reports whether a node has an argument of that name and value.
+func isGiven(n *pt2.Node, name string, value any) bool {
 	for _, in := range n.Inputs {
-		if in.Name == "p" && in.Arg.Value == 0.0 || in.Name == "train" && in.Arg.Value == false {
+		if in.Name == name && in.Arg.Value == value {
 			return true
 		}
 	}
@@ -141,10 +142,7 @@ func (x *export) changedInputs() map[pt2.Name]bool {
 		if op.writes >= 0 {
 			mark(n.Inputs[op.writes].Arg.Value)
 		}
-		learns := false
-		for _, in := range n.Inputs {
-			learns = learns || (in.Name == "training" || in.Name == "use_input_stats") && in.Arg.Value == true
-		}
+		learns := isGiven(n, "training", true) || isGiven(n, "use_input_stats", true)
 		for i, in := range n.Inputs {
 			if learns && (in.Name == "running_mean" || in.Name == "running_var") {
 				mark(in.Arg.Value)
