@@ -30,6 +30,7 @@ func TestConvMethods(t *testing.T) {
 	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
 		gathered(test)
 		convolve(test, square(1, 1, 1, 1), []int{3, 11, 14, 32}, []int{48, 32, 3, 3}) // Winograd, with tiles cut short
+		convolve(test, square(2, 1, 1, 1), []int{8, 15, 16, 48}, []int{32, 48, 3, 3}) // and in phases
 		convolve(test, square(2, 2, 2, 21), []int{2, 9, 8, 21}, []int{21, 1, 3, 2})   // depthwise
 		convolve(test, square(1, 0, 1, 1), []int{2, 5, 3, 19}, []int{7, 19, 1, 1})    // a matrix product
 	})
@@ -67,14 +68,19 @@ func TestRandomWinogradConvs(t *testing.T) {
 	if !isLong() {
 		t.Skip("set TC_LONG_TESTS=1")
 	}
-	for seed := range seeds() {
+	for seed := range 3 * seeds() {
 		precision := []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3]
 		compareProducts(t, precision, seed, func(test *devicetest.Case) {
 			w := square(1, 0, 1, 1)
-			w.Padding = [2]int{size(test, 0, 4), size(test, 0, 4)}
-			ins, outs := 16*size(test, 2, 2, 10), 16*size(test, 2, 2, 10)
-			image := []int{size(test, 3, 8), size(test, 6, 4, 14), size(test, 6, 4, 14), ins}
-			convolve(test, w, image, []int{outs, ins, 3, 3})
+			ins, outs := 16*size(test, 2, 2, 8), 16*size(test, 2, 2, 8)
+			image, filter := []int{size(test, 4, 4), 1, 1, ins}, []int{outs, ins, 1, 1}
+			axes := [][]int{{0, 1}, {0, 1}, {0}, {1}}[test.Rand.IntN(4)]
+			for _, axis := range axes {
+				w.Stride[axis], w.Padding[axis] = size(test, 1, 1, 2, 3), size(test, 0, 4)
+				filter[2+axis] = size(test, 2*w.Stride[axis], 2, 4)
+				image[1+axis] = w.Stride[axis] * size(test, 8, 8) << (3 * (2 - len(axes)))
+			}
+			convolve(test, w, image, filter)
 		})
 	}
 }

@@ -13,13 +13,15 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
 
         i64 depth = K % KC ? MIN(KC, K - pass * KC) : KC;
         k_ahead ahead = k_ahead_of(args, row_block * MC, strip * NC, pass * KC, pass + 1 == end);
+        k_place phase = k_place_of(MAKES_IMAGE || MAKES_FILTER ? strip * NC : pass * KC, 1);
         for (i64 point = 0; point < POINTS; point++) {
+            i64 steps = k_needs(phase, point) ? depth : 0;
             ahead.stored = STORES_A ? a + (point + 1) * A_PLANE : b + (point + 1) * B_PLANE;
             NO_UNROLL for (i64 column = 0; column < NC; column += NR) {
                 NO_UNROLL for (i64 row = 0; row < rows; row += MR, ahead.stored += KC * TILE_STREAMS, ahead.turn++) {
                     float *tile = sums + point * SUMS_PLANE + row * NC + column;
                     k_tile(a + point * A_PLANE + row * TILE_A_ROW, b + point * B_PLANE + column,
-                           depth, tile, pass > first, &ahead);
+                           steps, tile, pass > first, &ahead);
                 }
             }
         }
