@@ -1,6 +1,6 @@
 package c
 
-// This file chooses how to do a convolution, and prints each method but Winograd's. One kernel makes the features
+// This file chooses how to do a convolution, and prints the general methods. One kernel makes the features
 // (the forward pass), the image's gradient or the filter's gradient. A tap is one position of the filter's window.
 //
 //	Image     [images, rows, columns, channels]         the layer's input
@@ -41,7 +41,11 @@ func convMethodOf(k *kernel.Kernel) convMethod {
 		return matMulOf(c.asMatMul())
 	case c.Groups > 1 && c.groupChannels() == 1 && c.groupFeatures() == 1:
 		return depthwiseConv{c}
-	case c.Makes == graph.Filter:
+	}
+	if method, ok := c.narrow(); ok {
+		return method
+	}
+	if c.Makes == graph.Filter {
 		return filterConv{c.mergeGroups()}
 	}
 	return pixelConv{c.mergeGroups()}
@@ -176,6 +180,13 @@ func (c conv) patches() patches {
 	return p
 }
 
+// featuresRead gives the features that the first pixels of all cosets read along an axis, in an image's gradient.
+// Pixel p reads feature f through position p + padding - f * stride of the window.
+func featuresRead(window, stride, padding int) (first, count int) {
+	first = clike.CeilDiv(padding+1+window*(stride-1), stride) - window // kept positive for the division
+	return first, clike.CeilDiv(padding, stride) - first + 1
+}
+
 func (p patches) define(t *text) {
 	t.define("PATCH_CHANNELS", p.channels, "COSETS", p.cosets)
 	t.defineAxes("GRID", p.grid[:])
@@ -216,7 +227,7 @@ func (c pixelConv) product() product {
 func (c pixelConv) source() source {
 	t := c.prologue()
 	c.patches().define(t)
-	multiply := c.product().print(t, "conv_pixels.h", "conv_patch.h")
+	multiply := c.product().print(t, "conv_cosets.h", "conv_pixels.h", "conv_patch.h")
 	if !c.repacksFilter() {
 		return convSource(t, multiply)
 	}

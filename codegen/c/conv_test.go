@@ -22,13 +22,15 @@ func square(stride, padding, dilation, groups int) graph.Window {
 }
 
 func TestConvMethods(t *testing.T) {
-	gathered := func(test *devicetest.Case) {
-		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 3}, []int{20, 3, 3, 3}) // phases, dot products and splits
-		convolve(test, square(2, 1, 1, 6), []int{2, 6, 7, 18}, []int{30, 3, 2, 3})  // merged groups
+	plain := func(test *devicetest.Case) {
+		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 3}, []int{20, 3, 3, 3})  // few channels
+		convolve(test, square(1, 2, 2, 1), []int{2, 19, 41, 21}, []int{2, 21, 3, 4}) // few features
+		convolve(test, square(2, 1, 1, 1), []int{5, 31, 29, 7}, []int{20, 7, 3, 3})  // cosets and splits
+		convolve(test, square(2, 1, 1, 6), []int{2, 6, 7, 18}, []int{30, 3, 2, 3})   // merged groups
 	}
-	compareProducts(t, kernel.BF16, 1, gathered)
+	compareProducts(t, kernel.BF16, 1, plain)
 	compareProducts(t, kernel.F32, 1, func(test *devicetest.Case) {
-		gathered(test)
+		plain(test)
 		convolve(test, square(1, 1, 1, 1), []int{3, 11, 14, 32}, []int{48, 32, 3, 3}) // Winograd, with tiles cut short
 		convolve(test, square(2, 1, 1, 1), []int{8, 15, 16, 48}, []int{32, 48, 3, 3}) // and in phases
 		convolve(test, square(2, 2, 2, 21), []int{2, 9, 8, 21}, []int{21, 1, 3, 2})   // depthwise
@@ -36,20 +38,24 @@ func TestConvMethods(t *testing.T) {
 	})
 }
 
-// randomConv chooses the window's height and width, with their strides, padding and dilation, independently.
 func randomConv(test *devicetest.Case) {
-	w := graph.Window{Groups: size(test, 1, 1, 6)}
-	ins, outs := size(test, 1, 3, 40), size(test, 1, 3, 40)
+	groups, ins, outs := size(test, 1, 1, 6), size(test, 1, 3, 40), size(test, 1, 3, 40)
 	if test.Rand.IntN(6) == 0 {
-		w.Groups, ins, outs = size(test, 2, 80), 1, 1
+		groups, ins, outs = size(test, 2, 80), 1, 1
 	}
-	image, filter := []int{size(test, 1, 4), 0, 0, w.Groups * ins}, []int{w.Groups * outs, ins, 0, 0}
+	randomWindow(test, groups, ins, outs, 16)
+}
+
+// randomWindow chooses a filter's height and width, with their strides, padding and dilation, independently.
+func randomWindow(test *devicetest.Case, groups, ins, outs, maxSide int) {
+	w := graph.Window{Groups: groups}
+	image, filter := []int{size(test, 1, 4), 0, 0, groups * ins}, []int{groups * outs, ins, 0, 0}
 	for axis := range 2 {
 		w.Stride[axis] = size(test, 1, 1, 4)
 		w.Padding[axis] = size(test, 0, 4)
 		w.Dilation[axis] = size(test, 1, 1, 3)
 		filter[2+axis] = size(test, 1, 1, 3, 6)
-		image[1+axis] = size(test, max(1, w.Dilation[axis]*(filter[2+axis]-1)+1-2*w.Padding[axis]), 4, 16)
+		image[1+axis] = size(test, max(1, w.Dilation[axis]*(filter[2+axis]-1)+1-2*w.Padding[axis]), 4, maxSide)
 	}
 	convolve(test, w, image, filter)
 }
@@ -61,6 +67,17 @@ func TestRandomConvs(t *testing.T) {
 			randomConv(test)
 		})
 		compareProducts(t, kernel.BF16, 100+seed, randomConv)
+	}
+}
+
+func TestRandomNarrowConvs(t *testing.T) {
+	for seed := range seeds() {
+		precision := []kernel.Precision{kernel.F32, kernel.F32, kernel.BF16}[seed%3]
+		compareProducts(t, precision, seed, func(test *devicetest.Case) {
+			few, other := size(test, 1, 4), size(test, 1, 4, 70)
+			randomWindow(test, 1, few, other, 40)
+			randomWindow(test, 1, other, few, 40)
+		})
 	}
 }
 

@@ -34,9 +34,7 @@ func (c conv) winogradAxis(axis, tile int) winogradAxis {
 	results := c.Features[1+axis]
 	tapAt := func(phase, place int) int { return place*stride + phase }
 	if c.Makes == graph.Image {
-		// Pixel p of the image reads feature f through tap p + padding - f * stride. All phases share one patch.
-		a.first = clike.CeilDiv(padding+1+taps*(stride-1), stride) - taps
-		a.span = clike.CeilDiv(padding, stride) - a.first + 1
+		a.first, a.span = featuresRead(taps, stride, padding) // all phases share one patch
 		results = clike.CeilDiv(c.Image[1+axis], stride)
 		tapAt = func(phase, place int) int { return phase + padding - (a.first+place)*stride }
 	}

@@ -2,8 +2,6 @@
 // [pixel, (tap, channel)] and the filter [(tap, channel), result's channel]. There is a job for each group and for
 // each coset of conv.h.
 
-#define TAPS (FILTER_H * FILTER_W)
-
 typedef struct {
     const A_TYPE *a, *source;
     const B_TYPE *b;
@@ -11,19 +9,6 @@ typedef struct {
     window rows, columns;
     k_context context;
 } k_job;
-
-INLINE window k_rows(i64 coset) {
-    return MAKES_IMAGE ? window_of_coset(coset, FILTER_H, STRIDE_H, DILATION_H, PADDING_H)
-                       : (window){FILTER_H, -PADDING_H, 0};
-}
-
-INLINE window k_columns(i64 coset) {
-    return MAKES_IMAGE ? window_of_coset(coset, FILTER_W, STRIDE_W, DILATION_W, PADDING_W)
-                       : (window){FILTER_W, -PADDING_W, 0};
-}
-
-// The position of a coset's first tap in the repacked filter.
-INLINE i64 k_first_tap(window rows, window columns) { return rows.earlier * FILTER_W + rows.taps * columns.earlier; }
 
 INLINE k_job k_job_of(const tc_args *args, i64 job) {
     i64 group = job / COSETS, coset = job % COSETS;
@@ -79,14 +64,6 @@ INLINE void k_put(const k_job *job, i64 row, i64 column, vf sums, int n) {
 
 INLINE void k_prefetch_put(const k_job *job, i64 row, i64 column) {
     k_prefetch(job->context, k_pixel(job, row), job->group * N + column);
-}
-
-// A tap's position in the repacked filter of an image's gradient: coset by coset, and in reverse order within each.
-INLINE i64 k_place_of_tap(i64 tap) {
-    i64 r = tap / FILTER_W, s = tap % FILTER_W;
-    window rows = k_rows(coset_of_tap(r, STRIDE_H, DILATION_H, PADDING_H));
-    window columns = k_columns(coset_of_tap(s, STRIDE_W, DILATION_W, PADDING_W));
-    return k_first_tap(rows, columns) + (FILTER_H - 1 - r) / PERIOD_H * columns.taps + (FILTER_W - 1 - s) / PERIOD_W;
 }
 
 // The kernel's first phase repacks the filter as B, in the workspace. A task takes VL channels of the features.

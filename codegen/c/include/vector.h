@@ -269,3 +269,18 @@ INLINE void vtranspose(vf x[VL]) {
         }
     }
 }
+
+// Lane i of the result is the sum of the lanes of x[i]. It takes the steps of vtranspose, and adds after each.
+INLINE vf vsums(vf x[VL]) {
+    UNROLL for (int i = 0; i < VL; i += 4) {
+        vf a = SHUFFLE(x[i], x[i + 1], LANE_ZIP_LOW) + SHUFFLE(x[i], x[i + 1], LANE_ZIP_HIGH);
+        vf b = SHUFFLE(x[i + 2], x[i + 3], LANE_ZIP_LOW) + SHUFFLE(x[i + 2], x[i + 3], LANE_ZIP_HIGH);
+        x[i] = SHUFFLE(a, b, LANE_PAIRS_LOW) + SHUFFLE(a, b, LANE_PAIRS_HIGH);
+    }
+    UNROLL for (int step = 4; step <= VL / 2; step += 4) {
+        UNROLL for (int i = 0; i < VL; i += 2 * step) {
+            x[i] = SHUFFLE(x[i], x[i + step], LANE_EVEN_BLOCKS) + SHUFFLE(x[i], x[i + step], LANE_ODD_BLOCKS);
+        }
+    }
+    return x[0];
+}
