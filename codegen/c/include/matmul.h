@@ -84,25 +84,26 @@ INLINE void copy_run(float *to, const void *from, i64 at, i64 count, int format)
     if (i < count) vstore(to + i, load_as(from, at + i, count - i, format));
 }
 
-// Packs a source whose lanes are already contiguous.
+// Packs a source whose lanes are already contiguous, and fit one panel.
 INLINE void pack_along(pack_panels p, pack_source s, int format) {
     for (i64 step = 0; step < s.steps; step++) {
-        float *to = p.to + step * p.width;
-        i64 at = s.first + step * s.step_stride;
-        for (i64 first = 0; first < s.lanes; first += p.width, to += p.panel_floats) {
-            copy_run(to, s.from, at + first, MIN(p.width, s.lanes - first), format);
-        }
+        copy_run(p.to + step * p.width, s.from, s.first + step * s.step_stride, s.lanes, format);
     }
 }
 
-// The same for one panel, all of whose lanes the source has. It is for a constant width.
-INLINE void pack_whole(pack_panels p, pack_source s, int format) {
-    NO_UNROLL for (i64 step = 0; step < s.steps; step++) {
+// Packs those panels of such a source that it fills, and returns their number. It is fast only for a constant width.
+INLINE i64 pack_whole(pack_panels p, pack_source s, int format) {
+    i64 panels = s.lanes / p.width;
+    NO_UNROLL for (i64 step = 0; panels > 0 && step < s.steps; step++) {
+        float *to = p.to + step * p.width;
         i64 at = s.first + step * s.step_stride;
-        _Pragma("GCC unroll 8") for (i64 lane = 0; lane < p.width; lane += VL) {
-            vstore(p.to + step * p.width + lane, load_as(s.from, at + lane, VL, format));
+        NO_UNROLL for (i64 end = at + panels * p.width; at < end; at += p.width, to += p.panel_floats) {
+            _Pragma("GCC unroll 8") for (i64 lane = 0; lane < p.width; lane += VL) {
+                vstore(to + lane, load_as(s.from, at + lane, VL, format));
+            }
         }
     }
+    return panels;
 }
 
 // Loads n consecutive elements from each of up to VL rows, transposed: x[j] has element j of every row.
@@ -148,11 +149,14 @@ PACKERS(f32) PACKERS(bf16) PACKERS(int8) PACKERS(nf4) PACKERS(rounded_f32) PACKE
 #define FOR_TYPE(name, p) (IS_BF16(p) ? name##_bf16 : name##_f32)
 #define FOR_FORMAT(name, format) name##_##format
 #define FORMAT_OF(format) FOR_FORMAT(AS, format)
-#define PACK(panels, format, from, first, lanes, lane_stride, steps, step_stride)                         \
-    do {                                                                                                  \
-        pack_source source = {from, first, lanes, steps, lane_stride, step_stride};                       \
-        if ((lane_stride) == 1 && (lanes) == panels.width) pack_whole(panels, source, FORMAT_OF(format)); \
-        else if ((lane_stride) == 1) FOR_FORMAT(pack_along, format)(panels, source);                      \
-        else if ((step_stride) == 1) FOR_FORMAT(pack_across, format)(panels, source);                     \
-        else pack_strided(panels, source, FORMAT_OF(format));                                             \
+#define PACK(panels, format, from, start, count, lane_stride, steps, step_stride)         \
+    do {                                                                                  \
+        pack_source source = {from, start, count, steps, lane_stride, step_stride};       \
+        if ((lane_stride) == 1) {                                                         \
+            i64 whole = pack_whole(panels, source, FORMAT_OF(format));                    \
+            panels.to += whole * panels.panel_floats;                                     \
+            source.first += whole * panels.width, source.lanes -= whole * panels.width;   \
+            if (source.lanes > 0) FOR_FORMAT(pack_along, format)(panels, source);         \
+        } else if ((step_stride) == 1) FOR_FORMAT(pack_across, format)(panels, source);   \
+        else pack_strided(panels, source, FORMAT_OF(format));                             \
     } while (0)
