@@ -27,8 +27,13 @@ built_in = [
 views = [
     "as_strided", "broadcast_to", "chunk", "detach", "diagonal", "expand", "expand_as", "hsplit", "mH", "mT",
     "matrix_H", "moveaxis", "movedim", "narrow", "numpy_T", "permute", "real", "select", "slice", "split",
-    "split_with_sizes", "swapaxes", "swapdims", "t", "tensor_split", "transpose", "unbind", "unfold", "vsplit",
+    "split_with_sizes", "swapaxes", "swapdims", "t", "tensor_split", "transpose", "unbind", "unfold", "unsafe_chunk",
+    "unsafe_split", "vsplit",
 ]
+
+# Those with a result for each of their `tensors`, which shares its memory. An einsum does so only if it has one tensor
+# and sums nothing.
+views_of_each = ["broadcast_tensors", "einsum", "meshgrid"]
 
 # Those that keep the order of the elements, and share memory unless they must copy.
 reshapes = [

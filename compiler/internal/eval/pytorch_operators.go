@@ -28,13 +28,14 @@ type operator struct {
 
 const skipped = "-"
 
-// A viewKind says whether a result shares its first argument's memory in PyTorch.
+// A viewKind says whether a result shares an argument's memory in PyTorch.
 type viewKind int
 
 const (
 	neverView   viewKind = iota
 	alwaysView           // the table's `views`
 	viewIfItCan          // the table's `reshapes`, which keep the order of the elements
+	viewOfEach           // the table's `views_of_each`
 )
 
 // The operators that run a graph of their own.
@@ -95,6 +96,8 @@ func (t *table) resolve(n *pt2.Node) (op *operator, missing, definition string) 
 	}
 	if plain := strings.TrimPrefix(name, "aten_"); t.has("views", plain) {
 		op.view = alwaysView
+	} else if t.has("views_of_each", plain) {
+		op.view = viewOfEach
 	} else if t.has("reshapes", plain) || strings.HasSuffix(plain, "dropout") && dropsNothing(n) {
 		op.view = viewIfItCan
 	} else if inPlace && len(n.Inputs) > 0 { // a view that is in place, such as squeeze_, changes no element

@@ -6,6 +6,7 @@ package eval
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"tc/compiler/internal/builtin"
 	"tc/internal/base/diag"
@@ -29,6 +30,7 @@ type view struct {
 	op     *operator
 	call   *call
 	output int
+	meta   *pt2.Meta // of that output
 	of     *cell
 }
 
@@ -39,25 +41,63 @@ func (c *cell) base() *cell {
 	return c
 }
 
-// returnsView reports whether a result of a node shares the memory of its first argument.
-func (op *operator) returnsView(n *pt2.Node, source, result *pt2.Meta) bool {
-	if isGiven(n, "copy", true) {
-		return false
+// mayView returns the argument whose memory one of a node's results may share, or nil.
+func (op *operator) mayView(n *pt2.Node, output int) any {
+	switch {
+	case op.view == neverView || len(n.Inputs) == 0:
+		return nil
+	case op.view != viewOfEach:
+		return n.Inputs[0].Arg.Value
 	}
-	return op.view == alwaysView || op.view == viewIfItCan && source.SamePlaces(result)
+	tensors, _ := givenAs(n, "tensors").([]any)
+	if len(tensors) != len(pt2.Leaves(n.Outputs...)) {
+		return nil
+	}
+	return tensors[output]
+}
+
+// viewed returns the argument whose memory one of a node's results does share, or nil.
+func (op *operator) viewed(g *pt2.Graph, n *pt2.Node, output int) any {
+	outputs := pt2.Leaves(n.Outputs...)
+	if output >= len(outputs) || isGiven(n, "copy", true) {
+		return nil
+	}
+	viewed := op.mayView(n, output)
+	source, result := metaOf(g, viewed), metaOf(g, outputs[output])
+	if source == nil || result == nil || op.view == viewIfItCan && !source.SamePlaces(result) {
+		return nil
+	}
+	if equation, ok := givenAs(n, "equation").(string); ok && len(result.Sizes) < len(source.Sizes)-repeats(equation) {
+		return nil // it has lost more axes than its diagonals account for, so it is a sum
+	}
+	return viewed
+}
+
+// repeats counts the letters in the term of a one-tensor einsum that have come before.
+func repeats(equation string) (count int) {
+	term, _, _ := strings.Cut(equation, "->")
+	for i, label := range term {
+		if unicode.IsLetter(label) && strings.ContainsRune(term[:i], label) {
+			count++
+		}
+	}
+	return count
 }
 
 // dropsNothing reports whether a dropout is off, and so returns its argument itself.
 func dropsNothing(n *pt2.Node) bool { return isGiven(n, "p", 0.0) || isGiven(n, "train", false) }
 
 // isGiven reports whether a node has an argument of that name and value.
-func isGiven(n *pt2.Node, name string, value any) bool {
+func isGiven(n *pt2.Node, name string, value any) bool { return givenAs(n, name) == value }
+
+// givenAs returns a node's argument of that name, or nil.
+func givenAs(n *pt2.Node, name string) any {
 	for _, in := range n.Inputs {
-		if in.Name == name && in.Arg.Value == value {
-			return true
+		if in.Name == name {
+			return in.Arg.Value
 		}
 	}
-	return false
+	return nil
 }
 
 // read returns a cell's present value.
@@ -67,7 +107,7 @@ func (r *exportRun) read(c *cell) Value {
 		before, regions := r.regions, r.regions
 		regions.noGrad = c.noGrad
 		r.setRegions(regions)
-		c.value, c.version = r.snapshot(r.viewOf(c.view, r.read(c.view.of))), c.base().version
+		c.value, c.version = r.conform(r.viewOf(c.view, r.read(c.view.of)), c.view.meta, r.at), c.base().version
 		r.setRegions(before)
 		r.depth--
 	}
@@ -86,7 +126,15 @@ func (r *exportRun) read(c *cell) Value {
 func (r *exportRun) viewOf(v *view, source Value) Value {
 	again := *v.call
 	again.args = slices.Clone(again.args)
-	again.args[0].value = source
+	if v.op.view == viewOfEach {
+		for i, arg := range again.args {
+			if tensors, ok := arg.value.([]Value); ok && v.output < len(tensors) {
+				again.args[i].value = slices.Concat(tensors[:v.output], []Value{source}, tensors[v.output+1:])
+			}
+		}
+	} else {
+		again.args[0].value = source
+	}
 	return r.leaves(r.invoke(v.op.function, &again))[v.output]
 }
 
@@ -143,13 +191,14 @@ func (x *export) changedInputs() map[pt2.Name]bool {
 			mark(n.Inputs[op.writes].Arg.Value)
 		}
 		learns := isGiven(n, "training", true) || isGiven(n, "use_input_stats", true)
-		for i, in := range n.Inputs {
+		for _, in := range n.Inputs {
 			if learns && (in.Name == "running_mean" || in.Name == "running_var") {
 				mark(in.Arg.Value)
-			} else if i == 0 && op.view != neverView {
-				for _, output := range pt2.Leaves(n.Outputs...) {
-					sourceOf[output] = in.Arg.Value
-				}
+			}
+		}
+		for i, output := range pt2.Leaves(n.Outputs...) {
+			if source := op.mayView(n, i); source != nil {
+				sourceOf[output] = source
 			}
 		}
 	})
