@@ -20,8 +20,7 @@ func Updates(p *program.Program) {
 	}
 	p.Vars = append(p.Vars, p.Rank)
 	for _, v := range p.Train.FullVariants() {
-		simplified := graph.RewriteAsBuilt(v.Graph, func(*graph.Rewriter, *graph.Node) *graph.Node { return nil })
-		v.Graph = equalizeUpdates(p, simplified)
+		v.Graph = equalizeUpdates(p, graph.SimplifyUpdates(v.Graph))
 	}
 }
 

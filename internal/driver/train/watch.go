@@ -116,12 +116,13 @@ func (w *watcher) chosen(g *graph.Graph) func(*graph.Node) bool {
 func (w *watcher) probe(g *graph.Graph) *graph.Graph {
 	var added []graph.Result
 	results, byCopy, isChosen := map[*graph.Node]int{}, map[*graph.Node]int{}, w.chosen(g)
-	watched := graph.Rewrite(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
+	watched := graph.RewriteAsBuilt(g, func(r *graph.Rewriter, n *graph.Node) *graph.Node {
 		x := r.Copy(n)
 		if n.DType != tensor.F32 || inheritsHealth(n) || !isChosen(n) {
 			return x
 		}
 		if _, ok := byCopy[x]; !ok {
+			r.Site.ForPrint = true // or it would count as a reader, and change how x is rounded
 			byCopy[x] = len(g.Results) + len(added)
 			added = append(added, graph.Result{Kind: graph.Output, Node: healthOf(r.Builder, x)})
 		}

@@ -212,15 +212,6 @@ func (l *OpenLoop) extract(body *Body, carries, roots []*Node, varies func(*Node
 	return operands
 }
 
-// copyExactly makes a node of another graph again. Unlike a Rewriter, it keeps what differentiation needs.
-func (b *Builder) copyExactly(n *Node, operand func(*Node) *Node) *Node {
-	in := make([]*Node, len(n.In))
-	for i, x := range n.In {
-		in[i] = operand(x)
-	}
-	return b.add(n.Op, n.Type, in...)
-}
-
 // overIterations makes one result for the host from the stack of each iteration's.
 func (b *Builder) overIterations(r Result, rows *Node) Result {
 	defer func(site Site) { b.Site = site }(b.Site)

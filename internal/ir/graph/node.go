@@ -79,7 +79,7 @@ type Site struct {
 	Checkpoint int   // not 0 inside a `checkpoint` region, and different for each time one is entered
 	Sweep      int32 // of a backward value: which call of Builder.Gradients made it, from 1
 	Full       bool  // in a `full_precision` region, or the gradient of something that is
-	ForPrint   bool  // made by the arguments of a `print`
+	ForPrint   bool  // made only to look at values: by the arguments of a `print`, or to trace a NaN
 	Clone      bool  // a forward value that the backward pass recomputes, so that the original need not be kept
 	Tile       *Tile // nil unless the pass `split` has divided it, or has found that it cannot
 }

@@ -47,8 +47,8 @@ func NewRewriter(nodes []*Node) *Rewriter {
 	return r
 }
 
-// NewRewriterAsBuilt is for a pass that runs before the rule for bf16, which reads hints and the forms that
-// simplifying would remove. It simplifies only updates, which are never rounded.
+// NewRewriterAsBuilt returns a Rewriter whose copies are exact. It is for a pass that runs before the rule for bf16,
+// which reads hints and the forms that simplifying would remove.
 func NewRewriterAsBuilt(nodes []*Node) *Rewriter {
 	r := NewRewriter(nodes)
 	r.asBuilt = true
@@ -78,6 +78,9 @@ func (r *Rewriter) Need(old *Node) *Node {
 
 // Remake makes an old node again, from operands of the same shapes that operand chooses.
 func (r *Rewriter) Remake(old *Node, operand func(*Node) *Node) *Node {
+	if r.asBuilt {
+		return r.copyExactly(old, operand)
+	}
 	var few [4]*Node // saves an allocation for most nodes
 	in := few[:0]
 	for _, x := range old.In {
@@ -93,12 +96,18 @@ func (r *Rewriter) RemakeWith(op Op, old *Node) *Node {
 	return r.Copy(&changed)
 }
 
-// RemakeAs makes a node like an old one, with its own attributes, shape and operands.
+// copyExactly makes a node of another graph again, with no simplification. Hints and what differentiation needs stay.
+func (b *Builder) copyExactly(n *Node, operand func(*Node) *Node) *Node {
+	in := make([]*Node, len(n.In))
+	for i, x := range n.In {
+		in[i] = operand(x)
+	}
+	return b.add(n.Op, n.Type, in...)
+}
+
+// RemakeAs makes a node like an old one, with its own attributes, shape and operands. It always simplifies.
 func (r *Rewriter) RemakeAs(op Op, old *Node, shape tensor.Shape, in []*Node) *Node {
 	t := tensor.Type{DType: old.DType, Shape: shape}
-	if r.asBuilt && old.Stage != Update {
-		return r.add(op, t, in...)
-	}
 	switch op := op.(type) {
 	case Detach, Hint, composite:
 		return in[0]
@@ -130,13 +139,23 @@ func (r *Rewriter) Graph(g *Graph) *Graph {
 	return out
 }
 
+// SimplifyUpdates returns a copy of g in which only the updates are simplified. They are never rounded to bf16.
+func SimplifyUpdates(g *Graph) *Graph {
+	return Rewrite(g, func(r *Rewriter, n *Node) *Node {
+		if n.Stage == Update {
+			return nil
+		}
+		return r.copyExactly(n, r.Get)
+	})
+}
+
 // WithoutAssigns returns a copy of g in which some assignments do not happen. All else stays as it was built.
 func WithoutAssigns(g *Graph, skip func(assign *Node) bool) *Graph {
-	out := Rewrite(g, func(r *Rewriter, n *Node) *Node {
+	out := RewriteAsBuilt(g, func(r *Rewriter, n *Node) *Node {
 		if Is[Assign](n) && skip(n) {
 			return r.Get(n.In[0])
 		}
-		return r.copyExactly(n, r.Get)
+		return nil
 	})
 	out.Assigns = slices.DeleteFunc(out.Assigns, Is[Read])
 	return out
@@ -145,10 +164,10 @@ func WithoutAssigns(g *Graph, skip func(assign *Node) bool) *Graph {
 // AssigningNothing returns a copy of g, which has no Assigns of its own, in which a variable's later versions are plain
 // values.
 func AssigningNothing(g *Graph) *Graph {
-	return Rewrite(g, func(r *Rewriter, n *Node) *Node {
+	return RewriteAsBuilt(g, func(r *Rewriter, n *Node) *Node {
 		if Is[Assign](n) {
 			return r.Get(n.In[1])
 		}
-		return r.copyExactly(n, r.Get)
+		return nil
 	})
 }
