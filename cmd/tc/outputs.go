@@ -17,9 +17,13 @@ type fileKind struct {
 	start string // a regular expression for its first bytes
 }
 
+// These must go on matching what every earlier version wrote.
 var (
-	webPage         = fileKind{"a web page", "(?i)<!doctype html"}
-	compiledProgram = fileKind{"a compiled program", "PK\x03\x04"}
+	planPage = fileKind{"a page that tc wrote", `<!doctype html>\s<html lang="en">\s<head>\s(<meta [^>]*>\s){2}` +
+		`<meta http-equiv="Content-Security-Policy"\s+content="default-src 'none'; style-src 'unsafe-inline'; ` +
+		`script-src 'unsafe-inline'; img-src data:">\s<link rel="icon" href="data:,">\s<title>`}
+	// A zip file whose first entry is the manifest, with no date or sizes in its header.
+	compiledProgram = fileKind{"a compiled program", `PK\x03\x04(?s:.{6})\x00{16}\x0d\x00{3}manifest\.json`}
 	launchList      = fileKind{"a launch list", "arena: "}
 )
 

@@ -62,7 +62,7 @@ func (c *planCommand) Run() error {
 		return err
 	}
 	if c.HTML != "" {
-		if err := webPage.checkOutput(p, "--html", c.HTML); err != nil {
+		if err := planPage.checkOutput(p, "--html", c.HTML); err != nil {
 			return err
 		}
 	}

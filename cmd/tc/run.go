@@ -155,7 +155,8 @@ func (j *job) train(s *driver.Session) (err error) {
 	}
 	if recorder != nil && j.process.world.Rank() == 0 {
 		trace := filepath.Join(j.run.Folder(), train.TraceFile)
-		if err := errors.Join(recorder.Report(os.Stdout), host.Replace(trace, recorder.WriteTrace)); err != nil {
+		err := errors.Join(recorder.Report(os.Stdout), j.run.WriteResult(train.TraceFile, recorder.WriteTrace))
+		if err != nil {
 			return err
 		}
 		say("open %s in Perfetto for the launches in order", trace)

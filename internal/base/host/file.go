@@ -2,6 +2,8 @@ package host
 
 import (
 	"bufio"
+	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -51,7 +53,7 @@ func create(path string, write func(io.Writer) error) error {
 // MayReplace reports whether nothing would be lost by writing a file of some kind to the path: it holds nothing,
 // or a file that starts as that kind does. start is a regular expression.
 func MayReplace(path, start string) bool {
-	const headBytes = 256
+	const headBytes = 512
 	info, err := os.Stat(path)
 	if err != nil {
 		return true // writing will say what is wrong, if anything is
@@ -66,6 +68,24 @@ func MayReplace(path, start string) bool {
 	defer file.Close()
 	head, err := io.ReadAll(io.LimitReader(file, headBytes))
 	return err == nil && (len(head) == 0 || regexp.MustCompile("^(?:"+start+")").Match(head))
+}
+
+// SameContent reports whether two files can be read, and have the same bytes.
+func SameContent(a, b string) bool {
+	x, errA := digest(a)
+	y, errB := digest(b)
+	return errA == nil && errB == nil && bytes.Equal(x, y)
+}
+
+func digest(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return sum.Sum(nil), err
 }
 
 // WriteError describes a failure to write a file, without the name of the system call. It returns nil for nil.

@@ -87,7 +87,7 @@ func (t *trainer) evaluate(ctx context.Context, block *program.Block, w io.Write
 	if err != nil {
 		return err
 	}
-	if err := outputs.save(outputFile(block)); err != nil {
+	if err := outputs.save(t.Run, outputFile(block)); err != nil {
 		return err
 	}
 	reports := tally.take()

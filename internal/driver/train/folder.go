@@ -179,6 +179,30 @@ func (f *folder) release() error {
 	return f.lock.Unlock()
 }
 
+// WriteResult writes an eval block's outputs, or a trace. Under --resume --only, which may well be given other data,
+// it does not replace a file that differs: that one gets a number in its name.
+func (r *Run) WriteResult(name string, write func(io.Writer) error) error {
+	f := r.folder
+	if !r.looksOnly || !f.has(name) {
+		return host.Replace(f.path(name), write)
+	}
+	kept, extension := name, filepath.Ext(name)
+	for n := 1; f.has(kept); n++ {
+		kept = fmt.Sprintf("%s.%d%s", strings.TrimSuffix(name, extension), n, extension)
+	}
+	if err := os.Rename(f.path(name), f.path(kept)); err != nil {
+		return host.WriteError(f.path(kept), err)
+	}
+	if err := host.Replace(f.path(name), write); err != nil {
+		return errors.Join(err, os.Rename(f.path(kept), f.path(name)))
+	}
+	if host.SameContent(f.path(name), f.path(kept)) {
+		return os.Remove(f.path(kept))
+	}
+	r.say("the earlier %s is now %s", name, f.path(kept))
+	return nil
+}
+
 // WriteJSON replaces a file of the run's folder.
 func (r *Run) WriteJSON(name string, value any) error {
 	if !r.writesFolder() {

@@ -106,7 +106,7 @@ func (s *spool) add(t tensor.Tensor, last bool) error {
 	return err
 }
 
-func (o *outputs) save(name string) error {
+func (o *outputs) save(r *Run, name string) error {
 	if len(o.spools) == 0 {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (o *outputs) save(name string) error {
 			return err
 		}}
 	}
-	return host.Replace(o.folder.path(name), func(w io.Writer) error { return safetensors.Write(w, items, nil) })
+	return r.WriteResult(name, func(w io.Writer) error { return safetensors.Write(w, items, nil) })
 }
 
 func (o *outputs) close() {
