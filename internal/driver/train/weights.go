@@ -9,11 +9,10 @@ import (
 	"slices"
 
 	"tc/internal/base/diag"
+	"tc/internal/format/export"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
 )
-
-const leftOutKey = "tc.left_out" // in the metadata
 
 func (r runner) saveWeights() error { return r.storeWeights(weightsFile, map[string]string{}) }
 
@@ -40,7 +39,7 @@ func (r runner) storeWeights(name string, metadata map[string]string) error {
 			return err
 		}
 		text, _ := json.Marshal(described) // texts and numbers always encode
-		metadata[leftOutKey] = string(text)
+		metadata[export.LeftOutKey] = string(text)
 	}
 
 	// What a block alone does not hold is copied from the file of --weights, or from the one that a resume replaces.
@@ -80,7 +79,7 @@ func (r *Run) replacesGiven() bool {
 // another format cannot be compared.
 func (r runner) warnOfAnotherBase() error {
 	var then map[string]remade
-	if !r.isLeader() || json.Unmarshal([]byte(r.weights.GivenMetadata[leftOutKey]), &then) != nil {
+	if !r.isLeader() || json.Unmarshal([]byte(r.weights.GivenMetadata[export.LeftOutKey]), &then) != nil {
 		return nil
 	}
 	vars := slices.DeleteFunc(slices.Clone(r.program.Vars), func(v *graph.Var) bool {

@@ -42,6 +42,7 @@ type member struct {
 	Fresh bool   `json:"fresh,omitempty"`
 	// Replaced says that its first value was not the base's, so the base cannot stand in for it.
 	Replaced bool   `json:"replaced,omitempty"`
+	Frozen   bool   `json:"frozen,omitempty"` // no block changes it; earlier versions of tc did not record this
 	Stored   string `json:"stored,omitempty"` // the format, if `store` has rounded it
 }
 
@@ -90,12 +91,15 @@ func BaseOf(p *program.Program, given func(*graph.Var) bool) *Base {
 	for _, r := range load.Renames {
 		b.Renames = append(b.Renames, [2]string{r.Pattern.String(), r.To})
 	}
-	set := map[*graph.Var]bool{}
+	set, changed := map[*graph.Var]bool{}, p.Changed()
 	for _, n := range p.Init.Assigns {
 		set[graph.VarOf(n)] = true
 	}
 	for _, v := range p.Vars {
-		m := member{Saved: v.Name, Name: load.Members[v], Fresh: load.Names[v] == "", Replaced: set[v] || given(v)}
+		m := member{
+			Saved: v.Name, Name: load.Members[v], Fresh: load.Names[v] == "", Replaced: set[v] || given(v),
+			Frozen: !changed[v],
+		}
 		if v.DType != v.DType.Computed() {
 			m.Stored = v.DType.String()
 		}

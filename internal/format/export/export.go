@@ -124,7 +124,7 @@ func (e *exporter) match(weights, base *safetensors.File) error {
 			return fmt.Errorf("%s is not of an nn.LoRALinear with a fixed alpha, so its scale is not known", m.Saved)
 		}
 	}
-	if err := e.checkAdapters(); err != nil {
+	if err := errors.Join(e.checkAdapters(), e.checkBase(weights)); err != nil {
 		return err
 	}
 	e.chooseNames(base.Entries)

@@ -1,8 +1,6 @@
 package export
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -81,14 +79,9 @@ func (e *exporter) loraConfig() *loraConfig {
 
 // checkUnchanged compares the values, since a tensor that is not trained may still have come from --weights or a `set`.
 func (e *exporter) checkUnchanged(name string) error {
-	before, after := sha256.New(), sha256.New()
-	v := e.trained[name]
-	if err := errors.Join(e.loaded[name].CopyTo(before, v.format), v.CopyTo(after, v.format)); err != nil {
+	if same, err := e.isAsInBase(name); same || err != nil {
 		return err
 	}
-	if !bytes.Equal(before.Sum(nil), after.Sum(nil)) {
-		return fmt.Errorf("the run's %s is not that of %s, so an adapter alone would give another model; "+
-			"give --format transformers", name, e.Base.Path)
-	}
-	return nil
+	return fmt.Errorf("the run's %s is not that of %s, so an adapter alone would give another model; "+
+		"give --format transformers", name, e.Base.Path)
 }
