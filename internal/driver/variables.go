@@ -3,9 +3,13 @@ package driver
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
+	"tc/internal/base/diag"
 	"tc/internal/format/safetensors"
 	"tc/internal/ir/graph"
+	"tc/internal/ir/tensor"
 )
 
 // Variables are tensors that can be read and written in parts, from a byte offset on. A Session's
@@ -77,6 +81,37 @@ func (s *Session) Initialise(w *Weights) (err error) {
 			return err
 		}
 		if _, err := s.runAndWait(Batch{Graph: part.then}, nil); err != nil {
+			return err
+		}
+		if err := s.checkBlocks(part.then); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkBlocks fails if an initialiser has put a value that is not finite into int8 or nf4. That spoils its whole block,
+// and shows in the block's scale.
+func (s *Session) checkBlocks(initialiser *graph.Graph) error {
+	for _, n := range initialiser.Assigns {
+		v := graph.VarOf(n)
+		if !v.DType.InBlocks() {
+			continue
+		}
+		size, first := v.DType.Bytes(tensor.Block), 0
+		err := Stream(s, v, make([]byte, min(v.Bytes(), PieceBytes/size*size)), func(piece []byte) error {
+			for block := range slices.Chunk(piece, size) {
+				if scale := float64(tensor.As[float32](block)[0]); math.IsNaN(scale) || math.IsInf(scale, 0) {
+					return diag.Errorf(v.Origin.Span, "the initial value of %s has an infinity or a NaN among its "+
+						"elements %d to %d, and %v holds only finite values",
+						v.Name, first, min(first+tensor.Block, v.Shape.Elements())-1, v.DType).
+						WithHelp(`make it finite, or store it as "bf16" or "f32"`)
+				}
+				first += tensor.Block
+			}
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
