@@ -165,6 +165,7 @@ type search struct {
 	*graph
 	plain    *Plan
 	baseline candidate  // the plain plan's schedule
+	rank     []int      // of each operation in the given order
 	orders   []schedule // without replays; the plain plan's comes first
 
 	frontier frontier
@@ -181,7 +182,10 @@ func start(p *Problem) (*search, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &search{graph: g}
+	s := &search{graph: g, rank: make([]int, len(given))}
+	for i, u := range given {
+		s.rank[u] = i
+	}
 	for _, style := range orderStyles {
 		s.orders = append(s.orders, g.reorder(given, style))
 	}
