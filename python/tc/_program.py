@@ -2,11 +2,13 @@
 
 import fnmatch
 import json
+import operator
 import os
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -77,6 +79,33 @@ def _function_key(function: Function) -> Hashable:
     return function.__code__, *(repr(x) if isinstance(x, (int, float, str)) else id(x) for x in held)
 
 
+class Settings:
+    """Tells apart the values that a model's attributes have had. It runs before each step, so it has to be quick."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model, self._modules = model, list(model.modules())
+        self._sizes: list[int] = []  # of each module's attributes and children, at the last call
+        self._seen: list[object] = []  # their names and values
+        self._numbers: dict[Hashable, int] = {}  # for each set of values so far
+        self._now: dict[bool, int] = {}  # for training, and for evaluation
+
+    def number(self, training: bool) -> int:
+        """Equal for two calls if export would fix the same attributes in the graph."""
+        holders = [*map(vars, self._modules), *(module._modules for module in self._modules)]
+        found = [*chain.from_iterable(holders), *chain.from_iterable(holder.values() for holder in holders)]
+        sizes = [*map(len, holders)]
+        # What export fixes is immutable, so nothing has changed if all are the very objects that they were.
+        if sizes != self._sizes or not all(map(operator.is_, found, self._seen)):
+            if list(self._model.modules()) != self._modules:
+                raise Error("a module of the model has been added, removed or replaced: call tc.compile again")
+            self._sizes, self._seen, self._now = sizes, found, {}
+        if training not in self._now:
+            fixed = tuple(item for module in self._modules for item in settings(module).items()
+                          if training or item[0] != "training")
+            self._now[training] = self._numbers.setdefault(fixed, len(self._numbers))
+        return self._now[training]
+
+
 class Program:
     """A model, its optimizer, and the exports that batches have needed so far."""
 
@@ -93,16 +122,13 @@ class Program:
         self.evals: dict[Hashable, Export] = {}
         self.numbers: dict[str, float] = {}  # the options of the optimizer that are states of the program
         self._constants: dict[str, float] = {}  # the others, as they were at first
-        self._modules = list(model.modules())
+        self._settings = Settings(model)
         self._folder = tempfile.TemporaryDirectory(prefix="tc-")
         self._files = 0
 
     def variant(self, function: Function, batch: Batch, training: bool) -> tuple[Hashable, Export]:
         """Finds or makes the export for a batch."""
-        if list(self.model.modules()) != self._modules:
-            raise Error("a module of the model has been added, removed or replaced: call tc.compile again")
-        fixed = tuple(item for module in self._modules for item in settings(module).items()
-                      if training or item[0] != "training")
+        fixed = self._settings.number(training)
         exports, key = self.trains if training else self.evals, (_function_key(function), batch.key(), fixed)
         if key not in exports or exports[key].is_stale:
             exports[key] = export(self.model, function, batch, training, self.new_file(".pt2"))
@@ -144,7 +170,8 @@ class Program:
         return names[id(parameter)][0]
 
     def _stores(self, names: list[str], trained: set[str]) -> list[str]:
-        store = self.options.get("store") or {}
+        if not (store := self.options.get("store")):
+            return []
         shapes = {name: p.shape for name in names if isinstance(p := self.places[name].get(), nn.Parameter)}
         if isinstance(store, str):
             frozen_matrices = [name for name, shape in shapes.items() if name not in trained and len(shape) > 1]

@@ -1,10 +1,12 @@
 """What torch.export would silently drop is either kept, as in eager PyTorch, or refused."""
 
 from collections.abc import Callable
+from unittest import mock
 
 import pytest
 import tc
 import torch
+from tc._tracing import settings
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -109,10 +111,11 @@ def test_a_counter_gets_a_warning() -> None:
 
 def test_later_changes_reach_the_step() -> None:
     weight = torch.ones(())
-    net = Net(lambda net, h: h * weight * net.plain + net.calls)
+    net = Net(lambda net, h: h * weight * net.plain + net.calls + getattr(net.second, "shift", 0))
     changes: list[Callable[[], object]] = [
         lambda: weight.mul_(2), lambda: net.plain.add_(1), lambda: setattr(net, "calls", 1),
-        lambda: net.first.weight.data.mul_(0.5)]
+        lambda: net.first.weight.data.mul_(0.5), lambda: setattr(net.second, "shift", 2.0),
+        lambda: setattr(net.second, "unused", vars(net.second).pop("shift")), lambda: setattr(net, "calls", 0)]
     with compiled(net) as step:
         for change in changes:
             step.sync()
@@ -120,5 +123,18 @@ def test_later_changes_reach_the_step() -> None:
             expected = net(X).item()
             assert step(X) == pytest.approx(expected, rel=1e-5)
         net.second = nn.Linear(4, 4)
-        with pytest.raises(tc.Error, match="added, removed or replaced"):
-            step(X)
+        for _ in range(2):
+            with pytest.raises(tc.Error, match="added, removed or replaced"):
+                step(X)
+
+
+def test_attributes_are_sorted_out_only_after_a_change() -> None:
+    net = Net(lambda net, h: h)
+    with compiled(net) as step, mock.patch("tc._program.settings", wraps=settings) as sorted_out:
+        step(X)
+        sorted_out.reset_mock()
+        step(X)
+        assert not sorted_out.called
+        net.plain = torch.zeros(4)
+        step(X)
+        assert sorted_out.called
