@@ -64,8 +64,13 @@ def distribution(net: Net, h: Tensor) -> Tensor:
     return torch.distributions.Normal(h, 2.0).log_prob(X)
 
 
-@pytest.mark.parametrize(
-    "body", [assigned_buffer, data, inference, checkpoints, listed_parameters, outside_module, distribution])
+def integers_that_fit(net: Net, h: Tensor) -> Tensor:
+    wrapped = (torch.arange(4, dtype=torch.int32) * 2**30).long()
+    return h * (wrapped / 2**31 + (torch.arange(4) + (2**31 - 4)) / 2**31)
+
+
+@pytest.mark.parametrize("body", [
+    assigned_buffer, data, inference, checkpoints, listed_parameters, outside_module, distribution, integers_that_fit])
 def test_kept(body: Callable[[Net, Tensor], Tensor]) -> None:
     net, reference = Net(body), Net(body)
     optimizer = torch.optim.SGD(reference.parameters(), 0.1)
@@ -93,6 +98,13 @@ def assigned_attribute(net: Net, h: Tensor) -> Tensor:
     (hook, "backward hook on a tensor"),
     (assigned_attribute, "model.plain is read and then replaced"),
     (lambda net, h: net.plain.mul_(0.5), r"not the model's parameter or buffer \(model.plain"),
+    (lambda net, h: h * (h.long() + 2**33), "8589934592 does not fit in i32"),
+    (lambda net, h: h * torch.tensor([2**33]), "8589934592 is outside the range of i32"),
+    (lambda net, h: h * (torch.arange(4) * 2**29 * 2), "int64 tensor holds 3221225472, which does not fit"),
+    (lambda net, h: h * 2 ** torch.arange(30, 34), "int64 tensor holds 8589934592"),
+    (lambda net, h: h * torch.arange(4) ** 20, "int64 tensor holds 3486784401"),
+    (lambda net, h: h * (-2 - torch.tensor([0, 2**31 - 1, 0, 0])), "int64 tensor holds -2147483649"),
+    (lambda net, h: h * torch.full((4,), 1e10).long(), "int64 tensor holds 10000000000"),
     (lambda net, h: h if h.sum() > 0 else -h, r"cannot trace this function at .*test_tracing.py:\d+"),
 ])
 def test_refused(body: Callable[[Net, Tensor], Tensor], message: str) -> None:

@@ -205,6 +205,9 @@ func (r *exportRun) runOperator(g *pt2.Graph, n *pt2.Node, op *operator, values 
 			meta = metaOf(g, outputs[i])
 		}
 		result := &cell{value: r.conform(v, meta, at), noGrad: r.regions.noGrad}
+		if meta != nil && meta.DType.IsInt64() {
+			checkInt64(op, c, result.value)
+		}
 		if viewed := op.viewed(g, n, i); viewed != nil && len(c.args) > 0 {
 			result.view = &view{op: op, call: c, output: i, meta: meta, of: r.cellOf(viewed, values)}
 			result.version = result.base().version

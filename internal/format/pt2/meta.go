@@ -37,6 +37,9 @@ func (s ScalarType) String() string {
 	return fmt.Sprintf("the element type %d", int(s))
 }
 
+// IsInt64 reports whether the elements may be integers that tc's i32 cannot hold.
+func (s ScalarType) IsInt64() bool { return scalarTypes[s].stored == safetensors.I64 }
+
 // DType is the type in which tc keeps such elements, if it can.
 func (s ScalarType) DType() (tensor.DType, bool) {
 	return scalarTypes[s].as, scalarTypes[s].stored != ""
