@@ -12,7 +12,8 @@ import (
 // cases reach each way in which a kernel is printed, at sizes that have tails and several tasks.
 var cases = map[string]func(*devicetest.Case){
 	"elementwise": elementwise, "transposes": transposes, "rows": rows, "columns": columns,
-	"indexes": indexes, "attention": attention, "masks": masks, "wide heads": wideHeads,
+	"transposed rows": transposedRows, "indexes": indexes, "attention": attention, "masks": masks,
+	"wide heads": wideHeads,
 }
 
 func elementwise(c *devicetest.Case) {
@@ -48,6 +49,17 @@ func rows(c *devicetest.Case) {
 	y, _, _ := c.Standardize(x, graph.AxesOf(0, 2), 1e-5, true)
 	c.OutputWithGradients(y, x)
 	c.Output(c.ArgMax(c.Floats(9, 77), 1), c.Reduce(graph.Max, c.Ints(tensor.I32, 1000, 4, 19), graph.AxesOf(1)))
+}
+
+// transposedRows reduces views that are dense along different axes.
+func transposedRows(c *devicetest.Case) {
+	x, y := c.Floats(131, 70), c.Floats(70, 131)
+	difference := c.Apply(graph.Sub, x, c.Transpose(y, 0, 1))
+	c.OutputWithGradients(c.Softmax(difference, 1), x, y)
+	c.Output(c.Reduce(graph.Max, c.Apply(graph.Mul, x, c.Transpose(y, 0, 1)), graph.AxesOf(0, 1)))
+	pixels := c.Apply(graph.Add, c.Floats(3, 37, 50), c.Transpose(c.Floats(3, 50, 37), 1, 2))
+	normal, _, _ := c.Standardize(pixels, graph.AxesOf(1, 2), 1e-5, true)
+	c.Output(c.Transpose(normal, 1, 2))
 }
 
 func columns(c *devicetest.Case) {

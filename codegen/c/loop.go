@@ -40,12 +40,10 @@ func loopSource(k *kernel.Kernel) source {
 	}
 	return printNest(k, tileLoop(k), func(n loopNest) {
 		switch {
-		case n.tiles.across >= 0:
-			n.transposingLoop()
 		case n.tiles.reducesColumns():
 			n.reduceColumns()
 		case slices.Contains(n.tiles.order, n.lane): // nothing is reduced
-			n.vectorLoop(func(lanes string) { n.instrs(n.sections[0].Row, lanes) })
+			n.innerLoops(n.sections[0].Row, n.instrs)
 		default:
 			n.reduceRow()
 		}
@@ -107,14 +105,34 @@ func (n loopNest) hoist(known graph.Axes) {
 	}
 }
 
+// limits gives the C expressions for where a task begins and ends on an axis.
+func (n loopNest) limits(axis int) (begin, end string) {
+	if a := n.Loop.Axes[axis]; a.Reduced {
+		return "0", strconv.Itoa(a.Size)
+	}
+	return fmt.Sprint("begin", axis), fmt.Sprint("end", axis)
+}
+
+// innerLoops prints the loops along the lanes and across them, and calls inside to print some instructions there.
+func (n loopNest) innerLoops(instrs []int, inside func(instrs []int, lanes string)) {
+	if slices.ContainsFunc(instrs, func(i int) bool { return n.tiles.transposed(n.Loop.Body[i]) }) {
+		n.transposingLoops(instrs, inside)
+		return
+	}
+	depth := n.Depth
+	if across := n.tiles.across; across >= 0 {
+		begin, end := n.limits(across)
+		n.Line("for (i64 i%[1]d = %[2]s; i%[1]d < %[3]s; i%[1]d++) {", across, begin, end)
+	}
+	n.vectorLoopIfAny(func(lanes string) { inside(instrs, lanes) })
+	n.CloseTo(depth)
+}
+
 // vectorLoop prints a loop over whole vectors along the lanes' axis, and then its tail. For each, it calls inside
 // with the C expression for the number of lanes.
 func (n loopNest) vectorLoop(inside func(lanes string)) {
 	axis := n.Loop.Axes[n.lane]
-	begin, end := fmt.Sprintf("begin%d", n.lane), fmt.Sprintf("end%d", n.lane)
-	if axis.Reduced {
-		begin, end = "0", strconv.Itoa(axis.Size)
-	}
+	begin, end := n.limits(n.lane)
 	if axis.Size >= minLanes {
 		n.Line("for (i64 i%[1]d = %[2]s; i%[1]d + VL <= %[3]s; i%[1]d += VL) {", n.lane, begin, end)
 		inside("VL")
@@ -145,6 +163,10 @@ func (n loopNest) instrs(instrs []int, lanes string) {
 		case n.hoisted[i]:
 		case instr.Op == kernel.Reduce:
 			n.accumulate(i, lanes)
+		case n.tiles.transposed(instr) && instr.Op == kernel.Load:
+			n.Line("%[1]s v%[2]d = (%[1]s)tile%[2]d[row];", vectorType(instr.DType), i)
+		case n.tiles.transposed(instr):
+			n.Line("tile%d[row] = (vf)v%d;", i, instr.Args[0])
 		case instr.Op == kernel.Store:
 			n.guardStore(i, func() { n.instr(i, lanes) })
 		default:
@@ -166,11 +188,12 @@ func (n loopNest) guardStore(i int, store func()) {
 	n.CloseTo(depth)
 }
 
-// transposingLoop prints a loop over tiles of VL x VL. The views that are dense along tiles.across, and not along the
+// transposingLoops prints loops over tiles of VL x VL. The views that are dense along tiles.across, and not along the
 // lanes, are loaded or stored a tile at a time and transposed in registers.
-func (n loopNest) transposingLoop() {
+func (n loopNest) transposingLoops(instrs []int, inside func(instrs []int, lanes string)) {
 	across, size := n.tiles.across, n.Loop.Axes[n.tiles.across].Size
-	n.Line("for (i64 top = begin%[1]d; top < end%[1]d; top += VL) {", across)
+	begin, end := n.limits(across)
+	n.Line("for (i64 top = %s; top < %s; top += VL) {", begin, end)
 	n.Line("const int rows = %d %% VL ? MIN(VL, %[1]d - top) : VL;", size)
 	n.vectorLoop(func(lanes string) {
 		// tile is the end of a call of load_tile_TYPE or store_tile_TYPE.
@@ -180,8 +203,8 @@ func (n loopNest) transposingLoop() {
 				n.storedType(v), i, n.address(v), v.Strides[n.lane], lanes)
 		}
 		n.Line("i64 i%d = top;", across)
-		for i, instr := range n.Loop.Body {
-			if n.tiles.transposed(instr) {
+		for _, i := range instrs {
+			if instr := n.Loop.Body[i]; n.tiles.transposed(instr) {
 				n.Line("vf tile%d[VL];", i)
 				if instr.Op == kernel.Load {
 					n.Line("load_tile_%s", tile(i))
@@ -190,21 +213,13 @@ func (n loopNest) transposingLoop() {
 		}
 		n.Line("for (int row = 0; row < rows; row++) {")
 		n.Line("const i64 i%d = top + row;", across)
-		for _, i := range n.sections[0].Row {
-			switch instr := n.Loop.Body[i]; {
-			case !n.tiles.transposed(instr):
-				n.instrs([]int{i}, lanes)
-			case instr.Op == kernel.Load:
-				n.Line("%[1]s v%[2]d = (%[1]s)tile%[2]d[row];", vectorType(instr.DType), i)
-			default:
-				n.Line("tile%d[row] = (vf)v%d;", i, instr.Args[0])
-			}
-		}
+		inside(instrs, lanes)
 		n.Line("}")
-		for i, instr := range n.Loop.Body {
-			if n.tiles.transposed(instr) && instr.Op == kernel.Store {
+		for _, i := range instrs {
+			if instr := n.Loop.Body[i]; n.tiles.transposed(instr) && instr.Op == kernel.Store {
 				n.guardStore(i, func() { n.Line("store_tile_%s", tile(i)) })
 			}
 		}
 	})
+	n.Line("}")
 }

@@ -91,11 +91,11 @@ func (n loopNest) sweep(section kernel.Section, inside func(instrs []int, lanes 
 	}
 	depth := n.Depth
 	for axis, a := range n.Loop.Axes {
-		if a.Reduced && axis != n.lane {
+		if a.Reduced && axis != n.lane && axis != n.tiles.across {
 			n.Line("for (i64 i%[1]d = 0; i%[1]d < %[2]d; i%[1]d++) {", axis, a.Size)
 		}
 	}
-	// A value that is the same in all lanes is computed before the innermost loop, if its arguments are in scope there.
+	// A value that the inner loops do not change is computed before them, if its arguments are in scope there.
 	// Those in a strip's arrays are not.
 	hasOuterLoop := n.Depth > depth
 	shared := make([]bool, len(n.Loop.Body))
@@ -103,15 +103,16 @@ func (n loopNest) sweep(section kernel.Section, inside func(instrs []int, lanes 
 	var rest []int
 	for _, i := range section.Sweep {
 		instr := n.Loop.Body[i]
-		sameInAllLanes := !n.axes[i].Has(n.lane) && instr.Op != kernel.Reduce && instr.Op != kernel.Store
-		shared[i] = hasOuterLoop && sameInAllLanes && !slices.ContainsFunc(instr.Args, outOfScope)
+		varies := n.axes[i].Has(n.lane) || n.tiles.across >= 0 && n.axes[i].Has(n.tiles.across)
+		invariant := !varies && instr.Op != kernel.Reduce && instr.Op != kernel.Store
+		shared[i] = hasOuterLoop && invariant && !slices.ContainsFunc(instr.Args, outOfScope)
 		if shared[i] {
 			n.instr(i, "VL")
 		} else {
 			rest = append(rest, i)
 		}
 	}
-	n.vectorLoopIfAny(func(lanes string) { inside(rest, lanes) })
+	n.innerLoops(rest, inside)
 	n.CloseTo(depth)
 }
 

@@ -32,7 +32,8 @@ type tiling struct {
 	cycles   float64 // from estimate
 }
 
-// tileLoop takes the cheapest choice of lane and across, and cuts it into tasks. A reduction is never transposed.
+// tileLoop takes the cheapest choice of lane and across, and cuts it into tasks. In a loop with reductions,
+// only a reduced axis can be across, since a sweep has the sums of one vector of rows at a time.
 func tileLoop(k *kernel.Kernel) tiling {
 	// The last axis goes through memory in order, and is tried first. A later choice must take under 80% of the cycles.
 	const clearlyBetter = 0.8
@@ -40,7 +41,10 @@ func tileLoop(k *kernel.Kernel) tiling {
 	best.cycles = best.estimate()
 	reduces := slices.ContainsFunc(k.Loop.Axes, func(a kernel.Axis) bool { return a.Reduced })
 	for lane := range slices.Backward(k.Loop.Axes) {
-		for across := -1; across < len(k.Loop.Axes) && (across < 0 || !reduces); across++ {
+		for across := -1; across < len(k.Loop.Axes); across++ {
+			if across >= 0 && reduces && !k.Loop.Axes[across].Reduced {
+				continue
+			}
 			t := tiling{Loop: k.Loop, operands: k.Operands, lane: lane, across: across}
 			t.cycles = t.estimate()
 			if across != lane && (best.lane < 0 || t.cycles < clearlyBetter*best.cycles) {
