@@ -210,6 +210,16 @@ func TestSmallIndependentCallsShareALaunch(t *testing.T) {
 	}
 }
 
+func TestAnIndexCheckIsTwoLaunches(t *testing.T) {
+	c := devicetest.NewCase(9)
+	index := c.Ints(tensor.I32, 60, 4, 70)
+	c.CheckIndex(index, 50)
+	c.CheckIndex(index, 50) // as two tables of one size do
+	if got := calls(c.Compare(t, simulated(kernel.AnyLoop))); len(got) != 2 {
+		t.Errorf("%d calls, want 2", len(got))
+	}
+}
+
 func TestProductsOutsideALoopAreNotJoined(t *testing.T) {
 	c := devicetest.NewCase(9)
 	x := c.Floats(4, 8)

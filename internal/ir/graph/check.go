@@ -40,11 +40,12 @@ func (b *Builder) check(check Result, index, bad *Node) {
 	positions := b.Reshape(b.Iota(index.Shape.Elements()), index.Shape)
 	fold := func(f Fn, x *Node) *Node { return b.Reshape(b.Reduce(f, x, 1<<x.Rank()-1), tensor.Shape{1}) }
 	first := fold(Min, b.Apply(Where, bad, positions, b.Scalar(tensor.I32, math.MaxInt32)))
-	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node.In[0] == first }) { // already checked
+	value := fold(Add, b.zeroUnless(b.Apply(Equal, positions, b.Reshape(first, nil)), index))
+	// A choice is one launch with the copy to the result, and a concatenation would be three.
+	check.Node = b.Apply(Where, b.Apply(Equal, b.Iota(2), b.Scalar(tensor.I32, 0)), first, value)
+	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node == check.Node }) { // already checked
 		return
 	}
-	value := fold(Add, b.zeroUnless(b.Apply(Equal, positions, b.Reshape(first, nil)), index))
-	check.Node = b.Concat(0, first, value)
 	if b.Site.Origin != nil {
 		check.Span = b.Site.Origin.Span
 	}
