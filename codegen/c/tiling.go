@@ -16,9 +16,9 @@ const (
 	// A strip is a task's part of the lanes' axis, when that is not reduced. Its length is a multiple of minStrip.
 	// If each lane keeps a sum of its own, it is at most maxStrip.
 	minStrip, maxStrip = 64, 512
-	// fewStrips is the most strips that such a reduction is cut into for the sake of threads alone, because narrow
-	// strips defeat the processor's prefetching.
-	fewStrips = 8
+	// Narrow strips defeat the processor's prefetching. So for the sake of threads alone, such a reduction is cut into
+	// at most fewStrips, and only until it has enoughTasks.
+	fewStrips, enoughTasks = 8, 32
 )
 
 // A tiling is how a loop is cut into tasks and vectors.
@@ -148,12 +148,13 @@ func (t *tiling) cut(tasks int) {
 		}
 	}
 	t.block = make([]int, len(t.Axes))
+	outer := 1 // the tasks that the axes so far give
 	for _, axis := range t.order {
 		size := t.Axes[axis].Size
 		block := clike.CeilDiv(size, min(tasks, size))
 		switch {
 		case axis == t.lane && t.reducesColumns():
-			strips := max(min(tasks, fewStrips), clike.CeilDiv(size, maxStrip))
+			strips := max(min(tasks, fewStrips, clike.CeilDiv(enoughTasks, outer)), clike.CeilDiv(size, maxStrip))
 			block = clike.RoundUp(clike.CeilDiv(size, strips), minStrip)
 		case axis == t.lane:
 			block = clike.RoundUp(block, minStrip)
@@ -161,7 +162,7 @@ func (t *tiling) cut(tasks int) {
 			block = clike.RoundUp(block, maxLanes)
 		}
 		t.block[axis] = min(block, size)
-		tasks = clike.CeilDiv(tasks, t.blocks(axis))
+		tasks, outer = clike.CeilDiv(tasks, t.blocks(axis)), outer*t.blocks(axis)
 	}
 }
 
