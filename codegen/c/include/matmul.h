@@ -94,7 +94,8 @@ INLINE void pack_along(pack_panels p, pack_source s, int format) {
 // Packs those panels of such a source that it fills, and returns their number. It is fast only for a constant width.
 INLINE i64 pack_whole(pack_panels p, pack_source s, int format) {
     i64 panels = s.lanes / p.width;
-    NO_UNROLL for (i64 step = 0; panels > 0 && step < s.steps; step++) {
+    if (panels == 0) return 0;
+    NO_UNROLL for (i64 step = 0; step < s.steps; step++) {
         float *to = p.to + step * p.width;
         i64 at = s.first + step * s.step_stride;
         NO_UNROLL for (i64 end = at + panels * p.width; at < end; at += p.width, to += p.panel_floats) {
