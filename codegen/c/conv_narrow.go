@@ -49,7 +49,7 @@ func (c conv) band(pixelFloats int) (band, bool) {
 		if b.floats()+pixels*pixelFloats <= bandFloats && (b.count() >= wantedBands || pixels <= minPixels) {
 			break
 		}
-		if b.size[0] > 1 && aspect*b.size[0] > b.size[1] {
+		if b.size[1] == bandColumns || b.size[0] > 1 && aspect*b.size[0] > b.size[1] {
 			b.size[0] = clike.CeilDiv(b.size[0], 2)
 		} else {
 			b.size[1] = clike.RoundUp(b.size[1]/2, bandColumns)
