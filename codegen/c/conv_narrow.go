@@ -28,7 +28,8 @@ type band struct {
 }
 
 // band cuts a convolution's grid into bands. A task also reads pixelFloats for each pixel of the grid, outside the
-// source. It returns false if even the smallest band is too large.
+// source. It returns false if even the smallest band is too large, or if to gather the patches would copy less: as
+// under a large dilation, where most of a band lies between the taps, or in a grid much narrower than a band.
 func (c conv) band(pixelFloats int) (band, bool) {
 	const (
 		wantedBands, minPixels = 32, 128
@@ -55,7 +56,9 @@ func (c conv) band(pixelFloats int) (band, bool) {
 			b.size[1] = clike.RoundUp(b.size[1]/2, bandColumns)
 		}
 	}
-	return b, b.floats() <= 2*bandFloats
+	pixels := b.size[0] * min(b.size[1], b.grid[1])
+	gathered := pixels * c.taps() * max(b.channels, maxLanes) // a tap takes at least one vector
+	return b, b.floats() <= min(2*bandFloats, gathered)
 }
 
 // extent is the pixels of the source that a band reads along an axis.
@@ -78,25 +81,29 @@ func (b band) print(t *text) {
 
 // narrow returns the method for a convolution with few channels, if it is one that gains by that.
 func (c conv) narrow() (convMethod, bool) {
-	const maxRows = 256 // of taps x few channels. Longer patches are gathered quickly enough.
+	const (
+		maxRows  = 256 // of taps x few channels. Longer patches are gathered quickly enough.
+		maxWaste = 4   // about how many times faster a band is than gathering
+	)
 	_, result := c.sourceAndResult()
 	if c.Groups > 1 || c.Filter.Elements() > 2*bandFloats || c.Image.Elements() == 0 {
 		return nil, false
 	}
 	if c.Makes != graph.Filter {
-		b, fits := c.band(0)
-		return dotConv{c, b}, fits && result[3] <= fewChannels
+		b, gains := c.band(0)
+		return dotConv{c, b}, gains && result[3] <= fewChannels
 	}
 	f, slid := narrowFilterConv{conv: c, wide: c.groupFeatures()}, c
-	if c.groupChannels() > fewChannels && c.Stride == [2]int{1, 1} {
-		// The window can slide over the features instead, as for an image's gradient.
+	if c.groupChannels() > fewChannels && c.Stride == [2]int{1, 1} && c.Image[:3].Elements() <= maxWaste*c.pixels() {
+		// The window can slide over the features instead, as for an image's gradient. It then stops at each of the
+		// image's pixels, which are far more if it covers most of the image.
 		back := *c.Conv
 		back.Makes = graph.Image
 		slid.Conv, f.wide, f.overFeatures = &back, c.groupChannels(), true
 	}
-	var fits bool
-	f.band, fits = slid.band(f.wide)
-	return f, fits && f.band.channels <= fewChannels && f.rows() <= maxRows
+	var gains bool
+	f.band, gains = slid.band(f.wide)
+	return f, gains && f.band.channels <= fewChannels && f.rows() <= maxRows
 }
 
 // A dotConv makes a few channels, each as a dot product of a patch and the filter: see conv_dots.h.

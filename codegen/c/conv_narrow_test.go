@@ -27,3 +27,33 @@ func TestAWideWindowGetsTheSmallestBand(t *testing.T) {
 		t.Errorf("the band is %v, want %v", b.size, want)
 	}
 }
+
+func TestBandsAreUsedOnlyWhereTheyCopyLess(t *testing.T) {
+	for _, test := range []struct {
+		makes                                       graph.ConvPart
+		rows, columns, channels, features, dilation int
+		want                                        bool
+	}{
+		{graph.Features, 64, 64, 64, 2, 1, true},
+		{graph.Features, 64, 64, 64, 2, 2, true},
+		{graph.Features, 64, 64, 64, 2, 12, false},
+		{graph.Features, 2048, 1, 64, 2, 1, false},
+		{graph.Image, 128, 128, 3, 16, 1, true},
+		{graph.Image, 128, 128, 3, 16, 24, false},
+		{graph.Filter, 128, 128, 3, 16, 1, true},
+		{graph.Filter, 128, 128, 3, 16, 24, true}, // a band of three channels is small
+	} {
+		c := dilatedConv(test.makes, test.rows, test.columns, test.channels, test.features, test.dilation)
+		if _, got := c.narrow(); got != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
+}
+
+func TestAWindowThatCoversItsImageDoesNotSlideOverTheFeatures(t *testing.T) {
+	c := dilatedConv(graph.Filter, 3, 3, 512, 1, 1)
+	c.Padding, c.Features = [2]int{}, tensor.Shape{2, 1, 1, 1}
+	if _, ok := c.narrow(); ok {
+		t.Error("it takes nine times the multiplications")
+	}
+}
