@@ -14,6 +14,7 @@ import (
 
 	"tc/codegen/c"
 	"tc/internal/devicetest"
+	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 )
 
@@ -122,6 +123,29 @@ func TestTransposedFactorsStayInsideTheirOperands(t *testing.T) {
 func TestPairedAttentionKernelsStayInsideTheirOperands(t *testing.T) {
 	needLong(t, "gcc")
 	sanitize(t, kernelsOf(t, newCase(attention), kernel.BF16), "-DEMULATE_PAIRS")
+}
+
+// Bands and Winograd's tiles reach past the edges of an image, where they must read zeros instead.
+func TestConvKernelsStayInsideTheirOperands(t *testing.T) {
+	needLong(t, "gcc")
+	type pair = [2]int
+	convs := func(c *devicetest.Case) {
+		for _, test := range []struct {
+			image, filter   []int
+			stride, padding pair
+		}{
+			{[]int{2, 31, 29, 3}, []int{21, 3, 3, 4}, pair{2, 3}, pair{1, 5}},   // few channels
+			{[]int{2, 19, 41, 21}, []int{2, 21, 3, 4}, pair{1, 1}, pair{0, 2}},  // few features
+			{[]int{3, 27, 30, 32}, []int{48, 32, 3, 4}, pair{2, 2}, pair{1, 0}}, // Winograd in phases
+			{[]int{2, 1, 203, 48}, []int{32, 48, 1, 5}, pair{1, 1}, pair{0, 2}}, // and along one axis
+		} {
+			window := graph.Window{Stride: test.stride, Padding: test.padding, Dilation: pair{1, 1}, Groups: 1}
+			x, filter := c.Floats(test.image...), c.Floats(test.filter...)
+			c.OutputWithGradients(c.Conv(window, x, filter), x, filter)
+		}
+	}
+	all := machines()
+	sanitize(t, kernelsOf(t, newCase(convs), kernel.F32), slices.Compact([]string{all[0], all[len(all)-1]})...)
 }
 
 // sanitize runs kernels under AddressSanitizer, built once with each flag.
