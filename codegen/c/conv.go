@@ -127,7 +127,7 @@ func (c conv) prologue() *text {
 	t.define("ELEMENT", elementType(c.dtype()))
 	t.define("SOURCE_OPERAND", slidOver, "FILTER_OPERAND", filter, "FEATURES_OPERAND", features)
 	t.define("IMAGES", c.Image[0], "GROUPS", c.Groups, "MERGED", c.merged, "MERGES", c.merged > 1)
-	t.define("GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures())
+	t.define("GROUP_CHANNELS", c.groupChannels(), "GROUP_FEATURES", c.groupFeatures(), "TAPS", c.taps())
 	source, result := c.sourceAndResult()
 	t.defineAxes("IMAGE", c.Image[1:])
 	t.defineAxes("FEATURES", c.Features[1:])

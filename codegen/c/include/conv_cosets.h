@@ -1,7 +1,5 @@
 // The windows of a convolution that makes features, or an image's gradient, and the order of their taps.
 
-#define TAPS (FILTER_H * FILTER_W)
-
 INLINE window k_rows(i64 coset) {
     return MAKES_IMAGE ? window_of_coset(coset, FILTER_H, STRIDE_H, DILATION_H, PADDING_H)
                        : (window){FILTER_H, -PADDING_H, 0};

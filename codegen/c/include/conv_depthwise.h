@@ -1,6 +1,5 @@
 // A convolution with one channel in each group. Its vectors run along the groups.
 
-#define TAPS (FILTER_H * FILTER_W)
 #define LANES_AT(channel) (GROUPS % VL ? MIN(VL, GROUPS - (channel)) : VL)
 
 #if MAKES_FILTER

@@ -65,7 +65,7 @@ static void k_multiply(const tc_args *args, i64 split, tc_thread *thread) {
     // The partial sums are [feature, tap, channel]. A window that slides over the features has its taps reversed.
     float *partial = (float *)args->workspace + split * M * N;
     NO_UNROLL for (i64 row = 0; row < M; row++) {
-        i64 first = (row % PATCH_CHANNELS * FILTER_TAPS + FILTER_TAPS - 1 - row / PATCH_CHANNELS) * N;
+        i64 first = (row % PATCH_CHANNELS * TAPS + TAPS - 1 - row / PATCH_CHANNELS) * N;
         const float *from = sums + row * SUMS_ROW;
         NO_UNROLL for (i64 j = 0; j < N; j++) partial[OVER_FEATURES ? first + j : j * M + row] = from[j];
     }

@@ -13,7 +13,6 @@
 #define ROW_BLOCKS CEIL_DIV(M, MC)
 #define STRIPS (N / NC)
 #define PASSES CEIL_DIV(K, KC)
-#define TAPS (FILTER_H * FILTER_W)
 #define PATCH_H (TILE_H + SPAN_H - 1)
 #define PATCH_W (TILE_W + SPAN_W - 1)
 #define POINTS (PATCH_H * PATCH_W)

@@ -16,14 +16,13 @@ INLINE void k_finish_piece(k_context context, i64 feature, i64 first, float *pie
         k_finish(context, feature, first + i, vload(piece + i), MIN(VL, count - i));
 }
 
-#define FILTER_TAPS (FILTER_H * FILTER_W)
-#define PIECE_TAPS MIN(FILTER_TAPS, 1024)
-#define PIECE_CHANNELS (PIECE_TAPS < FILTER_TAPS ? 1 : VL)
+#define PIECE_TAPS MIN(TAPS, 1024)
+#define PIECE_CHANNELS (PIECE_TAPS < TAPS ? 1 : VL)
 
 // A task adds up one feature's SPLITS partial sums, which follow STORED_FLOATS in the workspace.
 OUTLINE void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
     k_context context = k_prepare(args);
-    const i64 row = FILTER_TAPS * GROUP_CHANNELS;
+    const i64 row = TAPS * GROUP_CHANNELS;
     float *sums = (float *)args->workspace + STORED_FLOATS + feature * row;
     for (i64 split = 1; split < SPLITS; split++) {
         for (i64 i = 0; i < row; i += VL) {
@@ -35,10 +34,10 @@ OUTLINE void k_total(const tc_args *args, i64 feature, tc_thread *thread) {
     const i64 channels = GROUP_CHANNELS / MERGED;
     sums += feature / (GROUP_FEATURES / MERGED) % MERGED * channels;
     for (i64 channel = 0; channel < channels; channel += PIECE_CHANNELS) {
-        for (i64 tap = 0; tap < FILTER_TAPS; tap += PIECE_TAPS) {
-            k_finish_piece(context, feature, channel * FILTER_TAPS + tap, thread->scratch,
+        for (i64 tap = 0; tap < TAPS; tap += PIECE_TAPS) {
+            k_finish_piece(context, feature, channel * TAPS + tap, thread->scratch,
                            sums + tap * GROUP_CHANNELS + channel, GROUP_CHANNELS,
-                           MIN(PIECE_TAPS, FILTER_TAPS - tap), MIN(PIECE_CHANNELS, channels - channel));
+                           MIN(PIECE_TAPS, TAPS - tap), MIN(PIECE_CHANNELS, channels - channel));
         }
     }
 }
