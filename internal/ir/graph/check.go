@@ -41,7 +41,7 @@ func (b *Builder) check(check Result, index, bad *Node) {
 	fold := func(f Fn, x *Node) *Node { return b.Reshape(b.Reduce(f, x, 1<<x.Rank()-1), tensor.Shape{1}) }
 	first := fold(Min, b.Apply(Where, bad, positions, b.Scalar(tensor.I32, math.MaxInt32)))
 	value := fold(Add, b.zeroUnless(b.Apply(Equal, positions, b.Reshape(first, nil)), index))
-	// A choice is one launch with the copy to the result, and a concatenation would be three.
+	// This is [first, value]. A Where fuses with the copy to the result, while a Concat would take three launches.
 	check.Node = b.Apply(Where, b.Apply(Equal, b.Iota(2), b.Scalar(tensor.I32, 0)), first, value)
 	if slices.ContainsFunc(b.checks, func(r Result) bool { return r.Node == check.Node }) { // already checked
 		return
