@@ -37,6 +37,7 @@ func (p product) cost(m machine, b blocking) (cycles float64) {
 	task += rows * depth / lineFloats * p.a.lineCycles(b.packsA, p.m*p.k)
 	if p.transposesA() && p.prefetches() {
 		task += rows * depth / lineFloats * scatteredLineCycles
+		task += rows / float64(b.ac) * depth * m.jumpCycles * float64(oneIf(p.a.step > b.ac))
 	}
 	strip := columns * depth / lineFloats * p.b.lineCycles(b.packsB, p.k*p.n)
 
@@ -99,22 +100,27 @@ func (f factor) lineCycles(packed bool, floats int) (cycles float64) {
 // It grows with the span of memory that one pass covers, compared with the cache.
 func (p product) stallOnA(m machine, b blocking) float64 {
 	const farOverCache, overCache, inCache = 0.2, 0.05, 0.01
+	const narrowMachine = 3 // with 16 registers, a step is too short to hide a load from the second-level cache
+	stall := inCache
 	switch {
 	case b.packsA || p.a.step == 1:
 		return 0
 	case b.kc*setSpan(p.a.step) > m.cacheFloats, b.kc*p.a.step > 4*m.cacheFloats:
-		return farOverCache
+		stall = farOverCache
 	case b.kc*p.a.step > m.cacheFloats:
-		return overCache
+		stall = overCache
 	}
-	return inCache
+	if m.registers <= 16 {
+		return narrowMachine * stall
+	}
+	return stall
 }
 
 // stallOnB is the same for a B that is read in place.
 func (p product) stallOnB(m machine, b blocking) (stall float64) {
 	const (
 		unaligned         = 0.08       // its rows do not start on whole vectors
-		narrow            = 0.02       // a tile takes under two lines of a row, so each line is a separate fetch
+		narrow            = 0.08       // a tile takes under two lines of a row, so each line is a separate fetch
 		farRows, nearRows = 0.08, 0.01 // its rows are more than farStride floats apart, or are not
 		farStride         = 512
 	)

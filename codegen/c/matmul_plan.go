@@ -15,14 +15,16 @@ import (
 // A machine is what a product's tiles and blocks depend on in a kind of host.
 type machine struct {
 	lanes, registers int
-	cacheFloats      int  // floats of B that stay in the second-level cache while A streams past
-	pairs            bool // it multiplies bf16 numbers two at a time: see pairs.h
+	cacheFloats      int     // floats of B that stay in the second-level cache while A streams past
+	pairs            bool    // it multiplies bf16 numbers two at a time: see pairs.h
+	jumpCycles       float64 // the wait for a run of A's lines on another page that prefetching does not hide
 }
 
 // machines is in the order of BY_MACHINE's arguments: AVX-512 with BF16, AVX-512, AVX2, NEON, SSE.
+// The costs were measured on Zen 5 for AVX-512, and on Zen 3 for AVX2.
 var machines = [...]machine{
-	{16, 32, 128 << 10, true}, {16, 32, 128 << 10, false},
-	{8, 16, 64 << 10, false}, {4, 32, 64 << 10, false}, {4, 16, 32 << 10, false},
+	{16, 32, 128 << 10, true, 0}, {16, 32, 128 << 10, false, 0},
+	{8, 16, 64 << 10, false, 40}, {4, 32, 64 << 10, false, 0}, {4, 16, 32 << 10, false, 0},
 }
 
 const (

@@ -150,14 +150,15 @@ PACKERS(f32) PACKERS(bf16) PACKERS(int8) PACKERS(nf4) PACKERS(rounded_f32) PACKE
 #define FOR_TYPE(name, p) (IS_BF16(p) ? name##_bf16 : name##_f32)
 #define FOR_FORMAT(name, format) name##_##format
 #define FORMAT_OF(format) FOR_FORMAT(AS, format)
-#define PACK(panels, format, from, start, count, lane_stride, steps, step_stride)         \
+#define PACK(into, format, from, start, count, lane_stride, steps, step_stride)           \
     do {                                                                                  \
+        pack_panels rest = into;                                                          \
         pack_source source = {from, start, count, steps, lane_stride, step_stride};       \
         if ((lane_stride) == 1) {                                                         \
-            i64 whole = pack_whole(panels, source, FORMAT_OF(format));                    \
-            panels.to += whole * panels.panel_floats;                                     \
-            source.first += whole * panels.width, source.lanes -= whole * panels.width;   \
-            if (source.lanes > 0) FOR_FORMAT(pack_along, format)(panels, source);         \
-        } else if ((step_stride) == 1) FOR_FORMAT(pack_across, format)(panels, source);   \
-        else pack_strided(panels, source, FORMAT_OF(format));                             \
+            i64 whole = pack_whole(rest, source, FORMAT_OF(format));                      \
+            rest.to += whole * rest.panel_floats;                                         \
+            source.first += whole * rest.width, source.lanes -= whole * rest.width;       \
+            if (source.lanes > 0) FOR_FORMAT(pack_along, format)(rest, source);           \
+        } else if ((step_stride) == 1) FOR_FORMAT(pack_across, format)(rest, source);     \
+        else pack_strided(rest, source, FORMAT_OF(format));                               \
     } while (0)
