@@ -61,7 +61,28 @@ func (b *Builder) conv(c Conv, shape tensor.Shape, first, second *Node) *Node {
 	if first.Shape.Elements() == 0 || second.Shape.Elements() == 0 {
 		return b.Full(t, 0)
 	}
+	if c.Makes == Image && c.spans(1, shape, first.Shape) && shape[2] > 1 {
+		return b.imageByRows(c, shape, first, second)
+	}
 	return b.add(c, t, first, second)
+}
+
+// spans reports whether a filter covers an axis of the image exactly, so that it has one position there.
+func (w Window) spans(axis int, image, filter tensor.Shape) bool {
+	return w.Groups == 1 && w.Padding[axis] == 0 && image[1+axis] == filter[2+axis]
+}
+
+// imageByRows makes an image that is as wide as its filter, with each row as the channels of one pixel, or all rows if
+// it is as high too. A pixel has one tap along such an axis, and a transposed convolution would try them all.
+func (b *Builder) imageByRows(c Conv, image tensor.Shape, filter, features *Node) *Node {
+	k, height, taps := filter.Shape[0], image[1], filter.Shape[2]
+	if c.spans(0, image, filter.Shape) {
+		height, taps = 1, 1
+	}
+	channels := filter.Shape[1:].Elements() / taps
+	rows := b.Reshape(b.Permute(filter, 0, 2, 3, 1), tensor.Shape{k, taps, 1, channels})
+	folded := b.conv(c, tensor.Shape{image[0], height, 1, channels}, b.Permute(rows, 0, 3, 1, 2), features)
+	return b.Reshape(folded, image)
 }
 
 // ConvParts takes something about a convolution's result and about each of its two operands, such as their

@@ -28,6 +28,7 @@ type formula struct {
 
 func formulas() map[string]formula {
 	window := graph.Window{Stride: [2]int{2, 1}, Padding: [2]int{1, 0}, Dilation: [2]int{1, 2}, Groups: 2}
+	one := [2]int{1, 1}
 	matrix := func(build func(b *Builder, x *Node) *Node) formula {
 		return formula{shapes{{3, 4}}, func(b *Builder, x []*Node) *Node { return build(b, x[0]) }}
 	}
@@ -76,6 +77,13 @@ func formulas() map[string]formula {
 		}},
 		"conv": {shapes{{1, 4, 4, 2}, {4, 1, 3, 2}}, func(b *Builder, x []*Node) *Node {
 			return b.Conv(window, x[0], x[1])
+		}},
+		"conv of whole rows": {shapes{{1, 4, 3, 2}, {2, 2, 3, 3}}, func(b *Builder, x []*Node) *Node {
+			w := graph.Window{Stride: [2]int{2, 2}, Padding: [2]int{1, 0}, Dilation: one, Groups: 1}
+			return b.Conv(w, x[0], x[1])
+		}},
+		"conv of whole images": {shapes{{2, 2, 3, 2}, {2, 2, 2, 3}}, func(b *Builder, x []*Node) *Node {
+			return b.Conv(graph.Window{Stride: one, Dilation: one, Groups: 1}, x[0], x[1])
 		}},
 		"conv_transpose": {shapes{{1, 2, 2, 4}, {4, 1, 3, 2}}, func(b *Builder, x []*Node) *Node {
 			return b.ConvTranspose(window, x[0], x[1], 4, 4)
