@@ -18,11 +18,11 @@ import (
 func (n loopNest) reduceRow() {
 	for _, section := range n.sections {
 		n.instrs(section.Row, "1")
-		for _, i := range n.reductions(section) {
+		for _, i := range n.tiles.reductions(section) {
 			n.Line("%s v%d = %s;", vectorType(n.Loop.Body[i].DType), i, identity(n.Loop.Body[i]))
 		}
 		n.sweep(section, n.instrs)
-		for _, i := range n.reductions(section) {
+		for _, i := range n.tiles.reductions(section) {
 			n.Line("FOLD(v%d, %s);", i, functionName(n.Loop.Body[i].Fn, n.Loop.Body[i].DType))
 		}
 	}
@@ -51,7 +51,7 @@ func (n loopNest) reduceColumns() {
 		}
 	}
 	for _, section := range n.sections {
-		sums := n.reductions(section)
+		sums := n.tiles.reductions(section)
 		var values []int // of the Row, for the sweeps to read
 		if len(section.Sweep) > 0 {
 			values = slices.DeleteFunc(slices.Clone(section.Row), func(i int) bool { return n.hoisted[i] })
@@ -68,12 +68,6 @@ func (n loopNest) reduceColumns() {
 		inArrays = slices.Concat(inArrays, values, sums)
 		n.sweep(section, func(instrs []int, lanes string) { withArrays(instrs, sums, lanes) })
 	}
-}
-
-// reductions lists the Reduce instructions of a section's sweep.
-func (n loopNest) reductions(section kernel.Section) []int {
-	other := func(i int) bool { return n.Loop.Body[i].Op != kernel.Reduce }
-	return slices.DeleteFunc(slices.Clone(section.Sweep), other)
 }
 
 // sweep prints the loops over the reduced axes, with the loop along the lanes innermost. It calls inside to print

@@ -14,11 +14,7 @@ const (
 	// every host.
 	minLanes, maxLanes = 4, 16
 	// A strip is a task's part of the lanes' axis, when that is not reduced. Its length is a multiple of minStrip.
-	// If each lane keeps a sum of its own, it is at most maxStrip.
-	minStrip, maxStrip = 64, 512
-	// Narrow strips defeat the processor's prefetching. So for the sake of threads alone, such a reduction is cut into
-	// at most fewStrips, and only until it has enoughTasks.
-	fewStrips, enoughTasks = 8, 32
+	minStrip = 64
 )
 
 // A tiling is how a loop is cut into tasks and vectors.
@@ -154,8 +150,7 @@ func (t *tiling) cut(tasks int) {
 		block := clike.CeilDiv(size, min(tasks, size))
 		switch {
 		case axis == t.lane && t.reducesColumns():
-			strips := max(min(tasks, fewStrips, clike.CeilDiv(enoughTasks, outer)), clike.CeilDiv(size, maxStrip))
-			block = clike.RoundUp(clike.CeilDiv(size, strips), minStrip)
+			block = clike.RoundUp(clike.CeilDiv(size, t.strips(outer, tasks)), minStrip)
 		case axis == t.lane:
 			block = clike.RoundUp(block, minStrip)
 		case axis == t.across:
@@ -164,6 +159,28 @@ func (t *tiling) cut(tasks int) {
 		t.block[axis] = min(block, size)
 		tasks, outer = clike.CeilDiv(tasks, t.blocks(axis)), outer*t.blocks(axis)
 	}
+}
+
+// strips is how many parts the lanes' axis of a column reduction is cut into, if the other axes give outer tasks and
+// each of those could use several more. Parts of rows defeat the processor's prefetching, and take nearly twice as long
+// to read as whole rows. So they are cut only for want of tasks, or of room for the strip's arrays on the stack.
+func (t tiling) strips(outer, several int) int {
+	const fewTasks, stackFloats, narrowest = 8, 16 << 10, 512
+	arrays := 0
+	for _, section := range t.Sections() {
+		arrays += len(section.Row) + len(t.reductions(section))
+	}
+	strips := clike.CeilDiv(t.Axes[t.lane].Size, max(narrowest, stackFloats/max(1, arrays)))
+	if outer < fewTasks {
+		return max(strips, min(several, fewTasks))
+	}
+	return strips
+}
+
+// reductions lists the Reduce instructions of a section's sweep.
+func (t tiling) reductions(section kernel.Section) []int {
+	other := func(i int) bool { return t.Body[i].Op != kernel.Reduce }
+	return slices.DeleteFunc(slices.Clone(section.Sweep), other)
 }
 
 func (t tiling) blocks(axis int) int { return clike.CeilDiv(t.Axes[axis].Size, t.block[axis]) }
