@@ -65,14 +65,15 @@ func (w winogradConv) multiplications() int {
 	return w.axes[0].multiplications() * w.axes[1].multiplications()
 }
 
-// savesEnough reports whether the method saves a third of a plain product's time. That product may run in pairs.
+// savesEnough reports whether the method saves a third of a plain product's time. In bf16 it must also be no slower
+// than a product in pairs. Most processors lack those, so it need not be faster.
 func (w winogradConv) savesEnough() bool {
-	const filterCost = 8 // transforming the filter takes as long as this many more tiles
-	plain := float64(w.taps() * w.pixels())
-	if w.dtype() == tensor.BF16 {
-		plain *= pairedTime
-	}
-	return 3*float64(w.multiplications()*(w.tiles()+filterCost)) <= 2*plain
+	const (
+		filterCost = 8    // transforming the filter takes as long as this many more tiles
+		efficiency = 0.85 // the share of its time that the method spends multiplying
+	)
+	share := float64(w.multiplications()*(w.tiles()+filterCost)) / float64(w.taps()*w.pixels())
+	return 3*share <= 2 && (w.dtype() != tensor.BF16 || share/efficiency <= pairedTime)
 }
 
 // stretch is how many times longer a block's sides may be than with the most points.
