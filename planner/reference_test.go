@@ -96,8 +96,8 @@ func readTrace(t *testing.T, file string) *planner.Problem {
 }
 
 func TestReferenceCheckmate(t *testing.T) {
-	// An earlier prototype's extra cost on ResNet-50, in percent, by budget. The target is 1.2 times these.
-	prototype := map[int]float64{90: 0.12, 80: 0.33, 70: 0.66, 50: 1.67}
+	// Extra costs that are known to be reachable on ResNet-50, in percent, by budget. The target is 1.2 times these.
+	reachable := map[int]float64{90: 0.12, 80: 0.33, 70: 0.66, 50: 1.67}
 	for _, file := range referenceFiles(t, "recompute/*.json") {
 		p := readCheckmate(t, file)
 		peak, cost := givenPeak(p), plain(t, p).Cost
@@ -113,7 +113,7 @@ func TestReferenceCheckmate(t *testing.T) {
 			}
 			extra := 100 * (plan.Cost/cost - 1)
 			t.Logf("%-10s %d%%  +%.3f%%  %.2f s", stem(file), share, extra, time.Since(begin).Seconds())
-			if target := 1.2 * prototype[share]; stem(file) == "resnet50" && extra > target {
+			if target := 1.2 * reachable[share]; stem(file) == "resnet50" && extra > target {
 				t.Errorf("resnet50 at %d%% costs %.3f%% more, want at most %.3f%%", share, extra, target)
 			}
 		}

@@ -237,6 +237,10 @@ func TestRanksFailTogether(t *testing.T) {
 		"the ranks differ in --seed: rank 0 has none, and rank 1 has 4": {
 			{"ranks/rows.tl", good}, {"ranks/rows.tl", good, "--seed=4"},
 		},
+		"the ranks differ in --offload: rank 0 has none, and rank 1 has a folder": {
+			{"ranks/rows.tl", good, "--target=cpu", "--budget=min"},
+			{"ranks/rows.tl", good, "--target=cpu", "--budget=min", "--offload", t.TempDir()},
+		},
 		"the ranks differ in their program": {
 			{elsewhere("", "", 9)}, {elsewhere("0.9", "0.8", 9)},
 		},

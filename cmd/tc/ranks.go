@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"tc/internal/base/diag"
+	"tc/internal/driver"
 	"tc/internal/driver/train"
 	"tc/internal/runtime/mpi"
 )
@@ -105,6 +106,10 @@ func (j *job) checkRanksAgree() error {
 	for _, file := range j.program.Files {
 		fmt.Fprintf(text, "%d:%s", len(file.Text), file.Text)
 	}
+	offload := c.Options.Offload
+	if offload != "" && offload != driver.OffloadHost {
+		offload = "a folder" // each may have its own disk
+	}
 	facts := map[string]string{
 		"their program":        fmt.Sprintf("%s with the checksum %.4x", filepath.Base(c.Path), text.Sum(nil)),
 		"their version of tc":  version(),
@@ -112,6 +117,9 @@ func (j *job) checkRanksAgree() error {
 		"--arch":               c.Options.Arch,
 		"--precision":          c.Options.Precision,
 		"--budget":             c.Options.Budget,
+		"--offload":            offload,
+		"--offload-budget":     c.Options.OffloadBudget,
+		"--offload-bandwidth":  c.Options.OffloadBandwidth,
 		"--disable":            strings.Join(j.Disable, ","),
 		"--shard":              flagText(&c.Shard),
 		"--steps":              flagText(j.Steps),
