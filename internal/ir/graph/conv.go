@@ -76,8 +76,9 @@ func (w Window) spans(axis int, image, filter tensor.Shape) bool {
 // it is as high too. A pixel has one tap along such an axis, and a transposed convolution would try them all.
 func (b *Builder) imageByRows(c Conv, image tensor.Shape, filter, features *Node) *Node {
 	k, height, taps := filter.Shape[0], image[1], filter.Shape[2]
+	c.Stride[1] = 1 // a filter with one position never moves, and a stride would multiply a back end's work
 	if c.spans(0, image, filter.Shape) {
-		height, taps = 1, 1
+		height, taps, c.Stride[0] = 1, 1, 1
 	}
 	channels := filter.Shape[1:].Elements() / taps
 	rows := b.Reshape(b.Permute(filter, 0, 2, 3, 1), tensor.Shape{k, taps, 1, channels})
