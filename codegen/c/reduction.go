@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"tc/codegen/internal/clike"
 	"tc/internal/ir/graph"
 	"tc/internal/ir/kernel"
 	"tc/internal/ir/tensor"
@@ -77,9 +76,9 @@ func (n loopNest) sweep(section kernel.Section, inside func(instrs []int, lanes 
 		return
 	}
 	for _, i := range section.Sweep {
-		if n.needsDoubles(i) && n.tiles.reducesColumns() {
+		if n.tiles.needsDoubles(i) && n.tiles.reducesColumns() {
 			n.Line("vd wide%d[CEIL_DIV(%d, VL)] = {0};", i, n.tiles.block[n.lane])
-		} else if n.needsDoubles(i) {
+		} else if n.tiles.needsDoubles(i) {
 			n.Line("vd wide%d = {0};", i)
 		}
 	}
@@ -118,7 +117,7 @@ func (n loopNest) accumulate(i int, lanes string) {
 		where := functionName(graph.Where, instr.DType)
 		term = fmt.Sprintf("%s(VLANES < %s, %s, %s)", where, lanes, term, identity(instr))
 	}
-	if !n.needsDoubles(i) {
+	if !n.tiles.needsDoubles(i) {
 		n.Line("v%[1]d = %[2]s(v%[1]d, %[3]s);", i, functionName(instr.Fn, instr.DType), term)
 		return
 	}
@@ -127,14 +126,6 @@ func (n loopNest) accumulate(i int, lanes string) {
 		total += n.inStrip()
 	}
 	n.Line("v%d = __builtin_convertvector(%s += __builtin_convertvector(%s, vd), vf);", i, total, term)
-}
-
-func (n loopNest) needsDoubles(i int) bool {
-	totals := 1
-	if n.lane >= 0 && n.Loop.Axes[n.lane].Reduced {
-		totals = min(n.Loop.Axes[n.lane].Size, maxLanes)
-	}
-	return clike.NeedsDoubles(n.Loop, i, totals)
 }
 
 // inStrip is the subscript of the current vector in a strip's arrays.

@@ -161,20 +161,42 @@ func (t *tiling) cut(tasks int) {
 	}
 }
 
-// strips is how many parts the lanes' axis of a column reduction is cut into, if the other axes give outer tasks and
-// each of those could use several more. Parts of rows defeat the processor's prefetching, and take nearly twice as long
-// to read as whole rows. So they are cut only for want of tasks, or of room for the strip's arrays on the stack.
-func (t tiling) strips(outer, several int) int {
-	const fewTasks, stackFloats, narrowest = 8, 16 << 10, 512
-	arrays := 0
-	for _, section := range t.Sections() {
-		arrays += len(section.Row) + len(t.reductions(section))
-	}
-	strips := clike.CeilDiv(t.Axes[t.lane].Size, max(narrowest, stackFloats/max(1, arrays)))
+// strips is how many parts the lanes' axis of a column reduction is cut into. The other axes give outer tasks, and the
+// work is enough to cut each of those into wanted. Parts of rows defeat the processor's prefetching, and take nearly
+// twice as long to read as whole rows. So they are cut only if tasks are few, or to fit a strip's arrays on the stack.
+func (t tiling) strips(outer, wanted int) int {
+	const (
+		fewTasks = 8
+		// A step's caller runs tasks too, on a stack that the C library sizes: with musl, 128 KiB.
+		stackBytes = 64 << 10
+		narrowest  = 512 // columns that a strip may have, however many its arrays
+	)
+	strips := clike.CeilDiv(t.Axes[t.lane].Size, max(narrowest, stackBytes/max(1, t.columnBytes())))
 	if outer < fewTasks {
-		return max(strips, min(several, fewTasks))
+		return max(strips, min(wanted, fewTasks))
 	}
 	return strips
+}
+
+// columnBytes is the most that one column of a strip takes in the arrays that reduceColumns declares.
+func (t tiling) columnBytes() (bytes int) {
+	const floatBytes, doubleBytes = 4, 8
+	for _, section := range t.Sections() {
+		bytes += floatBytes * len(section.Row)
+		for _, i := range t.reductions(section) {
+			bytes += floatBytes + doubleBytes*oneIf(t.needsDoubles(i))
+		}
+	}
+	return bytes
+}
+
+// needsDoubles reports whether an instruction is a sum that is kept in 64 bits.
+func (t tiling) needsDoubles(i int) bool {
+	totals := 1
+	if t.lane >= 0 && t.Axes[t.lane].Reduced {
+		totals = min(t.Axes[t.lane].Size, maxLanes)
+	}
+	return clike.NeedsDoubles(t.Loop, i, totals)
 }
 
 // reductions lists the Reduce instructions of a section's sweep.
