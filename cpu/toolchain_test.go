@@ -174,6 +174,28 @@ func TestKernelsCompileForAArch64(t *testing.T) {
 	run(t, dir, "", append([]string{"clang", "--target=aarch64-linux-gnu", "-ffreestanding", "-O1", "-c"}, units...)...)
 }
 
+// Few hosts can run these instructions, and their emulation has narrower vectors. So this may be the only check of
+// their assembly, and of the assertions that the widest blocks fit a thread's scratch.
+func TestKernelsCompileForAVX512BF16(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("needs compilers for x86-64")
+	}
+	for _, compiler := range []string{"gcc", "clang"} {
+		t.Run(compiler, func(t *testing.T) {
+			needLong(t, compiler)
+			dir, units := emitted(t, kernelsOf(t, newCase(func(c *devicetest.Case) {
+				attention(c)
+				x, w := c.Floats(131, 2301), c.Floats(2301, 531)
+				c.OutputWithGradients(c.MatMul(x, w), x, w)
+				window := graph.Window{Stride: [2]int{2, 2}, Dilation: [2]int{1, 1}, Groups: 1}
+				image, filter := c.Floats(5, 31, 29, 7), c.Floats(20, 7, 3, 3)
+				c.OutputWithGradients(c.Conv(window, image, filter), image, filter)
+			}), kernel.BF16))
+			run(t, dir, "", append([]string{compiler, "-march=cooperlake", "-O1", "-c"}, units...)...)
+		})
+	}
+}
+
 func TestPoolHasNoRace(t *testing.T) {
 	needLong(t, "gcc")
 	program := filepath.Join(t.TempDir(), "pool")
