@@ -100,7 +100,8 @@ func (f factor) lineCycles(packed bool, floats int) (cycles float64) {
 // It grows with the span of memory that one pass covers, compared with the cache.
 func (p product) stallOnA(m machine, b blocking) float64 {
 	const farOverCache, overCache, inCache = 0.2, 0.05, 0.01
-	const narrowMachine = 3 // with 16 registers, a step is too short to hide a load from the second-level cache
+	// With 16 registers a step is too short to hide a load from the second-level cache, so each stall is longer.
+	const fewRegisters, fewRegistersFactor = 16, 3
 	stall := inCache
 	switch {
 	case b.packsA || p.a.step == 1:
@@ -110,8 +111,8 @@ func (p product) stallOnA(m machine, b blocking) float64 {
 	case b.kc*p.a.step > m.cacheFloats:
 		stall = overCache
 	}
-	if m.registers <= 16 {
-		return narrowMachine * stall
+	if m.registers <= fewRegisters {
+		return fewRegistersFactor * stall
 	}
 	return stall
 }

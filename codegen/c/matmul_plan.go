@@ -17,14 +17,17 @@ type machine struct {
 	lanes, registers int
 	cacheFloats      int     // floats of B that stay in the second-level cache while A streams past
 	pairs            bool    // it multiplies bf16 numbers two at a time: see pairs.h
-	jumpCycles       float64 // the wait for a run of A's lines on another page that prefetching does not hide
+	jumpCycles       float64 // the wait, in spite of prefetching, when the next step of a transposed A is far away
 }
 
 // machines is in the order of BY_MACHINE's arguments: AVX-512 with BF16, AVX-512, AVX2, NEON, SSE.
-// The costs were measured on Zen 5 for AVX-512, and on Zen 3 for AVX2.
+// The costs were measured on Zen 5 for AVX-512 in f32, and on Zen 3 for AVX2. The others are estimates.
 var machines = [...]machine{
-	{16, 32, 128 << 10, true, 0}, {16, 32, 128 << 10, false, 0},
-	{8, 16, 64 << 10, false, 40}, {4, 32, 64 << 10, false, 0}, {4, 16, 32 << 10, false, 0},
+	{lanes: 16, registers: 32, cacheFloats: 128 << 10, pairs: true},
+	{lanes: 16, registers: 32, cacheFloats: 128 << 10},
+	{lanes: 8, registers: 16, cacheFloats: 64 << 10, jumpCycles: 40},
+	{lanes: 4, registers: 32, cacheFloats: 64 << 10},
+	{lanes: 4, registers: 16, cacheFloats: 32 << 10},
 }
 
 const (
@@ -39,7 +42,7 @@ type product struct {
 	bytes         int  // that the kernel touches
 	epilogue      int  // instructions that run on each vector of finished sums
 	oddJob        bool // some job's depth is odd
-	paired        bool // inPairs has made it
+	paired        bool // it is a result of inPairs, so k counts pairs
 }
 
 // A factor is A or B.
