@@ -237,7 +237,8 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-
+    if args.openblas and not args.openblas.is_file():  # the loader would only warn, and PyTorch would run on MKL
+        parser.error(f"no such library: {args.openblas}")
     if "smollm2_lora" in args.workloads and not args.model:
         parser.error("smollm2_lora needs --model")
 
