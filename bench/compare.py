@@ -22,6 +22,8 @@ import plot
 HERE = Path(__file__).resolve().parent
 MIB = 1 << 20
 SETTLE_SECONDS = 0.3  # between turns, since PyTorch's threads spin for a while after their work
+# Left alone, glibc returns large tensors to the system, and PyTorch waits for their pages again in each step.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
 # Each name's program, with the consts that differ from its file's.
 WORKLOADS: dict[str, tuple[str, dict[str, int]]] = {
     "mlp": ("mlp", {}),
@@ -77,7 +79,7 @@ class Peer:
     """A PyTorch process that keeps its compiled model between turns."""
 
     def __init__(self, arguments: list[str], openblas: Path | None) -> None:
-        env = dict(os.environ)
+        env = KEEP_FREED_MEMORY | dict(os.environ)
         if openblas:  # its own settings would keep it from choosing kernels for this processor
             env = {key: value for key, value in env.items() if not key.startswith("OPENBLAS_")}
             env["LD_PRELOAD"] = str(openblas.resolve())
