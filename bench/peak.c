@@ -25,14 +25,14 @@ typedef float vector __attribute__((vector_size(4 * LANES)));
 enum { CHAINS = 12, ROUNDS = 20000000, MOST_THREADS = 1024 };
 static volatile float seed = 0.5f, sink;
 
+// Unless every loop over the sums is unrolled, gcc keeps them in memory around the assembly.
+#define EACH_CHAIN _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++)
+
 static void *multiply(void *unused) {
   vector factor = (vector){0} + seed, sums[CHAINS];
-  for (int i = 0; i < CHAINS; i++) sums[i] = factor + (float)i;
-  for (int round = 0; round < ROUNDS; round++) {
-#pragma GCC unroll 12
-    for (int i = 0; i < CHAINS; i++) MULTIPLY_ADD(sums[i], factor);
-  }
-  for (int i = 0; i < CHAINS; i++) sink = sums[i][0] + sums[i][LANES - 1];
+  EACH_CHAIN sums[i] = factor + (float)i;
+  for (int round = 0; round < ROUNDS; round++) EACH_CHAIN MULTIPLY_ADD(sums[i], factor);
+  EACH_CHAIN sink = sums[i][0] + sums[i][LANES - 1];
   return unused;
 }
 
