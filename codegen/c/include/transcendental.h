@@ -128,13 +128,47 @@ INLINE vf tanh_f32(vf x) {
     return (vf)((vi)(t / (t + 2)) | vsign(x));
 }
 
-// The polynomial is log2(erfc(a)) / a. From 4 on, erf rounds to 1.
+// From 4 on, erf rounds to 1.
+#if AVX512
+INSTRUCTION(vlookup, "vpermps") // lane i is the lane of b that the lowest four bits of a[i] name
+
+// Each of 16 evenly spaced points from 0 to 4 has a polynomial in the distance from it. Looking those up leaves the
+// multipliers less than half the work of the other method, which counts in a product's epilogue.
+INLINE vf erf_f32(vf x) {
+    static const vf coefficients[] = {
+        {0, 0.29391825f, 0.54929924f, 0.74210095f, 0.868572f, 0.94065356f, 0.9763484f, 0.9917061f, 0.997447f,
+         0.9993115f, 0.9998376f, 0.9999665f, 0.999994f, 0.99999905f, 0.9999999f, 1},
+        {0.30090111f, 0.28024682f, 0.22640768f, 0.15866287f, 0.09644799f, 0.050856292f, 0.023261083f, 0.009228876f,
+         0.0031761525f, 0.000948173f, 0.00024553164f, 5.5151973e-05f, 1.0746036e-05f, 1.8162232e-06f, 2.6627097e-07f,
+         0},
+        {-2.2363824e-07f, -0.019928163f, -0.032200217f, -0.033847548f, -0.0274348f, -0.018082475f, -0.009925423f,
+         -0.004593067f, -0.0018070211f, -0.0006074542f, -0.00017515715f, -4.277253e-05f, -9.347761e-06f,
+         -1.4245693e-06f, -5.890644e-07f, 0},
+        {-0.0071303793f, -0.005698747f, -0.0023139482f, 0.0010531434f, 0.0029160774f, 0.003080707f, 0.0022716543f,
+         0.0013057644f, 0.0006099945f, 0.00023643798f, 7.695133e-05f, 2.1188609e-05f, 4.9613345e-06f, 9.915045e-07f,
+         1.6957382e-07f, 0},
+        {-6.0530206e-06f, 0.000669447f, 0.0009235059f, 0.00068604836f, 0.00023934872f, -0.00011620193f, -0.0002452004f,
+         -0.00021914137f, -0.00013027692f, -5.9060523e-05f, -2.1180766e-05f, -8.822803e-06f, -1.2187278e-06f,
+         -1.4439803e-06f, 1.2149326e-06f, 0},
+        {0.00015704619f, 0.00010390621f, -1.9605018e-06f, -8.12032e-05f, -8.841185e-05f, -4.8872873e-05f,
+         -6.0336533e-06f, 1.4967223e-05f, 1.665804e-05f, 1.0653337e-05f, 4.9888413e-06f, 1.8376711e-06f, 5.500238e-07f,
+         1.3608253e-07f, 2.8150284e-08f, 0},
+    };
+    const vf points_per_unit = vsplat(15.0f / 4);
+    vf a = vlesser(vsplat(4), vabs(x)), point = vfma(a, points_per_unit, vsplat(ROUNDER));
+    vf r = vfma(a, points_per_unit, ROUNDER - point), sum = vlookup(point, coefficients[5]);
+    UNROLL for (int power = 4; power >= 0; power--) sum = vfma(sum, r, vlookup(point, coefficients[power]));
+    return (vf)((vi)sum | vsign(x));
+}
+#else
+// The polynomial is log2(erfc(a)) / a.
 INLINE vf erf_f32(vf x) {
     vf a = vlesser(vsplat(4), vabs(x));
     vf p = POLY7(a, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f, -0.000265111186f,
                  -0.00182816724f, 0.000557353836f, -5.97538456e-05f);
     return (vf)((vi)vabs(vexp2m1(a * p)) | vsign(x));
 }
+#endif
 
 // Above 1, atan(x) is pi/2 - atan(1/x). Up to 1 it is an odd polynomial.
 INLINE vf atan_f32(vf x) {
