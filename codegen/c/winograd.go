@@ -69,11 +69,13 @@ func (w winogradConv) multiplications() int {
 // than a product in pairs. Most processors lack those, so it need not be faster.
 func (w winogradConv) savesEnough() bool {
 	const (
-		filterCost = 8    // transforming the filter takes as long as this many more tiles
-		efficiency = 0.85 // the share of its time that the method spends multiplying
+		filterCost  = 8    // transforming the filter takes as long as this many more tiles
+		arrangeCost = 48   // arranging it for pairs takes as long as this many pixels of a plain product
+		efficiency  = 0.85 // the share of its time that the method spends multiplying
 	)
 	share := float64(w.multiplications()*(w.tiles()+filterCost)) / float64(w.taps()*w.pixels())
-	return 3*share <= 2 && (w.dtype() != tensor.BF16 || share/efficiency <= pairedTime)
+	inPairs := pairedTime + arrangeCost/float64(w.pixels())
+	return 3*share <= 2 && (w.dtype() != tensor.BF16 || share/efficiency <= inPairs)
 }
 
 // stretch is how many times longer a block's sides may be than with the most points.

@@ -80,6 +80,7 @@ func TestWinogradMultiplications(t *testing.T) {
 		{tensor.F32, pair{32, 32}, pair{7, 7}, pair{1, 1}, pair{3, 3}, 0},
 		{tensor.BF16, pair{32, 32}, pair{3, 3}, pair{1, 1}, pair{1, 1}, 36},
 		{tensor.BF16, pair{32, 32}, pair{3, 3}, pair{2, 2}, pair{1, 1}, 0}, // pairs would be as fast
+		{tensor.BF16, pair{4, 4}, pair{3, 3}, pair{1, 1}, pair{1, 1}, 36},  // they would mostly arrange the filter
 	} {
 		for _, makes := range []graph.ConvPart{graph.Image, graph.Filter, graph.Features} {
 			got := 0
