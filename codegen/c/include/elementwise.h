@@ -7,7 +7,6 @@
 INLINE vf neg_f32(vf x) { return -x; }
 INLINE vf abs_f32(vf x) { return vabs(x); }
 INLINE vf relu_f32(vf x) { return vgreater(vsplat(0), x); }
-INLINE vf round_bf16_f32(vf x) { return (vf)(vround_bf16(x) << 16); }
 INLINE vf round_dithered_f32(vf x, vf dither) {
     return vselect(x != x, x, (vf)(((vu)x + (vu)vtruncate(dither * 0x1p16f)) & 0xffff0000));
 }

@@ -68,7 +68,7 @@ INLINE vf load_as(const void *from, i64 at, int n, int format) {
            : format % ROUNDED == AS_bf16 ? vloadn_bf16((const bf16 *)from + at, n)
            : format % ROUNDED == AS_int8 ? load_int8(from, at, 1, n)
                                          : load_nf4(from, at, 1, n);
-    return format >= ROUNDED ? (vf)(vround_bf16(x) << 16) : x;
+    return format >= ROUNDED ? round_bf16_f32(x) : x;
 }
 
 // Keeps the compiler from calling memcpy or memset in place of a loop over a few vectors.

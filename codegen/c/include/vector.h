@@ -200,12 +200,19 @@ INLINE float widen(bf16 x) { return float_of_bits((uint32_t)x << 16); }
 
 // The nearest bf16, ties to even, in the low bits of each lane.
 INLINE vu vround_bf16(vf x) {
-#if AVX512_BF16
-    __asm__("vcvtneps2bf16 %0, %t0; vpmovzxwd %t0, %0" : "+v"(x));
-    return (vu)x;
-#else
     vu bits = (vu)x;
     return (vu)vselecti(x != x, (vi)(bits | 0x400000), (vi)(bits + 0x7fff + (bits >> 16 & 1))) >> 16;
+}
+
+// The nearest bf16, as a float.
+INLINE vf round_bf16_f32(vf x) {
+#if AVX512_BF16
+    // The conversion clears the register's upper half, so one permutation puts a zero below each number.
+#define LANE_ABOVE_ZERO(i) (VL | (i) << 16)
+    __asm__("vcvtneps2bf16 %0, %t0; vpermw %0, %1, %0" : "+&v"(x) : "v"((vi){EACH_LANE(LANE_ABOVE_ZERO)}));
+    return x;
+#else
+    return (vf)(vround_bf16(x) << 16);
 #endif
 }
 
