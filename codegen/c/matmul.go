@@ -38,7 +38,7 @@ func matMulOf(k *kernel.Kernel) matMul {
 		jobs: batches * splits, m: op.M, n: op.N, k: depth,
 		a:     factor{dtype: k.Operands[op.A.Operand].DType, outer: a[0], step: a[1], rounds: op.Rounds},
 		b:     factor{dtype: k.Operands[op.B.Operand].DType, step: b[0], outer: b[1], rounds: op.Rounds},
-		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1), oddJob: (op.K|depth)%2 == 1,
+		bytes: k.Bytes(), epilogue: len(k.Loop.Body) * oneIf(splits == 1), evenDepths: (op.K|depth)%2 == 0,
 	}, k, op, splits}
 }
 

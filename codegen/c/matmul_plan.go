@@ -21,7 +21,7 @@ type machine struct {
 }
 
 // machines is in the order of BY_MACHINE's arguments: AVX-512 with BF16, AVX-512, AVX2, NEON, SSE.
-// The costs were measured on Zen 5 for AVX-512 in f32, and on Zen 3 for AVX2. The others are estimates.
+// The costs were measured on Zen 5 for AVX-512, and on Zen 3 for AVX2. The others are estimates.
 var machines = [...]machine{
 	{lanes: 16, registers: 32, cacheFloats: 128 << 10, pairs: true},
 	{lanes: 16, registers: 32, cacheFloats: 128 << 10},
@@ -41,7 +41,7 @@ type product struct {
 	a, b          factor
 	bytes         int  // that the kernel touches
 	epilogue      int  // instructions that run on each vector of finished sums
-	oddJob        bool // some job's depth is odd
+	evenDepths    bool // every job's depth is known to be even
 	paired        bool // it is a result of inPairs, so k counts pairs
 }
 
@@ -71,11 +71,11 @@ func (p product) canPair() bool {
 	return isBF16(p.a) && isBF16(p.b) && !p.dots()
 }
 
-// inPairs is the f32 product that has the same tiles and blocks as this one in pairs. Only an A whose steps are
-// already consecutive bf16 numbers can be read where it is.
+// inPairs is the f32 product that has the same tiles and blocks as this one in pairs. An A can be read where it is
+// only if its steps are already consecutive bf16 numbers.
 func (p product) inPairs() product {
 	p.k, p.b.rounds = clike.CeilDiv(p.k, 2), true
-	if p.a.dtype == tensor.BF16 && p.a.step == 1 && p.a.outer%2 == 0 && !p.oddJob {
+	if p.a.dtype == tensor.BF16 && p.a.step == 1 && p.a.outer%2 == 0 && p.evenDepths {
 		p.a = factor{dtype: tensor.F32, step: 1, outer: p.a.outer / 2}
 	} else {
 		p.a.rounds = true
@@ -229,13 +229,20 @@ func (p product) packings(t registerTile, width int) (ways []blocking) {
 		ofA = append(ofA, inPlace)
 	}
 	for _, b := range ofA {
-		if p.b.isReady() && p.b.outer == 1 && p.n >= width && !p.dots() {
+		if (p.b.isReady() || p.tilePairsB(t)) && p.b.outer == 1 && p.n >= width && !p.dots() {
 			ways = append(ways, b)
 		}
 		b.packsB = true
 		ways = append(ways, b)
 	}
 	return ways
+}
+
+// tilePairsB reports whether a tile may pair B's steps as it reads them. If only a few tiles read each, that is faster
+// than a copy.
+func (p product) tilePairsB(t registerTile) bool {
+	const fewTiles = 3
+	return p.paired && p.m <= fewTiles*t.rows && p.evenDepths && !p.b.gathered && !p.b.dtype.InBlocks()
 }
 
 // transposesA reports whether A is stored by columns.

@@ -84,6 +84,9 @@ func TestMatMulPathsInBF16(t *testing.T) {
 		test.Output(
 			test.MatMul(inBF16, transposed(test, 100, 37)), // A is read in place
 			test.MatMul(test.Transpose(inBF16, 0, 1), inBF16),
+			test.MatMul(test.Floats(7, 70), test.Floats(70, 100)), // so few rows that the tile pairs B
+			test.MatMul(test.Floats(7, 66), test.Slice(inBF16, 0, 1, 66, 1)),
+			test.MatMul(test.Floats(7, 67), inBF16),                               // but not at an odd depth
 			test.MatMul(transposed(test, 131, 2301), transposed(test, 2301, 531)), // several passes
 		)
 	})

@@ -31,6 +31,7 @@ _Static_assert((A_FLOATS + B_FLOATS + POINTS * SUMS_PLANE) * sizeof(float) <= SC
 #define TILE_A_STEP (MAKES_FILTER ? MC : 1)
 #define TILE_B_STEP NC
 #define TILE_SUMS_ROW NC
+INLINE vf k_vector_of_b(const float *b, i64 at) { return vload(b + at); }
 
 // A position on the axis (phase, channel). On an axis of features, the phase is 0.
 typedef struct { i64 y, x, channel; } k_place;

@@ -157,8 +157,8 @@ static void k_multiply(const tc_args *args, i64 task, tc_thread *thread) {
             ahead.row = row + MR;
             for (i64 column = left; column < right; column += NR) {
                 i64 tile_column = !PACKS_B && N % NR != 0 ? MIN(column, N - NR) : column;
-                const float *b = PACKS_B ? b_copy + (column - left) / NR * PANEL_FLOATS
-                                         : (const float *)job.b + step * B_STEP + tile_column;
+                const void *b = PACKS_B ? (void *)(b_copy + (column - left) / NR * PANEL_FLOATS)
+                                        : job.b + step * B_STEP + tile_column;
                 ahead.column = column;
                 k_tile(a, b, CEIL_DIV(depth, SPAN), sums, !ONE_PASS && step > 0, &ahead);
                 if (finishes) k_finish_tile(&job, sums + (row - tile_row) * NR + column - tile_column, row, column);

@@ -32,11 +32,19 @@
 #define TILE_A_STEP (!PACKS_A ? A_STEP : A_BY_STEPS ? A_WIDTH : 1)
 
 // A packed B is in panels, each as wide as a tile. A gathered B is in whole rows.
-#define TILE_B_STEP (GATHERS_B ? ROUND_UP(NC, 2 * LINE_FLOATS) + LINE_FLOATS : PACKS_B ? NR : B_STEP)
+#define TILE_B_STEP (GATHERS_B ? ROUND_UP(NC, 2 * LINE_FLOATS) + LINE_FLOATS : PACKS_B ? NR : SPAN * B_STEP)
 #define PANEL_FLOATS (GATHERS_B ? NR : (ROUND_UP(KF, VL) + 1) * NR)
 #define PANELS_FLOATS ROUND_UP(PANELS * PANEL_FLOATS, LINE_FLOATS)
 #define TILE_B_COLUMN ROUND_UP(KC, LINE_FLOATS) // for matmul_dots.h
 #define B_FLOATS (DOTS ? VL * TILE_B_COLUMN : GATHERS_B ? KF * TILE_B_STEP : PACKS_B * PANELS_FLOATS)
+
+// What a tile reads of B. If that is in place, the depth of a product in pairs is even.
+INLINE vf k_vector_of_b(const void *b, i64 at) {
+#if PAIRED
+    if (!PACKS_B) return pairs_across(b, at, B_STEP, 1, VL, FORMAT_OF(B_STORED));
+#endif
+    return vload((const float *)b + at);
+}
 
 #define TILE_SUMS_ROW NR
 #define SUMS_FLOATS ((ONE_PASS ? MR * NR : TOGETHER * MC * NC) + VL)
