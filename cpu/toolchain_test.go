@@ -112,7 +112,10 @@ func TestKernelsStayInsideTheirOperands(t *testing.T) {
 func TestTransposedFactorsStayInsideTheirOperands(t *testing.T) {
 	needLong(t, "gcc")
 	products := func(c *devicetest.Case) {
-		for _, size := range []struct{ m, k, n int }{{1531, 1101, 47}, {48, 301, 130}, {30, 301, 70}, {3, 37, 9}} {
+		for _, size := range []struct{ m, k, n int }{
+			{1531, 1101, 47}, {48, 301, 130}, {30, 301, 70}, {3, 37, 9},
+			{7, 38, 70}, {7, 39, 70}, // with few rows the right factor is paired in place, unless the depth is odd
+		} {
 			c.Output(c.MatMul(c.Transpose(c.Floats(size.k, size.m), 0, 1), c.Floats(size.k, size.n)))
 		}
 	}
